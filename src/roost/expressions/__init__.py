@@ -1,0 +1,1 @@
+"""The `${{ }}` language: syntax, values, functions and evaluation. No I/O."""
