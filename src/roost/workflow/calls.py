@@ -1,0 +1,179 @@
+"""Loads the reusable workflows that a workflow calls, and checks each call against its callee."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from roost.errors import RoostError, suggest
+from roost.workflow.loader import load_workflow
+from roost.workflow.model import Job, Parameter, Workflow
+from roost.workflow.nodes import Node, Scalar, entries, written
+from roost.workflow.problems import Problem, Severity
+from roost.workflow.references import (
+    LocalReference,
+    RemoteReference,
+    SiblingReference,
+    parse_reference,
+)
+from roost.workflow.schema import PERMISSION_LEVELS
+from roost.workflow.source import Source
+
+MAX_LEVELS = 10
+MAX_CALLED_FILES = 50
+_RANKS = {"none": 0, "read": 1, "write": 2}
+_INPUT_TYPES = {"boolean": bool, "number": float}
+
+
+class UnreachableError(RoostError):
+    """Another repository cannot be fetched from here, which says nothing about the workflow."""
+
+
+class Callees(Struct):
+    """Called workflows by path: `owner/repo/path@ref` for those of other repositories."""
+
+    workflows: dict[str, Workflow] = {}
+    unreachable: dict[str, str] = {}  # path -> why
+
+
+def callee_path(caller: Workflow, job: Job) -> str | None:
+    reference = parse_reference(written(job.uses))
+    if isinstance(reference, LocalReference | SiblingReference):
+        if "@" in reference.path:
+            return None
+        home = parse_reference(caller.path)
+        if not isinstance(home, RemoteReference):
+            return reference.path
+        reference = RemoteReference(home.repository, reference.path, home.ref)
+    return str(reference) if isinstance(reference, RemoteReference) and reference.path else None
+
+
+def link_calls(workflow: Workflow, read: Callable[[str], Source], into: Callees) -> list[Problem]:
+    """Adds all that `workflow` calls to `into`. `read` raises RoostError for a missing file."""
+    linker = _Linker(read, into)
+    linker.link(workflow, (workflow.path,), None)
+    return linker.problems
+
+
+class _Linker:
+    def __init__(self, read: Callable[[str], Source], callees: Callees) -> None:
+        self._read = read
+        self._callees = callees
+        self._called: set[str] = set()
+        self._linked: set[tuple[str, int, str]] = set()
+        self.problems: list[Problem] = []
+
+    def link(self, caller: Workflow, chain: tuple[str, ...], held: dict[str, str] | None) -> None:
+        """`held` is the caller's permissions, or None where the repository's settings decide."""
+        visit = (caller.path, len(chain), repr(held))
+        if visit in self._linked:
+            return
+        self._linked.add(visit)
+        for job in caller.jobs.values():
+            if job.uses and (callee := self._load(caller, job, job.uses, chain)):
+                own = _permissions(job.permissions or caller.permissions)
+                granted = held if own is None else own
+                self._check_arguments(caller, job, job.uses, callee)
+                self._check_permissions(caller, job.uses, callee, granted)
+                self.link(callee, (*chain, callee.path), granted)
+
+    def _load(
+        self, caller: Workflow, job: Job, uses: Scalar, chain: tuple[str, ...]
+    ) -> Workflow | None:
+        path = callee_path(caller, job)
+        if path is None:
+            hint = "write ./.github/workflows/FILE or owner/repo/.github/workflows/FILE@ref"
+            self._report(caller, uses, f'"{uses.text}" does not name a workflow', hint)
+            return None
+        self._called.add(path)
+        if path in chain:
+            self._report(caller, uses, f"{path} ends up calling itself", "remove this call")
+        elif len(chain) >= MAX_LEVELS:
+            message = f"workflows nest over {MAX_LEVELS} deep"
+            self._report(caller, uses, message, "flatten the calls")
+        elif len(self._called) > MAX_CALLED_FILES:
+            message = f"over {MAX_CALLED_FILES} workflows are called"
+            self._report(caller, uses, message, "merge some")
+        elif callee := self._callees.workflows.get(path) or self._parse(caller, uses, path):
+            if "workflow_call" in callee.triggers:
+                return callee
+            self._report(caller, uses, f"{path} is not reusable", 'add workflow_call to its "on"')
+        return None
+
+    def _parse(self, caller: Workflow, uses: Scalar, path: str) -> Workflow | None:
+        try:
+            callee, problems = load_workflow(self._read(path))
+        except UnreachableError as error:
+            self._callees.unreachable[path] = str(error)
+            self._report(caller, uses, str(error), "this job fails if it is reached", "note")
+            return None
+        except RoostError as error:
+            self._report(caller, uses, str(error), "check the path")
+            return None
+        self.problems += (problem for problem in problems if problem not in self.problems)
+        if callee:
+            self._callees.workflows[path] = callee
+        return callee
+
+    def _check_arguments(self, caller: Workflow, job: Job, uses: Scalar, callee: Workflow) -> None:
+        trigger = callee.triggers["workflow_call"]
+        self._check_names(caller, uses, job.inputs, trigger.inputs, "input")
+        if written(job.secrets) != "inherit":
+            self._check_names(caller, uses, job.secrets, trigger.secrets, "secret")
+        types = {parameter.name.lower(): parameter.type for parameter in trigger.inputs}
+        for key, value in entries(job.inputs):
+            wanted = types.get(key.text.lower(), "string")
+            kind = _INPUT_TYPES.get(wanted, object)
+            if isinstance(value, Scalar) and not isinstance(value.value, kind):
+                message = f'the input "{key.text}" must be a {wanted}, not "{value.text}"'
+                self._report(caller, value, message, f"write a {wanted} without quotes")
+
+    def _check_names(
+        self,
+        caller: Workflow,
+        uses: Scalar,
+        given: Node | None,
+        declared: tuple[Parameter, ...],
+        kind: str,
+    ) -> None:
+        names = {key.text.lower(): key for key, _ in entries(given)}
+        for parameter in declared:
+            if names.pop(parameter.name.lower(), None) is None and parameter.required:
+                hint = f'add it under "{"with" if kind == "input" else "secrets"}"'
+                self._report(caller, uses, f'the call lacks the {kind} "{parameter.name}"', hint)
+        for key in names.values():
+            hint = suggest(key.text, (parameter.name for parameter in declared)) or "remove it"
+            self._report(caller, key, f'{uses.text} has no {kind} "{key.text}"', hint)
+
+    def _check_permissions(
+        self, caller: Workflow, uses: Scalar, callee: Workflow, granted: dict[str, str] | None
+    ) -> None:
+        if granted is None:
+            return
+        excess = [
+            (job.id, f"{scope}: {level}")
+            for job in callee.jobs.values()
+            for scope, level in (_permissions(job.permissions or callee.permissions) or {}).items()
+            if _RANKS[level] > _RANKS[granted.get(scope, "none")]
+        ]
+        if excess:
+            message = f'the called job "{excess[0][0]}" asks for more than this job may grant'
+            lacking = sorted({permission for _, permission in excess})
+            self._report(caller, uses, message, f"add to permissions: {', '.join(lacking)}")
+
+    def _report(
+        self, caller: Workflow, node: Node, message: str, hint: str, severity: Severity = "error"
+    ) -> None:
+        problem = Problem(caller.source, node.span, "workflow-call", message, hint, severity)
+        if problem not in self.problems:
+            self.problems.append(problem)
+
+
+def _permissions(node: Node | None) -> dict[str, str] | None:
+    if isinstance(node, Scalar):
+        level = node.text.removesuffix("-all")
+        # id-token has no level between none and write, and models none above read.
+        return {
+            scope: level if level in levels else "read" if level == "write" else "none"
+            for scope, levels in PERMISSION_LEVELS.items()
+        }
+    return None if node is None else {key.text: written(value) for key, value in entries(node)}
