@@ -1,0 +1,188 @@
+"""roost.toml: the site's file, then the user's. Never one from the repository under test."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from roost.errors import RoostError, suggest
+from roost.planning.runners import Count, Runner, Size
+
+ContainerRuntime: TypeAlias = Literal["auto", "host", "docker", "podman", "apptainer"]
+_Settings = TypeVar("_Settings", bound=Struct)
+
+
+class Section(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True, omit_defaults=True):
+    """A table of roost.toml."""
+
+
+class HostSettings(Section, frozen=True):
+    """How a job on the host is kept apart from the user's own set-up."""
+
+    private_home: bool = True
+    virtualenv: bool = True
+    package_caches: bool = True
+    pass_env: tuple[str, ...] = ()
+    allow: tuple[Literal["sudo", "docker"], ...] = ()
+
+
+class StorageSettings(Section, frozen=True):
+    scratch: str = ""
+    runs_budget: Size = "20G"
+    cache_budget: Size = "20G"
+
+
+class ContainerSettings(Section, frozen=True):
+    runtime: ContainerRuntime = "auto"
+    images: dict[str, str] = {}
+    mounts: dict[str, str] = {}
+    node: str = ""
+    network: Literal["private", "host"] = "private"
+    options: str = ""  # Docker's, for every trusted job's container
+    # All that a fork's job is given.
+    fork_image: str = ""  # if neither the job nor its runner names one
+    fork_mounts: tuple[str, ...] = ()  # HOST or HOST:INSIDE, always read-only
+    fork_options: str = ""
+    fork_env: dict[str, str] = {}
+
+
+class GpuSettings(Section, frozen=True):
+    devices: tuple[str, ...] | None = None
+    leases: str = "/tmp/roost-gpus"
+
+
+class SlurmSettings(Section, frozen=True):
+    max_submitted: Count = 50
+    retries: Annotated[int, Meta(ge=0)] = 2
+    python: str = ""
+
+
+class Environment(Section, frozen=True):
+    vars: dict[str, str] = {}
+    secrets: dict[str, str] = {}
+    secret_file: str = ""
+
+
+class Config(Section, frozen=True):
+    runner: tuple[Runner, ...] = ()
+    vars: dict[str, str] = {}
+    environments: dict[str, Environment] = {}
+    host: HostSettings = HostSettings()
+    storage: StorageSettings = StorageSettings()
+    containers: ContainerSettings = ContainerSettings()
+    gpus: GpuSettings = GpuSettings()
+    slurm: SlurmSettings = SlurmSettings()
+
+
+# Tables that a single command reads, through `load_section`.
+_COMMAND_SECTIONS = ("check", "serve")
+
+
+def user_file() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return Path(folder, "roost", "roost.toml")
+
+
+def config_files() -> list[Path]:
+    """The files that exist, weakest first."""
+    named = os.environ.get("ROOST_CONFIG")
+    if named and not os.path.exists(named):
+        raise RoostError(f"ROOST_CONFIG names {named}, which does not exist")
+    return [path for path in (Path(named or "/etc/roost/roost.toml"), user_file()) if path.exists()]
+
+
+def load_config() -> Config:
+    return _load(config_files(), Config, None)
+
+
+def load_section(name: str, kind: type[_Settings], files: list[Path]) -> _Settings:
+    return _load(files, kind, name)
+
+
+def expand_path(text: str) -> Path:
+    return Path(os.path.expandvars(os.path.expanduser(text))).absolute()
+
+
+def _load(files: list[Path], kind: type[_Settings], section: str | None) -> _Settings:
+    merged: dict[str, Any] = {}
+    settings = None
+    for path in files:
+        text, table = _read(path)
+        if section is None:
+            table = {key: value for key, value in table.items() if key not in _COMMAND_SECTIONS}
+        elif not isinstance(table := table.get(section, {}), dict):
+            raise RoostError(f'{path}:{_line_of(text, [section])}: "{section}" must be a table')
+        # Each file is checked alone first, so that an error names the file that has it.
+        try:
+            msgspec.convert(table, kind)
+        except msgspec.ValidationError as error:
+            raise _located(path, text, str(error), kind, section) from None
+        merged = _merge(merged, table)
+        settings = msgspec.convert(merged, kind)
+    return kind() if settings is None else settings
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
+    import tomllib
+
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return text, tomllib.loads(text)
+    except (OSError, UnicodeDecodeError) as error:
+        raise RoostError(f"cannot read {path}: {error}") from None
+    except (ValueError, RecursionError) as error:  # also a huge number, or endless nesting
+        line = re.search(r"line (\d+)", str(error))
+        raise RoostError(f"{path}:{line[1] if line else 1}: invalid TOML: {error}") from None
+
+
+def _merge(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
+    merged = weaker | stronger
+    for key in weaker.keys() & stronger.keys():
+        if isinstance(weaker[key], dict):
+            merged[key] = _merge(weaker[key], stronger[key])
+        elif key == "runner":  # The user's runners are tried first, and replace by name.
+            names = {runner["name"] for runner in stronger[key]}
+            merged[key] = stronger[key] + [r for r in weaker[key] if r["name"] not in names]
+    return merged
+
+
+def _located(
+    path: Path, text: str, message: str, kind: type[Struct], section: str | None
+) -> RoostError:
+    message, _, place = message.partition(" - at `$")
+    steps = re.findall(r"\.([\w-]+)|\[(\d+)\]", place)
+    trail = [key for name, index in steps for key in ([name] if name else ["[["] * int(index))]
+    if unknown := re.search(r"unknown field `(.*)`", message):
+        hint = suggest(unknown[1], _known_keys(kind, [name for name, _ in steps if name]))
+        message, trail = f'there is no setting "{unknown[1]}"; {hint}', [*trail, unknown[1]]
+    elif place:
+        message = f"{place.strip('.`')}: {message[0].lower()}{message[1:]}"
+    line = _line_of(text, [section, *trail] if section else trail)
+    return RoostError(f"{path}:{line}: {message}")
+
+
+def _known_keys(kind: type[Struct], names: list[str]) -> list[str]:
+    from msgspec import inspect
+
+    info: Any = inspect.type_info(kind)
+    for name in names:
+        info = next(field.type for field in info.fields if field.encode_name == name)
+        while not hasattr(info, "fields"):
+            inner = getattr(info, "item_type", None) or getattr(info, "value_type", None)
+            info = inner or info.types[0]
+    return [field.encode_name for field in info.fields]
+
+
+def _line_of(text: str, trail: list[str]) -> int:
+    """tomllib keeps no positions, so this looks for each key after the one before it."""
+    offset = 0
+    for key in trail:
+        pattern = rf"^[^#\n]*?(?<![\w-]){re.escape(key)}\"?\s*[=.\]]"
+        if key == "[[":  # the next table of an array
+            pattern, offset = r"^[ \t]*\[\[", offset + 1
+        if found := re.compile(pattern, re.MULTILINE).search(text, offset):
+            offset = found.start()
+    return text.count("\n", 0, offset) + 1

@@ -1,0 +1,1 @@
+"""Decides what would run and where: triggers, conditions, matrices and runners. No I/O."""

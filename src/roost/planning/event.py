@@ -1,0 +1,78 @@
+"""The event that starts a run, and the `github` context that follows from it."""
+
+from msgspec import Struct
+
+from roost.expressions.values import Object, is_primitive, lookup, to_string
+from roost.workflow.model import Workflow
+
+
+class Event(Struct, frozen=True):
+    name: str
+    payload: Object
+    repository: str  # owner/name
+    ref: str
+    sha: str
+    actor: str
+    changed_files: tuple[str, ...] | None = None  # None lets every path filter pass
+    server_url: str = "https://github.com"
+    api_url: str = "https://api.github.com"
+
+    def read(self, *keys: str) -> str:
+        """A field of the payload, as text."""
+        return to_string(lookup(self.payload, *keys))
+
+
+class RunNumbers(Struct, frozen=True):
+    """How GitHub would number one run of one workflow."""
+
+    id: int = 1
+    number: int = 1
+    attempt: int = 1
+
+
+def github_context(event: Event, workflow: Workflow, numbers: RunNumbers, inputs: Object) -> Object:
+    """All of the context that is known before a job is on a runner."""
+    owner = event.repository.partition("/")[0]
+    short_ref = event.ref.split("/", 2)[-1]
+    is_pull_request = event.name in ("pull_request", "pull_request_target")
+    return {
+        "actor": event.actor,
+        "actor_id": event.read("sender", "id"),
+        "api_url": event.api_url,
+        "base_ref": event.read("pull_request", "base", "ref") if is_pull_request else "",
+        "event": _payload_for(event, workflow, inputs),
+        "event_name": event.name,
+        "graphql_url": event.api_url.removesuffix("/v3") + "/graphql",
+        "head_ref": event.read("pull_request", "head", "ref") if is_pull_request else "",
+        "ref": event.ref,
+        "ref_name": short_ref,
+        "ref_protected": False,
+        "ref_type": "tag" if event.ref.startswith("refs/tags/") else "branch",
+        "repository": event.repository,
+        "repository_id": event.read("repository", "id"),
+        "repository_owner": owner,
+        "repository_owner_id": event.read("repository", "owner", "id"),
+        "repositoryUrl": f"git://{event.server_url.partition('://')[2]}/{event.repository}.git",
+        "retention_days": "90",
+        "run_attempt": str(numbers.attempt),
+        "run_id": str(numbers.id),
+        "run_number": str(numbers.number),
+        "secret_source": "Actions",
+        "server_url": event.server_url,
+        "sha": event.sha,
+        "triggering_actor": event.actor,
+        "workflow": workflow.name,
+        "workflow_ref": f"{event.repository}/{workflow.path}@{event.ref}",
+        "workflow_sha": event.sha,
+    }
+
+
+def _payload_for(event: Event, workflow: Workflow, inputs: Object) -> Object:
+    """One run may hold several workflows, and these parts of the payload are each one's own."""
+    if event.name == "workflow_dispatch":
+        texts = {name: to_string(v) if is_primitive(v) else v for name, v in inputs.items()}
+        return event.payload | {"inputs": texts, "workflow": workflow.path}
+    trigger = workflow.triggers.get(event.name)
+    if trigger and trigger.schedules:
+        return {"schedule": trigger.schedules[0].cron.text, **event.payload}
+    return event.payload

@@ -1,0 +1,78 @@
+"""The patterns of branch, tag and path filters."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from roost.errors import RoostError
+
+_PIECE = re.compile(r"\*\*/|\*\*|\\.|\[[^\]]*\]|.", re.DOTALL)
+# How each wildcard is matched: a test for one character, and how often it may repeat.
+_WILDCARDS = {"**/": (".", "/"), "**": (".", "*"), "*": ("[^/]", "*")}
+_Element = tuple[re.Pattern[str], str]
+
+
+class PatternError(RoostError):
+    pass
+
+
+@lru_cache(maxsize=1024)
+def compile_pattern(pattern: str) -> tuple[_Element, ...]:
+    """Unlike in a shell, `?` and `+` repeat the character before them."""
+    parts: list[tuple[str, str]] = []
+    repeatable = False
+    for piece in _PIECE.findall(pattern):
+        if piece in ("?", "+"):
+            if not repeatable:
+                raise PatternError(f'"{piece}" in "{pattern}" must follow an ordinary character')
+            parts[-1] = parts[-1][0], piece
+        elif piece in _WILDCARDS:
+            parts.append(_WILDCARDS[piece])
+        elif piece.startswith("["):
+            parts.append((_character_class(piece, pattern), ""))
+        else:
+            parts.append((re.escape(piece[-1]), ""))
+        repeatable = piece not in ("?", "+", *_WILDCARDS)
+    return tuple((re.compile(test, re.DOTALL), repeat) for test, repeat in parts)
+
+
+@lru_cache(maxsize=1024)
+def _plain_ending(pattern: str) -> str:
+    """Rules most names out at once, which counts when thousands of files have changed."""
+    return re.split(r"[*?+\]\\/]", pattern)[-1]
+
+
+def _matches(elements: tuple[_Element, ...], name: str) -> bool:
+    """Keeps every place that a match can have reached. One regular expression can take for ever."""
+    places = {0}
+    for test, repeat in elements:
+        reached = set(places) if repeat in ("?", "*", "/") else set()
+        for at in range(min(places), len(name)) if repeat in ("*", "+", "/") else places:
+            if repeat == "/":  # any number of whole folders
+                fits = name[at] == "/"
+            else:
+                may_start = at in places or (repeat in ("*", "+") and at in reached)
+                fits = may_start and test.match(name, at) is not None
+            if fits:
+                reached.add(at + 1)
+        if not (places := reached):
+            return False
+    return len(name) in places
+
+
+def _character_class(piece: str, pattern: str) -> str:
+    members = re.findall(r"(.)(?:-(.))?", piece[1:-1], re.DOTALL)
+    if not members or any(last and last < first for first, last in members):
+        raise PatternError(f'"{pattern}" has a [...] that is open, empty or backwards')
+    return "[{}]".format("".join(f"{re.escape(a)}-{re.escape(z or a)}" for a, z in members))
+
+
+def selects(patterns: Iterable[str], name: str) -> bool:
+    """The last pattern that matches decides; one that starts with `!` decides against."""
+    selected = False
+    for pattern in patterns:
+        body = pattern.removeprefix("!")
+        elements = compile_pattern(body)
+        if name.endswith(_plain_ending(body)) and _matches(elements, name):
+            selected = not pattern.startswith("!")
+    return selected

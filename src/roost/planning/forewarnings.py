@@ -1,0 +1,86 @@
+"""What a user should know before a run starts: missing secrets, and steps that reach far."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from roost.expressions.tree import access_path, walk
+from roost.planning.preview import JobPreview
+from roost.workflow.model import Step, flatten
+from roost.workflow.nodes import Node, Span, expressions_in, fields, written
+from roost.workflow.references import RemoteReference
+
+_COMMAND = r"(?:^|[;&|(`]|\b(?:then|do|else|if|time|xargs|env)\s|-m\s|=\S*\s|\brun\s)\s*"
+_PUBLISHERS = r"""(?:twine|hf|huggingface-cli|anaconda)\ upload
+    | (?:npm|yarn|pnpm|cargo|poetry|uv|hatch|flit|pdm)\ publish
+    | gh\ (?:release|pr|issue)\ (?:create|upload|edit|merge|comment|close|delete)
+    | (?:docker|podman|helm|gem)\ push | mkdocs\ gh-deploy | aws\ s3\ (?:cp|sync)"""
+# Each pattern has words without which it cannot match: compiling it would slow a short run.
+_IN_SCRIPTS = {
+    "uses sudo": (["sudo"], r"sudo\b"),
+    "uses Docker": (["docker"], r"(?:sudo\s+)?docker(?:-compose)?\s"),
+    "pushes": (["push"], r"git\s(?:[^;&|\n]*\s)?push\b"),
+    "publishes": (["upload", "publish", "gh ", "push", "deploy", "aws "], f"(?:{_PUBLISHERS})"),
+}
+_IN_ACTION_NAMES = {
+    "uses Docker": r"^docker/(?!metadata)",
+    "pushes": r"git-auto-commit|github-push|add-and-commit|create-pull-request|gh-pages",
+    "publishes": r"publish|deploy|-release\b|release-(?:please|action|drafter)|build-push|codecov",
+}
+
+
+class Forewarning(Struct, frozen=True):
+    path: str
+    line: int
+    message: str
+
+
+def forewarnings(
+    previews: Sequence[JobPreview],
+    secrets: Collection[str],
+    environment_secrets: Mapping[str, Collection[str]],
+) -> list[Forewarning]:
+    """`secrets` holds the run's upper-case names; `environment_secrets`, each environment's."""
+    missing: dict[str, Forewarning] = {}
+    reaching: dict[Forewarning, None] = {}
+    seen = set()
+    for preview in previews:
+        job, path = preview.job, preview.workflow.path
+        if preview.verdict in ("skip", "fail") or (path, preview.id) in seen:
+            continue
+        seen.add((path, preview.id))
+        environment = preview.plan.environment.lower() if preview.plan else ""
+        held = {*secrets, *environment_secrets.get(environment, ())}
+        whole_job = fields(preview.workflow.root.get("jobs")).get(job.id)
+        for name, span in _secrets_read(preview.workflow.env, whole_job):
+            if name not in held and (
+                preview.passed_secrets is None or name in preview.passed_secrets
+            ):
+                message = f"the secret {name} is not set, so it is empty; pass --secret {name}"
+                missing.setdefault(name, Forewarning(path, span.line, message))
+        for step in flatten(job.steps):
+            if deeds := _deeds(step):
+                message = f"this step {' and '.join(deeds)}"
+                reaching[Forewarning(path, step.span.line, message)] = None
+    return [*missing.values(), *reaching]
+
+
+def _secrets_read(*nodes: Node | None) -> Iterator[tuple[str, Span]]:
+    for expression in (found for node in nodes for found in expressions_in(node)):
+        for path in filter(None, map(access_path, walk(expression.tree))):
+            if path[0] == "secrets" and len(path) == 2 and path[1] != "*":
+                yield path[1].upper(), expression.span
+
+
+def _deeds(step: Step) -> list[str]:
+    if isinstance(step.action, RemoteReference):
+        name = step.action.repository.lower()
+        return [deed for deed, pattern in _IN_ACTION_NAMES.items() if re.search(pattern, name)]
+    script = written(step.run)
+    return [
+        deed
+        for deed, (words, pattern) in _IN_SCRIPTS.items()
+        if any(word in script for word in words)
+        and re.search(_COMMAND + pattern, re.sub(r"(?m)^\s*#.*", "", script), re.M | re.X)
+    ]
