@@ -1,0 +1,1 @@
+"""Runs as folders. Only `mkdir`, `link` and `rename` coordinate, so NFS and Lustre will do."""

@@ -1,0 +1,49 @@
+"""A line for each ended run, in one file, so that a search need not open every run's folder.
+
+It is only a cache. Whoever looks at a run that it lacks adds the line, so a line that is torn, or
+lost between two hosts, costs one more look.
+"""
+
+from collections.abc import Collection
+from contextlib import closing, suppress
+from typing import Generic, Protocol, TypeVar, cast
+
+import msgspec
+
+from roost.store.files import Appender, Follower, write_whole
+from roost.store.home import Home
+
+
+class _AboutARun(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+_Line = TypeVar("_Line", bound=_AboutARun)
+
+
+class Catalogue(Generic[_Line]):
+    def __init__(self, home: Home, name: str, kind: type[_Line]) -> None:
+        self._file = home.root / "catalogues" / f"{name}.jsonl"
+        self._decoder = msgspec.json.Decoder(kind)
+
+    def add(self, line: _Line) -> None:
+        with suppress(OSError):
+            self._file.parent.mkdir(exist_ok=True)
+            with closing(Appender(self._file)) as file:
+                file.append(cast(msgspec.Struct, line))
+
+    def read(self, stored: Collection[str]) -> list[_Line]:
+        """The file is written afresh once it is damaged, or a fifth of it is of pruned runs."""
+        try:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                lines = self._decoder.decode_lines(self._file.read_bytes())
+                if len(lines) <= 1.25 * len(stored):
+                    return lines
+            readable = {line.id: line for line in Follower[_Line](self._file, self._decoder).read()}
+        except OSError:
+            return []
+        lines = [readable[run_id] for run_id in stored if run_id in readable]
+        with suppress(OSError):
+            write_whole(self._file, msgspec.json.Encoder().encode_lines(lines))
+        return lines

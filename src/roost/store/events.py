@@ -1,0 +1,89 @@
+"""`events.jsonl`: what happened in one attempt at a job. All text in it is already masked."""
+
+from functools import cache
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from roost.expressions.values import Value
+from roost.planning.conditions import Conclusion
+from roost.processes import ProcessId
+from roost.store.journal import Entry
+
+SET_UP = 0  # the number under which a job's own set-up logs
+
+
+class Claimed(Entry, frozen=True):
+    keeper: ProcessId
+    node: str
+    folder: str  # holds the workspace
+    gpus: tuple[str, ...] = ()
+    slurm_job: str = ""
+
+
+class StepStarted(Entry, frozen=True):
+    number: int
+    name: str
+    line: int
+
+
+class StepEnded(Entry, frozen=True):
+    number: int
+    outcome: Conclusion
+    conclusion: Conclusion
+    reason: str = ""
+
+
+class Annotated(Entry, frozen=True):
+    step: int
+    level: Literal["error", "warning", "notice"]
+    message: str
+    title: str = ""
+    file: str = ""
+    line: int | None = None
+    column: int | None = None
+
+
+class Recorded(Entry, frozen=True):
+    """A measurement, such as training throughput."""
+
+    step: int
+    kind: str
+    data: Value
+
+
+class RequeueAsked(Entry, frozen=True):
+    limit: int
+    reason: str
+
+
+class JobEnded(Entry, frozen=True):
+    status: Conclusion
+    reason: str = ""
+    outputs: dict[str, str] = {}
+    url: str = ""  # of its environment
+    terminated: bool = False  # by a SIGTERM from outside Roost
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    cpu_seconds: float
+    peak_memory: int
+    gpu_peak_memory: int | None = None
+    gpu_utilisation: float | None = None
+
+
+class Cleared(Entry, frozen=True):
+    """The last event: none of the job's processes is left."""
+
+    usage: Usage
+
+
+JobEvent = (
+    Claimed | StepStarted | StepEnded | Annotated | Recorded | RequeueAsked | JobEnded | Cleared
+)
+
+
+@cache
+def decoder() -> "msgspec.json.Decoder[JobEvent]":
+    return msgspec.json.Decoder(JobEvent)

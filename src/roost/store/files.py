@@ -1,0 +1,180 @@
+"""File operations that stay correct when a process dies halfway or another host looks on."""
+
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+_Entry = TypeVar("_Entry")
+_UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9_.+-]|^\.")
+_LONGEST_NAME = 80
+
+
+def safe_name(text: str) -> str:
+    """A file name that is readable where it can be, and differs whenever the text does."""
+    plain = _UNSAFE_IN_NAME.sub("_", text)
+    if plain == text and 0 < len(text) <= _LONGEST_NAME:
+        return text
+    from hashlib import sha256
+
+    digest = sha256(text.encode(errors="surrogateescape")).hexdigest()
+    return f"{plain[-_LONGEST_NAME:].lstrip('.')}~{digest[:16]}"
+
+
+def temporary_sibling(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(6).hex()}.tmp")
+
+
+def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Readers see the old file or the new, never a part."""
+    with _drafted(path, content, mode) as draft:
+        os.replace(draft, path)
+
+
+def write_once(path: Path, content: bytes) -> bool:
+    """False if the file exists already. Of several writers, exactly one succeeds."""
+    with _drafted(path, content, 0o666) as draft:
+        try:
+            os.link(draft, path)
+        except FileExistsError:
+            return False
+    return True
+
+
+@contextmanager
+def _drafted(path: Path, content: bytes, mode: int) -> Iterator[Path]:
+    draft = temporary_sibling(path)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def published_folder(path: Path) -> Iterator[Path]:
+    """Yields a folder to fill, which then appears at `path`, unless another got there first."""
+    draft = temporary_sibling(path)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        try:
+            draft.rename(path)
+        except OSError:
+            if not path.is_dir():
+                raise
+    finally:
+        remove_tree(draft)
+
+
+@contextmanager
+def folder_lock(path: Path, stale_seconds: float = 10) -> Iterator[None]:
+    """For work of a few milliseconds. A lock older than `stale_seconds` has lost its holder."""
+    while True:
+        try:
+            path.mkdir()
+            break
+        except FileExistsError:
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > stale_seconds:
+                    path.rmdir()
+            time.sleep(0.005)
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):
+            path.rmdir()
+
+
+def list_folder(path: Path) -> list[str]:
+    """Sorted names, without drafts. A missing folder is an empty one."""
+    try:
+        return sorted(name for name in os.listdir(path) if not name.startswith("."))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def remove_tree(path: Path) -> None:
+    """Removes what it can, read-only folders included, and follows no symlink."""
+    import shutil
+
+    shutil.rmtree(path, ignore_errors=True)
+    if path.is_symlink() or not path.exists():
+        return
+    for folder, subfolders, _ in os.walk(path):
+        for inner in (folder, *(os.path.join(folder, name) for name in subfolders)):
+            if not os.path.islink(inner):
+                with suppress(OSError):
+                    os.chmod(inner, stat.S_IRWXU)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def tree_size(path: Path) -> int:
+    total = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            with suppress(OSError):
+                total += os.lstat(os.path.join(folder, name)).st_size
+    return total
+
+
+class Appender:
+    """Appends JSON lines, each in a single write."""
+
+    def __init__(self, path: Path) -> None:
+        self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
+        size = os.fstat(self._fd).st_size
+        if size and os.pread(self._fd, 1, size - 1) != b"\n":
+            os.write(self._fd, b"\n")  # Closes the torn line of a writer that died.
+
+    def append(self, entry: msgspec.Struct) -> None:
+        write_fully(self._fd, msgspec.json.encode(entry) + b"\n")
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+def write_fully(fd: int, content: bytes) -> None:
+    written = os.write(fd, content)
+    while written < len(content):
+        written += os.write(fd, content[written:])
+
+
+class Follower(Generic[_Entry]):
+    """Reads JSON lines as they are appended. Torn lines and unknown kinds are passed over."""
+
+    def __init__(self, path: Path, decoder: "msgspec.json.Decoder[Any]") -> None:
+        self._path = os.fspath(path)
+        self._decoder = decoder
+        self._offset = 0
+
+    def read(self) -> list[_Entry]:
+        try:
+            with open(self._path, "rb", buffering=0) as file:
+                file.seek(self._offset)
+                fresh = file.read()
+        except FileNotFoundError:
+            return []
+        *lines, unfinished = fresh.split(b"\n")
+        self._offset += len(fresh) - len(unfinished)
+        found = []
+        for line in lines:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                found.append(self._decoder.decode(line))
+        return found
+
+
+def read_when_there(path: Path, seconds: float = 90) -> bytes:
+    """A file written on another node of a cluster may show up here a while later."""
+    give_up = time.monotonic() + seconds
+    while not path.exists() and time.monotonic() < give_up:
+        list_folder(path.parent)  # Makes NFS drop its note that the file is missing.
+        time.sleep(0.2)
+    return path.read_bytes()

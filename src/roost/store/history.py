@@ -1,0 +1,114 @@
+"""Looks across runs: the list of them, and the measurements that they recorded."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.expressions.values import Value
+from roost.store.catalogue import Catalogue
+from roost.store.files import write_whole
+from roost.store.home import Home
+from roost.store.run_folder import RunFolder
+from roost.store.view import RunView, Status
+
+_SUMMARY = "summary.json"
+
+
+class Measurement(Struct, frozen=True):
+    run_id: str
+    ref: str
+    sha: str
+    event: str
+    job: str
+    job_status: Status
+    time: float
+    kind: str
+    data: Value
+
+
+class RunSummary(Struct, frozen=True):
+    id: str
+    status: Status
+    title: str
+    event: str
+    repository: str
+    ref: str
+    sha: str
+    created: float
+    ended: float | None
+    trusted: bool
+    measurements: tuple[Measurement, ...]
+
+
+class _Outcome(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    status: Status
+
+
+def summarise(folder: RunFolder) -> RunSummary:
+    """An ended run's summary is kept beside it. That file is only a cache."""
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return msgspec.json.decode((folder.path / _SUMMARY).read_bytes(), type=RunSummary)
+    run = RunView.read(folder)
+    status, record, event = run.status, run.record, run.record.event
+    summary = RunSummary(
+        id=record.id,
+        status=status,
+        title=record.title,
+        event=event.name,
+        repository=event.repository,
+        ref=event.ref,
+        sha=event.sha,
+        created=record.created,
+        ended=run.conclusion.time if run.conclusion else None,
+        trusted=record.options.trusted,
+        measurements=tuple(
+            Measurement(
+                record.id,
+                event.ref,
+                event.sha,
+                event.name,
+                job.key,
+                job.status,
+                r.time,
+                r.kind,
+                r.data,
+            )
+            for job in run.jobs
+            for r in (job.attempt.records if job.attempt else ())
+        ),
+    )
+    if run.conclusion:
+        with suppress(OSError):
+            write_whole(folder.path / _SUMMARY, msgspec.json.encode(summary))
+    return summary
+
+
+def summaries(home: Home) -> Iterator[RunSummary]:
+    """Newest first, and read only as far as the caller goes. Damaged runs are passed over."""
+    for run_id in home.run_ids():
+        with suppress(RoostError):
+            yield summarise(home.run(run_id))
+
+
+def summaries_with(home: Home, status: Status) -> Iterator[RunSummary]:
+    """As `summaries`, but a run that is known to have ended otherwise is not opened."""
+    ids, catalogue = home.run_ids(), Catalogue(home, "statuses", _Outcome)
+    known = {outcome.id: outcome.status for outcome in catalogue.read(ids)}
+    for run_id in (run_id for run_id in ids if known.get(run_id, status) == status):
+        with suppress(RoostError):
+            summary = summarise(home.run(run_id))
+            if summary.ended is not None and run_id not in known:
+                catalogue.add(_Outcome(run_id, summary.status))
+            if summary.status == status:
+                yield summary
+
+
+def records(home: Home, repository: str, kind: str) -> Iterator[Measurement]:
+    """Newest first."""
+    for summary in summaries(home):
+        if summary.repository == repository:
+            yield from (m for m in reversed(summary.measurements) if m.kind == kind)

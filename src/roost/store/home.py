@@ -1,0 +1,73 @@
+"""ROOST_HOME: where runs and caches live."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.store.files import list_folder, safe_name
+from roost.store.run_folder import RunFolder
+from roost.user import roost_home
+
+
+class Home(Struct, frozen=True):
+    root: Path
+
+    @classmethod
+    def locate(cls) -> "Home":
+        return cls(Path(roost_home()))
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    def prepare(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.runs.mkdir(exist_ok=True)
+            if not os.access(self.runs, os.W_OK):
+                raise PermissionError(0, "it is read-only")
+        except OSError as error:
+            hint = "set ROOST_HOME to a folder that you can write to"
+            raise RoostError(f"cannot keep runs in {self.root}: {error.strerror}; {hint}") from None
+
+    def secrets_of(self, run_id: str) -> Path:
+        """Outside the run's folder, and only until the run ends."""
+        return self.root / "secrets" / run_id
+
+    def run_ids(self) -> list[str]:
+        """Newest first."""
+        return list_folder(self.runs)[::-1]
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.runs / run_id)
+
+    def find_run(self, name: str) -> RunFolder:
+        """By its id, a unique start or end of its id, or `last`."""
+        if name == safe_name(name) and (self.runs / name).is_dir():
+            return self.run(name)
+        ids = self.run_ids()
+        if name == "last" and not ids:
+            raise RoostError(f"there are no runs in {self.root} yet; start one with: roost run")
+        found = (
+            ids[:1]
+            if name == "last"
+            else [i for i in ids if name in (i[: len(name)], i[-len(name) :])]
+        )
+        if len(found) != 1:
+            fault = f"{len(found)} runs match" if found else "there is no run"
+            raise RoostError(f'{fault} "{name}"; list them with: roost runs')
+        return self.run(found[0])
+
+    def next_run_number(self, repository: str, workflow: str) -> int:
+        """The count is the file's length, so that appending is the whole transaction."""
+        counter = self.root / "counters" / safe_name(f"{repository}/{workflow}".replace("/", "+"))
+        counter.parent.mkdir(exist_ok=True)
+        with open(counter, "ab", buffering=0) as file:
+            file.write(b".")
+            return file.tell()

@@ -1,0 +1,78 @@
+"""Which process coordinates a run. Each new owner writes the next numbered file."""
+
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from roost.errors import RoostError
+from roost.processes import ProcessId
+from roost.store.files import write_once
+from roost.store.run_folder import RunFolder
+
+HEARTBEAT_SECONDS = 5
+# A process of another host can only be judged by its heartbeat, which NFS may show late.
+SILENCE_SECONDS = 90
+
+
+def seems_alive(process: ProcessId, heartbeat: Path) -> bool:
+    alive = process.is_alive()
+    return time.time() - heartbeat.stat().st_mtime < SILENCE_SECONDS if alive is None else alive
+
+
+def _file(run: RunFolder, generation: int) -> Path:
+    return run.path / f"lease-{generation}"
+
+
+def _newest_generation(run: RunFolder) -> int:
+    generation = 0
+    while _file(run, generation + 1).exists():
+        generation += 1
+    return generation
+
+
+def _is_held(file: Path) -> bool:
+    try:
+        return seems_alive(msgspec.json.decode(file.read_bytes(), type=ProcessId), file)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return False
+
+
+def has_coordinator(run: RunFolder) -> bool:
+    return _is_held(_file(run, _newest_generation(run)))
+
+
+class Lease:
+    def __init__(self, run: RunFolder, generation: int) -> None:
+        self.run = run
+        self._generation = generation
+        self._renewed = time.monotonic()
+
+    @classmethod
+    def take(cls, run: RunFolder) -> "Lease | None":
+        """None while another process holds it."""
+        newest = _newest_generation(run)
+        if _is_held(_file(run, newest)):
+            return None
+        return cls._write(run, newest + 1)
+
+    @classmethod
+    def _write(cls, run: RunFolder, generation: int) -> "Lease | None":
+        won = write_once(_file(run, generation), msgspec.json.encode(ProcessId.current()))
+        return cls(run, generation) if won else None
+
+    def moved_to(self, run: RunFolder) -> "Lease":
+        return Lease(run, self._generation)
+
+    def inherit(self) -> "Lease | None":
+        """For a child of the holder, which takes the run over without a moment unowned."""
+        return self._write(self.run, self._generation + 1)
+
+    def renew(self) -> None:
+        if time.monotonic() - self._renewed < HEARTBEAT_SECONDS:
+            return
+        if _file(self.run, self._generation + 1).exists():
+            raise RoostError(f"another process has taken run {self.run.id} over")
+        os.utime(_file(self.run, self._generation))
+        self._renewed = time.monotonic()

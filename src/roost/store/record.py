@@ -1,0 +1,74 @@
+"""`run.json`: all that was fixed when a run was created."""
+
+from msgspec import Struct
+
+from roost.config import ContainerRuntime
+from roost.expressions.values import Object
+from roost.planning.event import Event, RunNumbers
+from roost.planning.runners import BackendName, Runner
+
+FORMAT = 1
+
+
+class Snapshot(Struct, frozen=True, omit_defaults=True):
+    """The repository as it was when the run began."""
+
+    objects: str  # a git object folder that holds all of it
+    commit: str  # what a checkout gives: for a pull request, the merge commit
+    head: str
+    refs: dict[str, str]
+    shallow: tuple[str, ...] = ()
+    origin: str = ""  # a local clone, where submodules may be found without the network
+
+
+class ChosenWorkflow(Struct, frozen=True, omit_defaults=True):
+    path: str
+    name: str
+    title: str = ""  # run-name
+    inputs: Object = {}
+    numbers: RunNumbers = RunNumbers()
+    not_triggered: str = ""  # why
+
+
+class DirectCommand(Struct, frozen=True):
+    """Marks a run that stands for one command, in the user's own folder and environment."""
+
+    runner: Runner
+
+
+class RunOptions(Struct, frozen=True, omit_defaults=True):
+    vars: dict[str, str] = {}
+    env: dict[str, str] = {}
+    secret_names: tuple[str, ...] = ()
+    secret_files: tuple[str, ...] = ()
+    jobs: tuple[str, ...] = ()
+    matrix: dict[str, tuple[str, ...]] = {}
+    parallel: int | None = None
+    backend: BackendName | None = None
+    containers: ContainerRuntime | None = None
+    no_gpu: bool = False
+    trusted: bool = True
+    max_gpus: int | None = None  # for each job, over all its nodes
+    max_minutes: int | None = None
+    direct: DirectCommand | None = None
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str
+    created: float
+    directory: str
+    event: Event
+    workflows: tuple[ChosenWorkflow, ...]
+    texts: dict[str, str]  # of those workflows and all that they call, by path
+    unreachable: dict[str, str] = {}
+    options: RunOptions = RunOptions()
+    snapshot: Snapshot | None = None
+    scratch: str  # holds this run's workspaces
+    rerun_of: str = ""
+    kept: dict[str, dict[str, str]] = {}  # outputs, by key, of jobs that need not run again
+
+    @property
+    def title(self) -> str:
+        chosen = [w for w in self.workflows if not w.not_triggered] or self.workflows
+        return ", ".join(workflow.title or workflow.name for workflow in chosen)

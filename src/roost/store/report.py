@@ -1,0 +1,65 @@
+"""A run as JSON: the public form that `run --json` and `show --json` print."""
+
+import msgspec
+
+from roost.expressions.values import Object, Value
+from roost.store.view import JobView, RunView, StepView
+
+
+def run_report(run: RunView) -> Object:
+    record = run.record
+    return {
+        "id": record.id,
+        "status": run.status,
+        "title": record.title,
+        "event": record.event.name,
+        "repository": record.event.repository,
+        "ref": record.event.ref,
+        "sha": record.event.sha,
+        "created": record.created,
+        "ended": run.conclusion.time if run.conclusion else None,
+        "rerun_of": record.rerun_of or None,
+        "workflows": [
+            {"path": w.path, "name": w.name, "not_triggered": w.not_triggered or None}
+            for w in record.workflows
+        ],
+        "jobs": [_job_report(job) for job in run.jobs],
+    }
+
+
+def _job_report(job: JobView) -> Value:
+    attempt = job.attempt
+    claim = attempt.claim if attempt else None
+    return {
+        "id": job.listing.id,
+        "name": job.name,
+        "status": job.status,
+        "outputs": dict(job.conclusion.outputs) if job.conclusion else {},
+        "steps": [_step_report(step) for step in job.steps],
+        "key": job.key,
+        "workflow": job.listing.workflow,
+        "needs": list(job.listing.needs),
+        "matrix": job.listing.matrix,
+        "reason": job.reason,
+        "notes": list(job.notes),
+        "started": job.started,
+        "ended": job.ended,
+        "attempts": len(job.attempts),
+        "runner": job.runner.name if job.runner else None,
+        "backend": job.runner.backend if job.runner else None,
+        "node": claim.node if claim else None,
+        "slurm_job": claim.slurm_job or None if claim else None,
+        "gpus": list(claim.gpus) if claim else [],
+        "usage": _fields(attempt.usage) if attempt and attempt.usage else None,
+        "url": attempt.end.url or None if attempt and attempt.end else None,
+        "annotations": [_fields(note) for note in attempt.annotations] if attempt else [],
+        "records": [_fields(record) for record in attempt.records] if attempt else [],
+    }
+
+
+def _step_report(step: StepView) -> Value:
+    return {"name": step.name, "status": step.status} | _fields(step)
+
+
+def _fields(value: msgspec.Struct) -> Object:
+    return msgspec.structs.asdict(value)

@@ -1,0 +1,140 @@
+"""The layout of one run's folder."""
+
+import os
+import time
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.store import events, journal
+from roost.store.events import JobEvent
+from roost.store.files import Follower, list_folder, safe_name, write_whole
+from roost.store.journal import CancelAsked, JournalEntry
+from roost.store.record import FORMAT, RunRecord
+
+
+def new_run_id() -> str:
+    """Sorts by time of creation, in UTC."""
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
+    return f"{stamp}-{nanoseconds * 0x10000 // 10**9:04x}{os.urandom(1).hex()}"
+
+
+def job_folder_name(key: str) -> str:
+    return safe_name(key.replace("/", "+"))
+
+
+class AttemptFolder(Struct, frozen=True, dict=True):
+    """One attempt at a job. A worker claims the attempt by creating the folder."""
+
+    path: Path
+
+    @property
+    def spec(self) -> Path:
+        return self.path.with_suffix(".json")
+
+    @cached_property
+    def events(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def stop_request(self) -> Path:
+        return self.path.with_suffix(".stop")
+
+    @cached_property
+    def worker_output(self) -> Path:
+        """Anything that the worker itself prints, which is nothing unless it cannot start."""
+        return self.path.with_suffix(".out")
+
+    @cached_property
+    def failed_step(self) -> Path:
+        return self.path / "failed-step.json"
+
+    def log(self, step: int) -> Path:
+        return self.path / f"{step}.log"
+
+    def side_log(self, step: int, name: str) -> Path:
+        return self.path / f"{step}.{safe_name(name)}.log"
+
+    def summary(self, step: int) -> Path:
+        return self.path / f"{step}.md"
+
+    def follow(self) -> Follower[JobEvent]:
+        return Follower(self.events, events.decoder())
+
+
+class DamagedRunError(RoostError):
+    pass
+
+
+class _Versioned(Struct):
+    format: int
+
+
+class RunFolder(Struct, frozen=True):
+    path: Path
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def source(self) -> Path:
+        """A bare repository of the snapshot, which is `origin` to the run's checkouts."""
+        return self.path / "source.git"
+
+    @property
+    def coordinator_output(self) -> Path:
+        """Why a detached coordinator, or a fetch that it started, failed."""
+        return self.path / "coordinator.out"
+
+    @property
+    def pins(self) -> Path:
+        return self.path / "pins"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.path / "artifacts"
+
+    def attempt(self, key: str, number: int) -> AttemptFolder:
+        return AttemptFolder(self.path / f"jobs/{job_folder_name(key)}/{number}")
+
+    def follow(self) -> Follower[JournalEntry]:
+        return Follower(self.journal, journal.decoder())
+
+    def write_record(self, record: RunRecord) -> None:
+        (self.path / "run.json").write_bytes(msgspec.json.encode(record))
+
+    def read_record(self) -> RunRecord:
+        file = self.path / "run.json"
+        try:
+            content = file.read_bytes()
+            if msgspec.json.decode(content, type=_Versioned).format > FORMAT:
+                raise RoostError(f"run {self.id} was stored by a newer Roost; upgrade to open it")
+            return msgspec.json.decode(content, type=RunRecord)
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeError) as error:
+            raise DamagedRunError(f"{file} is damaged ({error}); roost prune removes it") from None
+        except OSError as error:
+            raise RoostError(f"cannot read {file}: {error.strerror}") from None
+
+    def ask_to_cancel(self, reason: str, force: bool = False, key: str = "") -> None:
+        """Only the coordinator writes the journal; others leave it a request."""
+        requests = self.path / "requests"
+        requests.mkdir(exist_ok=True)
+        request = CancelAsked(key, reason, force)
+        write_whole(requests / new_run_id(), msgspec.json.encode(request))
+
+    def take_requests(self) -> list[CancelAsked]:
+        requests = []
+        for name in list_folder(self.path / "requests"):
+            file = self.path / "requests" / name
+            requests.append(msgspec.json.decode(file.read_bytes(), type=CancelAsked))
+            file.unlink()
+        return requests

@@ -1,0 +1,217 @@
+"""A run as its files show it now. Views only read; they evaluate nothing."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from roost.planning.conditions import Conclusion
+from roost.planning.runners import Runner
+from roost.store import events, journal
+from roost.store.files import Follower
+from roost.store.lease import has_coordinator, seems_alive
+from roost.store.record import RunRecord
+from roost.store.run_folder import AttemptFolder, RunFolder
+
+Status: TypeAlias = Conclusion | Literal["pending", "queued", "running", "interrupted"]
+
+
+class StepView(Struct):
+    number: int
+    name: str
+    line: int
+    started: float
+    ended: float | None = None
+    status: Status = "running"
+    outcome: Status = "running"  # before continue-on-error
+    reason: str = ""
+
+
+class AttemptView:
+    def __init__(self, folder: AttemptFolder) -> None:
+        self.folder = folder
+        self.claim: events.Claimed | None = None
+        self.steps: dict[int, StepView] = {}
+        self.annotations: list[events.Annotated] = []
+        self.records: list[events.Recorded] = []
+        self.requeue: events.RequeueAsked | None = None
+        self.end: events.JobEnded | None = None
+        self.usage: events.Usage | None = None  # set once no process is left
+        self._events: Follower[events.JobEvent] = folder.follow()
+
+    def refresh(self) -> None:
+        for event in self._events.read() if self.usage is None else ():
+            match event:
+                case events.Claimed():
+                    self.claim = event
+                case events.StepStarted(number, name, line):
+                    self.steps[number] = StepView(number, name, line, event.time)
+                case events.StepEnded() if step := self.steps.get(event.number):
+                    step.ended, step.reason = event.time, event.reason
+                    step.status, step.outcome = event.conclusion, event.outcome
+                case events.Annotated():
+                    self.annotations.append(event)
+                case events.Recorded():
+                    self.records.append(event)
+                case events.RequeueAsked():
+                    self.requeue = event
+                case events.JobEnded():
+                    self.end = event
+                case events.Cleared():
+                    self.usage = event.usage
+
+    def is_alive(self) -> bool:
+        claim = self.claim
+        return bool(claim and not self.usage and seems_alive(claim.keeper, self.folder.events))
+
+    def close(self, status: Conclusion, time: float) -> None:
+        """A worker that was killed leaves steps without an end."""
+        self.refresh()
+        for step in self.steps.values():
+            if step.ended is None:
+                step.ended = time
+                step.status = step.outcome = "cancelled" if status == "cancelled" else "failure"
+
+    def shown_steps(self) -> list[StepView]:
+        """The job's set-up counts as a step only if it went wrong."""
+        return [
+            s for s in self.steps.values() if s.number != events.SET_UP or s.status == "failure"
+        ]
+
+
+class JobView:
+    def __init__(self, listing: journal.JobListed) -> None:
+        self.listing = listing
+        self.children: list[JobView] = []
+        self.waiting_for = ""
+        self.runner: Runner | None = None
+        self.notes: list[str] = []
+        self.attempts: list[AttemptView] = []
+        self.conclusion: journal.JobConcluded | None = None
+
+    @property
+    def key(self) -> str:
+        return self.listing.key
+
+    @property
+    def name(self) -> str:
+        return self.listing.name
+
+    @property
+    def attempt(self) -> AttemptView | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def status(self) -> Status:
+        if self.conclusion:
+            return self.conclusion.status
+        if self.attempt and self.attempt.claim:
+            return "running"
+        return "queued" if self.attempt or self.waiting_for else "pending"
+
+    @property
+    def reason(self) -> str:
+        if self.conclusion:
+            return self.conclusion.reason
+        return self.waiting_for if self.status == "queued" else ""
+
+    @property
+    def started(self) -> float | None:
+        return self.attempt.claim.time if self.attempt and self.attempt.claim else None
+
+    @property
+    def ended(self) -> float | None:
+        return self.conclusion.time if self.conclusion else None
+
+    @property
+    def steps(self) -> list[StepView]:
+        return self.attempt.shown_steps() if self.attempt else []
+
+    def leaves(self) -> "list[JobView]":
+        return [leaf for child in self.children for leaf in child.leaves()] or [self]
+
+
+class RunView:
+    def __init__(self, folder: RunFolder, record: RunRecord | None = None) -> None:
+        self.folder = folder
+        self.record = record or folder.read_record()
+        self.by_key: dict[str, JobView] = {}
+        self.conclusion: journal.RunConcluded | None = None
+        self.cancelling = False
+        self._roots: list[JobView] = []
+        self._active: dict[str, JobView] = {}
+        self._journal = folder.follow()
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "RunView":
+        view = cls(folder)
+        view.refresh()
+        return view
+
+    @property
+    def jobs(self) -> list[JobView]:
+        return [leaf for root in self._roots for leaf in root.leaves()]
+
+    @property
+    def status(self) -> Status:
+        """A run whose coordinator has died is `interrupted` until something attaches to it."""
+        if not self.conclusion and has_coordinator(self.folder):
+            return "running"
+        self.refresh()  # The coordinator may have concluded and left since the last look.
+        return self.conclusion.status if self.conclusion else "interrupted"
+
+    def find_jobs(self, name: str) -> list[JobView]:
+        """By key, with or without its workflow; by display name; or by id, for all its legs."""
+        return [
+            job
+            for job in self.jobs
+            if name in (job.key, job.key.partition("/")[2], job.name)
+            or f"{job.listing.id}/".lower().startswith(f"{name}/".lower())
+        ]
+
+    def refresh(self) -> list[JobView]:
+        """Reads what is new, and returns the jobs that may have changed."""
+        touched = dict(self._active)
+        for entry in self._journal.read() if self.conclusion is None else ():
+            if job := self._apply(entry):
+                touched[job.key] = job
+        for job in self._active.values():
+            job.attempts[-1].refresh()
+        return list(touched.values())
+
+    def _apply(self, entry: journal.JournalEntry) -> JobView | None:
+        if isinstance(entry, journal.RunConcluded):
+            self.conclusion = entry
+            return None
+        if isinstance(entry, journal.CancelAsked) and not entry.key:
+            self.cancelling = True
+        if isinstance(entry, journal.JobListed) and entry.key not in self.by_key:
+            parent = self.by_key.get(entry.parent)
+            self.by_key[entry.key] = JobView(entry)
+            (parent.children if parent else self._roots).append(self.by_key[entry.key])
+        if not (job := self.by_key.get(entry.key)):
+            return None
+        match entry:
+            case journal.JobListed():
+                job.listing = entry
+            case journal.JobWaiting():
+                job.waiting_for = entry.reason
+            case journal.JobLaunched() if entry.attempt > len(job.attempts):
+                if job.attempt:
+                    job.attempt.close("failure", entry.time)
+                job.attempts.append(AttemptView(self.folder.attempt(job.key, entry.attempt)))
+                job.runner, job.waiting_for = entry.runner, ""
+                job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
+                self._active[job.key] = job
+            case journal.JobConcluded():
+                job.conclusion = entry
+                if self._active.pop(job.key, None):
+                    job.attempts[-1].close(entry.status, entry.time)
+        return job
+
+
+def is_active(folder: RunFolder) -> bool:
+    """Whether anything of the run is at work: its coordinator, or a job that outlived that."""
+    if has_coordinator(folder):
+        return True
+    attempts = (job.attempt for job in RunView.read(folder).jobs if not job.conclusion)
+    return any(attempt.is_alive() for attempt in attempts if attempt)
