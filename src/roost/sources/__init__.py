@@ -1,0 +1,1 @@
+"""Git: the repository under test, its snapshot, and the other repositories that it uses."""

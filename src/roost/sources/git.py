@@ -1,0 +1,106 @@
+"""Runs git."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from roost.errors import RoostError
+
+# A git hook sets these, and they would point every command at the wrong repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+_SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+class GitError(RoostError):
+    pass
+
+
+class RunningGit:
+    """A command that has been started, so that others can run beside it."""
+
+    def __init__(self, folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        environ = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+        try:
+            self._process = subprocess.Popen(
+                ["git", "-C", folder, *arguments],
+                env={**environ, **_SETTINGS, **(env or {})},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+            )
+        except FileNotFoundError:
+            message = "git is not installed; Roost needs it to read the repository"
+            raise RoostError(message) from None
+
+    def output(self, stdin: str | None = None, timeout: float | None = None) -> str:
+        """Without the final newline."""
+        with self._process as process:
+            try:
+                printed, complaints = process.communicate((stdin or "").encode(), timeout)
+            except subprocess.TimeoutExpired:
+                raise GitError(f"git got no answer in {timeout:.0f} s") from None
+            finally:
+                process.kill()
+        if code := process.returncode:
+            lines = complaints.decode(errors="replace").strip().splitlines()
+            cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), None)
+            raise GitError(cause or (lines[-1] if lines else f"git exited with {code}"))
+        return printed.decode(errors="replace").removesuffix("\n")
+
+    def output_if_any(self) -> str | None:
+        try:
+            return self.output()
+        except GitError:
+            return None
+
+
+def git(
+    folder: Path,
+    *arguments: str,
+    env: Mapping[str, str] | None = None,
+    stdin: str | None = None,
+    timeout: float | None = None,
+) -> str:
+    return RunningGit(folder, *arguments, env=env).output(stdin, timeout)
+
+
+def try_git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str | None:
+    return RunningGit(folder, *arguments, env=env).output_if_any()
+
+
+def create_repository(git_dir: Path, objects: str = "", bare: bool = True) -> None:
+    """What `git init` makes, without a process or the user's templates. It borrows `objects`."""
+    for folder in ("objects/info", "refs/heads", "refs/tags", "info", "hooks"):
+        (git_dir / folder).mkdir(parents=True, exist_ok=True)
+    (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
+    core = f"[core]\n\trepositoryformatversion = 0\n\tbare = {str(bare).lower()}\n"
+    (git_dir / "config").write_text(core + "[gc]\n\tauto = 0\n")
+    if objects:
+        (git_dir / "objects/info/alternates").write_text(objects + "\n")
+
+
+def write_refs(git_dir: Path, refs: Mapping[str, str], shallow: list[str]) -> None:
+    (git_dir / "packed-refs").write_text("".join(f"{sha} {ref}\n" for ref, sha in refs.items()))
+    if shallow:
+        (git_dir / "shallow").write_text("".join(f"{sha}\n" for sha in shallow))
+
+
+def token_settings(url: str, token: str) -> dict[str, str]:
+    """Variables that make git send the token to that server, keeping it out of argv and files."""
+    if not token or not url.startswith("http"):
+        return {}
+    from base64 import b64encode
+
+    credentials = b64encode(f"x-access-token:{token}".encode()).decode()
+    key = f"http.{'/'.join(url.split('/')[:3])}/.extraheader"
+    return config_variables([(key, f"Authorization: basic {credentials}")])
+
+
+def config_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
+    """Like `git -c`, but out of sight of `ps`."""
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return variables
