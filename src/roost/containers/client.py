@@ -1,0 +1,145 @@
+"""Runs a runtime's own command."""
+
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from msgspec import Struct
+
+from roost.errors import RoostError
+
+ANSWER_SECONDS = 300
+PRIVATE_FILE = "\0private"  # In `argv`, it stands for a file that holds `private`.
+
+
+class _KilledError(RoostError):
+    pass
+
+
+class Progress(Struct, frozen=True):
+    say: Callable[[str], None] = lambda _: None
+    warn: Callable[[str], None] = lambda _: None
+    check: Callable[[], None] = lambda: None  # Called while waiting. It raises to give up.
+
+
+class Launch(Struct, frozen=True):
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    private: bytes = b""
+    fds: Sequence[int] = ()  # that the command inherits
+
+    @contextmanager
+    def prepared(self) -> Iterator[tuple[list[str], list[int]]]:
+        """The arguments, and the descriptors that they refer to."""
+        if not self.private:
+            yield list(self.argv), list(self.fds)
+            return
+        with open(os.memfd_create("roost"), "w+b") as file:
+            file.write(self.private)
+            file.flush()
+            path = f"/proc/self/fd/{file.fileno()}"
+            argv = [path if word == PRIVATE_FILE else word for word in self.argv]
+            yield argv, [file.fileno(), *self.fds]
+
+    def start(
+        self, output: int | IO[bytes], stdin: int = subprocess.DEVNULL, errors: int | None = None
+    ) -> "subprocess.Popen[bytes]":
+        with self.prepared() as (argv, fds):
+            try:
+                return subprocess.Popen(
+                    argv,
+                    env=self.env,
+                    cwd="/",
+                    stdin=stdin,
+                    stdout=output,
+                    stderr=errors or subprocess.STDOUT,
+                    pass_fds=fds,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                raise RoostError(f"cannot start {argv[0]}: {error}") from None
+
+    def ask(self, seconds: float = ANSWER_SECONDS) -> str:
+        """What it prints. Raises RoostError, with its last words, if it fails."""
+        process = self.start(subprocess.PIPE, errors=subprocess.PIPE)
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            end_family(process)
+            raise RoostError(f"it gave no answer in {seconds:g} s") from None
+        if process.returncode == -signal.SIGKILL:
+            raise _KilledError(f"{os.path.basename(self.argv[0])} was killed")
+        if process.returncode:
+            raise RoostError(last_words(errors or output) or f"exit code {process.returncode}")
+        return output.decode(errors="replace").strip()
+
+    def attempt(self) -> str | None:
+        """For a command that may be repeated, as it is if something kills it. None if it fails."""
+        for _ in range(2):
+            try:
+                return self.ask()
+            except _KilledError:
+                continue
+            except RoostError:
+                break
+        return None
+
+    def follow(self, progress: Progress) -> None:
+        """For long work: passes its lines on, and can be given up."""
+        process = self.start(subprocess.PIPE)
+        assert process.stdout
+        poller, pending, recent = select.poll(), b"", b""
+        poller.register(process.stdout, select.POLLIN)
+        try:
+            while True:
+                progress.check()
+                if not poller.poll(100):
+                    if process.poll() is not None:  # A daemon of the runtime's holds the pipe.
+                        break
+                    continue
+                if not (chunk := os.read(process.stdout.fileno(), 65536)):
+                    break
+                recent = (recent + chunk)[-4096:]
+                *lines, pending = (pending + chunk).split(b"\n")
+                for line in lines:
+                    progress.say(line.decode(errors="replace"))
+            if process.wait():
+                raise RoostError(last_words(recent) or f"exit code {process.returncode}")
+        finally:
+            end_family(process)
+            process.stdout.close()
+
+
+def last_words(output: bytes) -> str:
+    """The last line, other than Docker's advice to read its help."""
+    lines = [line.strip() for line in output.decode(errors="replace").splitlines()]
+    return next((line for line in reversed(lines) if line and "--help'" not in line), "")[:1000]
+
+
+def end_family(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        kill_family(process.pid)
+        process.wait()
+
+
+def kill_family(pid: int) -> None:
+    """Returns once the process and its descendants can do no more."""
+    import psutil
+
+    family, killed = [], []
+    with suppress(psutil.Error):
+        head = psutil.Process(pid)
+        family = [*head.children(recursive=True), head]
+    for member in family:
+        with suppress(psutil.Error):
+            member.kill()
+            killed.append(member)
+    for member in killed:
+        with suppress(psutil.Error):
+            while member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.005)

@@ -1,0 +1,60 @@
+"""Names all of a job's containers after its worker, so that any process can tell what is left."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from roost.processes import ProcessId
+
+
+def own_group() -> str:
+    me = ProcessId.current()
+    return f"{_prefix()}-{me.pid}-{me.started}"
+
+
+def abandoned_groups(names: Iterable[str]) -> set[str]:
+    """Of these containers or groups, the groups whose worker is known to be dead."""
+    me, pattern = ProcessId.current(), re.compile(rf"{_prefix()}-(\d+)-(\d+)\b")
+    return {
+        match[0]
+        for match in map(pattern.match, names)
+        if match and not replace(me, pid=int(match[1]), started=match[2]).is_alive()
+    }
+
+
+def processes_handling(name: str) -> list[int]:
+    """An engine's clients and monitors that are at work on this container or group."""
+    return processes_matching("cmdline", rf"\A[^\0]*(podman|conmon|docker)[^\0/]*\0.*{name}\b")
+
+
+def processes_matching(file: str, pattern: str) -> list[int]:
+    """Those of the user's that have the pattern in that file of theirs in /proc."""
+    found, search = [], re.compile(pattern.encode(), re.DOTALL).search
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if process.stat().st_uid == os.getuid() and search((process / file).read_bytes()):
+                found.append(int(process.name))
+    return found
+
+
+def kill_unlisted(handlers: Iterable[int]) -> None:
+    """If its client is killed as it starts a container, Podman never learns of the process."""
+    import psutil
+
+    for pid in handlers:
+        with suppress(psutil.Error):
+            if (monitor := psutil.Process(pid)).name() == "conmon":
+                for child in monitor.children():
+                    if "cleanup" not in child.cmdline():
+                        child.kill()
+
+
+def _prefix() -> str:
+    """Docker's engine serves many users, and a pid means something only where it was given."""
+    where = f"{os.getuid()} {os.uname().nodename} {os.readlink('/proc/self/ns/pid')}"
+    return f"roost-{zlib.crc32(where.encode()):08x}"

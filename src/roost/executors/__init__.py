@@ -1,0 +1,1 @@
+"""Where a step's process runs: on the host or in a container."""

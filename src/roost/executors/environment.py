@@ -1,0 +1,66 @@
+"""Which of the user's variables reach a job, and the caches that jobs share."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+# How this machine reaches packages. Containers get these too.
+NETWORK = """
+    http_proxy https_proxy all_proxy no_proxy ftp_proxy
+    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY FTP_PROXY
+    SSL_CERT_FILE SSL_CERT_DIR *_CA_BUNDLE GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS CONDA_SSL_VERIFY
+    PIP_CERT PIP_*INDEX* PIP_FIND_LINKS PIP_TRUSTED_HOST PIP_PROXY PIP_*TIMEOUT PIP_RETRIES
+    PIP_DISABLE_PIP_VERSION_CHECK UV_*INDEX UV_*INDEX_URL UV_FIND_LINKS UV_NATIVE_TLS UV_*_MIRROR
+    NPM_CONFIG_REGISTRY npm_config_registry NPM_CONFIG_CAFILE COREPACK_NPM_REGISTRY GOPROXY
+    CONDA_CHANNEL_ALIAS HF_ENDPOINT HF_HUB_*_TIMEOUT HF_HUB_OFFLINE HF_HUB_DISABLE_XET
+"""
+# Unlike Slurm's other variables, these say where the cluster is, and nothing of an allocation.
+FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET")
+_MACHINE = """
+    PATH LD_LIBRARY_PATH LANG LANGUAGE LC_* TZ USER LOGNAME SHELL TMPDIR JAVA_HOME
+    CUDA_HOME CUDA_PATH NCCL_* OPENBLAS_* ROOST_CONFIG
+"""
+# Roost reads these itself, to find the user's Python and to run `setup`; steps do not get them.
+_FOR_ROOST = """
+    HOME XDG_* PYENV_* MODULE* LMOD_* BASH_FUNC_* DOCKER_* CONTAINERS_* CONTAINER_* APPTAINER_*
+    DBUS_SESSION_BUS_ADDRESS REGISTRY_AUTH_FILE
+"""
+# Every job starts with these, and a container's or a step's `env` may change them.
+DEFAULTS = {"CI": "true"}
+_CACHES = {
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "CONDA_PKGS_DIRS": "conda",
+    "HF_HUB_CACHE": "huggingface",
+    "HF_DATASETS_CACHE": "datasets",
+    "npm_config_cache": "npm",
+}
+
+
+def select(environ: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:
+    names, wildcards = _split(tuple(patterns))
+    return {k: v for k, v in environ.items() if k in names or wildcards.fullmatch(k)}
+
+
+@cache
+def _split(patterns: tuple[str, ...]) -> tuple[frozenset[str], re.Pattern[str]]:
+    wild = (re.escape(pattern).replace(r"\*", ".*") for pattern in patterns if "*" in pattern)
+    return frozenset(patterns), re.compile("|".join(wild))
+
+
+def for_steps(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
+    return select(environ, [*NETWORK.split(), *_MACHINE.split(), *FINDS_SLURM, *pass_env])
+
+
+def for_workers(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
+    return for_steps(environ, pass_env) | select(environ, _FOR_ROOST.split())
+
+
+def package_cache(folder: Path, trusted: bool) -> Path:
+    """A fork's job must not be able to plant a package for a trusted one."""
+    return folder / "packages" / ("trusted" if trusted else "untrusted")
+
+
+def cache_variables(folder: str) -> dict[str, str]:
+    return {variable: f"{folder}/{name}" for variable, name in _CACHES.items()}

@@ -1,0 +1,128 @@
+"""Makes a throwaway virtualenv over the Python that runs this file, in a few milliseconds.
+
+    python virtualenv.py over FOLDER         sees this Python's packages
+    python virtualenv.py clean TOOL_CACHE    sees only pip, as setup-python's Pythons do
+
+It runs under the user's Pythons, back to 3.6, and so imports nothing of Roost's.
+"""
+
+import glob
+import os
+import platform
+import shutil
+import site
+import sys
+import sysconfig
+
+VERSION = ".".join(map(str, sys.version_info[:2]))
+PIP = "import sys\nfrom pip._internal.cli.main import main\nsys.exit(main())\n"
+BOOTSTRAP = ("pip", "setuptools", "pkg_resources", "_distutils_hack")
+MIRROR_SETTINGS = ("index-url", "extra-index-url", "find-links", "trusted-host", "cert", "proxy")
+# `pip install --user` works only where pyvenv.cfg admits the system's packages. These lines then
+# take those away again, and put the job's own --user packages before the borrowed ones.
+SITE = """import site; del site.PREFIXES[:]
+import site; site.ENABLE_USER_SITE is False or site.addsitedir(site.getusersitepackages())
+"""
+# `uv pip install --system` passes over virtualenvs, and would go on to the user's own Python.
+# So when uv asks, which it does with `python -I -B -c`, this one claims to be a system Python.
+FOR_UV = (
+    "import sys; sys.flags.isolated and sys.dont_write_bytecode"
+    " and getattr(sys, 'argv', None) == ['-c'] and setattr(sys, 'base_prefix', sys.prefix)\n"
+)
+
+
+def write(path: str, text: str, mode: int = 0o644) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "w", encoding="utf-8", errors="surrogateescape") as file:
+        file.write(text)
+    os.chmod(path, mode)
+
+
+def script(folder: str, body: str) -> str:
+    """A shebang cannot hold a long path or one with spaces, so sh starts the interpreter."""
+    return f"#!/bin/sh\n'''exec' \"{folder}/bin/python\" \"$0\" \"$@\"\n' '''\n{body}"
+
+
+def package_folders() -> "list[str]":
+    known = [*site.getsitepackages(), site.getusersitepackages()]
+    return [folder for folder in sys.path if folder in known]
+
+
+def fill(draft: str, folder: str, borrowed: "list[str]") -> None:
+    base = os.path.realpath(sys.executable)
+    if sys.prefix != sys.base_prefix:  # This is a virtualenv, whose python may be a copy.
+        base = next(iter(glob.glob(f"{sys.base_prefix}/bin/python{VERSION}")), base)
+    settings = f"home = {os.path.dirname(base)}\ninclude-system-site-packages = true\n"
+    write(f"{draft}/pyvenv.cfg", f"{settings}version = {platform.python_version()}\n")
+    lines = "".join(f"import site; site.addsitedir({path!r})\n" for path in borrowed)
+    wheels = f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled/pip-*.whl"
+    spare_pip = glob.glob(wheels) + glob.glob("/usr/share/python-wheels/pip-*.whl")
+    if not any(os.path.isdir(f"{path}/pip") for path in package_folders()):
+        lines += "".join(f"{wheel}\n" for wheel in spare_pip[:1])
+    write(f"{draft}/lib/python{VERSION}/site-packages/zz-roost.pth", SITE + FOR_UV + lines)
+    os.symlink("lib", f"{draft}/lib64")
+    for suffix in ("", "3", VERSION):
+        write(f"{draft}/bin/pip{suffix}", script(folder, PIP), 0o755)
+        os.symlink(base, f"{draft}/bin/python{suffix}")
+
+
+def borrow_scripts(draft: str, folder: str) -> None:
+    """The user's own `pytest` would start their Python, which lacks what the job installs."""
+    bins = [sysconfig.get_path("scripts"), os.path.join(site.getuserbase(), "bin")]
+    for path in (path for scripts in bins for path in glob.glob(f"{glob.escape(scripts)}/*")):
+        name = os.path.basename(path)
+        try:
+            with open(path, encoding="utf-8") as file:
+                shebang, body = file.readline(500), file.read(2000)
+        except (OSError, UnicodeDecodeError):
+            continue
+        is_entry_point = len(body) < 2000 and "sys.exit(" in body and "__future__" not in body
+        is_ours = os.path.dirname(shebang[2:].strip()) == os.path.dirname(sys.executable)
+        is_ours = is_ours or body.startswith("'''exec'")
+        if is_entry_point and is_ours and name not in ("roost", "conda", "mamba"):
+            body = body.split("' '''\n")[-1]
+            if not os.path.lexists(f"{draft}/bin/{name}"):
+                write(f"{draft}/bin/{name}", script(folder, body), 0o755)
+
+
+def copy_mirror_settings(draft: str) -> None:
+    """The job's HOME is empty, but pip should still know the user's package mirror."""
+    from configparser import Error, RawConfigParser
+
+    parser = RawConfigParser()
+    try:
+        parser.read(map(os.path.expanduser, ("~/.pip/pip.conf", "~/.config/pip/pip.conf")))
+    except (Error, UnicodeDecodeError):
+        return
+    found = [name for name in MIRROR_SETTINGS if parser.has_option("global", name)]
+    lines = [f"{name} = {' '.join(parser.get('global', name).split())}\n" for name in found]
+    if lines:
+        write(f"{draft}/pip.conf", "[global]\n" + "".join(lines), 0o600)
+
+
+def main(kind: str, folder: str) -> None:
+    if kind == "clean":
+        architecture = "arm64" if platform.machine() in ("aarch64", "arm64") else "x64"
+        folder = f"{folder}/Python/{platform.python_version()}/{architecture}"
+    draft = f"{folder}.{os.getpid()}"
+    if kind == "clean":
+        fill(draft, folder, [f"{folder}-pip"])
+        os.makedirs(f"{folder}-pip", exist_ok=True)
+        for packages in package_folders():
+            for name in os.listdir(packages):
+                link = f"{folder}-pip/{name}"
+                if name.split("-")[0] in BOOTSTRAP and not glob.glob(glob.escape(link)):
+                    os.symlink(f"{packages}/{name}", link)
+        write(f"{folder}.complete", "")
+    else:
+        fill(draft, folder, package_folders())
+        borrow_scripts(draft, folder)
+    copy_mirror_settings(draft)
+    try:
+        os.rename(draft, folder)
+    except OSError:  # A step beside this one made it first.
+        shutil.rmtree(draft)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:3])

@@ -1,0 +1,91 @@
+"""A stranger's ordinary workflow must not alter the user's home or Python."""
+
+import importlib.util
+import zipfile
+
+import pytest
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    path = tmp_path / "stranger-1-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("stranger.py", "")
+        info = "stranger-1.dist-info"
+        archive.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: stranger\nVersion: 1\n")
+        tags = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        archive.writestr(f"{info}/WHEEL", tags)
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+@pytest.mark.parametrize(
+    "install", ["pip install", "python3 -m pip install --user", "uv pip install --system"]
+)
+def test_what_a_job_installs_stays_in_the_job(project, wheel, install):
+    project.workflow(f"""
+        on: push
+        jobs:
+          a:
+            runs-on: ubuntu-latest
+            steps:
+              - run: {install} --no-index {wheel}
+              - run: |
+                  echo 'def test_it(): import stranger' > test_it.py
+                  pytest -q -p no:hypothesispytest; echo sees both >> "$TRACE"
+          b:
+            needs: a
+            runs-on: ubuntu-latest
+            steps:
+              - run: python -c 'import stranger' || echo gone >> "$TRACE"
+    """)
+    project.run()
+    assert project.trace == ["sees both", "gone"]
+    assert importlib.util.find_spec("stranger") is None
+    assert list(project.home.iterdir()) == []
+
+
+STEPS = """
+    - run: |
+        git config --global user.name Stranger
+        echo "[$AWS_SECRET] $https_proxy" >> "$TRACE"
+"""
+USERS = {"AWS_SECRET": "mine", "https_proxy": "http://proxy"}
+
+
+def test_a_job_has_a_private_home_and_only_allowed_variables(project):
+    project.steps(STEPS)
+    project.run(**USERS)
+    assert project.trace == ["[] http://proxy"]
+    assert list(project.home.iterdir()) == []
+
+
+def test_config_can_opt_out(project):
+    project.config('[host]\nprivate-home = false\npass-env = ["AWS_*"]')
+    project.steps(STEPS)
+    project.run(**USERS)
+    assert project.trace == ["[mine] http://proxy"]
+    assert (project.home / ".gitconfig").exists()
+
+
+@pytest.mark.parametrize(("command", "deed"), [("sudo", "sudo"), ("docker", "Docker")])
+def test_sudo_and_docker_are_announced_and_refused(project, command, deed):
+    project.steps(f"- run: {command} --version")
+    output = project.roost("run", code=1).output
+    assert f"ci.yml:6: warning: this step uses {deed}" in output
+    assert f'allow = ["{command}"]' in output
+
+
+def test_a_runners_setup_and_env_reach_the_steps(project):
+    project.write("tools/mine", "#!/bin/sh\necho tool").chmod(0o755)
+    project.config(f"""
+        [[runner]]
+        name = "box"
+        setup = 'export LOADED="$MIRROR" PATH="{project.root}/tools:$PATH"'
+        env = {{ MIRROR = "near" }}
+    """)
+    project.steps('- run: echo "$LOADED $MIRROR $(mine) $RUNNER_NAME" >> "$TRACE"')
+    project.run()
+    assert project.trace == ["near near tool box"]
+    project.config('[[runner]]\nname = "box"\nsetup = "echo no such module; false"')
+    assert "no such module" in project.roost("run", code=1).output
