@@ -1,0 +1,41 @@
+"""The benchmark's options. Roost reads them too, to refuse bad ones before anything starts."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+TINY = "Tiny"
+
+
+def add_to(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.description = "Trains on random images, and measures images per second."
+    parser.add_argument(
+        "--model",
+        default="ResNet50",
+        help=f"a Keras application or torchvision model, or {TINY} (default: %(default)s)",
+    )
+    for name, least, default, meaning in (
+        ("--batch-size", 1, 32, "images in one rank's batch"),
+        ("--num-warmup-batches", 0, 10, "batches before timing starts"),
+        ("--num-batches-per-iter", 1, 10, "batches in one timed iteration"),
+        ("--num-iters", 1, 10, "timed iterations"),
+    ):
+        text = f"{meaning} (default: {default})"
+        parser.add_argument(name, type=_at_least(least), default=default, metavar="N", help=text)
+    for name, meaning in (
+        ("--fp16-allreduce", "send gradients at half precision"),
+        ("--eager", "run TensorFlow eagerly, as PyTorch always is"),
+        ("--no-cuda", "train on the CPU even where there is a GPU"),
+    ):
+        parser.add_argument(name, action="store_true", help=meaning)
+    return parser
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be a whole number, at least {least}")
+        return int(text)
+
+    return parse

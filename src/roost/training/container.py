@@ -1,0 +1,67 @@
+"""How the supervisor, which stays on the host, starts agents for a step that is in a container."""
+
+import os
+import select
+import socket
+import subprocess
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.executors import environment
+
+VARIABLE = "ROOST_TRAIN_CONTAINER"
+# What Python needs in order to start, and to find the step's packages.
+_FOR_PYTHON = ("HOME", "PATH", "LANG", "LC_*", "LD_*", "PYTHON*")
+# Each node's container gets its own.
+OF_THE_NODE = ("SLURMD_NODENAME", "SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
+
+
+class StepContainer(Struct, frozen=True):
+    """The worker puts this in VARIABLE. Standard input then leads to `node/client.py`."""
+
+    python: str
+    cwd: str
+    env: dict[str, str]
+    enter: tuple[str, ...]  # Runs its arguments in the image on any node. Empty if it may not.
+
+    @classmethod
+    def find(cls, env: Mapping[str, str]) -> "StepContainer | None":
+        return msgspec.json.decode(env[VARIABLE], type=cls) if VARIABLE in env else None
+
+    def for_runtime(self) -> str:
+        """A runtime may store a container's variables, so it gets none that could be secret."""
+        env = environment.select(self.env, _FOR_PYTHON)
+        return msgspec.json.encode(replace(self, env=env)).decode()
+
+    def for_agents(self) -> dict[str, str]:
+        own = environment.select(self.env, [*OF_THE_NODE, "*_VISIBLE_DEVICES"])
+        return {name: value for name, value in self.env.items() if name not in own}
+
+
+class ContainedAgent:
+    """An agent in the job's own container, with as much of `Popen` as is needed to see it end."""
+
+    def __init__(self, argv: list[str], link: socket.socket, output: socket.socket) -> None:
+        self._lifeline, theirs = socket.socketpair()
+        with theirs, socket.socket(fileno=os.dup(0)) as client:
+            fds = [link.fileno(), output.fileno(), theirs.fileno()]
+            try:
+                socket.send_fds(client, [msgspec.json.encode(argv)], fds)
+            except OSError:
+                raise RoostError("the step has ended") from None
+
+    def poll(self) -> int | None:
+        return 0 if select.select([self._lifeline], [], [], 0)[0] else None
+
+    def wait(self, timeout: float | None = None) -> int:
+        if timeout and not select.select([self._lifeline], [], [], timeout)[0]:
+            raise subprocess.TimeoutExpired("agent", timeout)
+        self._lifeline.close()
+        return 0
+
+    def kill(self) -> None:
+        """It ends with its container."""

@@ -1,0 +1,235 @@
+"""What the supervisor and the nodes' agents say to each other."""
+
+import json
+from typing import Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+
+class Order(Struct, frozen=True, tag=True):
+    """From the supervisor. `node/agent.py` carries it out."""
+
+
+class SetVariables(Order, frozen=True):
+    env: dict[str, str]
+
+
+class Inherit(Order, frozen=True):
+    """Variables that the agent could not be started with. A launcher's options may change them."""
+
+    env: dict[str, str]
+
+
+class UseCheckpoints(Order, frozen=True):
+    """Makes the folder, and names it to hooks and ranks from now on."""
+
+    folder: str
+
+
+class Survey(Order, frozen=True):
+    file: str
+    last_hooks: tuple[str, ...]  # to run if the supervisor dies
+
+
+class FindMpirun(Order, frozen=True):
+    named: str
+
+
+class Listen(Order, frozen=True):
+    """Holds a free port until the next launch."""
+
+
+class Reach(Order, frozen=True):
+    host: str
+    port: int
+
+
+class RunHook(Order, frozen=True):
+    command: str
+    env: dict[str, str]
+
+
+class Expect(Order, frozen=True):
+    """What to have each shim start."""
+
+    arguments: tuple[str, ...]
+    env: dict[str, str]
+    defaults: dict[str, str]  # variables that give way to the user's own
+    warn_signal: int
+
+
+class StartShims(Order, frozen=True):
+    ranks: tuple[int, ...]
+    arguments: tuple[str, ...]
+
+
+class StartLauncher(Order, frozen=True):
+    argv: tuple[str, ...]
+    env: dict[str, str]
+
+
+class StartDaemon(Order, frozen=True):
+    """Runs what mpirun asked `node/remote_shell.py` to run on this node."""
+
+    host: str
+    command: str
+
+
+class AnswerCall(Order, frozen=True):
+    host: str
+    code: int
+
+
+class Warn(Order, frozen=True): ...
+
+
+class Terminate(Order, frozen=True): ...
+
+
+class DumpStacks(Order, frozen=True): ...
+
+
+class ReportStacks(Order, frozen=True): ...
+
+
+class Sweep(Order, frozen=True):
+    """Kills the launcher, the ranks and all that they started."""
+
+
+class Dismiss(Order, frozen=True): ...
+
+
+class _Report(Struct, frozen=True, tag=True): ...
+
+
+class Hello(_Report, frozen=True):
+    node: int
+    name: str
+    token: str
+
+
+class Node(_Report, frozen=True):
+    python: str
+    version: str
+    packages: dict[str, str]
+    cpu: str
+    cores: int
+    gpus: tuple[str, ...]
+    gpu_fault: str
+    missing: bool  # the program's file
+    imports: frozenset[str]
+
+
+class Mpirun(_Report, frozen=True):
+    path: str
+    banner: str
+
+
+class Listening(_Report, frozen=True):
+    port: int
+
+
+class Done(_Report, frozen=True):
+    fault: str = ""
+
+
+class Swept(_Report, frozen=True): ...
+
+
+class Said(_Report, frozen=True):
+    source: Literal["hook", "launcher"]
+    data: str  # bytes, as Latin-1
+
+
+class Started(_Report, frozen=True):
+    rank: int
+    node: int
+
+
+class Output(_Report, frozen=True):
+    rank: int
+    data: str  # bytes, as Latin-1
+
+
+class Warned(_Report, frozen=True):
+    rank: int
+    handled: bool
+
+
+class Leaving(_Report, frozen=True):
+    """The rank's program is over, though its process is not."""
+
+    rank: int
+    failed: bool = False
+    reason: str = ""  # a traceback
+    handles_warning: bool = False
+    handles_sigterm: bool = False
+    unheeded: bool = False  # If the warning came, the program never learnt of it.
+    finished: bool = False  # The program says that no training is left to do.
+
+
+class Exited(_Report, frozen=True):
+    rank: int
+    code: int | None  # negative for a signal; None if its shim was killed with it
+
+
+class Stack(_Report, frozen=True):
+    rank: int
+    text: str
+
+
+class LauncherExited(_Report, frozen=True):
+    code: int
+
+
+class RemoteCall(_Report, frozen=True):
+    host: str
+    command: str
+
+
+class DaemonExited(_Report, frozen=True):
+    host: str
+    code: int
+
+
+class Signalled(_Report, frozen=True):
+    number: int
+
+
+class Lost(_Report, frozen=True):
+    """The agent's connection has closed."""
+
+    node: int
+
+
+Report: TypeAlias = (
+    Hello
+    | Node
+    | Mpirun
+    | Listening
+    | Done
+    | Swept
+    | Said
+    | Started
+    | Output
+    | Warned
+    | Leaving
+    | Exited
+    | Stack
+    | LauncherExited
+    | RemoteCall
+    | DaemonExited
+    | Signalled
+    | Lost
+)
+
+
+# Unlike msgspec's, Python's JSON carries the surrogates that stand for bytes which are not UTF-8.
+def encode(order: Order) -> bytes:
+    return json.dumps(msgspec.to_builtins(order)).encode() + b"\n"
+
+
+def decode(line: bytes) -> Report:
+    report: Report = msgspec.convert(json.loads(line), Report)
+    return report

@@ -1,0 +1,93 @@
+"""Finds and ends the processes that a job started on this node."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+# Marks the ranks, their launcher and whatever they start. Its value is the node's folder.
+MARKER = "ROOST_TRAIN_NODE"
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PATIENCE = 10.0
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        with suppress(ImportError):  # Python can be built without it.
+            import ctypes
+
+            ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def adopt_orphans() -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def reap() -> Iterator[tuple[int, int]]:
+    """The PID and exit code of each child that has ended. A signal gives a negative code."""
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            yield ended[0], os.waitstatus_to_exitcode(ended[1])
+
+
+def send_signal(pid: int, number: int) -> None:
+    with suppress(OSError):
+        os.kill(pid, number)
+
+
+def catches(pid: int, number: int) -> bool:
+    """Whether the process has a handler for the signal. True where that cannot be known."""
+    for line in _read(pid, "status").splitlines():
+        if line.startswith(b"SigCgt:"):
+            return bool(int(line.split()[1], 16) >> (number - 1) & 1)
+    return True
+
+
+def kill_descendants() -> None:
+    _kill_trees(lambda pid, parent: parent == os.getpid())
+
+
+def kill_marked(folder: str) -> None:
+    """Any node's mark counts, since a launcher's daemons carry that of the first."""
+    entry = os.fsencode(f"{MARKER}={folder.rpartition('-')[0]}-")
+    _kill_trees(lambda pid, parent: entry in _read(pid, "environ"))
+
+
+def _read(pid: int, name: str) -> bytes:
+    with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
+        return file.read()
+    return b""
+
+
+def _parents() -> dict[int, int]:
+    """Of each live process."""
+    parents = {}
+    with suppress(OSError):
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            fields = _read(pid, "stat").rpartition(b") ")[2].split()
+            if fields and fields[0] != b"Z" and pid != os.getpid():
+                parents[pid] = int(fields[1])
+    return parents
+
+
+def _kill_trees(is_root: Callable[[int, int], bool]) -> None:
+    # A process stuck in a driver may never die, so this does not wait for ever.
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        parents = _parents()
+        doomed = {pid for pid, parent in parents.items() if is_root(pid, parent)}
+        if not doomed:
+            return
+        while more := {pid for pid, parent in parents.items() if parent in doomed} - doomed:
+            doomed |= more
+        for pid in doomed:
+            send_signal(pid, signal.SIGKILL)
+        time.sleep(0.01)

@@ -1,0 +1,144 @@
+"""Stands between the launcher and one rank.
+
+The launcher sees only the shim, so it cannot kill the other ranks before Roost has learnt which
+failed first. The rank is a plain `python FILE ARGS` and inherits the launcher's descriptors.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+from . import family, wire
+
+_RANK = (
+    "ROOST_TRAIN_RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMI_ID",
+    "PMIX_RANK",
+    "SLURM_PROCID",
+)
+_LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+_RANK_FILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "rank")
+_NOTICES = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def main(argv: list[str]) -> int:
+    stem, per_node = argv[0], int(argv[1])
+    rank = _first_of(_RANK)
+    if rank is None:
+        sys.exit("roost: the launcher did not tell this process its rank")
+    expected = f"{stem}-{rank // per_node}"
+    # --mpirun-options may place ranks otherwise. Then the agent is whichever one is here.
+    folders = [expected] if os.path.isdir(expected) else glob.glob(f"{stem}-*")
+    if not folders:
+        sys.exit(f"roost: rank {rank} was started on {socket.gethostname()}, outside the job")
+    local_rank = _first_of(_LOCAL_RANK)
+    if local_rank is None or "ROOST_TRAIN_RANK" in os.environ or len(glob.glob(f"{stem}-*")) > 1:
+        local_rank = rank % per_node
+    # Two processes, so that whichever is killed, the other is left to end the rank's family.
+    family.adopt_orphans()
+    for number in _NOTICES:
+        signal.signal(number, lambda *_: None)
+    if inner := os.fork():
+        status = os.waitpid(inner, 0)[1]
+        family.kill_descendants()
+        return int(status != 0)
+    os.setsid()
+    return Shim(rank, local_rank, folders[0]).run()
+
+
+def _first_of(names: tuple[str, ...]) -> int | None:
+    return next((int(os.environ[name]) for name in names if name in os.environ), None)
+
+
+class Shim:
+    def __init__(self, rank: int, local_rank: int, folder: str) -> None:
+        self._rank, self._local_rank, self._folder = rank, local_rank, folder
+        self._pid = 0
+        self._code: int | None = None
+        self._dismissed = False
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(os.path.join(folder, "agent"))
+        output, own_output = os.pipe()
+        notices, self._notices = os.pipe()
+        socket.send_fds(connection, [b"%d" % rank], [output, notices])
+        os.close(output)
+        for stream in (1, 2):  # A launcher may wait for its own pipes to close.
+            os.dup2(own_output, stream)
+        os.close(own_output)
+        os.close(notices)
+        self._agent = connection.detach()
+
+    def run(self) -> int:
+        family.adopt_orphans()
+        loop = wire.Loop()
+        loop.on_signals([signal.SIGCHLD, *_NOTICES], self._reap)
+        loop.follow(self._agent, wire.by_message(self._start), self._dismiss)
+        while self._code != 0 and not self._dismissed:
+            loop.step()
+        if self._pid:
+            with suppress(OSError):
+                os.killpg(self._pid, signal.SIGKILL)
+        family.kill_descendants()
+        return 0
+
+    def _dismiss(self) -> None:
+        self._dismissed = True
+
+    def _reap(self, _: int) -> None:
+        for pid, code in family.reap():
+            if pid == self._pid:
+                self._code = code
+                wire.send(self._agent, "Exited", code=code)
+
+    def _start(self, order: wire.Message) -> None:
+        reading, writing = os.pipe()
+        self._pid = os.fork()
+        if self._pid:
+            # The pipe ends at `exec`. A warning before that would meet this process's handlers.
+            os.close(writing)
+            os.read(reading, 1)
+            os.close(reading)
+            wire.send(self._agent, "Started", pid=self._pid)
+            os.close(self._notices)
+            return
+        try:
+            self._become_rank(order)
+        except OSError as error:
+            os.write(2, f"cannot start {order['argv'][0]}: {error.strerror}\n".encode())
+        finally:
+            os._exit(127)
+
+    def _become_rank(self, order: wire.Message) -> None:
+        signal.set_wakeup_fd(-1)
+        family.die_with_parent()
+        os.setpgid(0, 0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.set_inheritable(self._notices, True)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+            signal.signal(number, signal.SIG_DFL)
+        signal.signal(order["warn_signal"], signal.SIG_IGN)
+        os.chdir(order["folder"])
+        os.execvpe(order["argv"][0], order["argv"], self._environment(order))
+
+    def _environment(self, order: wire.Message) -> dict[str, str]:
+        env = {**order["defaults"], **os.environ, **order["env"]}
+        if env.pop("ROOST_TRAIN_RANK", None) and "SLURM_PROCID" in env:
+            # They would describe the agent, and many programs take their rank from them.
+            env["SLURM_PROCID"], env["SLURM_LOCALID"] = str(self._rank), str(self._local_rank)
+            env["SLURM_NTASKS"] = env["SLURM_NPROCS"] = env["WORLD_SIZE"]
+            env["SLURM_NTASKS_PER_NODE"] = env["LOCAL_WORLD_SIZE"]
+            env["SLURM_NNODES"] = env["GROUP_WORLD_SIZE"]
+        env["RANK"] = env["ROLE_RANK"] = str(self._rank)
+        env["LOCAL_RANK"] = str(self._local_rank)
+        env["ROOST_TRAIN_NOTICES"] = str(self._notices)
+        env[family.MARKER] = self._folder
+        path = [f"{_RANK_FILES}/startup", env.get("PYTHONPATH"), f"{_RANK_FILES}/importable"]
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, path))
+        return env

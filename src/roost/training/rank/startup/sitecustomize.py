@@ -1,0 +1,140 @@
+"""Loaded by a rank's Python before the user's program. Its children do not load it."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import wraps
+from types import FrameType, TracebackType
+from typing import NoReturn
+
+# How long the node's agent may take to hear of a SIGTERM that was sent to the whole job.
+_NOTICE_DELAY = 3.0
+_absorbed = False
+
+
+def _hide_from_children() -> None:
+    here = os.path.dirname(__file__)
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    os.environ["PYTHONPATH"] = os.pathsep.join(folder for folder in folders if folder != here)
+
+
+def _what_it_heard() -> dict[str, bool]:
+    """For the supervisor, which must tell a program that finished from one that was stopped."""
+    on_warning, on_term = signal.getsignal(_warning), signal.getsignal(signal.SIGTERM)
+    stop = getattr(on_warning, "__self__", None)
+    absorbed = on_warning is _absorb_sigterm and _absorbed
+    return {
+        "handles_warning": callable(on_warning) and on_warning is not _absorb_sigterm,
+        "handles_sigterm": callable(on_term) and on_term is not _absorb_sigterm,
+        "unheeded": absorbed or getattr(stop, "roost_unheeded", False) is True,
+        "finished": os.path.exists(f"{_folder}/finished"),
+    }
+
+
+def _announce_leaving(pipe: int) -> None:
+    """Tells the agent as soon as the program is over, which can be long before it exits.
+
+    Frameworks shut down in between, and that makes the other ranks fail first, or never ends.
+    """
+    pid, show_exception, plain_exit = os.getpid(), sys.excepthook, sys.exit
+    exits: list[tuple[FrameType, int]] = []
+    announced = False
+    os.set_inheritable(pipe, False)
+
+    def announce(failed: bool, reason: str) -> None:
+        nonlocal announced
+        if os.getpid() == pid and not announced:
+            from json import dumps
+
+            announced = True
+            with suppress(OSError), open(pipe, "w", closefd=False) as file:
+                print(dumps({"failed": failed, "reason": reason, **_what_it_heard()}), file=file)
+
+    def describe(error: BaseException) -> str:
+        from traceback import format_exception
+
+        return "".join(format_exception(type(error), error, error.__traceback__))
+
+    def on_exception(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        show_exception(kind, error, trace)
+        if getattr(sys, "last_value", None) is error:  # Some libraries merely log through the hook.
+            announce(True, describe(error))
+
+    @wraps(plain_exit)
+    def exit_noted(status: str | int | None = None, /) -> NoReturn:
+        if threading.current_thread() is threading.main_thread():
+            outermost = sys._getframe()
+            while outermost.f_back:
+                outermost = outermost.f_back
+            exits[:] = [(outermost, outermost.f_lasti)] if status else []
+        plain_exit(status)
+
+    def on_shutdown() -> None:
+        # `sys.last_value` covers a program that has replaced the exception hook.
+        if error := getattr(sys, "last_value", None):
+            announce(False, describe(error))
+        else:
+            # Had the exit been caught, the outermost frame would have moved on.
+            announce(any(frame.f_lasti == place for frame, place in exits), "")
+
+    sys.excepthook, sys.exit = on_exception, exit_noted
+    # Unlike `atexit`, this runs before any handler that a framework registers.
+    if register := getattr(threading, "_register_atexit", None):
+        register(on_shutdown)
+
+
+def _absorb_sigterm(*_: object) -> None:
+    """Some sites send SIGTERM to every process. The rank then gets its warning, like any other."""
+    global _absorbed
+    patience = time.monotonic() + _NOTICE_DELAY
+    while not os.path.exists(f"{_folder}/ending"):
+        if os.path.exists(f"{_folder}/warned"):
+            _absorbed = True
+            return
+        if time.monotonic() > patience:
+            break
+        time.sleep(0.02)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _outlast_preemption_notice() -> None:
+    def restore_default() -> None:
+        if signal.getsignal(signal.SIGTERM) is _absorb_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, _absorb_sigterm)
+    signal.siginterrupt(signal.SIGTERM, False)
+    os.register_at_fork(after_in_child=restore_default)
+
+
+def _load_the_usual_one() -> None:
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+_hide_from_children()
+if _pipe := os.environ.pop("ROOST_TRAIN_NOTICES", None):
+    _folder = os.environ["ROOST_TRAIN_NODE"]
+    _warning = signal.Signals[os.environ["ROOST_WARN_SIGNAL"]]
+    _stack = os.open(f"{_folder}/stack-{os.environ['RANK']}", os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGURG, _stack)
+    _outlast_preemption_notice()
+    _announce_leaving(int(_pipe))
+_load_the_usual_one()

@@ -1,0 +1,17 @@
+"""Runs a module of this package where Roost is not installed: `python start.py node.agent ...`."""
+
+import os
+import sys
+
+_OLDEST = (3, 9)
+
+if __name__ == "__main__":
+    if sys.version_info < _OLDEST:  # This file alone must parse on any Python.
+        sys.exit(sys.executable + " is Python " + sys.version.split()[0] + "; 3.9 is needed")
+    from importlib import import_module
+
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [folder for folder in sys.path if folder != here]
+    package = sys.modules["roost_training"] = type(sys)("roost_training")
+    package.__path__ = [here]
+    sys.exit(import_module("roost_training." + sys.argv[1]).main(sys.argv[2:]))
