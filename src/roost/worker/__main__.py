@@ -1,0 +1,26 @@
+"""The worker as a program, which is how Slurm starts it: `-m roost.worker SPEC SECRETS`."""
+
+import signal
+import sys
+from pathlib import Path
+
+import msgspec
+
+from roost.store.files import read_when_there
+from roost.store.view import AttemptView
+from roost.worker.keeper import SIGNALS, keep
+from roost.worker.spec import JobSecrets, JobSpec
+
+
+def main(spec_file: str, secrets_file: str) -> int:
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+    spec = msgspec.json.decode(read_when_there(Path(spec_file)), type=JobSpec)
+    if not spec.record_folder.path.exists():
+        keep(spec, msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets))
+    attempt = AttemptView(spec.record_folder)
+    attempt.refresh()
+    return 0 if attempt.end and attempt.end.status == "success" else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,151 @@
+"""Runs a job from set-up to outputs."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import count
+
+import msgspec
+
+from roost.errors import RoostError
+from roost.expressions.evaluator import Scope
+from roost.expressions.values import CaseSensitiveObject, Object, to_string
+from roost.planning.conditions import Conclusion
+from roost.store.events import SET_UP
+from roost.store.files import write_whole
+from roost.worker import contexts
+from roost.worker.containers import open_surroundings
+from roost.worker.failed_step import describe_failure
+from roost.worker.frames import Frame
+from roost.worker.host_setup import allot
+from roost.worker.logs import Recorder, StepLog
+from roost.worker.sequence import StepSequence
+from roost.worker.site import Exports, Site
+from roost.worker.spec import JobSecrets, JobSpec
+from roost.worker.steps import StepRunner
+from roost.worker.stopping import Interruption, JobStop, StepStoppedError
+from roost.workflow import schema
+from roost.workflow.nodes import entries, fields
+from roost.workflow.resolver import Resolver
+
+MAX_OUTPUT_CHARACTERS = 512 * 1024  # GitHub's 1 MB for a job, in UTF-16
+
+
+def run_job(
+    spec: JobSpec,
+    private: JobSecrets,
+    recorder: Recorder,
+    stop: JobStop,
+    keep_fds: Sequence[int],
+) -> None:
+    status: Conclusion
+    outputs: dict[str, str] = {}
+    url = ""
+    log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
+    with ExitStack() as cleanup:
+        try:
+            site, frame = _set_up(spec, private, stop, keep_fds, log, cleanup)
+            runner = StepRunner(site)
+            pre_tasks = runner.pre_tasks(spec.job.steps, frame, log)
+        except (RoostError, OSError, StepStoppedError) as error:
+            status, reason = "cancelled" if stop.reason else "failure", stop.reason or str(error)
+            log.say(f"##[error]{error}")
+            log.end(status, status, reason)
+        else:
+            log.end("success", "success")
+            sequence = StepSequence(runner, frame, recorder)
+            sequence.run(pre_tasks, spec.job.steps)
+            status, reason = frame.job_status, stop.reason
+            if sequence.first_failure:
+                name, result = sequence.first_failure
+                reason = reason or f'"{name}" failed'
+                if result.call:
+                    failure = describe_failure(name, result.call, private.secrets)
+                    write_whole(recorder.folder.failed_step, msgspec.json.encode(failure), 0o600)
+            try:
+                outputs, url = _results(spec, frame, log)
+            except RoostError as error:
+                status, reason = "failure", str(error)
+    recorder.end_job(status, reason, outputs, url, stop.terminated)
+
+
+def early_resolver(spec: JobSpec, private: JobSecrets) -> tuple[Resolver, dict[str, str]]:
+    """The scope of the job's own keys, and its variables, before any container exists."""
+    known: Object = spec.contexts | {
+        "github": contexts.github_context(spec, private),
+        "runner": contexts.runner_context(spec, private),
+        "secrets": {"GITHUB_TOKEN": "", **private.secrets},
+    }
+    return _with_env(spec, known)
+
+
+def _with_env(spec: JobSpec, known: Object) -> tuple[Resolver, dict[str, str]]:
+    resolver = Resolver(spec.source, Scope(known))
+    env = resolver.variables(spec.workflow_env, "env") | resolver.variables(spec.job.env, "env")
+    env |= spec.extra_env
+    return resolver.plus(env=CaseSensitiveObject(env)), env
+
+
+def _set_up(
+    spec: JobSpec,
+    private: JobSecrets,
+    stop: JobStop,
+    keep_fds: Sequence[int],
+    log: StepLog,
+    cleanup: ExitStack,
+) -> tuple[Site, Frame]:
+    folders = spec.folders
+    folders.create()
+    event_file = folders.temp / "_event.json"
+    github = contexts.github_context(spec, private)
+    event_file.write_bytes(msgspec.json.encode(github["event"]))
+    early, _ = early_resolver(spec, private)
+
+    def watch() -> Interruption | None:
+        return Interruption(stop.reason, at_once=True) if stop.reason else None
+
+    allotted = allot(spec, private, log, watch)
+    surroundings = open_surroundings(spec, private, allotted, keep_fds, early, log, watch)
+    executor = surroundings.executor
+    cleanup.callback(executor.close)
+
+    workspace = spec.directory if spec.direct else executor.inside(folders.workspace)
+    github |= {"workspace": workspace, "event_path": executor.inside(event_file)}
+    runner = contexts.runner_context(spec, private) | contexts.runner_paths(folders, executor)
+    known: Object = {**early.scope.contexts, "github": github, "runner": runner}
+    resolver, env = _with_env(spec, known)
+    defaults = resolver.mapping(spec.workflow_run_defaults, schema.RUN_DEFAULTS, "defaults")
+    defaults |= resolver.mapping(spec.job.run_defaults, schema.RUN_DEFAULTS, "defaults")
+    variables = contexts.built_in_variables(
+        spec, github, runner, executor.inside(folders.checkpoint)
+    )
+    site = Site(spec, private, folders, executor, workspace, variables, count(1))
+    return site, Frame(
+        source=spec.source,
+        contexts=known,
+        github=github | {"action_ref": "", "action_repository": ""},
+        job=contexts.job_context(spec) | surroundings.job_context,
+        exports=Exports(env, []),
+        hash_files=site.hash_files,
+        stop=stop,
+        origin=contexts.workflow_origin(spec),
+        run_defaults={name: to_string(value) for name, value in defaults.items()},
+    )
+
+
+def _results(spec: JobSpec, frame: Frame, log: StepLog) -> tuple[dict[str, str], str]:
+    """The job's outputs, and the address of its environment."""
+    resolver = frame.resolver(frame.environment(), {})
+    outputs = {}
+    for name, node in entries(spec.job.outputs):
+        value = resolver.text(node, name.text)
+        if log.masker.finds(value):
+            log.warn(f'The job output "{name.text}" is dropped, because it holds a secret.')
+        elif value:
+            outputs[name.text] = log.masker.mask_text(value)
+    if sum(map(len, outputs.values())) > MAX_OUTPUT_CHARACTERS:
+        raise RoostError("the job's outputs are over GitHub's limit of 1 MB; use an artifact")
+    url = resolver.text(fields(spec.job.environment).get("url"), "url")
+    if log.masker.finds(url):
+        log.warn("The environment's url is dropped, because it holds a secret.")
+        return outputs, ""
+    return outputs, url

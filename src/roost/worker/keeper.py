@@ -1,0 +1,157 @@
+"""The process that outlives a job's worker, and ends whatever the job left behind.
+
+It claims the attempt, forks the worker, adopts every orphan, passes signals on, and writes the
+attempt's last event once no process is left. It runs none of the workflow's logic, so that there
+is little in it that could fail.
+"""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from roost import processes
+from roost.processes import ProcessId
+from roost.store import events
+from roost.store.files import Appender, remove_tree
+from roost.worker.containers import clear_leftovers
+from roost.worker.job import run_job
+from roost.worker.logs import Recorder
+from roost.worker.masking import Masker
+from roost.worker.own_token import with_own_token
+from roost.worker.spec import JobSecrets, JobSpec
+from roost.worker.stopping import CANCEL, FORCE, JobStop
+from roost.worker.usage import UsageMeter
+
+SIGNALS: tuple[int, ...] = (CANCEL, FORCE, signal.SIGTERM)
+_TICK_SECONDS = 1.0
+_FORCE_SECONDS = 10.0  # for a worker that is told to stop at once, before it is killed
+
+
+def keep(
+    spec: JobSpec,
+    private: JobSecrets,
+    lease_fds: Sequence[int] = (),
+    cleared_fd: int | None = None,
+) -> None:
+    """The caller has blocked SIGNALS, so that none is lost before there is a handler.
+
+    `cleared_fd` is closed once the job is over, which is before its workspace is removed.
+    """
+    folder = spec.record_folder
+    try:
+        folder.path.mkdir()
+    except FileExistsError:
+        return  # The job was submitted twice, and the other submission runs it.
+    appender = Appender(folder.events)
+    gpus = spec.gpus if spec.gpus is not None else _visible_gpus()
+    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
+    root = str(spec.folders.root)
+    appender.append(events.Claimed(ProcessId.current(), node, root, gpus, slurm_job))
+    processes.adopt_orphans()
+    own_fds = [] if cleared_fd is None else [cleared_fd]
+    keeper = os.getpid()
+    if not (worker := os.fork()):
+        for fd in own_fds:
+            os.close(fd)
+        _work(spec, private, appender, lease_fds, keeper)
+    meter = UsageMeter(gpus)
+    if not _watch(worker, spec, meter):
+        clear_leftovers(spec, private)
+    processes.kill_descendants()
+    if not processes.IS_LINUX:
+        processes.kill_marked(spec.marker)
+    if not _is_kept_for_shell(spec):
+        with suppress(OSError):  # Only if it is empty, and before another attempt can have begun.
+            spec.folders.checkpoint.rmdir()
+    with suppress(OSError):  # The disk may be full, and the next lines are what frees it.
+        appender.append(events.Cleared(meter.total()))
+    for fd in (*lease_fds, *own_fds):
+        os.close(fd)
+    remove_workspace(spec)
+
+
+def remove_workspace(spec: JobSpec) -> None:
+    if not _is_kept_for_shell(spec):
+        remove_tree(spec.folders.root)
+        with suppress(OSError):
+            spec.folders.root.parent.rmdir()
+
+
+def _is_kept_for_shell(spec: JobSpec) -> bool:
+    return not spec.direct and spec.record_folder.failed_step.exists()
+
+
+def _visible_gpus() -> tuple[str, ...]:
+    return tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
+
+
+def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> bool:
+    """Reaps orphans until the worker ends. False if it crashed or had to be killed."""
+    plan, folder = spec.plan, spec.record_folder
+    kill_at = time.time() + 60 * (plan.timeout_minutes + plan.cancel_timeout_minutes + 1)
+    wakeups, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (*SIGNALS, signal.SIGCHLD):
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    next_tick = time.time() + _TICK_SECONDS
+    while True:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == worker:
+                return ended[1] == 0
+        ready = select.select([wakeups], [], [], max(0, next_tick - time.time()))[0]
+        received = set(os.read(wakeups, 512) if ready else b"")
+        if time.time() >= next_tick:
+            next_tick = time.time() + _TICK_SECONDS
+            meter.sample()
+            with suppress(OSError):  # These two are for a coordinator on another host.
+                os.utime(folder.events)
+                received.add(int(folder.stop_request.read_text()))
+        for number in received.intersection(SIGNALS):
+            os.kill(worker, number)
+        if FORCE in received:
+            kill_at = min(kill_at, time.time() + _FORCE_SECONDS)
+        if time.time() >= kill_at:
+            os.kill(worker, signal.SIGKILL)
+
+
+def _work(
+    spec: JobSpec, private: JobSecrets, appender: Appender, lease_fds: Sequence[int], keeper: int
+) -> NoReturn:
+    code = 1
+    private = with_own_token(spec, private)
+    masker = Masker(private.masks)
+    try:
+        in_allocation = spec.direct and "SLURM_JOB_ID" in private.environ
+        under_slurm = spec.runner.backend == "slurm" or in_allocation
+        stop = JobStop(spec.plan.timeout_minutes, spec.plan.cancel_timeout_minutes, under_slurm)
+        for number in SIGNALS:
+            signal.signal(number, lambda received, _: stop.take_signal(received))
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        processes.signal_when_parent_dies(FORCE)
+        if os.getppid() != keeper:  # It died before that took effect.
+            stop.take_signal(FORCE)
+        run_job(spec, private, Recorder(spec.record_folder, appender, masker), stop, lease_fds)
+        if os.getppid() != keeper:
+            processes.kill_marked(spec.marker)
+        code = 0
+    except OSError as error:
+        _leave_last_words(spec, masker.mask_text(str(error)))
+    except Exception:
+        import traceback
+
+        _leave_last_words(spec, masker.mask_text(f"a bug in Roost:\n{traceback.format_exc()}"))
+    finally:
+        os._exit(code)
+
+
+def _leave_last_words(spec: JobSpec, text: str) -> None:
+    with suppress(OSError), open(spec.record_folder.worker_output, "a") as file:
+        file.write(text)

@@ -1,0 +1,61 @@
+"""Opens a shell where a job's step failed: in its workspace, container and environment."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from roost.errors import RoostError
+from roost.executors.base import Command
+from roost.store.files import read_when_there
+from roost.worker.containers import open_surroundings
+from roost.worker.env_files import NAMES
+from roost.worker.failed_step import FailedStep
+from roost.worker.host_setup import allot
+from roost.worker.job import early_resolver
+from roost.worker.logs import discarded_log
+from roost.worker.spec import JobSecrets, JobSpec
+
+
+def open_shell(
+    spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int], command: str | None
+) -> int:
+    step = msgspec.json.decode(spec.record_folder.failed_step.read_bytes(), type=FailedStep)
+    known = {name: private.secrets[s] for name, s in step.secrets.items() if s in private.secrets}
+    env = step.env | known | {f"GITHUB_{name}": os.devnull for name in NAMES}
+    env |= {"TERM": os.environ.get("TERM", "dumb"), "PS1": r"(roost) \W\$ "}
+    if lacking := sorted({s for s in step.secrets.values() if s not in private.secrets}):
+        print(
+            f"Secrets are not stored. To have them here, pass --secret {', '.join(lacking)}",
+            file=sys.stderr,
+        )
+    with discarded_log(private.masks) as log:
+        allotted, resolver = allot(spec, private, log), early_resolver(spec, private)[0]
+        surroundings = open_surroundings(
+            spec, private, allotted, lease_fds, resolver, log, lambda: None
+        )
+    with closing(surroundings.executor) as executor:
+        shell = executor.default_shell()
+        argv = [shell, "-c", command] if command else [shell, *(["--norc"] * (shell == "bash"))]
+        cwd = step.cwd
+        with suppress(RoostError):  # A folder of the container's own cannot be seen from here.
+            if not executor.outside(cwd).is_dir():
+                cwd = executor.inside(spec.folders.workspace)
+        if not command:
+            print(f'This is where "{step.name}" failed. Leave with exit.', file=sys.stderr)
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the shell's.
+        return executor.interact(Command(argv, cwd, env, step.path))
+
+
+def main(spec_file: str, secrets_file: str, command: str | None = None) -> int:
+    spec = msgspec.json.decode(read_when_there(Path(spec_file)), type=JobSpec)
+    private = msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets)
+    return open_shell(spec, private, (), command)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

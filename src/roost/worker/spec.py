@@ -1,0 +1,78 @@
+"""All that a worker is told about its job."""
+
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from roost.config import ContainerSettings, HostSettings
+from roost.executors.base import JobFolders
+from roost.expressions.values import Object, lookup, to_string
+from roost.planning.legs import LegPlan
+from roost.planning.runners import Runner
+from roost.store.home import Home
+from roost.store.record import Snapshot
+from roost.store.run_folder import AttemptFolder, RunFolder, job_folder_name
+from roost.workflow.model import Job
+from roost.workflow.nodes import Node
+from roost.workflow.source import Source
+
+
+class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
+    """It is stored with the run, so it holds no secret."""
+
+    home_root: str
+    run_id: str
+    key: str
+    attempt: int = 1
+    source: Source
+    job: Job
+    workflow_env: Node | None
+    workflow_run_defaults: Node | None
+    contexts: Object  # github, inputs, matrix, needs, strategy and vars
+    extra_env: dict[str, str]
+    plan: LegPlan
+    runner: Runner
+    gpus: tuple[str, ...] | None = None  # None where Slurm allots them
+    snapshot: Snapshot | None
+    scratch: str
+    directory: str  # the user's
+    host: HostSettings
+    containers: ContainerSettings
+    trusted: bool
+    direct: bool  # runs in the user's own folder and environment
+
+    @cached_property
+    def home(self) -> Home:
+        return Home(Path(self.home_root))
+
+    @cached_property
+    def run(self) -> RunFolder:
+        return self.home.run(self.run_id)
+
+    @cached_property
+    def record_folder(self) -> AttemptFolder:
+        return self.run.attempt(self.key, self.attempt)
+
+    @cached_property
+    def folders(self) -> JobFolders:
+        root = Path(self.scratch, job_folder_name(self.key), str(self.attempt))
+        return JobFolders.under(root, self.github("repository"))
+
+    @cached_property
+    def marker(self) -> str:
+        """Unique to this attempt: it marks its processes and names its Slurm job."""
+        return f"roost-{self.run_id}-{job_folder_name(self.key)}-{self.attempt}"
+
+    def github(self, *keys: str) -> str:
+        return to_string(lookup(self.contexts, "github", *keys))
+
+
+class JobSecrets(Struct, frozen=True):
+    """It reaches a worker in memory, or through a private file outside the run's folder."""
+
+    secrets: dict[str, str]
+    masks: tuple[str, ...]  # also the run's secrets that this job is not given
+    environ: dict[str, str]
+    runner_env: dict[str, str]  # A proxy's address may hold a password.
+    actions_url: str

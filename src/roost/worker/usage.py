@@ -1,0 +1,50 @@
+"""Measures what a job uses: CPU time, peak memory and its GPUs."""
+
+import resource
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from roost.gpus import GpuLoad, read_load
+from roost.store.events import Usage
+
+if TYPE_CHECKING:
+    import psutil
+
+_SEARCH_EVERY = 5  # samples
+
+
+class UsageMeter:
+    def __init__(self, gpus: Sequence[str]) -> None:
+        self._gpus = gpus
+        self._family: list[psutil.Process] = []
+        self._samples = self._peak_memory = 0
+        self._loads: list[GpuLoad] = []
+
+    def sample(self) -> None:
+        """The kernel knows only the largest single process, so the sum has to be watched."""
+        import psutil
+
+        # Finding them means reading about every process on the machine.
+        if self._samples < _SEARCH_EVERY or not self._samples % _SEARCH_EVERY:
+            self._family = psutil.Process().children(recursive=True)
+        self._samples += 1
+        memory = 0
+        for process in self._family:
+            with suppress(psutil.Error):
+                memory += process.memory_info().rss
+        self._peak_memory = max(self._peak_memory, memory)
+        if self._gpus and (load := read_load(self._gpus)):
+            self._loads.append(load)
+
+    def total(self) -> Usage:
+        """Complete once every descendant has been reaped."""
+        used, loads = resource.getrusage(resource.RUSAGE_CHILDREN), self._loads
+        largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return Usage(
+            cpu_seconds=round(used.ru_utime + used.ru_stime, 3),
+            peak_memory=max(self._peak_memory, largest),
+            gpu_peak_memory=max((load.memory for load in loads), default=None),
+            gpu_utilisation=sum(load.percent for load in loads) / len(loads) if loads else None,
+        )
