@@ -1,0 +1,1 @@
+"""Ordered tickets across runs, for concurrency groups and GPUs."""

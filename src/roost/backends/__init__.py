@@ -1,0 +1,1 @@
+"""Backends start, watch and signal workers, and do nothing else."""

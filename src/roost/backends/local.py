@@ -1,0 +1,109 @@
+"""Runs workers on this machine."""
+
+import os
+import select
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+
+from msgspec import Struct
+
+from roost import processes
+from roost.backends.base import Gone, Held, leave_stop_request
+from roost.backends.forking import fork_detached
+from roost.store.view import AttemptView
+from roost.worker.containers import clear_leftovers
+from roost.worker.host_setup import job_shims
+from roost.worker.keeper import SIGNALS, keep, remove_workspace
+from roost.worker.spec import JobSecrets, JobSpec
+from roost.worker.stopping import CANCEL, FORCE
+
+_CLAIM_SECONDS = 10  # from a keeper's mkdir to its first event, at the very worst
+
+
+class _Running(Struct):
+    spec: JobSpec
+    private: JobSecrets
+    attempt: AttemptView
+    since: float
+    child: int | None = None  # None for a keeper that an earlier coordinator started
+    cleared_fd: int | None = None
+
+
+def _warm_up(spec: JobSpec, private: JobSecrets) -> None:
+    """Does here, once, what every forked worker would otherwise do for itself."""
+    if not spec.direct:
+        job_shims(spec, private.environ)
+    if any(step.action for step in spec.job.steps):
+        import_module("roost.worker.stages")
+        import_module("roost.worker.builtins.checkout")
+
+
+class LocalBackend:
+    def __init__(self) -> None:
+        processes.load_prctl()
+        self._running: dict[str, _Running] = {}
+        self._tidying: list[int] = []  # keepers that are still removing a workspace
+
+    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
+        job = _Running(spec, private, AttemptView(spec.record_folder), time.monotonic())
+        if not spec.record_folder.path.exists():
+            _warm_up(spec, private)
+            job.cleared_fd, cleared = os.pipe()
+
+            def work() -> None:
+                if spec.direct:
+                    processes.signal_when_parent_dies(FORCE)
+                keep(spec, private, lease_fds, cleared)
+
+            output = spec.record_folder.worker_output
+            try:
+                job.child = fork_detached(work, output, [*lease_fds, cleared], SIGNALS)
+            finally:
+                os.close(cleared)
+        self._running[spec.key] = job
+
+    def stop(self, key: str, force: bool) -> None:
+        job = self._running[key]
+        if job.child and job.cleared_fd is not None:
+            os.kill(job.child, FORCE if force else CANCEL)
+            return
+        number = leave_stop_request(job.spec, force)
+        job.attempt.refresh()
+        if job.attempt.claim:
+            job.attempt.claim.keeper.signal(number)
+
+    def wakeups(self) -> list[int]:
+        return [job.cleared_fd for job in self._running.values() if job.cleared_fd is not None]
+
+    def poll(self) -> list[Held | Gone]:
+        poller = select.poll()
+        for fd in self.wakeups():
+            poller.register(fd, select.POLLIN)
+        ready = {fd for fd, _ in poller.poll(0)}
+        self._tidying = [pid for pid in self._tidying if not os.waitpid(pid, os.WNOHANG)[0]]
+        jobs = [job for job in self._running.values() if job.cleared_fd in (None, *ready)]
+        return [Gone(job.spec.key) for job in jobs if self._is_gone(job)]
+
+    def close(self) -> None:
+        for pid in self._tidying:
+            os.waitpid(pid, 0)
+
+    def _is_gone(self, job: _Running) -> bool:
+        if job.cleared_fd is not None and job.child:
+            os.close(job.cleared_fd)
+            job.cleared_fd = None
+            self._tidying.append(job.child)
+        job.attempt.refresh()
+        if job.attempt.usage is None:
+            being_claimed = not job.attempt.claim and job.attempt.folder.path.exists()
+            is_recent = time.monotonic() - job.since < _CLAIM_SECONDS
+            if job.attempt.is_alive() or (being_claimed and is_recent):
+                return False
+            processes.kill_marked(job.spec.marker)  # The keeper was killed.
+            with suppress(OSError):
+                clear_leftovers(job.spec, job.private)
+            remove_workspace(job.spec)
+        del self._running[job.spec.key]
+        return True

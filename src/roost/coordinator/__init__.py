@@ -1,0 +1,1 @@
+"""Takes one run from its creation to its end."""

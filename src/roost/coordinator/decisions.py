@@ -1,0 +1,40 @@
+"""What the state machine asks the world to do. Journal entries are decisions too."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from roost.expressions.values import Object
+from roost.planning.legs import Concurrency, LegPlan
+from roost.store.journal import JobConcluded, JobListed, RunConcluded
+from roost.workflow.model import Job, Workflow
+
+
+class JoinGroup(Struct, frozen=True):
+    key: str  # a job's, or a workflow's, which ends in "/"
+    concurrency: Concurrency
+
+
+class LeaveGroup(Struct, frozen=True):
+    key: str
+
+
+class Start(Struct, frozen=True):
+    key: str
+    name: str
+    workflow: Workflow
+    job: Job
+    contexts: Object
+    secrets: dict[str, str]
+    plan: LegPlan
+
+
+class Stop(Struct, frozen=True):
+    key: str
+    reason: str
+    force: bool
+
+
+Decision: TypeAlias = (
+    JobListed | JobConcluded | RunConcluded | JoinGroup | LeaveGroup | Start | Stop
+)

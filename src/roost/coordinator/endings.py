@@ -1,0 +1,33 @@
+"""Reads how an attempt ended, and whether the job gets another."""
+
+from contextlib import suppress
+
+from roost.backends.base import Gone
+from roost.store.journal import JobConcluded
+from roost.store.view import AttemptView
+
+
+def conclusion(gone: Gone, attempt: AttemptView, stop_reason: str) -> JobConcluded:
+    """`stop_reason` is empty unless the coordinator had asked for the job to stop."""
+    end = attempt.end
+    outputs = end.outputs if end else {}
+    finished = end and attempt.usage and not end.terminated
+    if stop_reason and not (finished and end and end.status != "cancelled"):
+        return JobConcluded(gone.key, "cancelled", stop_reason, outputs)
+    if gone.cause:
+        return JobConcluded(gone.key, "cancelled" if gone.cancelled else "failure", gone.cause)
+    if end and (attempt.usage or end.status != "cancelled"):
+        return JobConcluded(gone.key, end.status, end.reason, outputs)
+    last_words = ""
+    with suppress(OSError):
+        last_words = attempt.folder.worker_output.read_text(errors="replace").strip()[-2000:]
+    reason = f"its worker failed: {last_words}" if last_words else "its worker was killed"
+    return JobConcluded(gone.key, "failure", reason)
+
+
+def reason_to_retry(gone: Gone, attempt: AttemptView, number: int, retries: int) -> str:
+    """Empty if attempt `number` is the last."""
+    requeue = attempt.requeue
+    if requeue and number <= requeue.limit and not gone.cancelled:
+        return f"requeued: {requeue.reason}"
+    return f"retried after {gone.cause}" if gone.worth_retrying and number <= retries else ""

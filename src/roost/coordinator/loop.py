@@ -1,0 +1,185 @@
+"""The thin loop around the state machine: it journals each event, then acts on the decisions."""
+
+import os
+import select
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from roost.admission.groups import GroupTicket
+from roost.config import Config
+from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
+from roost.coordinator.dispatch import Dispatcher
+from roost.coordinator.machine import Machine
+from roost.coordinator.specs import SpecWriter
+from roost.coordinator.workflows import LoadedWorkflows, root_flows
+from roost.pacing import pause_after
+from roost.planning.conditions import Conclusion
+from roost.store.files import Appender, remove_tree
+from roost.store.home import Home
+from roost.store.journal import (
+    CancelAsked,
+    GroupEntered,
+    JobConcluded,
+    JobLaunched,
+    JobListed,
+    JobWaiting,
+    JournalEntry,
+    RunConcluded,
+)
+from roost.store.lease import Lease
+from roost.store.record import RunRecord
+from roost.store.secrets import RunSecrets
+
+
+class Coordinator:
+    def __init__(
+        self,
+        home: Home,
+        lease: Lease,
+        record: RunRecord,
+        loaded: LoadedWorkflows,
+        secrets: RunSecrets,
+        config: Config,
+    ) -> None:
+        self._home, self._lease, self._record = home, lease, record
+        self._past = lease.run.follow().read()
+        self._journal = Appender(lease.run.journal)
+        flows = root_flows(record, loaded, secrets.secrets)
+        self._machine = Machine(flows, loaded.callees, record.options, record.kept)
+        launched = {entry.key: entry for entry in self._past if isinstance(entry, JobLaunched)}
+        specs = SpecWriter(home, record, secrets, config)
+        self._dispatcher = Dispatcher(specs, self._journal.append, launched)
+        self._listed: dict[str, JobListed] = {}
+        self._concluded: set[str] = set()
+        self._entered: set[str] = set()
+        self._tickets: dict[str, GroupTicket] = {}
+        self._standings: dict[str, str] = {}
+        self._interruptions: list[CancelAsked] = []
+        self._status: Conclusion | None = None
+        self._last_event = time.monotonic()
+
+    def interrupt(self, reason: str, force: bool) -> None:
+        """Safe to call from a signal handler."""
+        self._interruptions.append(CancelAsked("", reason, force))
+
+    def drive(self, on_tick: Callable[[], None] = lambda: None) -> Conclusion:
+        """Runs to the end. `on_tick` is called 4 to 20 times a second."""
+        self._act(self._replay())
+        next_tick = 0.0
+        while self._status is None:
+            if time.monotonic() >= next_tick:
+                self._lease.renew()
+                self._interruptions += self._lease.run.take_requests()
+                on_tick()
+                next_tick = time.monotonic() + pause_after(time.monotonic() - self._last_event)
+            while self._interruptions:
+                self._take(self._interruptions.pop(0))
+            for conclusion in self._dispatcher.collect():
+                self._take(conclusion)
+            self._follow_groups()
+            self._dispatcher.admit()
+            if self._status is None and not self._dispatcher.has_news:
+                self._sleep(next_tick - time.monotonic())
+        self._dispatcher.close()
+        remove_tree(self._home.secrets_of(self._record.id))
+        with suppress(OSError):
+            os.rmdir(self._record.scratch)
+        self._journal.append(RunConcluded(self._status))
+        self._journal.close()
+        return self._status
+
+    def _replay(self) -> list[Decision]:
+        """Brings the machine to where the journal ends, and returns what is still to be done."""
+        decisions = self._machine.begin()
+        for entry in self._past:
+            decisions += self._tell_machine(entry)
+            if isinstance(entry, JobListed):
+                self._listed[entry.key] = entry
+        self._concluded = {entry.key for entry in self._past if isinstance(entry, JobConcluded)}
+        left = {decision.key for decision in decisions if isinstance(decision, LeaveGroup)}
+        return [
+            decision
+            for decision in decisions
+            if not (isinstance(decision, Start | Stop) and decision.key in self._concluded)
+            and not (isinstance(decision, JoinGroup) and decision.key in left)
+        ]
+
+    def _take(self, event: JobConcluded | GroupEntered | CancelAsked) -> None:
+        self._last_event = time.monotonic()
+        self._journal.append(event)
+        if isinstance(event, JobConcluded):
+            self._concluded.add(event.key)
+        self._act(self._tell_machine(event))
+
+    def _tell_machine(self, entry: JournalEntry) -> list[Decision]:
+        match entry:
+            case JobConcluded():
+                return self._machine.ended(entry)
+            case GroupEntered():
+                self._entered.add(entry.key)
+                return self._machine.entered(entry.key)
+            case CancelAsked():
+                return self._machine.cancel(entry.key, entry.reason, entry.force)
+        return []
+
+    def _act(self, decisions: list[Decision]) -> None:
+        for decision in decisions:
+            match decision:
+                case JobListed():
+                    known = self._listed.get(decision.key)
+                    if known is None or known.name != decision.name:
+                        self._listed[decision.key] = decision
+                        self._journal.append(decision)
+                case JobConcluded() if decision.key not in self._concluded:
+                    self._concluded.add(decision.key)
+                    self._journal.append(decision)
+                case Start():
+                    self._dispatcher.start(decision)
+                case Stop():
+                    self._dispatcher.stop(decision)
+                case JoinGroup(key, concurrency):
+                    repository, run_id = self._record.event.repository, self._record.id
+                    if not self._record.options.trusted:  # A fork must not cancel others' runs.
+                        repository += f":{self._record.event.ref}"
+                    self._tickets[key] = GroupTicket(
+                        self._home, repository, concurrency, run_id, key
+                    )
+                case LeaveGroup(key) if key in self._tickets:
+                    self._tickets.pop(key).leave()
+                case RunConcluded(status):
+                    self._status = status
+
+    def _follow_groups(self) -> None:
+        for key in list(self._tickets):
+            if not (ticket := self._tickets.get(key)):
+                continue
+            standing = ticket.standing()
+            news = f'the concurrency group "{ticket.group}"'
+            if standing.displaced_by:
+                news = f"run {standing.displaced_by} took its place in {news}"
+            elif standing.behind:
+                news = f"waiting for {news}, which run {standing.behind} holds"
+            if news == self._standings.get(key):
+                continue
+            self._standings[key] = news
+            if standing.displaced_by:
+                self._take(CancelAsked(key, news))
+            elif key in self._entered:
+                continue
+            elif standing.behind:
+                self._say_waiting(key, news)
+            else:
+                self._say_waiting(key, "")
+                self._take(GroupEntered(key))
+
+    def _say_waiting(self, key: str, reason: str) -> None:
+        of_workflow = [job for job in self._listed if job.startswith(key)]
+        for job in of_workflow if key.endswith("/") else [key]:
+            self._journal.append(JobWaiting(job, reason))
+
+    def _sleep(self, seconds: float) -> None:
+        poller = select.poll()
+        for fd in self._dispatcher.wakeups():
+            poller.register(fd, select.POLLIN)
+        poller.poll(max(0.0, 1000 * seconds))

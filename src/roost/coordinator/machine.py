@@ -1,0 +1,286 @@
+"""A run as a state machine: events in, decisions out, and no I/O.
+
+There are three events: a job's worker has ended, a concurrency group has been entered, and
+someone has asked to cancel. Everything else follows from those and the frozen workflows, so a
+journal of the three rebuilds the state after a crash.
+
+A job waits for its needs, is decided by its condition, and expands into legs. A leg waits for
+`max-parallel`, then for its group, then runs: on a worker, or as the workflow that it calls.
+Consequences go on an agenda rather than the stack, which a long chain of skips would overflow.
+"""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
+from roost.coordinator.tree import Flow, JobState, LegState, worst
+from roost.errors import RoostError
+from roost.expressions.evaluator import Scope
+from roost.expressions.values import Object
+from roost.planning.conditions import Conclusion, JobResult, job_resolver, why_skipped
+from roost.planning.inputs import call_inputs, call_secrets, callee_contexts
+from roost.planning.legs import Concurrency, leg_name, plan_leg, resolve_concurrency
+from roost.planning.matrix import expand_strategy
+from roost.planning.selection import NO_LEG_SELECTED, is_selected, selected_jobs
+from roost.store.journal import JobConcluded, RunConcluded
+from roost.store.record import RunOptions
+from roost.workflow.calls import Callees, callee_path
+from roost.workflow.nodes import Node
+from roost.workflow.resolver import Resolver
+
+
+class Machine:
+    def __init__(
+        self,
+        flows: Sequence[Flow],
+        callees: Callees,
+        options: RunOptions,
+        kept: Mapping[str, dict[str, str]],
+    ) -> None:
+        """`kept` has the outputs of jobs that succeeded in the run that this one repeats."""
+        self._roots = flows
+        self._callees = callees
+        self._options = options
+        self._kept = kept
+        self._flows: dict[str, Flow] = {}
+        self._legs: dict[str, LegState] = {}
+        self._agenda: deque[Callable[[], None]] = deque()
+        self._decisions: list[Decision] = []
+
+    def begin(self) -> list[Decision]:
+        for flow in self._roots:
+            self._open(flow, self._options.jobs)
+        if not self._roots:
+            self._decisions.append(RunConcluded("skipped"))
+        return self._settle()
+
+    def entered(self, key: str) -> list[Decision]:
+        if (flow := self._flows.get(key)) and not flow.entered and flow.status is None:
+            self._enter(flow)
+        elif (leg := self._legs.get(key)) and leg.stage == "gated":
+            self._run(leg)
+        return self._settle()
+
+    def ended(self, conclusion: JobConcluded) -> list[Decision]:
+        leg = self._legs.get(conclusion.key)
+        if leg and leg.stage == "running" and leg.callee is None:
+            self._end_leg(leg, conclusion.status, conclusion.reason, conclusion.outputs)
+        return self._settle()
+
+    def cancel(self, key: str, reason: str, force: bool = False) -> list[Decision]:
+        """A leg, a workflow, or with an empty key the whole run."""
+        if key in self._legs:
+            self._cancel_leg(self._legs[key], reason, force)
+        for flow in [self._flows[key]] if key in self._flows else [] if key else self._roots:
+            self._cancel_flow(flow, reason, force)
+        return self._settle()
+
+    def _settle(self) -> list[Decision]:
+        while self._agenda:
+            self._agenda.popleft()()
+        decisions, self._decisions = self._decisions, []
+        return decisions
+
+    # Workflows
+
+    def _open(self, flow: Flow, job_ids: Sequence[str] = ()) -> None:
+        self._flows[flow.key] = flow
+        workflow = flow.workflow
+        for job in selected_jobs(workflow, job_ids):
+            state = flow.jobs[job.id] = JobState(flow, job, {n.id for n in workflow.needed_by(job)})
+            state.follows_new_work = bool(flow.caller and flow.caller.owner.follows_new_work)
+            for need in state.unmet:
+                flow.jobs[need].dependents.append(state)
+            self._decisions.append(state.listing())
+        try:
+            resolver = Resolver(workflow.source, Scope(flow.contexts))
+            flow.concurrency = _group(workflow.concurrency, resolver, flow)
+        except RoostError as error:
+            self._end_unentered(flow, "failure", str(error))
+            return
+        if flow.concurrency:
+            self._decisions.append(JoinGroup(flow.key, flow.concurrency))
+        else:
+            self._enter(flow)
+
+    def _enter(self, flow: Flow) -> None:
+        flow.entered = True
+        self._agenda += (partial(self._decide, job) for job in flow.jobs.values() if not job.unmet)
+
+    def _end_unentered(self, flow: Flow, status: Conclusion, reason: str) -> None:
+        for job in flow.jobs.values():
+            self._decisions.append(JobConcluded(job.key, status, reason))
+            flow.results[job.job.id] = JobResult(status)
+        self._agenda.append(partial(self._close, flow))
+
+    def _cancel_flow(self, flow: Flow, reason: str, force: bool) -> None:
+        if flow.status or len(flow.results) == len(flow.jobs):
+            return
+        flow.cancelled, flow.forced = flow.cancelled or reason, flow.forced or force
+        if not flow.entered:
+            self._end_unentered(flow, "cancelled", reason)
+        for job in (job for job in flow.jobs.values() if job.legs):
+            try:
+                goes_on = not force and self._resolver(job).holds(job.job.condition)
+            except RoostError:
+                goes_on = False
+            for leg in () if goes_on else job.legs:
+                self._cancel_leg(leg, reason, force)
+
+    def _close(self, flow: Flow) -> None:
+        status = worst(result.result for result in flow.results.values())
+        flow.status = status = "cancelled" if flow.cancelled else status
+        if flow.concurrency:
+            self._decisions.append(LeaveGroup(flow.key))
+        if flow.caller is None:
+            if all(root.status for root in self._roots):
+                self._decisions.append(RunConcluded(worst(root.status for root in self._roots)))
+            return
+        flow.caller.owner.did_new_work |= any(job.did_new_work for job in flow.jobs.values())
+        try:
+            self._end_leg(flow.caller, status, "", _call_outputs(flow))
+        except RoostError as error:
+            self._end_leg(flow.caller, "failure", str(error), {})
+
+    # Jobs
+
+    def _resolver(self, job: JobState) -> Resolver:
+        flow = job.flow
+        return job_resolver(
+            flow.workflow, job.job, flow.contexts, flow.results, bool(flow.cancelled)
+        )
+
+    def _decide(self, job: JobState) -> None:
+        flow, resolver = job.flow, self._resolver(job)
+        try:
+            if flow.forced or not resolver.holds(job.job.condition):
+                reason = flow.cancelled or why_skipped(
+                    flow.workflow, job.job, resolver, flow.results
+                )
+                self._end_unexpanded(job, "cancelled" if flow.cancelled else "skipped", reason)
+                return
+            job.strategy = strategy = expand_strategy(job.job, resolver)
+            legs = []
+            for index, leg in enumerate(strategy.legs):
+                if is_selected(leg, self._options.matrix):
+                    scoped = resolver.plus(matrix=leg.matrix, strategy=strategy.context(index))
+                    key = job.key if leg.matrix is None else f"{job.key}.{index}"
+                    listing = job.listing(leg_name(job.job, leg, scoped), key, leg.matrix)
+                    legs.append(LegState(job, listing, scoped))
+        except RoostError as error:
+            self._end_unexpanded(job, "failure", str(error))
+            return
+        if not legs:
+            self._end_unexpanded(job, "skipped", NO_LEG_SELECTED)
+        job.legs = legs
+        for state in legs:
+            self._legs[state.key] = state
+            self._decisions.append(state.listing)
+        self._fill(job)
+
+    def _end_unexpanded(self, job: JobState, status: Conclusion, reason: str) -> None:
+        self._decisions.append(JobConcluded(job.key, status, reason))
+        self._end_job(job, status)
+
+    def _fill(self, job: JobState) -> None:
+        """Lets legs go until `max-parallel` are under way."""
+        limit = (job.strategy and job.strategy.max_parallel) or len(job.legs)
+        room = limit - sum(leg.stage in ("gated", "running") for leg in job.legs)
+        for leg in [leg for leg in job.legs if leg.stage == "queued"][:room]:
+            if leg.stage == "queued":  # A sibling may have failed fast just now.
+                self._gate(leg)
+
+    def _end_job(self, job: JobState, result: Conclusion) -> None:
+        flow = job.flow
+        flow.results[job.job.id] = JobResult(result, dict(job.outputs))
+        for dependent in job.dependents:
+            dependent.follows_new_work |= job.follows_new_work or job.did_new_work
+            dependent.unmet.remove(job.job.id)
+            if not dependent.unmet:
+                self._agenda.append(partial(self._decide, dependent))
+        if len(flow.results) == len(flow.jobs):
+            self._agenda.append(partial(self._close, flow))
+
+    # Legs
+
+    def _gate(self, leg: LegState) -> None:
+        job = leg.owner
+        leg.stage = "gated"
+        if leg.key in self._kept and not job.follows_new_work:
+            self._end_leg(leg, "success", "kept from the earlier run", self._kept[leg.key])
+            return
+        try:
+            leg.plan = None if job.job.uses else plan_leg(job.job, leg.resolver)
+            leg.concurrency = _group(job.job.concurrency, leg.resolver, job.flow)
+        except RoostError as error:
+            self._end_leg(leg, "failure", str(error), {})
+            return
+        if leg.concurrency:
+            self._decisions.append(JoinGroup(leg.key, leg.concurrency))
+        else:
+            self._run(leg)
+
+    def _run(self, leg: LegState) -> None:
+        job, flow = leg.owner.job, leg.owner.flow
+        leg.stage = "running"
+        if leg.plan:
+            leg.owner.did_new_work = True
+            name, contexts = leg.listing.name, dict(leg.resolver.scope.contexts)
+            start = Start(leg.key, name, flow.workflow, job, contexts, flow.secrets, leg.plan)
+            self._decisions.append(start)
+            return
+        try:
+            path = callee_path(flow.workflow, job) or ""
+            if not (callee := self._callees.workflows.get(path)):
+                raise RoostError(self._callees.unreachable[path])
+            contexts = callee_contexts(leg.resolver, call_inputs(job, leg.resolver, callee))
+            secrets = call_secrets(job, leg.resolver, flow.secrets)
+        except RoostError as error:
+            self._end_leg(leg, "failure", str(error), {})
+            return
+        leg.callee = Flow(f"{leg.key}/", callee, contexts, secrets, leg)
+        self._open(leg.callee)
+
+    def _cancel_leg(self, leg: LegState, reason: str, force: bool) -> None:
+        if leg.callee:
+            self._cancel_flow(leg.callee, reason, force)
+        elif leg.stage == "running":
+            self._decisions.append(Stop(leg.key, reason, force))
+        elif leg.stage != "ended":
+            self._end_leg(leg, "cancelled", reason, {})
+
+    def _end_leg(
+        self, leg: LegState, status: Conclusion, reason: str, outputs: dict[str, str]
+    ) -> None:
+        job = leg.owner
+        excused = status == "failure" and leg.plan and leg.plan.continue_on_error
+        leg.stage, leg.result = "ended", "success" if excused else status
+        job.outputs |= {name: value for name, value in outputs.items() if value}
+        self._decisions.append(JobConcluded(leg.key, status, reason, outputs))
+        if leg.concurrency:
+            self._decisions.append(LeaveGroup(leg.key))
+        if all(other.stage == "ended" for other in job.legs):
+            self._end_job(job, worst(other.result for other in job.legs))
+            return
+        if leg.result == "failure" and job.strategy and job.strategy.fail_fast:
+            for other in job.legs:
+                self._cancel_leg(other, f'fail-fast: "{leg.listing.name}" failed', False)
+        self._agenda.append(partial(self._fill, job))
+
+
+def _group(node: Node | None, resolver: Resolver, flow: Flow) -> Concurrency | None:
+    concurrency = resolve_concurrency(node, resolver)
+    if node and concurrency and concurrency.group.lower() in flow.groups_held():
+        message = (
+            f'this would wait for ever: its own workflow holds the group "{concurrency.group}"'
+        )
+        raise resolver.error(node.span, message, "give each level its own group")
+    return concurrency
+
+
+def _call_outputs(flow: Flow) -> dict[str, str]:
+    jobs: Object = {job_id: result.context() for job_id, result in flow.results.items()}
+    resolver = Resolver(flow.workflow.source, Scope(flow.contexts | {"jobs": jobs}))
+    declared = flow.workflow.triggers["workflow_call"].outputs
+    return {name: resolver.text(node, name) for name, node in declared.items()}

@@ -1,0 +1,91 @@
+"""Turns a decision to start a job into what its worker is told."""
+
+import sys
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.config import Config, Environment, expand_path
+from roost.coordinator.decisions import Start
+from roost.executors.environment import FINDS_SLURM, select
+from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan
+from roost.planning.runners import NoRunnerError, Placer, Runner, count_of
+from roost.store.home import Home
+from roost.store.record import RunOptions, RunRecord
+from roost.store.secrets import RunSecrets, read_secret_file
+from roost.worker.spec import JobSecrets, JobSpec
+
+
+def placer_for(config: Config, options: RunOptions) -> Placer:
+    system = "macos" if sys.platform == "darwin" else "linux"
+    return Placer(config.runner, system, options.backend, options.no_gpu)
+
+
+def environment_secrets(environment: Environment) -> dict[str, str]:
+    file = environment.secret_file
+    inline = {name.upper(): value for name, value in environment.secrets.items()}
+    return (read_secret_file(expand_path(file)) if file else {}) | inline
+
+
+class SpecWriter(Struct, frozen=True):
+    home: Home
+    record: RunRecord
+    secrets: RunSecrets
+    config: Config
+
+    def place(self, start: Start) -> tuple[Runner, str]:
+        if direct := self.record.options.direct:
+            return direct.runner, ""
+        runner, note = placer_for(self.config, self.record.options).place(start.plan.request)
+        wanted, most = runner.gpus * runner.nodes, self.record.options.max_gpus
+        if most is not None and wanted > most:
+            raise NoRunnerError(f"it asks for {count_of(wanted, 'GPU')}; this run may have {most}")
+        return runner, note
+
+    def write(self, start: Start, runner: Runner, attempt: int) -> tuple[JobSpec, JobSecrets]:
+        record, options, config = self.record, self.record.options, self.config
+        by_name = {name.lower(): value for name, value in config.environments.items()}
+        environment = by_name.get(start.plan.environment.lower(), Environment())
+        known_vars = start.contexts["vars"]
+        assert isinstance(known_vars, dict)
+        secrets = start.secrets | (environment_secrets(environment) if options.trusted else {})
+        environ = self.secrets.environ
+        if runner.backend == "slurm":  # Those of an allocation that Roost itself was started in.
+            stale = select(environ, ["SLURM*", "SBATCH_*", "CUDA_VISIBLE_DEVICES"])
+            environ = {k: v for k, v in environ.items() if k not in stale or k in FINDS_SLURM}
+        inherits_gpus = runner.backend == "slurm" or options.direct
+        spec = JobSpec(
+            home_root=str(self.home.root),
+            run_id=record.id,
+            key=start.key,
+            attempt=attempt,
+            source=start.workflow.source,
+            job=start.job,
+            workflow_env=start.workflow.env,
+            workflow_run_defaults=start.workflow.run_defaults,
+            contexts=start.contexts | {"vars": {**known_vars, **environment.vars}},
+            extra_env=options.env,
+            plan=_capped(start.plan, options.max_minutes),
+            runner=replace(runner, env={}),
+            gpus=None if inherits_gpus else (),
+            snapshot=record.snapshot,
+            scratch=record.scratch,
+            directory=record.directory,
+            host=config.host,
+            containers=replace(
+                config.containers, runtime=options.containers or config.containers.runtime
+            ),
+            trusted=options.trusted,
+            direct=options.direct is not None,
+        )
+        masks = (*self.secrets.secrets.values(), *secrets.values())
+        return spec, JobSecrets(secrets, masks, environ, runner.env, self.secrets.actions_url)
+
+
+def _capped(plan: LegPlan, minutes: int | None) -> LegPlan:
+    if minutes is None:
+        return plan
+    grace = min(plan.cancel_timeout_minutes, DEFAULT_CANCEL_MINUTES)
+    return replace(
+        plan, timeout_minutes=min(plan.timeout_minutes, minutes), cancel_timeout_minutes=grace
+    )

@@ -1,0 +1,95 @@
+"""The state of a run: workflows hold jobs, jobs hold legs, and a leg may hold a called workflow."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from roost.expressions.values import Object
+from roost.planning.conditions import Conclusion, JobResult
+from roost.planning.legs import Concurrency, LegPlan
+from roost.planning.matrix import Strategy
+from roost.store.journal import JobListed
+from roost.workflow.model import Job, Workflow
+from roost.workflow.nodes import Scalar
+from roost.workflow.resolver import Resolver
+
+
+class Flow(Struct, eq=False, repr_omit_defaults=True):
+    """One workflow, as triggered or as called."""
+
+    key: str  # ends in "/"
+    workflow: Workflow
+    contexts: Object
+    secrets: dict[str, str]
+    caller: "LegState | None" = None
+    jobs: "dict[str, JobState]" = {}
+    results: dict[str, JobResult] = {}
+    concurrency: Concurrency | None = None
+    entered: bool = False
+    cancelled: str = ""  # why
+    forced: bool = False
+    status: Conclusion | None = None
+
+    def groups_held(self) -> Iterator[str]:
+        """By this workflow and all that called it."""
+        if self.concurrency:
+            yield self.concurrency.group.lower()
+        if self.caller:
+            if self.caller.concurrency:
+                yield self.caller.concurrency.group.lower()
+            yield from self.caller.owner.flow.groups_held()
+
+
+class JobState(Struct, eq=False):
+    flow: Flow
+    job: Job
+    unmet: set[str]  # needs that have not ended
+    dependents: "list[JobState]" = []
+    strategy: Strategy | None = None
+    legs: "list[LegState]" = []
+    outputs: dict[str, str] = {}
+    follows_new_work: bool = False  # so a rerun cannot keep its earlier result
+    did_new_work: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.flow.key + self.job.id
+
+    def listing(self, name: str = "", key: str = "", matrix: Object | None = None) -> JobListed:
+        """Of the job, or with `key`, of one of its legs."""
+        job, flow, caller = self.job, self.flow, self.flow.caller
+        name = name or (job.name.text if isinstance(job.name, Scalar) else job.id)
+        parent = self.key if key not in ("", self.key) else caller.key if caller else ""
+        return JobListed(
+            key=key or self.key,
+            id=f"{caller.listing.id}/{job.id}" if caller else job.id,
+            name=f"{caller.listing.name} / {name}" if caller else name,
+            workflow=flow.workflow.path,
+            line=job.span.line,
+            parent=parent,
+            needs=tuple(flow.key + need.id for need in flow.workflow.needed_by(job)),
+            matrix=matrix,
+        )
+
+
+class LegState(Struct, eq=False):
+    owner: JobState
+    listing: JobListed
+    resolver: Resolver
+    # queued: behind max-parallel. gated: behind its concurrency group.
+    stage: Literal["queued", "gated", "running", "ended"] = "queued"
+    concurrency: Concurrency | None = None
+    plan: LegPlan | None = None
+    callee: Flow | None = None
+    result: Conclusion = "skipped"  # as dependents see it, after continue-on-error
+
+    @property
+    def key(self) -> str:
+        return self.listing.key
+
+
+def worst(results: Iterable[object]) -> Conclusion:
+    present = set(results)
+    order: tuple[Conclusion, ...] = ("failure", "cancelled", "success")
+    return next((result for result in order if result in present), "skipped")

@@ -1,0 +1,92 @@
+"""What this machine can run, what it lacks, and how to get that."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from roost.backends.slurm_commands import SlurmError, list_partitions
+from roost.config import Config, expand_path
+from roost.containers.runtimes import available_runtimes
+from roost.executors.tool_cache import find_pythons
+from roost.gpus import find_gpus
+from roost.sources.actions import actions_url, without_password
+from roost.store.home import Home
+
+
+class Finding(Struct, frozen=True):
+    subject: str
+    state: Literal["ok", "missing", "broken"]  # Only what is broken keeps Roost from working.
+    detail: str
+
+
+def check_machine(home: Home, config: Config) -> Iterator[Finding]:
+    yield _folder("ROOST_HOME", home.root)
+    if config.storage.scratch:
+        yield _folder("scratch", expand_path(config.storage.scratch))
+    yield _program("git", "every run needs it; install it with your package manager", "broken")
+    yield _program("bash", "steps will run in sh; install bash")
+    yield _program("node", "JavaScript actions need it; install Node.js 20 or later")
+    yield _program("shellcheck", "roost check finds more with it; it is in Debian and conda-forge")
+    versions = {_version(python) for python in find_pythons(os.environ)} - {""}
+    listing = ", ".join(sorted(version.removeprefix("Python ") for version in versions))
+    yield Finding(
+        "Python", "ok", f"Roost runs on {sys.executable}; setup-python can have {listing}"
+    )
+    yield Finding("actions", "ok", f"fetched from {without_password(actions_url())}")
+    yield check_gpus(config)
+    yield check_containers()
+    yield _check_slurm()
+
+
+def check_gpus(config: Config) -> Finding:
+    if gpus := find_gpus(config.gpus.devices):
+        return Finding("GPUs", "ok", ", ".join(f"{gpu.id} {gpu.model}".strip() for gpu in gpus))
+    return Finding("GPUs", "missing", "NVML finds none; --no-gpu tries GPU jobs without")
+
+
+def check_containers() -> Finding:
+    runtimes = available_runtimes(os.environ)
+    if working := [f"{runtime.name} {runtime.version}" for runtime in runtimes if runtime.version]:
+        return Finding("containers", "ok", ", ".join(working))
+    reasons = "; ".join(f"{runtime.name}: {runtime.reason}" for runtime in runtimes)
+    advice = "install Podman or Apptainer, or pass --containers host"
+    return Finding("containers", "missing", f"{advice} ({reasons})")
+
+
+def _check_slurm() -> Finding:
+    found = _program("sbatch", "--backend slurm needs it; run Roost on a cluster's login node")
+    try:
+        if found.state == "ok":
+            list_partitions()
+    except SlurmError as error:
+        return Finding("sbatch", "missing", f"it is installed, but no cluster answers ({error})")
+    return found
+
+
+def _folder(subject: str, path: Path) -> Finding:
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        return Finding(subject, "broken", f"cannot write to {path}: {error.strerror}; name another")
+    return Finding(subject, "ok", f"{path}, with {shutil.disk_usage(path).free >> 30} GB free")
+
+
+def _program(name: str, advice: str, absent: Literal["missing", "broken"] = "missing") -> Finding:
+    path = shutil.which(name)
+    return Finding(name, "ok", _version(path) or path) if path else Finding(name, absent, advice)
+
+
+def _version(program: str) -> str:
+    try:
+        printed = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=20)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return next((line for line in printed.stdout.splitlines() if any(map(str.isdigit, line))), "")
