@@ -1,0 +1,1 @@
+"""Finds defects in workflows and actions. Pure: files are read through a `Repository`."""

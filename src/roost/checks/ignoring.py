@@ -1,0 +1,69 @@
+"""Which findings the user has asked not to see, in `roost.toml` or in comments."""
+
+import re
+from fnmatch import fnmatchcase
+
+from roost.config import Section
+from roost.workflow.problems import Problem
+from roost.workflow.source import Source
+
+_COMMENT = re.compile(r"(?:^|\s)#\s*roost:\s*ignore(-file)?(?:\[([^\]]*)\]|(?=\s*$))")
+SHELLCHECK_CODE = re.compile(r"SC\d{4}")
+
+
+class CheckSettings(Section, frozen=True):
+    """The `[check]` table."""
+
+    ignore: tuple[str, ...] = ()
+    ignore_in: dict[str, tuple[str, ...]] = {}
+    exclude: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    variables: tuple[str, ...] | None = None
+
+    def excludes(self, path: str) -> bool:
+        return any(_matches(path, pattern) for pattern in self.exclude)
+
+
+def _matches(path: str, pattern: str) -> bool:
+    return fnmatchcase(path, pattern) or fnmatchcase(path, f"*/{pattern}")
+
+
+class Ignored:
+    def __init__(self, source: Source, settings: CheckSettings, also: tuple[str, ...] = ()) -> None:
+        everywhere = {*settings.ignore, *also}
+        for pattern, names in settings.ignore_in.items():
+            if _matches(source.path, pattern):
+                everywhere.update(names)
+        lines = source.lines()
+        self._ranges = [(range(1, len(lines) + 2), everywhere)]
+        waiting: set[str] = set()  # named by comments that have yet to meet a line of code
+        for index, line in enumerate(lines):
+            if "roost:" in line and (comment := _COMMENT.search(line)):
+                listed = {"*"} if comment[2] is None else set(comment[2].replace(",", " ").split())
+                (everywhere if comment[1] else waiting).update(listed)
+            if waiting and _is_code(line):
+                self._ranges.append((_block(lines, index), waiting))
+                waiting = set()
+
+    def __contains__(self, problem: Problem) -> bool:
+        codes = SHELLCHECK_CODE.findall(problem.message)[-1:] if problem.rule == "shell" else ()
+        names = {"*", problem.rule, *codes}
+        return any(problem.span.line in lines and names & listed for lines, listed in self._ranges)
+
+
+def _block(lines: list[str], first: int) -> range:
+    """The numbers of the line at this index and of all that is indented under it."""
+    outside = (
+        at
+        for at in range(first + 1, len(lines))
+        if _is_code(lines[at]) and _indent(lines[at]) <= _indent(lines[first])
+    )
+    return range(first + 1, next(outside, len(lines)) + 1)
+
+
+def _is_code(line: str) -> bool:
+    return line.strip()[:1] not in ("", "#")
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,111 @@
+"""One file under check, and what surrounds it."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from itertools import accumulate
+from typing import Literal, Protocol, TypeVar, cast
+
+from msgspec import Struct
+
+from roost.planning.runners import Runner
+from roost.workflow.action import Action
+from roost.workflow.calls import callee_path
+from roost.workflow.model import Job, Step, Trigger, Workflow, flatten
+from roost.workflow.nodes import Node, Span, Text, fields
+from roost.workflow.references import Reference, RemoteReference
+from roost.workflow.source import Source
+
+_Result = TypeVar("_Result")
+PathKind = Literal["file", "folder", "submodule"]
+
+
+class Repository(Protocol):
+    """The files around the one under check. Paths are relative to the repository's root."""
+
+    @property
+    def is_known(self) -> bool:
+        """False for a file that lies in no repository, so that nothing can be called missing."""
+
+    def kind(self, path: str) -> PathKind | None:
+        """What is at `path`. A submodule's own files may be absent."""
+
+    def action(self, reference: Reference) -> Action | None:
+        """A local or already fetched action."""
+
+    def workflow(self, path: str) -> Source:
+        """A called workflow, as `link_calls` wants it read."""
+
+
+class Surroundings(Struct, frozen=True):
+    repository: Repository
+    runners: tuple[Runner, ...] = ()
+    labels: tuple[str, ...] = ()  # patterns for runner labels that exist elsewhere
+    variables: tuple[str, ...] | None = None  # every name in `vars`, where the user lists them
+
+
+class Subject:
+    """A workflow, or an action, whose steps are then presented as a single job."""
+
+    def __init__(
+        self, model: Workflow | Action, surroundings: Surroundings, callees: dict[str, Workflow]
+    ) -> None:
+        self.source = model.source
+        self.root = model.root
+        self.workflow = model if isinstance(model, Workflow) else None
+        self.action = model if isinstance(model, Action) else None
+        self.surroundings = surroundings
+        self.repository = surroundings.repository
+        self._callees = callees  # by path
+        self.triggers: dict[str, Trigger] = model.triggers if isinstance(model, Workflow) else {}
+        self.jobs: list[Job] = (
+            list(model.jobs.values())
+            if isinstance(model, Workflow)
+            else [Job("runs", model.root.span, steps=model.steps)]
+        )
+        self.analyses: dict[object, object] = {}
+
+    def steps(self) -> Iterator[tuple[Job, Step]]:
+        return ((job, step) for job in self.jobs for step in flatten(job.steps))
+
+    def callee(self, job: Job) -> Workflow | None:
+        """The workflow that the job calls, if it is at hand."""
+        path = callee_path(self.workflow, job) if self.workflow else None
+        return self._callees.get(path or "")
+
+    def lacks_job(self, path: tuple[str, ...]) -> bool:
+        """Whether `path` is `needs.NAME` or `jobs.NAME` for a job that does not exist."""
+        if self.workflow is None or len(path) != 2 or path[0] not in ("needs", "jobs"):
+            return False
+        return path[1] != "*" and path[1].lower() not in self.workflow.jobs
+
+    def env_of(self, job: Job | None, step: Step | None) -> dict[str, Node]:
+        """What the `env` keys of the file, the job and the step set between them."""
+        levels = (self.root.get("env"), *(owner.env for owner in (job, step) if owner))
+        return {name: value for env in levels for name, value in fields(env).items()}
+
+    def locate(self, node: Text, start: int, end: int) -> Span:
+        return self.source.locate(node, start, end)
+
+
+def once(analyse: Callable[[Subject], _Result]) -> Callable[[Subject], _Result]:
+    """Lets all rules share one result of an analysis."""
+
+    @wraps(analyse)
+    def shared(subject: Subject) -> _Result:
+        if analyse not in subject.analyses:
+            subject.analyses[analyse] = analyse(subject)
+        return cast(_Result, subject.analyses[analyse])
+
+    return shared
+
+
+def is_in_submodule(repository: Repository, path: str) -> bool:
+    prefixes = accumulate(path.split("/"), "{}/{}".format)
+    return any(repository.kind(prefix) == "submodule" for prefix in prefixes)
+
+
+def action_name(step: Step) -> str:
+    """`owner/repo[/path]` in lower case for a remote action, or else nothing."""
+    if not isinstance(step.action, RemoteReference):
+        return ""
+    return f"{step.action.repository}/{step.action.path}".rstrip("/").lower()
