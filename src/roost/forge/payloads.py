@@ -1,0 +1,101 @@
+"""The parts of a forge's JSON that Roost itself acts on. Workflows get the whole of it."""
+
+from datetime import datetime
+from typing import Annotated, TypeAlias, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from roost.errors import RoostError
+from roost.expressions.values import Value
+
+Sha: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
+_Shape = TypeVar("_Shape")
+
+
+class PayloadError(RoostError):
+    pass
+
+
+class User(Struct, frozen=True):
+    login: str = ""
+
+
+class Repository(Struct, frozen=True):
+    id: int
+    full_name: str
+    default_branch: str = ""
+
+
+class Side(Struct, frozen=True):
+    ref: str
+    sha: Sha
+    repo: Repository | None = None  # None once a fork is deleted
+    label: str | None = ""
+
+
+class Base(Side, frozen=True):
+    sha: Annotated[str, Meta(pattern=r"^([0-9a-f]{40})?\Z")]  # Gitea has none for a deleted branch.
+
+
+class Label(Struct, frozen=True):
+    name: str
+
+
+class PullRequest(Struct, frozen=True):
+    number: int
+    head: Side
+    base: Base
+    state: str = "open"
+    title: str = ""
+    body: str | None = None
+    user: User | None = None
+    draft: bool = False
+    labels: tuple[Label, ...] = ()
+    html_url: str = ""
+    mergeable: bool | None = None
+    merged_at: str | None = None
+    merge_commit_sha: str | None = None
+    merge_base: str | None = None  # only from Gitea
+    updated_at: datetime | None = None
+
+    @property
+    def is_from_outside(self) -> bool:
+        """Whether its commits may come from someone who cannot write to the repository."""
+        head, base = self.head, self.base
+        # On Gitea, any reader may push a pull request without a fork (AGit). It has no label.
+        return not (head.repo and base.repo and head.repo.id == base.repo.id and head.label)
+
+    @property
+    def author(self) -> str:
+        return self.user.login if self.user else ""
+
+    @property
+    def updated(self) -> float:
+        return self.updated_at.timestamp() if self.updated_at else 0
+
+
+class Push(Struct, frozen=True):
+    ref: Annotated[str, Meta(pattern=r"^refs/")]
+    before: Sha
+    after: Sha
+
+
+class Comment(Struct, frozen=True):
+    id: int
+    body: str = ""
+    user: User | None = None
+
+
+class Review(Struct, frozen=True):
+    state: str
+    commit_id: str | None = None
+    user: User | None = None
+    dismissed: bool = False
+
+
+def read_as(kind: type[_Shape], value: Value | list[dict[str, Value]]) -> _Shape:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise PayloadError(f"the forge sent JSON that Roost does not understand: {error}") from None

@@ -1,0 +1,74 @@
+"""Puts the routes behind the guards, and is the one place that turns errors into responses."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from roost.errors import RoostError
+from roost.forge.settings import ServeSettings
+from roost.server import api, pages
+from roost.server.access import cookie_name
+from roost.server.guards import MAX_WEBHOOK_BYTES, Guards, Hosts, read_body
+from roost.server.rendering import make_templates, render
+from roost.server.site import Site, site_of
+
+
+def make_app(site: Site, settings: ServeSettings) -> Starlette:
+    hosts = Hosts(settings.host, settings.url, settings.allowed_hosts)
+    prefix = urlsplit(settings.url).path.rstrip("/")
+    app = Starlette(
+        routes=[
+            *pages.ROUTES,
+            Mount("/api", routes=api.ROUTES),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+            Route("/webhooks/{forge}", _webhook, methods=["POST"]),
+        ],
+        middleware=[Middleware(Guards, site.token, hosts, prefix, _explain)],
+        exception_handlers={HTTPException: _explain, RoostError: _explain, OSError: _explain},
+    )
+    app.state.site, app.state.templates = site, make_templates(prefix)
+    return app
+
+
+async def _webhook(request: Request) -> Response:
+    body = await read_body(request, MAX_WEBHOOK_BYTES)
+    status, text = await run_in_threadpool(
+        site_of(request).service.receive_webhook,
+        request.path_params["forge"],
+        request.headers,
+        body,
+    )
+    return PlainTextResponse(text, status)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    refusal = _as_refusal(error)
+    path, status, message = request.scope["path"], refusal.status_code, refusal.detail
+    if path.startswith(("/api/", "/webhooks/")):
+        response = api.as_json({"error": message})
+    elif status == 401:
+        response = render(request, "sign_in.html")
+    elif status == 400 or path.startswith("/static/"):  # At a wrong host, styles do not load.
+        response = PlainTextResponse(message)
+    else:
+        response = render(request, "error.html", status=status, message=message)
+    cookie = cookie_name(request.headers.get("host", ""))
+    if status == 401 and cookie in request.cookies:
+        response.delete_cookie(cookie)  # A browser that has lost the token must sign in again.
+    response.status_code = status
+    response.headers.update(refusal.headers or {})
+    return response
+
+
+def _as_refusal(error: Exception) -> HTTPException:
+    if isinstance(error, RoostError):
+        return HTTPException(422, error.report().removeprefix("roost: "))
+    return error if isinstance(error, HTTPException) else HTTPException(500, str(error))

@@ -1,0 +1,134 @@
+"""The dashboard's pages. They only read; their scripts act through the API."""
+
+from msgspec import Struct, structs
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from roost.server.chart import chart
+from roost.server.graph import CARD_WIDTH, graphs
+from roost.server.readers.artifacts import artifacts_of
+from roost.server.readers.run_list import RunFilter
+from roost.server.readers.run_row import RunRow
+from roost.server.readers.summaries import summaries_of, summary_of
+from roost.server.readers.throughput import ThroughputFilter, throughput
+from roost.server.rendering import render
+from roost.server.site import find_attempt, find_job, find_run, query_of, site_of
+from roost.store.view import RunView
+
+_RUNS_PER_PAGE = 25
+_RUNS_FOR_CHOICES = 100  # Filters offer what these newest runs have.
+_SEVERITIES = ("error", "warning", "notice")
+
+
+class _JobQuery(Struct, frozen=True):
+    attempt: int = 0
+
+
+class _DispatchQuery(Struct, frozen=True):
+    repository: str = ""
+    workflow: str = ""
+
+
+def _choices(request: Request) -> dict[str, list[str]]:
+    recent = site_of(request).runs.page(RunFilter(), "", _RUNS_FOR_CHOICES).runs
+    return {
+        "status": ["running", "success", "failure", "cancelled", "skipped", "interrupted"],
+        "workflow": sorted({name for run in recent for name in run.workflows}),
+        "event": sorted({run.event for run in recent}),
+        "branch": sorted({run.branch for run in recent}),
+        "repository": sorted({run.repository for run in recent}),
+    }
+
+
+def _runs(request: Request) -> Response:
+    site, wanted = site_of(request), query_of(request, RunFilter)
+    before = request.query_params.get("before", "")
+    return render(
+        request,
+        "runs.html",
+        page=site.runs.page(wanted, before, _RUNS_PER_PAGE),
+        before=before,
+        wanted=structs.asdict(wanted),
+        choices=_choices(request),
+        approvals=site.service.pending_approvals(),
+    )
+
+
+def _about(run: RunView) -> RunRow:
+    status = run.status
+    return RunRow.of(run.record, status, run.conclusion.time if run.conclusion else None)
+
+
+def _run(request: Request) -> Response:
+    run = find_run(request)
+    about = _about(run)
+    notes = [(job, note) for job in run.jobs if job.attempt for note in job.attempt.annotations]
+    return render(
+        request,
+        "run.html",
+        run=run,
+        about=about,
+        graphs=graphs(run),
+        card_width=CARD_WIDTH,
+        notes=sorted(notes, key=lambda pair: _SEVERITIES.index(pair[1].level)),
+        summaries=summaries_of(run),
+        artifacts=artifacts_of(run.folder),
+    )
+
+
+def _job(request: Request) -> Response:
+    run, key = find_run(request), request.path_params["job"]
+    about = _about(run)
+    if key in run.by_key and run.by_key[key].children:  # A matrix or a call has no log of its own.
+        return RedirectResponse("../" * (key.count("/") + 2) + about.id)
+    job, number = find_job(run, key), query_of(request, _JobQuery).attempt
+    return render(
+        request,
+        "job.html",
+        run=run,
+        about=about,
+        job=job,
+        attempt=find_attempt(job, number),
+        number=number,
+        has_summary=bool(summary_of(job)),
+    )
+
+
+def _gpus(request: Request) -> Response:
+    return render(request, "gpus.html", resources=site_of(request).resources())
+
+
+def _throughput(request: Request) -> Response:
+    wanted = query_of(request, ThroughputFilter)
+    return render(
+        request,
+        "throughput.html",
+        charts=[(series, chart(series)) for series in throughput(site_of(request).runs, wanted)],
+        wanted=structs.asdict(wanted),
+        choices=_choices(request),
+    )
+
+
+def _dispatch(request: Request) -> Response:
+    controls, query = site_of(request).controls, query_of(request, _DispatchQuery)
+    workflows = controls.workflows()
+    named = [w for w in workflows if (w.repository, w.path) == (query.repository, query.workflow)]
+    return render(
+        request,
+        "dispatch.html",
+        workflows=workflows,
+        chosen=next(iter(named or workflows), None),
+        folder=controls.folder.name,
+    )
+
+
+ROUTES = [
+    Route("/", _runs),
+    Route("/runs", _runs),
+    Route("/runs/{run}", _run),
+    Route("/runs/{run}/jobs/{job:path}", _job),
+    Route("/gpus", _gpus),
+    Route("/throughput", _throughput),
+    Route("/dispatch", _dispatch),
+]

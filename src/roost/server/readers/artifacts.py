@@ -1,0 +1,92 @@
+"""The files of an artifact that may be handed out, and all of them as a zip."""
+
+import io
+import os
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from roost.store.artifacts import Artifact, list_artifacts
+from roost.store.run_folder import RunFolder
+
+
+class ArtifactFile(Struct, frozen=True):
+    path: str
+    size: int
+
+
+class ArtifactListing(Struct, frozen=True):
+    id: str
+    name: str
+    job: str
+    created: float
+    size: int
+    files: list[ArtifactFile]
+
+
+def _id_of(artifact: Artifact) -> str:
+    """Two workflows of one run may use the same name."""
+    return f"{artifact.folder.parent.name}:{artifact.folder.name}"
+
+
+def find_artifact(run: RunFolder, artifact_id: str) -> Artifact | None:
+    return next((found for found in list_artifacts(run) if _id_of(found) == artifact_id), None)
+
+
+def artifacts_of(run: RunFolder) -> list[ArtifactListing]:
+    found = []
+    for artifact in list_artifacts(run):
+        files = [ArtifactFile(name, path.stat().st_size) for name, path in _files(artifact)]
+        about, size = artifact.about, sum(file.size for file in files)
+        found.append(
+            ArtifactListing(_id_of(artifact), about.name, about.job, about.created, size, files)
+        )
+    return found
+
+
+def file_in(artifact: Artifact, name: str) -> Path | None:
+    """None unless it is a plain file inside the artifact, wherever links and `..` lead."""
+    root = artifact.folder.resolve() / artifact.root.name
+    try:
+        path = (root / name).resolve()
+        return path if path.is_relative_to(root) and path.is_file() else None
+    except (OSError, ValueError, RuntimeError):  # too long, a NUL, a loop of links
+        return None
+
+
+def _files(artifact: Artifact) -> Iterator[tuple[str, Path]]:
+    for listed in artifact.files():
+        name = str(listed.relative_to(artifact.root))
+        if path := file_in(artifact, name):
+            yield os.fsencode(name).decode(errors="replace"), path
+
+
+class _Outbox(io.RawIOBase):
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+
+    def write(self, content: bytes) -> int:  # type: ignore[override]
+        self._parts.append(bytes(content))
+        return len(content)
+
+    def take(self) -> bytes:
+        parts, self._parts = self._parts, []
+        return b"".join(parts)
+
+
+def as_zip(artifact: Artifact) -> Iterator[bytes]:
+    """Made as it is sent, and not compressed: checkpoints are large, and hardly shrink."""
+    outbox = _Outbox()
+    with zipfile.ZipFile(outbox, "w") as archive:
+        for name, path in _files(artifact):
+            # On Windows, a backslash in a name would be a way out of the folder.
+            entry = zipfile.ZipInfo.from_file(
+                path, name.replace("\\", "_"), strict_timestamps=False
+            )
+            with open(path, "rb") as source, archive.open(entry, "w") as target:
+                while block := source.read(1024**2):
+                    target.write(block)
+                    yield outbox.take()
+    yield outbox.take()

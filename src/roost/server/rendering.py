@@ -1,0 +1,77 @@
+"""Templates, and how they write times, sizes and addresses. All text in them is escaped."""
+
+import time
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from roost import __version__
+from roost.expressions.values import to_string
+from roost.planning.runners import count_of
+from roost.server.readers.summaries import as_html
+
+
+def make_templates(prefix: str) -> jinja2.Environment:
+    """`prefix` is the path of the dashboard's public address."""
+
+    def url(*parts: str, **query: object) -> str:
+        path = quote("/".join(parts), errors="replace")
+        given = urlencode({name: value for name, value in query.items() if value})
+        return f"{prefix}/{path}{'?' * bool(given)}{given}"
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals.update(url=url, version=__version__, duration=duration, count_of=count_of)
+    templates.filters.update(ago=ago, stamp=stamp, size=size, figure=figure, markdown=as_html)
+    templates.filters["as_text"] = to_string
+    templates.tests["web_address"] = lambda text: text.startswith(("http://", "https://"))
+    return templates
+
+
+def render(request: Request, template: str, **values: object) -> Response:
+    templates: jinja2.Environment = request.app.state.templates
+    return HTMLResponse(templates.get_template(template).render(values).encode(errors="replace"))
+
+
+def duration(start: float | None, end: float | None) -> str:
+    if start is None:
+        return ""
+    minutes, seconds = divmod(round(max(0, (end or time.time()) - start)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h {minutes}m"
+    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+
+
+def ago(moment: float) -> str:
+    passed = time.time() - moment
+    if passed > 30 * 86400:
+        return stamp(moment)[:10]
+    for seconds, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if passed >= seconds:
+            return f"{count_of(int(passed // seconds), unit)} ago"
+    return "just now"
+
+
+def stamp(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def size(count: int) -> str:
+    for least, unit in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
+        if count >= least:
+            return f"{count / least:.1f} {unit}"
+    return f"{count} B"
+
+
+def figure(number: float) -> str:
+    return f"{number:,.1f}" if number >= 10 else f"{number:.3g}"

@@ -1,0 +1,89 @@
+"""Listens, and runs the web app and pull-request CI until a signal stops them."""
+
+import logging
+import signal
+import socket
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import uvicorn
+from msgspec.structs import replace
+
+from roost.config import Config, expand_path
+from roost.errors import RoostError
+from roost.forge.service import Service
+from roost.forge.settings import ServeSettings
+from roost.gpus import find_gpus
+from roost.server.access import Token
+from roost.server.app import make_app
+from roost.server.controls import Controls
+from roost.server.readers.run_list import RunList
+from roost.server.site import Site
+from roost.store.home import Home
+
+# Longer than clients and proxies keep a connection, so none is closed just as they reuse it.
+_SECONDS_IDLE = 120
+
+
+def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("roost").setLevel(logging.INFO)
+    home.prepare()
+    token = Token.obtain(home)
+    with _listen(settings.host, settings.port) as listener:
+        settings = replace(settings, port=listener.getsockname()[1])
+        service = Service(home, config, settings)
+        site = Site(
+            home=home,
+            token=token,
+            service=service,
+            controls=Controls(service, folder),
+            runs=RunList(home),
+            gpus=find_gpus(config.gpus.devices),
+            leases=expand_path(config.gpus.leases),
+        )
+        options = uvicorn.Config(
+            make_app(site, settings),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_keep_alive=_SECONDS_IDLE,
+            timeout_graceful_shutdown=5,
+        )
+        server = uvicorn.Server(options)
+        # For before uvicorn has its own handler, and for after, when it raises the signal again.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        service.start()
+        try:
+            print(_greeting(settings, token), flush=True)
+            server.run([listener])
+        finally:
+            service.stop()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except (OSError, TypeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        hint = "choose another with --host or --port"
+        raise RoostError(f"cannot listen on {host}, port {port}: {reason}; {hint}") from None
+    # Connections inherit this. Without it, each reply on a kept connection waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _greeting(settings: ServeSettings, token: Token) -> str:
+    """The token goes only to a terminal, never to a log."""
+    lines = [f"Roost is listening on {replace(settings, url='').public_url}"]
+    if token.file is None:
+        lines.append("Sign in with the token in ROOST_TOKEN")
+    elif sys.stdout.isatty():
+        lines.append(f"Sign in at {settings.public_url}/#token={quote(token.text)}")
+    else:
+        lines.append(f"Sign in with the token in {token.file}")
+    return "\n".join(lines)
