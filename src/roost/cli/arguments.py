@@ -1,0 +1,150 @@
+"""Arguments that several commands share."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+from roost.config import Config, ContainerRuntime
+from roost.errors import RoostError, suggest
+from roost.expressions.values import Object, Value
+from roost.processes import hide_arguments
+from roost.store.home import Home
+from roost.store.record import RunOptions
+from roost.store.view import JobView, RunView
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "run", nargs="?", default="last", metavar="RUN", help="an id, or last (default)"
+    )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_watching(parser: argparse.ArgumentParser) -> None:
+    add_json(parser)
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="print all output, not the job tree"
+    )
+
+
+def add_secrets(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    text = "a secret; without a value it is read from the environment, or asked for"
+    add("-s", "--secret", action="append", default=[], metavar="NAME[=VALUE]", help=text)
+    add("--secret-file", action="append", default=[], metavar="FILE", help="NAME=value lines")
+
+
+def add_starting(parser: argparse.ArgumentParser) -> None:
+    add_secrets(parser)
+    add_watching(parser)
+    parser.add_argument("-d", "--detach", action="store_true", help="go on in the background")
+    parser.add_argument("--strict", action="store_true", help="exit with 1 if nothing runs")
+
+
+def add_workflow_options(parser: argparse.ArgumentParser) -> None:
+    """Those of `run` and `plan`."""
+    add = parser.add_argument
+    add("workflows", nargs="*", metavar="WORKFLOW", help="default: all that the event triggers")
+    add("-C", dest="folder", type=Path, default=Path(), metavar="DIR", help="the repository")
+    add("-e", "--event", default="", metavar="NAME", help="default: push, or the workflow's own")
+    add("--type", default="", help="the event's activity type, such as labeled")
+    add("--payload", type=Path, metavar="FILE", help="JSON that overrides the event's payload")
+    add(
+        "--repository", type=_repository, default="", metavar="OWNER/NAME", help="default: origin's"
+    )
+    add("--base", default="", metavar="BRANCH", help="what a pull request or push is compared with")
+    add("--ref", default="", help="the branch or tag of the event (default: the current branch)")
+    add("--force", action="store_true", help="run the workflows whatever their triggers say")
+    for flags, text in (
+        (("-i", "--input"), "an input of a dispatched workflow"),
+        (("--var",), "a value of the vars context"),
+        (("--env",), "a variable for every job"),
+        (("--matrix",), "only the matrix legs with this value"),
+    ):
+        add(*flags, action="append", default=[], type=_pair, metavar="NAME=VALUE", help=text)
+    add("-j", "--job", action="append", default=[], metavar="ID", help="only it and what it needs")
+    add("--parallel", type=positive, metavar="N", help="jobs at once (default: CPUs, at least 4)")
+    add("--backend", choices=("local", "slurm"), help="run every job there")
+    add("--containers", choices=get_args(ContainerRuntime), help="host runs jobs without theirs")
+    add("--no-gpu", action="store_true", help="try GPU jobs without their GPUs")
+    add_starting(parser)
+
+
+def positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number above 0')
+    return int(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f'write NAME=VALUE, not "{text}"')
+    if not text.isprintable() and text.encode(errors="replace").decode() != text:
+        raise argparse.ArgumentTypeError(f"the value of {name!r} is not UTF-8 text")
+    return name, value
+
+
+def _repository(text: str) -> str:
+    parts = text.split("/")
+    if text and (len(parts) != 2 or {"", ".", ".."} & set(parts)):
+        raise argparse.ArgumentTypeError(f'write OWNER/NAME, not "{text}"')
+    return text
+
+
+def hide_secret_arguments(args: argparse.Namespace) -> None:
+    hide_arguments([value for text in args.secret if (value := text.partition("=")[2])])
+
+
+def run_options(args: argparse.Namespace, config: Config) -> RunOptions:
+    names = dict.fromkeys(name for name, _ in args.matrix)
+    return RunOptions(
+        vars=config.vars | dict(args.var),
+        env=dict(args.env),
+        secret_names=tuple(text.partition("=")[0] for text in args.secret),
+        secret_files=tuple(str(Path(file).absolute()) for file in args.secret_file),
+        jobs=tuple(args.job),
+        matrix={name: tuple(v for key, v in args.matrix if key == name) for name in names},
+        parallel=args.parallel,
+        backend=args.backend,
+        containers=args.containers,
+        no_gpu=args.no_gpu,
+    )
+
+
+def payload_overrides(args: argparse.Namespace) -> Object:
+    given: Value = {}
+    try:
+        if args.payload:
+            given = json.loads(args.payload.read_bytes())
+    except json.JSONDecodeError as error:
+        place = f"{args.payload}:{error.lineno}:{error.colno}"
+        raise RoostError(f"{place}: the payload is not JSON: {error.msg}") from None
+    except (UnicodeDecodeError, RecursionError):
+        raise RoostError(f"{args.payload}: the payload is not text, or nests too deep") from None
+    if not isinstance(given, dict):
+        raise RoostError(f"{args.payload}: the payload must be a JSON object")
+    return given | ({"action": args.type} if args.type else {})
+
+
+def open_run(args: argparse.Namespace) -> RunView:
+    return RunView.read(Home.locate().find_run(args.run))
+
+
+def find_jobs(run: RunView, name: str) -> list[JobView]:
+    if not (jobs := run.find_jobs(name)):
+        hint = suggest(name, (job.key.partition("/")[2] for job in run.jobs))
+        raise RoostError(f'run {run.record.id} has no job "{name}"; {hint or "it has none at all"}')
+    return jobs
+
+
+def print_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

@@ -1,0 +1,55 @@
+import argparse
+import sys
+import time
+from contextlib import closing
+
+from roost.cli import arguments, watching
+from roost.cli.display.lines import LineDisplay
+from roost.errors import RoostError
+from roost.store.logs import LogFollower
+from roost.store.view import RunView
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_run(parser)
+    parser.add_argument("job", nargs="?", metavar="JOB", help="its id, name or key (default: all)")
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the run ends")
+    parser.add_argument(
+        "--rank", type=int, metavar="N", help="the output of one rank of roost train"
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    run = arguments.open_run(args)
+    if args.job and (run.jobs or not args.follow):
+        arguments.find_jobs(run, args.job)
+    if args.rank is not None:
+        _print_rank(run, args)
+    elif args.follow:
+        watching.follow(run, LineDisplay(sys.stdout, outlive_reader=False), args.job)
+    else:
+        with closing(LineDisplay(sys.stdout, outlive_reader=False)) as display:
+            display.update(run.find_jobs(args.job) if args.job else run.jobs)
+    return 0
+
+
+def _print_rank(run: RunView, args: argparse.Namespace) -> None:
+    followers: dict[object, LogFollower] = {}
+    while True:
+        goes_on = args.follow and run.status == "running"
+        run.refresh()
+        for job in run.find_jobs(args.job) if args.job else run.jobs:
+            for attempt in job.attempts:
+                for path in (
+                    attempt.folder.side_log(n, f"rank-{args.rank}") for n in attempt.steps
+                ):
+                    if path.exists():
+                        sys.stdout.buffer.writelines(
+                            followers.setdefault(path, LogFollower(path)).blocks()
+                        )
+        sys.stdout.flush()
+        if not goes_on:
+            break
+        time.sleep(0.2)
+    if not followers:
+        raise RoostError(f"run {run.record.id} has no output of rank {args.rank}")

@@ -1,0 +1,109 @@
+import argparse
+import sys
+from collections.abc import Sequence
+
+from roost.cli import arguments, preparing
+from roost.cli.display.style import Pen, printable
+from roost.config import load_config
+from roost.coordinator.workflows import choose
+from roost.coordinator.working_tree import Selection
+from roost.expressions.values import Unknown, Value, is_known
+from roost.planning.event import RunNumbers
+from roost.planning.forewarnings import Forewarning
+from roost.planning.preview import JobPreview
+from roost.planning.runners import describe_runner
+from roost.store.home import Home
+from roost.store.secrets import obtain_secrets
+from roost.workflow.problems import raise_errors
+
+add_arguments = arguments.add_workflow_options
+_STATUS_LIKE = {"run": "success", "maybe": "queued", "skip": "skipped", "fail": "failure"}
+_WORDS = {"run": "runs", "maybe": "may run", "skip": "is skipped", "fail": "cannot run"}
+
+
+def main(args: argparse.Namespace) -> int:
+    arguments.hide_secret_arguments(args)
+    config = load_config()
+    options = arguments.run_options(args, config)
+    selection = preparing.select(args, Home.locate(), options, keep_going=True)
+    secrets = {*obtain_secrets([], args.secret_file), *map(str.upper, options.secret_names)}
+    previews, warnings = {}, []
+    for path, workflow in selection.loaded.workflows.items():
+        chosen = choose(workflow, selection.event, options, dict(args.input), RunNumbers(), True)
+        previews[path] = preparing.preview(selection, chosen, options, config)
+        for name in (name for name, value in chosen.inputs.items() if isinstance(value, Unknown)):
+            line = workflow.triggers[selection.event.name].span.line
+            warnings.append(Forewarning(path, line, f"a run needs --input {name}=VALUE"))
+    jobs = [job for listed in previews.values() for job in listed]
+    warnings += preparing.find_forewarnings(selection, jobs, secrets, config)
+    nothing = all(job.verdict == "skip" for job in jobs)
+    if args.json:
+        arguments.print_json(_report(selection, jobs, warnings))
+    else:
+        pen = Pen(sys.stdout)
+        _print_plan(pen, selection, previews)
+        preparing.print_forewarnings(pen, warnings)
+        if nothing and not selection.errors:
+            pen.line(pen.paint("NOTHING WOULD RUN. The reasons are above.", "yellow"))
+    sys.stdout.flush()
+    raise_errors(selection.errors)
+    return int(nothing and args.strict)
+
+
+def _print_plan(pen: Pen, selection: Selection, previews: dict[str, list[JobPreview]]) -> None:
+    event = selection.event
+    pen.line(printable(f"Event: {event.name} on {event.ref} of {event.repository}\n"))
+    for path, jobs in previews.items():
+        pen.line(pen.paint(printable(path), "bold"))
+        for job in jobs:
+            facts = [_WORDS[job.verdict]]
+            if job.runner:
+                facts.append(f"on {describe_runner(job.runner)}")
+            if image := _image(job):
+                facts.append(f"in {image}")
+            if job.job.needs and job.verdict != "skip":
+                facts.append(f"after {', '.join(need.text for need in job.job.needs)}")
+            told = pen.paint(printable(" ".join(facts)), "dim")
+            pen.line(f"  {pen.symbol(_STATUS_LIKE[job.verdict])} {printable(job.name)} {told}")
+            pen.indented(job.reason, 6)
+        pen.line()
+    for workflow in selection.left_out:
+        pen.indented(f"{workflow.path} is not triggered: {workflow.not_triggered}", 0, "dim")
+
+
+def _image(job: JobPreview) -> str:
+    return (job.plan and job.plan.image) or (job.runner and job.runner.image) or ""
+
+
+def _report(
+    selection: Selection, jobs: Sequence[JobPreview], warnings: Sequence[Forewarning]
+) -> object:
+    left_out = {workflow.path: workflow.not_triggered for workflow in selection.left_out}
+    return {
+        "event": selection.event.name,
+        "workflows": [
+            {"path": path, "not_triggered": left_out.get(path)}
+            for path in (*selection.loaded.workflows, *left_out)
+        ],
+        "jobs": list(map(_job_report, jobs)),
+        "warnings": warnings,
+    }
+
+
+def _job_report(job: JobPreview) -> Value:
+    runner = job.runner
+    return {
+        "id": job.id,
+        "name": job.name,
+        "workflow": job.workflow.path,
+        "line": job.job.span.line,
+        "verdict": job.verdict,
+        "reason": job.reason,
+        "needs": [need.text for need in job.job.needs],
+        "matrix": job.matrix if is_known(job.matrix) else None,
+        "image": _image(job) or None,
+        "runner": runner.name if runner else None,
+        "backend": runner.backend if runner else None,
+        "gpus": runner.gpus if runner else None,
+        "nodes": runner.nodes if runner else None,
+    }

@@ -1,0 +1,43 @@
+import argparse
+import sys
+import time
+from itertools import islice
+
+import msgspec
+
+from roost.cli import arguments
+from roost.cli.display.style import COLOURS, Pen, duration, printable
+from roost.store.history import summaries, summaries_with
+from roost.store.home import Home
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-n", "--limit", type=arguments.positive, default=20, metavar="N", help="default: 20"
+    )
+    parser.add_argument(
+        "--status", choices=("success", "failure", "cancelled", "skipped", "running", "interrupted")
+    )
+    arguments.add_json(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    home = Home.locate()
+    matching = summaries_with(home, args.status) if args.status else summaries(home)
+    runs = list(islice(matching, args.limit))
+    if args.json:
+        arguments.print_json([msgspec.structs.asdict(run) for run in runs])
+        return 0
+    pen = Pen(sys.stdout)
+    for run in runs:
+        began = time.strftime("%b %d %H:%M", time.localtime(run.created))
+        took = "" if run.status == "interrupted" else duration(run.created, run.ended)
+        about = printable(
+            f"{run.title} ({run.event}, {run.repository} {run.ref.split('/', 2)[-1]})"
+        )
+        status = pen.paint(f"{run.status:11}", COLOURS[run.status])
+        pen.line(f"{run.id}  {status} {began} {took:>7}  {about}")
+    if not runs:
+        hint = f" have the status {args.status}." if args.status else ". Start one with: roost run"
+        pen.line(f"No runs{hint}")
+    return 0

@@ -1,0 +1,23 @@
+import argparse
+import sys
+
+from roost.cli import arguments
+from roost.cli.display.style import Pen
+from roost.cli.display.summary import heading, print_summary
+from roost.store.report import run_report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    arguments.add_run(parser)
+    arguments.add_json(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    run = arguments.open_run(args)
+    if args.json:
+        arguments.print_json(run_report(run))
+    else:
+        pen = Pen(sys.stdout)
+        pen.line(pen.paint(heading(run.record), "bold"))
+        print_summary(pen, run, detailed=True)
+    return 0

@@ -1,0 +1,159 @@
+"""`roost train`: one distributed training job, alone or as a step."""
+
+import argparse
+import os
+import re
+import shlex
+import signal
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.training import magpie
+from roost.training.kinds import program_for
+from roost.training.settings import WARN_SIGNALS, Settings, parse_duration
+
+_KINDS = """\
+kinds:
+  script FILE [ARGS...]         your own program (or: script -m MODULE [ARGS...])
+  synthetic-benchmark [ARGS...] train on random images; --help after it lists its options
+  cnn-benchmark FILE [ARGS...]  tf_cnn_benchmarks.py, under Horovod
+  magpie                        take the settings from Magpie's variables
+
+Options go before the kind. Write durations like 90s, 30m, 1h30m or 1-12:00:00."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [OPTIONS] KIND [ARGS...]"
+    parser.epilog, parser.formatter_class = _KINDS, argparse.RawDescriptionHelpFormatter
+    parser.allow_abbrev = False
+    count, positive = partial(_count, 0), partial(_count, 1)
+
+    add = parser.add_argument_group("what runs").add_argument
+    add("--python", metavar="PATH", help="the ranks' interpreter (default: python on PATH)")
+    add("--framework", choices=("horovod", "torch", "mpi"), help="default: what FILE imports")
+    add("--launcher", choices=("mpirun", "srun"), help="for MPI (default: mpirun)")
+    add("--mpirun", metavar="PATH", help="default: the one beside --python, else on PATH")
+    add("--mpirun-options", type=_words, metavar="TEXT", help="write --mpirun-options='-x A'")
+    add("--pre", action="append", metavar="COMMAND", help="run on every node first")
+    add("--post", action="append", metavar="COMMAND", help="run on every node last, always")
+
+    add = parser.add_argument_group("where").add_argument
+    add("--nodes", type=positive, metavar="N", help="default: all that it was given")
+    add("--per-node", type=positive, metavar="N", help="ranks (default: one per GPU given, or 1)")
+    add("--gpus", type=count, metavar="N", help="GPUs per node")
+
+    add = parser.add_argument_group("where, outside a job or allocation").add_argument
+    add("--backend", choices=("local", "slurm"), help="slurm submits a job (default: local)")
+    add("--runner", metavar="NAME", help="a runner of roost.toml")
+    add("--cpus", type=positive, metavar="N", help="CPUs per node")
+    add("--mem", type=_size, metavar="SIZE", help="memory per node, like 64G")
+    add("--partition", metavar="NAME", help="Slurm's partition")
+
+    add = parser.add_argument_group("time limits and failures").add_argument
+    add("--time", type=_duration(60), metavar="TIME", help="the limit; a bare number is minutes")
+    add("--warn-before", type=_duration(1, may_be_zero=True), metavar="TIME", help="default: 60s")
+    add("--warn-signal", type=_signal, metavar="NAME", help="default: USR2")
+    add("--requeue", type=count, metavar="N", help="after a limit or preemption, resume N times")
+    add("--max-restarts", type=count, metavar="N", help="after a failure, resume N times")
+    add("--hang-timeout", type=_duration(1), metavar="TIME", help="end a job this long silent")
+    add("--checkpoint-dir", metavar="DIR", help="for ROOST_CHECKPOINT_DIR")
+
+    add = parser.add_argument_group("throughput").add_argument
+    add("--scale", type=_scale, metavar="1,2,4", help="run at each of these numbers of ranks")
+    add("--fail-below", type=_share, metavar="95%", help="of the base branch's throughput")
+    add("--series", metavar="NAME", help="names the measurement (default: the command)")
+
+    parser.add_argument("--requeue-request", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def main(args: argparse.Namespace) -> int:
+    settings = _settings(args)
+    if os.environ.get("ROOST_RUN_ID"):
+        from roost.training.supervisor import supervise
+
+        return supervise(settings, args.requeue_request)
+    from roost.cli.commands.train_alone import run_alone
+
+    return run_alone(settings, args)
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    kind, *arguments = args.command[args.command[:1] == ["--"] :] or [""]
+    if not kind:
+        raise RoostError(f"say what to train: roost train [OPTIONS] KIND [ARGS...]\n{_KINDS}")
+    if kind != "magpie":
+        settings = Settings(program_for(kind, arguments))
+    elif arguments:
+        raise RoostError('magpie takes no arguments; options go before "magpie"')
+    else:
+        settings = magpie.settings_from(os.environ)
+    given = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in vars(args).items()
+        if name in Settings.__struct_fields__ and value is not None
+    }
+    settings = replace(settings, **given)
+    if settings.framework not in (None, "horovod") and settings.program.kind == "cnn-benchmark":
+        raise RoostError(f"cnn-benchmark runs on Horovod, not on {settings.framework}")
+    if settings.framework == "mpi" and settings.program.kind == "synthetic-benchmark":
+        raise RoostError("synthetic-benchmark runs on --framework horovod or torch")
+    if count := {"-n", "--n", "-np", "--np"}.intersection(settings.mpirun_options):
+        raise RoostError(f"mpirun's {min(count)} is Roost's to set; give --nodes and --per-node")
+    return settings
+
+
+def _count(least: int, text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,6}", text) or int(text) < least:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from {least} up')
+    return int(text)
+
+
+def _duration(bare_unit: int, may_be_zero: bool = False) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            seconds = parse_duration(text, bare_unit)
+        except RoostError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+        if not seconds and not may_be_zero:
+            raise argparse.ArgumentTypeError("it must be more than zero")
+        return seconds
+
+    return parse
+
+
+def _signal(text: str) -> signal.Signals:
+    for name in WARN_SIGNALS:
+        known = signal.Signals[f"SIG{name}"]
+        if text.upper() in (name, known.name, str(known.value)):
+            return known
+    raise argparse.ArgumentTypeError(f"choose from: {', '.join(WARN_SIGNALS)}")
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error).lower()) from None
+
+
+def _size(text: str) -> str:
+    if not (size := re.fullmatch(r"([0-9]{1,9}[KMGT])I?B?", text.upper())):
+        raise argparse.ArgumentTypeError("write it like 512M or 64G")
+    return size[1]
+
+
+def _scale(text: str) -> list[int]:
+    return sorted({_count(1, part.strip()) for part in text.split(",")})
+
+
+def _share(text: str) -> float:
+    if number := re.fullmatch(r"([0-9]{0,3}\.?[0-9]+)(%?)", text):
+        share = float(number[1]) / (100 if number[2] or float(number[1]) > 1 else 1)
+        if share:
+            return share
+    raise argparse.ArgumentTypeError("write it like 95%")

@@ -1,0 +1,109 @@
+"""`roost train` outside a job: it becomes a stored run whose one step is the same command."""
+
+import argparse
+import os
+import signal
+import sys
+import tempfile
+import threading
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from roost.cli.direct import run_command
+from roost.config import Config, load_config
+from roost.errors import RoostError, suggest
+from roost.executors.shims import roost_command
+from roost.planning.runners import Runner
+from roost.store.home import Home
+from roost.training import allocation
+from roost.training.settings import Settings
+
+_NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+# The step keeps to --time by itself. The job's timeout is only there in case it does not.
+_SPARE_MINUTES = 0.5
+
+
+def run_alone(settings: Settings, args: argparse.Namespace) -> int:
+    config, arguments = load_config(), sys.argv[2:]
+    for word in arguments:
+        if word != word.encode(errors="replace").decode():
+            raise RoostError(f"the argument {word!a} is not UTF-8, so the run cannot be stored")
+    name = f"train {settings.program.title}"[:80]
+    minutes = settings.time / 60 + _SPARE_MINUTES if settings.time else None
+    in_allocation = allocation.in_slurm(os.environ)
+    runner = Runner("allocation") if in_allocation else _runner(settings, args, config)
+    if runner.backend == "slurm":
+        python = config.slurm.python
+        roost = [python, "-m", "roost"] if python else roost_command("roost")
+        return run_command([*roost, "train", *arguments], name, runner, minutes)
+    if in_allocation and settings.requeue and not settings.checkpoint_dir:
+        arguments = [f"--checkpoint-dir={_lasting_checkpoints(arguments)}", *arguments]
+    with tempfile.TemporaryDirectory(prefix="roost-") as folder:
+        request = Path(folder, "requeue")
+        option = f"--requeue-request={request}"
+        _pass_notices_on(option)
+        argv = [*roost_command("roost"), "train", option, *arguments]
+        code = run_command(argv, name, runner, minutes)
+        wants_requeue = request.exists()
+    if wants_requeue and in_allocation:
+        print(f"roost train: {allocation.requeue(os.environ, settings.requeue)}", flush=True)
+    return code
+
+
+def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Runner:
+    if args.runner:
+        by_name = {runner.name: runner for runner in config.runner}
+        if args.runner not in by_name:
+            hint = suggest(args.runner, by_name) or "it defines none"
+            raise RoostError(f'roost.toml has no runner "{args.runner}"; {hint}')
+        runner = by_name[args.runner]
+    elif args.backend == "slurm":
+        runner = next((r for r in config.runner if r.backend == "slurm"), Runner("slurm"))
+    else:
+        runner = Runner("local")
+    runner = replace(
+        runner,
+        backend=args.backend or runner.backend,
+        nodes=settings.nodes or runner.nodes,
+        gpus=runner.gpus if settings.gpus is None else settings.gpus,
+        cpus=args.cpus or runner.cpus,
+        memory=args.mem or runner.memory,
+        partition=args.partition or runner.partition,
+    )
+    if runner.backend == "slurm":
+        largest = -(-max(settings.scale, default=1) // runner.nodes)
+        # Slurm's default is one CPU, for all of a node's ranks to share.
+        return replace(runner, cpus=runner.cpus or settings.per_node or runner.gpus or largest)
+    if runner.nodes > 1 or args.partition:
+        wish = "--partition" if args.partition else f"training on {runner.nodes} nodes"
+        raise RoostError(f"{wish} needs Slurm; add --backend slurm")
+    return runner
+
+
+def _lasting_checkpoints(arguments: list[str]) -> Path:
+    """A job that Slurm requeues keeps its id, but is a new run to Roost."""
+    command = [os.environ.get("SLURM_CLUSTER_NAME", ""), os.getcwd(), *arguments]
+    name = f"slurm-{os.environ['SLURM_JOB_ID']}-{zlib.crc32(ascii(command).encode()):08x}"
+    return Home.locate().root / "checkpoints" / name
+
+
+def _pass_notices_on(option: str) -> None:
+    """To a run, SIGTERM means cancel. To training it announces preemption, so the step gets it."""
+
+    def relay() -> None:
+        while number := signal.sigwait(_NOTICES):
+            import psutil
+
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if option in process.cmdline():
+                        process.send_signal(number)
+                        break
+            else:  # Nothing has started yet, so there is nothing to save.
+                os.kill(os.getpid(), signal.SIGINT)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, _NOTICES)
+    threading.Thread(target=relay, daemon=True).start()

@@ -1,0 +1,111 @@
+"""Shows a run as plain lines, each behind its job's name."""
+
+import os
+from typing import TextIO
+
+from msgspec import Struct
+
+from roost.cli.display.style import SYMBOLS, duration, printable
+from roost.store.events import SET_UP
+from roost.store.files import write_fully
+from roost.store.logs import LogFollower
+from roost.store.view import AttemptView, JobView, StepView
+
+_MARKS = (
+    (b"##[endgroup]\n", b""),
+    (b"##[group]", "▸ ".encode()),
+    (b"##[error]", b"Error: "),
+    (b"##[warning]", b"Warning: "),
+    (b"##[notice]", b"Notice: "),
+    (b"##[debug]", b"Debug: "),
+)
+
+
+def without_marks(block: bytes) -> bytes:
+    for mark, words in _MARKS if b"##[" in block else ():
+        block = block.replace(mark, words)
+    return block
+
+
+class _Progress(Struct):
+    attempts_done: int = 0
+    steps_begun: int = 0
+    open_steps: list[tuple[StepView, LogFollower]] = []
+    waiting_for: str = ""
+    notes: int = 0
+    concluded: bool = False
+
+
+class LineDisplay:
+    def __init__(self, stream: TextIO, bare: bool = False, outlive_reader: bool = True) -> None:
+        """With `bare` there are no names or headings, as for the output of a single command."""
+        stream.flush()
+        self._fd = stream.fileno()
+        self._bare = bare
+        self._outlive_reader = outlive_reader
+        self._progress: dict[str, _Progress] = {}
+        self._unfinished_line: bytes | None = None  # its prefix
+
+    def update(self, jobs: list[JobView]) -> None:
+        for job in jobs:
+            progress = self._progress.setdefault(job.key, _Progress())
+            if not (progress.concluded or job.children):
+                self._show_job(job, progress)
+
+    def close(self) -> None:
+        self._write(b"\n" if self._unfinished_line is not None else b"")
+
+    def _show_job(self, job: JobView, progress: _Progress) -> None:
+        prefix = b"" if self._bare else f"[{printable(job.name)}] ".encode(errors="replace")
+        if job.status == "queued" and job.waiting_for not in ("", progress.waiting_for):
+            progress.waiting_for = job.waiting_for
+            self._say(prefix, f"{SYMBOLS['queued']} {job.waiting_for}")
+        for attempt in job.attempts[progress.attempts_done :]:
+            for note in job.notes[progress.notes :] if attempt is job.attempt else ():
+                self._say(prefix, f"! {note}")
+                progress.notes += 1
+            self._show_steps(prefix, attempt, progress)
+            if attempt is not job.attempt:
+                progress.attempts_done, progress.steps_begun = progress.attempts_done + 1, 0
+        if job.conclusion:
+            progress.concluded = True
+            took = f" in {duration(job.started, job.ended)}" if job.started else ""
+            if not self._bare:
+                self._say(prefix, f"{SYMBOLS[job.status]} {job.status}{took}")
+
+    def _show_steps(self, prefix: bytes, attempt: AttemptView, progress: _Progress) -> None:
+        progress.open_steps = [pair for pair in progress.open_steps if self._drain(prefix, *pair)]
+        for step in list(attempt.steps.values())[progress.steps_begun :]:
+            progress.steps_begun += 1
+            if step.number != SET_UP and not self._bare:
+                skipped = step.status == "skipped"
+                self._say(prefix, f"- {step.name} (skipped)" if skipped else f"▶ {step.name}")
+            follower = LogFollower(attempt.folder.log(step.number))
+            if self._drain(prefix, step, follower):
+                progress.open_steps.append((step, follower))
+
+    def _drain(self, prefix: bytes, step: StepView, follower: LogFollower) -> bool:
+        """True if the step may write more."""
+        for block in follower.blocks():
+            self._emit(prefix, without_marks(block))
+        return step.ended is None
+
+    def _say(self, prefix: bytes, text: str) -> None:
+        self._emit(prefix, printable(text).encode(errors="replace") + b"\n", own_line=True)
+
+    def _emit(self, prefix: bytes, block: bytes, own_line: bool = False) -> None:
+        if not block:
+            return
+        continues = self._unfinished_line == prefix and not own_line
+        start = b"" if continues else prefix if self._unfinished_line is None else b"\n" + prefix
+        self._unfinished_line = None if block.endswith(b"\n") else prefix
+        self._write(start + block[:-1].replace(b"\n", b"\n" + prefix) + block[-1:])
+
+    def _write(self, data: bytes) -> None:
+        try:
+            write_fully(self._fd, data)
+        except OSError:
+            if not self._outlive_reader:
+                raise
+            # `roost run | head` must not take the run down with it.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._fd)

@@ -1,0 +1,75 @@
+"""Symbols, colours and units."""
+
+import os
+import re
+import time
+from typing import TextIO
+
+SYMBOLS = {
+    "success": "✓",
+    "failure": "✗",
+    "cancelled": "⊘",
+    "skipped": "-",
+    "pending": "·",
+    "queued": "○",
+    "running": "●",
+    "interrupted": "!",
+}
+COLOURS = {
+    "success": "green",
+    "failure": "red",
+    "cancelled": "yellow",
+    "interrupted": "yellow",
+    "running": "cyan",
+    "queued": "blue",
+    "skipped": "dim",
+    "pending": "dim",
+}
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\0-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+class Pen:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._colours = is_terminal(stream) and not os.environ.get("NO_COLOR")
+
+    def paint(self, text: str, colour: str) -> str:
+        return f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if self._colours and text else text
+
+    def symbol(self, status: str) -> str:
+        return self.paint(SYMBOLS[status], COLOURS[status])
+
+    def line(self, text: str = "") -> None:
+        print(text, file=self._stream)
+
+    def indented(self, text: str, depth: int, colour: str = "") -> None:
+        for line in printable(text).splitlines():
+            self.line(" " * depth + (self.paint(line, colour) if colour else line))
+
+
+def printable(text: str) -> str:
+    """Without the codes by which a workflow's text could redraw the terminal."""
+    return _CONTROL.sub("", text)
+
+
+def duration(start: float | None, end: float | None) -> str:
+    if start is None:
+        return ""
+    seconds = max(0.0, (end or time.time()) - start)
+    minutes, rest = divmod(round(seconds), 60)
+    if not minutes:
+        return f"{seconds:.1f}s"
+    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.{int(count < 10 and unit != 'B')}f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"

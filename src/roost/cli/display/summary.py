@@ -1,0 +1,125 @@
+"""How a run went: its jobs, and for each failure the step, its place and its last lines."""
+
+import shlex
+
+from roost.cli.display.lines import without_marks
+from roost.cli.display.style import COLOURS, Pen, duration, printable, size
+from roost.planning.runners import count_of, describe_runner
+from roost.store.logs import last_lines
+from roost.store.record import RunRecord
+from roost.store.view import JobView, RunView, StepView
+
+_LAST_LINES = 15
+_MOST_FAILURES_SHOWN = 5
+_MOST_SUCCESSES_LISTED = 40
+
+
+def heading(record: RunRecord) -> str:
+    event = record.event
+    return printable(
+        f"Run {record.id}: {record.title} ({event.name}, {event.ref.split('/', 2)[-1]})"
+    )
+
+
+def nothing_ran(run: RunView) -> bool:
+    return run.conclusion is not None and all(job.status == "skipped" for job in run.jobs)
+
+
+def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
+    jobs, status = run.jobs, run.status
+    for workflow in run.record.workflows:
+        if workflow.not_triggered and (detailed or nothing_ran(run)):
+            pen.indented(f"- {workflow.path} is not triggered: {workflow.not_triggered}", 0)
+    crowded = len(jobs) > _MOST_SUCCESSES_LISTED and not detailed
+    several, file = len({job.key.partition("/")[0] for job in jobs}) > 1, None
+    for job in (job for job in jobs if not (crowded and job.status == "success")):
+        if several and file != job.key.partition("/")[0]:
+            pen.line(pen.paint(printable(file := job.key.partition("/")[0]), "bold"))
+        _print_job(pen, job, detailed)
+    failures = [(job, step) for job in jobs if (step := _failed_step(job))]
+    for job, step in failures[:_MOST_FAILURES_SHOWN]:
+        _print_failure(pen, run, job, step)
+    pen.line()
+    if nothing_ran(run):
+        why = "every job was skipped" if jobs else "the event triggers no workflow"
+        pen.line(pen.paint(f"NOTHING RAN: {why}. The reasons are above.", "yellow"))
+        return
+    took = duration(run.record.created, run.conclusion.time if run.conclusion else None)
+    passed = sum(job.status == "success" for job in jobs)
+    tally = f"{passed} of {count_of(len(jobs), 'job')} succeeded"
+    pen.line(f"{pen.paint(status.upper(), COLOURS[status])} {run.record.id}: {tally}, in {took}")
+    if status == "interrupted":
+        pen.line(f"Its coordinator has died. Pick it up with: roost attach {run.record.id}")
+
+
+def _print_job(pen: Pen, job: JobView, detailed: bool) -> None:
+    facts = [duration(job.started, job.ended), *(_resources(job) if detailed else [])]
+    told = pen.paint(", ".join(filter(None, facts)), "dim")
+    pen.line(f"{pen.symbol(job.status)} {printable(job.name)} {told}".rstrip())
+    pen.indented("\n".join([*job.notes, job.reason]).strip(), 4)
+    attempt = job.attempt
+    if attempt is None:
+        return
+    for step in job.steps if detailed else ():
+        took = duration(step.started, step.ended) if step.status != "skipped" else "skipped"
+        excused = " (failed, but may continue)" if step.outcome != step.status else ""
+        told = pen.paint(took + excused, "dim")
+        pen.line(f"    {pen.symbol(step.status)} {printable(step.name)} {told}")
+    for note in attempt.annotations if detailed else attempt.annotations[:3]:
+        place = ":".join(str(part) for part in (note.file, note.file and note.line) if part)
+        message = note.message if detailed else note.message.partition("\n")[0][:200]
+        pen.indented(f"{place}{': ' * bool(place)}{note.level}: {message}", 4, "yellow")
+    if detailed and job.conclusion:
+        pen.indented("\n".join(f"{k} = {v}" for k, v in job.conclusion.outputs.items()), 4)
+    for step in job.steps if detailed else ():
+        if (summary := attempt.folder.summary(step.number)).exists():
+            pen.indented(summary.read_text(errors="replace").strip(), 6, "dim")
+
+
+def _resources(job: JobView) -> list[str]:
+    attempt = job.attempt
+    if not (job.runner and attempt and attempt.claim):
+        return []
+    claim, usage, facts = attempt.claim, attempt.usage, [f"on {describe_runner(job.runner)}"]
+    if claim.slurm_job:
+        facts.append(f"job {claim.slurm_job} on {claim.node}")
+    if claim.gpus:
+        facts.append(f"GPU {','.join(claim.gpus)}")
+    if usage:
+        facts += [f"CPU {usage.cpu_seconds:.1f}s", f"peak memory {size(usage.peak_memory)}"]
+    if usage and usage.gpu_peak_memory is not None:
+        facts += [
+            f"GPU {usage.gpu_utilisation:.0f}% busy",
+            f"GPU memory {size(usage.gpu_peak_memory)}",
+        ]
+    return facts
+
+
+def _failed_step(job: JobView) -> StepView | None:
+    timed_out = (
+        job.status == "cancelled" and job.attempt and job.attempt.folder.failed_step.exists()
+    )
+    if job.status != "failure" and not timed_out:
+        return None
+    return next((step for step in job.steps if step.status == job.status), None)
+
+
+def _print_failure(pen: Pen, run: RunView, job: JobView, step: StepView) -> None:
+    assert job.attempt
+    pen.line()
+    place = pen.paint(printable(f"{job.listing.workflow}:{step.line}:"), "bold")
+    fate = "failed" if step.status == "failure" else "was stopped"
+    pen.line(f"{place} " + printable(f'step "{step.name}" of "{job.name}" {fate}'))
+    for line in last_lines(job.attempt.folder.log(step.number), _LAST_LINES):
+        if text := without_marks(f"{line[:500]}\n".encode()).decode():
+            pen.line(f"  {pen.paint('│', 'red')} {printable(text).rstrip()}")
+    address = f"{run.record.id} {shlex.quote(short_name(run, job))}"
+    pen.line(pen.paint(f"  All output:  roost logs {address}", "dim"))
+    if job.attempt.folder.failed_step.exists():
+        pen.line(pen.paint(f"  Look around: roost shell {address}", "dim"))
+
+
+def short_name(run: RunView, job: JobView) -> str:
+    """The shortest of its names that means this job alone."""
+    short = job.key.partition("/")[2]
+    return short if len(run.find_jobs(short)) == 1 else job.key
