@@ -1,0 +1,106 @@
+import os
+import random
+import signal
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from roost.admission.gpu_leases import Claimant, GpuTicket, claimants
+from roost.gpus import find_gpus
+from tests.project import job, wait_until
+
+GPU_JOB = "runs-on: [self-hosted, gpu]"
+
+
+def test_a_large_request_is_not_starved_by_small_ones(tmp_path):
+    def ticket(count):
+        return GpuTicket(tmp_path, Claimant("me", "run", "job", count, ("0", "1")))
+
+    holder, large, small = ticket(1), ticket(2), ticket(1)
+    assert [t.try_to_take() for t in (holder, large, small)] == [True, False, False]
+    assert small.obstacle() == "me's run run has GPU 0; 1 ahead in the queue"
+    holder.close()
+    assert [t.try_to_take() for t in (small, large)] == [False, True]
+    large.close()
+    assert small.try_to_take()
+    small.close()
+    assert claimants(tmp_path) == []
+
+
+@pytest.mark.parametrize(("outer", "ids"), [("3,1", ["3", "1"]), ("", []), ("0,-1,2", ["0"])])
+def test_an_outer_cuda_visible_devices_is_respected(monkeypatch, outer, ids):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", outer)
+    assert [gpu.id for gpu in find_gpus(["0", "1", "2", "3"])] == ids
+
+
+def test_without_a_gpu_the_job_fails_at_once_unless_told_to_try(project):
+    project.config("[gpus]\ndevices = []")
+    project.steps('- run: echo "[$CUDA_VISIBLE_DEVICES]" >> "$TRACE"', job=GPU_JOB)
+    assert "this machine has none; --no-gpu" in job(project.run(code=1))["reason"]
+    assert "--no-gpu: it asks for 1 GPU" in project.roost("run", "--no-gpu").output
+    assert project.trace == ["[]"]
+
+
+def test_twenty_runs_never_share_four_gpus_while_holders_are_killed(project):
+    project.config(f'[gpus]\ndevices = ["0", "1", "2", "3"]\nleases = "{project.folder}/leases"')
+    # The step locks a file for each of its GPUs, as a witness that owes nothing to Roost.
+    project.steps(
+        """
+        - shell: perl {0}
+          run: |
+            open(TRACE, ">>", $ENV{TRACE}); select(TRACE); $| = 1;
+            for $gpu (split /,/, $ENV{CUDA_VISIBLE_DEVICES}) {
+              open($held{$gpu}, ">", "$ENV{TRACE}.$gpu");
+              flock($held{$gpu}, 6) or print "shared\\n";
+            }
+            print "holding $$ $ENV{CUDA_VISIBLE_DEVICES}\\n"; sleep 1;
+        """,
+        job="runs-on: [self-hosted, 'gpus=${{ vars.N }}']",
+    )
+    rng = random.Random(4)
+    counts = [rng.choice([1, 1, 2, 4]) for _ in range(20)]
+    runs = [project.start("run", "--var", f"N={count}") for count in counts]
+    for seen in range(20):
+        line = wait_until(lambda: project.trace[seen:], 240)[0]  # noqa: B023
+        assert line != "shared"
+        if rng.random() < 0.5:
+            with suppress(psutil.NoSuchProcess, ProcessLookupError):
+                step = psutil.Process(int(line.split()[1]))
+                family = [step, *step.parents()][:4]  # with its worker, keeper and coordinator
+                if family[-1].pid in [run.pid for run in runs]:
+                    os.kill(rng.choice(family).pid, signal.SIGKILL)
+    for run in runs:
+        run.wait(120)
+    assert sorted(len(line.split()[2].split(",")) for line in project.trace) == sorted(counts)
+    assert any("waiting for" in run.log.read_text() for run in runs)
+    wait_until(lambda: claimants(project.folder / "leases") == [])
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_is_found_leased_and_measured(project):
+    if not find_gpus():
+        pytest.skip("NVML finds no GPU")
+    pytest.importorskip("torch")
+    project.config(f'[gpus]\nleases = "{project.folder}/leases"')
+    project.workflow("""
+        on: push
+        jobs:
+          a:
+            strategy: {matrix: {labels: [[self-hosted, gpu], [self-hosted, gpu], [linux]]}}
+            runs-on: ${{ matrix.labels }}
+            steps:
+              - shell: python
+                run: |
+                  import os, time, torch
+                  print(torch.cuda.device_count(), file=open(os.environ["TRACE"], "a"))
+                  if torch.cuda.device_count():
+                      x, until = torch.ones(16384, 16384, device="cuda"), time.time() + 4
+                      while time.time() < until:
+                          (x @ x).sum().item()
+    """)
+    first, second, _ = project.run()["jobs"]
+    assert sorted(project.trace) == ["0", "1", "1"]
+    assert first["gpus"] != second["gpus"] or first["ended"] <= second["started"] + 0.5
+    assert first["usage"]["gpu_peak_memory"] > 2**30
+    assert first["usage"]["gpu_utilisation"] > 10

@@ -1,0 +1,19 @@
+on:
+  push:
+    branches:
+      - release/**
+      - ^main$ # <- warning not a regular expression
+      - refs/heads/main # <- warning
+    tags:
+      - v[0-9]+.[0-9]+
+      - v[9-0] # <- error
+    paths:
+      - .github/**
+      - "!docs/**"
+      - ./src/** # <- warning
+      - docs/ # <- warning docs/**
+      - "**.{js,ts}" # <- warning do not expand
+      - "{{cookiecutter.name}}/**"
+  pull_request:
+    paths: ["!docs/**"] # <- warning only excludes
+jobs: {a: {runs-on: ubuntu-latest, steps: [run: echo]}}

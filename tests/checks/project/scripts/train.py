@@ -1,0 +1,1 @@
+"""Stands for a script that the repository has."""

@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.project import Project
+from tests.slurm.sandbox import running_cluster
+
+# Seeded, and without the checks that a busy machine can fail.
+settings.register_profile(
+    "steady",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("steady")
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """A real Slurm with three nodes of two GPU slots. Sets SLURM_CONF and yields its path."""
+    with running_cluster() as conf, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", str(conf))
+        yield conf
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A git repository to run `roost` in. Ask for `slurm` before it, if both are needed."""
+    project = Project(tmp_path)
+    yield project
+    project.close()

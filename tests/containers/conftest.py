@@ -1,0 +1,14 @@
+import pytest
+
+from tests.containers.sandbox import apptainer, boxed, container_site, podman  # noqa: F401
+from tests.project import write
+
+# bcrypt of "open-sesame"
+LOGINS = "ada:$2b$04$cvEKi9ASJzZx/6//Igruuuf8VGn9alcnsZQ.8MJBUhqhx5CuObP3q\n"
+
+
+@pytest.fixture(scope="session")
+def private_image(container_site):  # noqa: F811
+    file = write(container_site.folder / "htpasswd", LOGINS)
+    registry = container_site.start_registry(f"auth: {{htpasswd: {{realm: test, path: {file}}}}}")
+    return container_site.image(name="private", registry=registry, login="ada:open-sesame")

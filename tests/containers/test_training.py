@@ -1,0 +1,210 @@
+"""`roost train` in a job's container."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.project import job, wait_until
+from tests.training.steps import EXAMPLES, LOOPBACK, PATIENCE, horovod_python, python_of
+
+RANK = """
+    import os, sys
+    print("rank", os.environ["RANK"], open("/installed").read().strip(), os.environ["WORD"])
+    print("throughput: 12 x/s")
+    open(os.environ["ROOST_CHECKPOINT_DIR"] + "/saved", "a").close()
+    if sys.argv[1:] == [os.environ["RANK"]]:
+        raise ValueError("bad batch")
+"""
+
+
+def container(project, *volumes):
+    options = " ".join(f"-v {volume}" for volume in (f"{project.shared}:/shared", *volumes))
+    return f"container: {{image: '{project.site.image('python')}', options: '{options}'}}\n"
+
+
+def frameworks(python=None):
+    """Volumes that lend the image a Python's environment, and the C libraries that it needs."""
+    libraries = f"/lib/{sysconfig.get_config_var('MULTIARCH')}"
+    return [
+        f"{folder}:{folder}:ro"
+        for folder in (Path(python or horovod_python()).parents[1], libraries)
+    ]
+
+
+def test_ranks_run_with_what_earlier_steps_installed(boxed):
+    boxed.write("rank.py", RANK)
+    boxed.steps(
+        """
+        - uses: actions/checkout@v4
+        - run: echo here >/installed
+        - id: train
+          env: {WORD: "it's two"}
+          run: |
+            roost train --per-node 2 --post 'ls $ROOST_CHECKPOINT_DIR/saved' script rank.py
+        - run: roost train --per-node 2 script rank.py 1
+          env: {WORD: again}
+        """,
+        container(boxed) + "outputs: {rate: '${{ steps.train.outputs.throughput }}'}",
+    )
+    run = boxed.run(code=1)
+    assert job(run)["outputs"] == {"rate": "12"}
+    assert "rank 1 here it's two" in boxed.roost("logs", "last", "--rank", "1").stdout
+    assert re.search("rank 1 on .* raised ValueError", boxed.roost("logs", "last").stdout)
+
+
+def test_the_host_opens_no_path_that_the_step_names(podman):
+    target = podman.folder / "of-the-host"
+    podman.write("rank.py", "print('throughput: 1 x/s')")
+    podman.steps(
+        f"""
+        - uses: actions/checkout@v4
+        - run: |
+            GITHUB_OUTPUT={target}/output roost train --checkpoint-dir {target} script rank.py
+            grep throughput=1 {target}/output
+        """,
+        container(podman),
+    )
+    podman.run()
+    assert not target.exists()
+
+
+def test_a_cancel_reaches_the_ranks_and_post(podman):
+    podman.write("rank.py", "import time; open('/shared/ready', 'w').close(); time.sleep(600)")
+    podman.steps(
+        """
+        - uses: actions/checkout@v4
+        - run: |
+            roost train --post 'echo $ROOST_TRAIN_STATUS >/shared/post' script rank.py
+            touch /shared/later
+        """,
+        container(podman),
+    )
+    process = podman.start("run")
+    wait_until((podman.shared / "ready").exists, PATIENCE)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(PATIENCE) == 130
+    assert (podman.shared / "post").read_text() == "cancelled\n"
+    assert not (podman.shared / "later").exists()
+
+
+def test_mpi_on_one_node_runs_inside_the_container_without_srun(podman, slurm):
+    podman.write("sum.py", "from mpi4py import MPI; print('sum', MPI.COMM_WORLD.allreduce(21))")
+    podman.steps(
+        f"""
+        - uses: actions/checkout@v4
+        - run: roost train --python {horovod_python()} --per-node 2 script sum.py
+        """,
+        container(podman, *frameworks()),
+    )
+    podman.run("--backend", "slurm", SLURM_CONF=str(slurm))
+    assert "sum 42" in podman.roost("logs", "last", "--rank", "1").stdout
+
+
+def test_a_preemption_reaches_ranks_in_a_container(podman, slurm):
+    source = """
+        import os, roost_stop, time
+        stop = roost_stop.Stop()
+        with open("/shared/job.new", "w") as file:
+            file.write(os.environ["SLURM_JOB_ID"])
+        os.rename("/shared/job.new", "/shared/job")
+        while not stop.agreed(0):
+            time.sleep(0.05)
+        open("/shared/saved", "w").close()
+    """
+    podman.write("rank.py", source)
+    podman.steps(
+        "- uses: actions/checkout@v4\n- run: roost train script rank.py", container(podman)
+    )
+    process = podman.start("run", "--backend", "slurm", SLURM_CONF=str(slurm))
+    wait_until((podman.shared / "job").exists, PATIENCE)
+    number = (podman.shared / "job").read_text()
+    wait_until(lambda: f"{number}.0" in subprocess.getoutput(f"squeue --steps --jobs={number}"))
+    subprocess.run(["scancel", "--signal=TERM", number], check=True)
+    assert process.wait(PATIENCE) == 1
+    assert (podman.shared / "saved").exists()
+
+
+def test_ddp_spans_two_nodes_in_the_jobs_image(boxed, slurm):
+    boxed.env["SLURM_CONF"] = str(slurm)
+    boxed.write("train.py", (EXAMPLES / "train_ddp.py").read_text())
+    boxed.steps(
+        f"""
+        - uses: actions/checkout@v4
+        - env: {{GLOO_SOCKET_IFNAME: lo, KEY: '${{{{ secrets.KEY }}}}'}}
+          run: >-
+            roost train --python {horovod_python()} --pre 'echo $KEY in $PWD on $SLURMD_NODENAME'
+            script train.py --steps 21
+        """,
+        container(boxed, *frameworks()) + "runs-on: [self-hosted, nodes=2]",
+    )
+    secret = f"s3cret-{os.urandom(6).hex()}"
+    boxed.run("--backend", "slurm", "--secret", "KEY", KEY=secret)
+    search = ["podman", "unshare", "grep", "-rlsF", "--exclude-dir=vfs", "-e", secret]
+    assert boxed.site.call(*search, boxed.site.folder / "store", check=False) == ""
+    places = re.findall(r"\*\*\* in /__w/\S+ on (node\d)", boxed.roost("logs", "last").stdout)
+    logs = [boxed.roost("logs", "last", "--rank", rank).stdout for rank in "01"]
+    assert len(set(places)) == 2
+    assert len({re.search(r"weights (\w+)", log)[1] for log in logs}) == 1
+    assert not boxed.site.leftovers()
+
+
+# These nodes share a kernel, so MPI would take them for one and try memory that they do not share.
+OVER_TCP = LOOPBACK | {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
+
+
+def on_two_nodes(project, slurm, python, arguments):
+    project.env["SLURM_CONF"] = str(slurm)
+    project.steps(
+        f"""
+        - uses: actions/checkout@v4
+        - env: {json.dumps(OVER_TCP)}
+          run: roost train --python {python} {arguments}
+        """,
+        container(project, *frameworks(python)) + "runs-on: [self-hosted, nodes=2]",
+    )
+
+
+def test_horovod_spans_two_nodes_in_the_jobs_image(apptainer, slurm):
+    apptainer.write("train.py", (EXAMPLES / "train_horovod.py").read_text())
+    on_two_nodes(apptainer, slurm, horovod_python(), "script train.py --steps 41")
+    apptainer.run("--backend", "slurm")
+    logs = [apptainer.roost("logs", "last", "--rank", rank).stdout for rank in "01"]
+    losses = [[float(loss) for loss in re.findall(r"loss (\d+\.\d+)", log)] for log in logs]
+    assert len({re.search(r"weights (\w+)", log)[1] for log in logs}) == 1
+    assert losses[0] != losses[1]
+    assert all(own[-1] < own[0] / 2 for own in losses)
+
+
+@pytest.mark.parametrize(
+    ("boxed", "part"), [("podman", "horovod"), ("apptainer", "openmpi4")], indirect=["boxed"]
+)
+def test_mpi_ranks_in_two_nodes_containers_agree_to_stop_when_preempted(boxed, slurm, part):
+    source = """
+        import os, roost_stop, time
+        from mpi4py import MPI
+        stop = roost_stop.Stop()
+        places = MPI.COMM_WORLD.allgather(os.environ["SLURMD_NODENAME"])
+        if MPI.COMM_WORLD.rank == 0:
+            os.symlink(os.environ["SLURM_JOB_ID"], "/shared/job")
+        while not stop.agreed(0):
+            time.sleep(0.05)
+        print(os.getcwd(), os.environ["LOCAL_RANK"], *places)
+    """
+    boxed.write("rank.py", source)
+    on_two_nodes(boxed, slurm, python_of(part), "--per-node 2 script rank.py")
+    process = boxed.start("run", "--backend", "slurm")
+    wait_until(lambda: (boxed.shared / "job").is_symlink() or process.poll() is not None, PATIENCE)
+    assert process.poll() is None, process.log.read_text()
+    subprocess.run(["scancel", "--signal=TERM", (boxed.shared / "job").readlink()], check=True)
+    assert process.wait(PATIENCE) == 1
+    last = boxed.roost("logs", "last", "--rank", 3).stdout
+    assert re.search(r"^/__w/.* 1 (node\d) \1 (?!\1)(node\d) \2$", last, re.M), (
+        process.log.read_text()
+    )
+    assert not boxed.site.leftovers()

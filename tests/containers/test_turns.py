@@ -1,0 +1,82 @@
+"""One job at a time gets an image, and one that dies at it holds nobody up."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from roost.containers.base import Credentials
+from roost.containers.client import Progress
+from roost.containers.images import Images, WantedImage
+from roost.containers.logins import login_file
+from roost.containers.podman import Podman
+from roost.containers.turns import take_turn
+from roost.errors import RoostError
+from tests.project import write
+
+DIES_IN_ITS_TURN = """
+import os, pathlib, sys
+from roost.containers.client import Progress
+from roost.containers.turns import take_turn
+with take_turn(pathlib.Path(sys.argv[1]), "app", "it", Progress()) as turn:
+    (turn.scratch / "half-an-image").touch()
+    os._exit(0)
+"""
+# A registry cannot be made to fail on cue, so this stands in for the client.
+FAILS_ONCE = """
+    #!/bin/sh
+    case $2 in
+      pull) [ -e "$0.tried" ] || { : >"$0.tried"; echo "$FAULT"; exit 125; }; : >"$0.pulled" ;;
+      image) [ -e "$0.pulled" ] && echo 0123 ;;
+    esac
+"""
+
+
+def give_up():
+    raise TimeoutError
+
+
+def test_a_dead_holders_turn_is_taken_at_once_and_its_files_go(tmp_path):
+    subprocess.run([sys.executable, "-c", DIES_IN_ITS_TURN, tmp_path], check=True)
+    assert list(tmp_path.rglob("half-an-image"))
+    with take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+        assert not list(tmp_path.rglob("half-an-image"))
+    assert os.listdir(tmp_path / "locks") == []
+
+
+def test_a_live_holder_keeps_its_turn_however_long_it_is_silent(tmp_path):
+    with take_turn(tmp_path, "app", "it", Progress()) as turn:
+        os.utime(turn.scratch, (0, 0))
+        with pytest.raises(TimeoutError), take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+            pass
+
+
+def test_a_holder_on_another_host_loses_its_turn_only_by_silence(tmp_path):
+    (holder := tmp_path / "locks/app/elsewhere+boot+1+1+0").mkdir(parents=True)
+    with pytest.raises(TimeoutError), take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+        pass
+    os.utime(holder, (0, 0))
+    with take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+        assert not holder.exists()
+
+
+def test_a_password_is_on_no_disk_even_during_the_pull(tmp_path):
+    with login_file("ghcr.io/a:1", Credentials("ada", "pw"), tmp_path / "config.json") as login:
+        assert login.file.read_text() == '{"auths":{"ghcr.io":{"auth":"YWRhOnB3"}}}'
+        assert os.readlink(login.file).startswith("/proc/self/fd/")
+
+
+def images_that_fail_once(folder, fault):
+    (client := write(folder / "podman", FAILS_ONCE)).chmod(0o755)
+    return Images(Podman(str(client), {"FAULT": fault}, "5", rootless=True), folder, Progress())
+
+
+def test_a_pull_is_tried_again_after_a_passing_fault(tmp_path):
+    images = images_that_fail_once(tmp_path, "received unexpected HTTP status: 503 Unavailable")
+    assert images.get(WantedImage("docker.io/library/app:1")) == "docker.io/library/app:1"
+
+
+def test_a_pull_that_is_refused_is_not_tried_again(tmp_path):
+    with pytest.raises(RoostError, match="manifest unknown"):
+        images_that_fail_once(tmp_path, "manifest unknown").get(WantedImage("quay.io/a/b:1"))

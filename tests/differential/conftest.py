@@ -1,0 +1,27 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.real_parts import PARTS, missing, program
+
+
+@pytest.fixture(scope="session")
+def oracle(tmp_path_factory):
+    """Asks GitHub's npm packages. They are bundled first, as plain Node cannot import them."""
+    modules, node = PARTS / "github-parsers/node_modules", program("node")
+    if not modules.is_dir():
+        missing("@actions/expressions and @actions/workflow-parser are not installed")
+    folder = tmp_path_factory.mktemp("oracle")
+    bundle, answer = folder / "oracle.cjs", folder / "answer.json"
+    with Path(__file__).with_name("oracle.mjs").open() as source:
+        options = ["--bundle", "--platform=node", "--log-level=error", f"--outfile={bundle}"]
+        subprocess.run([modules / ".bin/esbuild", *options], stdin=source, cwd=modules, check=True)
+
+    def ask(contexts=None, expressions=(), workflows=()):
+        request = {"contexts": contexts or {}, "expressions": expressions, "workflows": workflows}
+        subprocess.run([node, bundle, answer], input=json.dumps(request), text=True, check=True)
+        return json.loads(answer.read_text())
+
+    return ask

@@ -1,0 +1,44 @@
+"""The real `roost serve`, on a free port of loopback, over a test's project."""
+
+import re
+
+import httpx
+
+from tests.project import wait_until
+
+TOKEN = "a-token-for-tests"
+MARKUP = "\"'><img src=x onerror=alert(1) class=injected><b class=injected>bold</b>"
+
+
+class Served:
+    def __init__(self, project, *arguments, token=TOKEN):
+        self.project = project
+        self.process = project.start("serve", "--port", "0", *arguments, ROOST_TOKEN=token)
+        wait_until(lambda: "Sign in" in self.output or self.process.poll() is not None)
+        assert self.process.poll() is None, self.output
+        self.url = re.search(r"http://127\.0\.0\.1:\d+", self.output)[0]
+        options = {"base_url": self.url, "trust_env": False, "timeout": 120}
+        self.stranger = httpx.Client(**options)
+        self.client = httpx.Client(headers={"Authorization": f"Bearer {token or '-'}"}, **options)
+
+    @property
+    def output(self):
+        return self.process.log.read_text()
+
+    def get(self, path, **query):
+        response = self.client.get(path, params=query)
+        assert response.status_code == 200, response.text
+        return response.json() if path.startswith("/api/") else response.text
+
+    def ended(self, run_id):
+        return wait_until(lambda: (run := self.get(f"/api/runs/{run_id}"))["ended"] and run)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stranger.close()
+        self.client.close()
+        self.process.terminate()
+        assert self.process.wait(60) == 0, self.output
+        assert "Traceback" not in self.output, self.output

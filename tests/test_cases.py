@@ -1,0 +1,40 @@
+"""Each folder of `cases/` is a repository, with what GitHub's documentation and runner call for.
+
+`expect.json` has `trace` (the lines that steps append to $TRACE, in any order) and `exit_code`,
+and may have `event`, `inputs`, `secrets`, `output_has` and `output_lacks`.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/expect.json"))
+
+
+@pytest.fixture(params=["local", "slurm"])
+def backend(request):
+    if request.param == "slurm":
+        request.getfixturevalue("slurm")
+    return request.param
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case_behaves_as_on_github(backend, project, case):
+    expect = json.loads((case / "expect.json").read_text())
+    shutil.copytree(case, project.root, dirs_exist_ok=True, ignore=lambda *_: ["expect.json"])
+    project.commit("case")
+    options = ["--event", expect.get("event", "push"), "--backend", backend]
+    for flag, key in (("--input", "inputs"), ("--secret", "secrets")):
+        options += [f"{flag}={name}={value}" for name, value in expect.get(key, {}).items()]
+
+    output = project.roost("run", "case.yml", *options, code=expect["exit_code"]).output
+
+    assert sorted(project.trace) == sorted(expect["trace"])
+    for text in expect.get("output_has", []):
+        assert text in output
+    for text in expect.get("output_lacks", []):
+        assert text not in output
+        assert project.stored_files_with(text) == []
+    assert project.git("status", "--porcelain") == ""
