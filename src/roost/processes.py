@@ -15,6 +15,7 @@ IS_LINUX = sys.platform == "linux"
 MARKER = "RUNNER_TRACKING_ID"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _TIME_TO_DIE = 0.005
+_SEARCH_SECONDS = 10.0  # A process that is stuck in a driver may never die.
 
 
 class ProcessId(Struct, frozen=True):
@@ -106,17 +107,47 @@ def kill_descendants() -> None:
 
 def kill_marked(marker: str) -> None:
     """Kills the processes whose environment has the marker: the way where no reaper is left."""
+    entry = os.fsencode(f"{MARKER}={marker}")
+    give_up = time.monotonic() + _SEARCH_SECONDS
+    settled = {os.getpid()}
+    # A process that forks and exits leaves a child that only the next list has.
+    while (pids := _pids() - settled) and time.monotonic() < give_up:
+        for pid in pids:
+            environment = _environment(pid)
+            if environment is not None and not (entry in environment and _kill(pid)):
+                settled.add(pid)
+        if not pids <= settled:
+            time.sleep(_TIME_TO_DIE)
+
+
+def _pids() -> set[int]:
+    if IS_LINUX:
+        return set(map(int, filter(str.isdigit, os.listdir("/proc"))))
     import psutil
 
-    for _ in range(100):
-        marked = [
-            process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get(MARKER) == marker and process.pid != os.getpid()
-        ]
-        if not [process for process in marked if _kill(process.pid)]:
-            return
-        time.sleep(_TIME_TO_DIE)
+    return set(psutil.pids())
+
+
+def _environment(pid: int) -> list[bytes] | None:
+    """None in the middle of an exec, when a process shows none."""
+    if IS_LINUX:
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            found = file.read()
+            return found.split(b"\0") if found or not _was_in_exec(pid) else None
+        return []
+    import psutil
+
+    with suppress(psutil.Error):
+        return [os.fsencode("=".join(item)) for item in psutil.Process(pid).environ().items()]
+    return []
+
+
+def _was_in_exec(pid: int) -> bool:
+    """Of one that has just shown no environment: it has no code yet, or an environment by now."""
+    if len(stat := _stat_fields(pid)) < 49:
+        return False
+    memory, code, environment_start, environment_end = (int(stat[i]) for i in (20, 23, 47, 48))
+    return memory > 0 and (not code or environment_start != environment_end)
 
 
 def _kill(pid: int) -> bool:

@@ -58,7 +58,7 @@ def kill_descendants() -> None:
 def kill_marked(folder: str) -> None:
     """Any node's mark counts, since a launcher's daemons carry that of the first."""
     entry = os.fsencode(f"{MARKER}={folder.rpartition('-')[0]}-")
-    _kill_trees(lambda pid, parent: entry in _read(pid, "environ"))
+    _kill_trees(lambda pid, parent: entry in _environment(pid))
 
 
 def _read(pid: int, name: str) -> bytes:
@@ -67,27 +67,51 @@ def _read(pid: int, name: str) -> bytes:
     return b""
 
 
-def _parents() -> dict[int, int]:
-    """Of each live process."""
-    parents = {}
+def _stat(pid: int) -> list[bytes]:
+    """From the third field on."""
+    return _read(pid, "stat").rpartition(b") ")[2].split()
+
+
+def _environment(pid: int) -> bytes:
+    """A process shows none in the middle of an exec, so that is waited out."""
+    deadline = time.monotonic() + _PATIENCE
+    with suppress(OSError, IndexError):
+        while time.monotonic() < deadline:
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                if found := file.read():
+                    return found
+            stat = _stat(pid)
+            memory, code, start, end = (int(stat[index]) for index in (20, 23, 47, 48))
+            if not memory or (code and start == end):
+                break
+            time.sleep(0.001)
+    return b""
+
+
+def _pids() -> set[int]:
     with suppress(OSError):
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            fields = _read(pid, "stat").rpartition(b") ")[2].split()
-            if fields and fields[0] != b"Z" and pid != os.getpid():
-                parents[pid] = int(fields[1])
-    return parents
+        return set(map(int, filter(str.isdigit, os.listdir("/proc"))))
+    return set()
+
+
+def _parents(pids: set[int]) -> dict[int, int]:
+    """Of those that are alive."""
+    stats = {pid: _stat(pid) for pid in sorted(pids)}
+    return {pid: int(stat[1]) for pid, stat in stats.items() if stat and stat[0] != b"Z"}
 
 
 def _kill_trees(is_root: Callable[[int, int], bool]) -> None:
     # A process stuck in a driver may never die, so this does not wait for ever.
     deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
-        parents = _parents()
+    settled = {os.getpid()}
+    # One that forks and exits leaves a child that only the next list has.
+    while (pids := _pids() - settled) and time.monotonic() < deadline:
+        parents = _parents(pids)
         doomed = {pid for pid, parent in parents.items() if is_root(pid, parent)}
-        if not doomed:
-            return
         while more := {pid for pid, parent in parents.items() if parent in doomed} - doomed:
             doomed |= more
         for pid in doomed:
             send_signal(pid, signal.SIGKILL)
-        time.sleep(0.01)
+        settled |= pids - doomed
+        if doomed:
+            time.sleep(0.01)
