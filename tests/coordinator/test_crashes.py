@@ -34,10 +34,10 @@ GATED = """
 """
 
 
-def start_gated(project):
+def start_gated(project, *options):
     """Returns Roost, and the pids of the job's daemon, step, worker and keeper."""
     project.workflow(GATED)
-    process = project.start("run", "--secret", "S=kept-secret")
+    process = project.start("run", "--secret", "S=kept-secret", *options)
     pids = [int(pid) for pid in wait_until(lambda: project.trace)[0].split()]
     return process, [*pids, psutil.Process(pids[-1]).ppid()]
 
@@ -81,6 +81,33 @@ def test_a_killed_worker_fails_its_job_and_leaves_no_process(project, victims):
     assert not list(project.roost_home.glob("work/*/*/1"))
 
 
+@pytest.fixture(params=["local", "slurm"])
+def backend(request, project):
+    if request.param == "slurm":
+        project.env["SLURM_CONF"] = str(request.getfixturevalue("slurm"))
+    return request.param
+
+
+def test_a_keeper_killed_just_after_its_worker_has_ended_leaves_no_process(project, backend):
+    process, pids = start_gated(project, "--backend", backend)
+    worker, keeper = pids[2:]
+    os.kill(keeper, signal.SIGSTOP)
+    project.trace_file.with_suffix(".go").touch()
+    wait_until(lambda: not is_running(worker))
+    os.kill(keeper, signal.SIGKILL)
+    assert process.wait(180) == 0
+    wait_until(lambda: not any(map(is_running, pids)))
+
+
+def test_killing_the_keepers_process_group_leaves_no_process(project, backend):
+    """That is how Slurm ends a job where the site has proctrack/pgid."""
+    process, pids = start_gated(project, "--backend", backend)
+    os.killpg(pids[-1], signal.SIGKILL)
+    assert process.wait(180) == 1
+    wait_until(lambda: not any(map(is_running, pids)))
+    assert not list(project.roost_home.glob("work/*/*/1"))
+
+
 CHAOTIC = """
     on: push
     concurrency: all
@@ -99,11 +126,9 @@ CHAOTIC = """
 """
 
 
-@pytest.mark.parametrize(("backend", "rounds"), [("local", 12), ("slurm", 4)])
-def test_random_kills_leave_nothing_running_and_lose_no_log(backend, rounds, request, project):
+def test_random_kills_leave_nothing_running_and_lose_no_log(project, backend):
     """ROOST_TEST_KILLS sets the number of rounds."""
-    if backend == "slurm":
-        project.env["SLURM_CONF"] = str(request.getfixturevalue("slurm"))
+    rounds = 12 if backend == "local" else 4
     leases = project.folder / "leases"
     project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{leases}"')
     project.workflow(CHAOTIC)
@@ -121,7 +146,7 @@ def test_random_kills_leave_nothing_running_and_lose_no_log(backend, rounds, req
         assert run["status"] in ("success", "failure")
         finished = sum(s["status"] == "success" for j in run["jobs"] for s in j["steps"])
         assert project.roost("logs").stdout.count("] said\n") >= finished
-        wait_until(lambda: not processes_of(run["id"]), 20)  # noqa: B023
+        wait_until(lambda: not processes_of(run["id"]))  # noqa: B023
         assert claimants(leases) == []
         wait_until(lambda: backend == "local" or not slurm_jobs(project))
     assert len(project.trace) == len(set(project.trace))

@@ -28,7 +28,7 @@ from roost.worker.usage import UsageMeter
 
 SIGNALS: tuple[int, ...] = (CANCEL, FORCE, signal.SIGTERM)
 _TICK_SECONDS = 1.0
-_FORCE_SECONDS = 10.0  # for a worker that is told to stop at once, before it is killed
+_FORCE_SECONDS = 10  # for a worker that is told to stop at once, before it is killed
 
 
 def keep(
@@ -39,7 +39,8 @@ def keep(
 ) -> None:
     """The caller has blocked SIGNALS, so that none is lost before there is a handler.
 
-    `cleared_fd` is closed once the job is over, which is before its workspace is removed.
+    `cleared_fd` is closed once the job is over, which is before its workspace is removed. The
+    worker holds it too, so that nobody clears up around it after the keeper is killed.
     """
     folder = spec.record_folder
     try:
@@ -53,11 +54,8 @@ def keep(
     root = str(spec.folders.root)
     appender.append(events.Claimed(ProcessId.current(), node, root, gpus, slurm_job))
     processes.adopt_orphans()
-    own_fds = [] if cleared_fd is None else [cleared_fd]
     keeper = os.getpid()
     if not (worker := os.fork()):
-        for fd in own_fds:
-            os.close(fd)
         _work(spec, private, appender, lease_fds, keeper)
     meter = UsageMeter(gpus)
     if not _watch(worker, spec, meter):
@@ -70,7 +68,7 @@ def keep(
             spec.folders.checkpoint.rmdir()
     with suppress(OSError):  # The disk may be full, and the next lines are what frees it.
         appender.append(events.Cleared(meter.total()))
-    for fd in (*lease_fds, *own_fds):
+    for fd in (*lease_fds, *([] if cleared_fd is None else [cleared_fd])):
         os.close(fd)
     remove_workspace(spec)
 
@@ -129,18 +127,31 @@ def _work(
     masker = Masker(private.masks)
     try:
         in_allocation = spec.direct and "SLURM_JOB_ID" in private.environ
-        under_slurm = spec.runner.backend == "slurm" or in_allocation
+        is_batch_job = spec.runner.backend == "slurm"
+        under_slurm = is_batch_job or in_allocation
         stop = JobStop(spec.plan.timeout_minutes, spec.plan.cancel_timeout_minutes, under_slurm)
+
+        def take_signal(number: int, _: object = None) -> None:
+            stop.take_signal(number)
+            if os.getppid() != keeper and not is_batch_job:
+                signal.alarm(_FORCE_SECONDS)  # The coordinator waits, and then does the rest.
+
         for number in SIGNALS:
-            signal.signal(number, lambda received, _: stop.take_signal(received))
+            signal.signal(number, take_signal)
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        os.setpgid(0, 0)  # Slurm may kill the keeper's group, which the steps are not in.
         processes.signal_when_parent_dies(FORCE)
         if os.getppid() != keeper:  # It died before that took effect.
-            stop.take_signal(FORCE)
-        run_job(spec, private, Recorder(spec.record_folder, appender, masker), stop, lease_fds)
-        if os.getppid() != keeper:
-            processes.kill_marked(spec.marker)
+            take_signal(FORCE)
+        try:
+            run_job(spec, private, Recorder(spec.record_folder, appender, masker), stop, lease_fds)
+        finally:
+            # A compute node has no coordinator to do this, should the keeper die a moment later.
+            if is_batch_job or os.getppid() != keeper:
+                processes.kill_marked(spec.marker)
+        if is_batch_job and os.getppid() != keeper:
+            remove_workspace(spec)
         code = 0
     except OSError as error:
         _leave_last_words(spec, masker.mask_text(str(error)))
