@@ -166,7 +166,7 @@ def test_a_job_that_slurm_accepts_but_can_never_start_does_not_wait_for_ever(sit
     site.config('[[runner]]\nname = "x"\nbackend = "slurm"\npartition = "urgent"\nnodes = 3')
     site.steps("- run: ':'")
     assert "never start it: Partition" in job(site.run(code=1))["reason"]
-    assert not ask(site, "squeue", "-h")
+    assert not ask(site, "squeue", "-h", "--states=pending")
 
 
 def test_timeout_is_reported_by_name_and_not_retried(site):

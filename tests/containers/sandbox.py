@@ -21,6 +21,7 @@ import pytest
 
 import roost
 from tests.containers import images
+from tests.ports import free_port
 from tests.project import Project, wait_until, write
 from tests.real_parts import missing, program
 
@@ -34,21 +35,7 @@ _CONTAINERS_CONF = """
     events_logger = "file"
     runtime = "runc"
 """
-_PORT_CLAIMS = []
 _OF_THE_SITE = re.compile(r"^catatonit -P$|docker-registry serve ")
-
-
-def free_port():
-    """Below those that the kernel hands out, and claimed against other tests for good."""
-    for port in range(24000, 30000):
-        with contextlib.suppress(OSError), socket.socket() as probe:
-            claim = socket.socket(socket.AF_UNIX)
-            _PORT_CLAIMS.append(claim)
-            claim.bind(f"\0roost-test-port-{port}")
-            probe.bind(("127.0.0.1", port))
-            return port
-        _PORT_CLAIMS.pop().close()
-    raise AssertionError("no port is free")
 
 
 def listens(port):

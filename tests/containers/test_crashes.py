@@ -10,7 +10,7 @@ import psutil
 from roost.admission.gpu_leases import claimants
 from roost.store.run_folder import AttemptFolder
 from tests.containers.pieces import container
-from tests.containers.sandbox import free_port
+from tests.ports import free_port
 from tests.project import is_running, wait_until
 
 CHAOTIC = """

@@ -1,6 +1,7 @@
 """`services:` on real Podman and Apptainer."""
 
-from tests.containers.sandbox import free_port, listens
+from tests.containers.sandbox import listens
+from tests.ports import free_port
 
 
 def web_service(project, port, ports="", health="wget -qO- 127.0.0.1:{port}"):

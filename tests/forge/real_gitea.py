@@ -8,9 +8,9 @@ import subprocess
 
 import httpx
 
+from tests.ports import free_port
 from tests.project import git, wait_until, write
 from tests.real_parts import program
-from tests.slurm.sandbox import free_ports
 
 USERS = ("owner", "server", "bot", "reviewer", "outsider")
 _PASSWORD = "a-password-for-tests"
@@ -116,7 +116,7 @@ class Repository:
 
 @contextlib.contextmanager
 def running_gitea(folder):
-    port = free_ports(1)
+    port = free_port()
     settings = write(folder / "app.ini", _SETTINGS.format(folder=folder, port=port))
     command = [program("gitea", "gitea"), "--config", settings]
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": os.environ.get("USER", "root")}
