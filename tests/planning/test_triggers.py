@@ -25,6 +25,8 @@ from roost.workflow.source import Source
         (["v[12].[0-9]+.[0-9]+"], "v3.1.1", False),
         (["a.b"], "axb", False),
         (["c\\+\\+"], "c++", True),
+        (["app-\\w+-\\d+\\.\\d"], "app-aws-10.2", True),
+        (["v\\d"], "vd", False),
         (["*.md", "!README.md"], "README.md", False),
         (["*.md", "!README.md", "README*"], "README.md", True),
     ],

@@ -9,6 +9,7 @@ from roost.errors import RoostError
 _PIECE = re.compile(r"\*\*/|\*\*|\\.|\[[^\]]*\]|.", re.DOTALL)
 # How each wildcard is matched: a test for one character, and how often it may repeat.
 _WILDCARDS = {"**/": (".", "/"), "**": (".", "*"), "*": ("[^/]", "*")}
+_CLASSES = ("\\w", "\\d")  # GitHub does not document them, but projects rely on them.
 _Element = tuple[re.Pattern[str], str]
 
 
@@ -28,6 +29,8 @@ def compile_pattern(pattern: str) -> tuple[_Element, ...]:
             parts[-1] = parts[-1][0], piece
         elif piece in _WILDCARDS:
             parts.append(_WILDCARDS[piece])
+        elif piece in _CLASSES:
+            parts.append((piece, ""))
         elif piece.startswith("["):
             parts.append((_character_class(piece, pattern), ""))
         else:
@@ -39,7 +42,7 @@ def compile_pattern(pattern: str) -> tuple[_Element, ...]:
 @lru_cache(maxsize=1024)
 def _plain_ending(pattern: str) -> str:
     """Rules most names out at once, which counts when thousands of files have changed."""
-    return re.split(r"[*?+\]\\/]", pattern)[-1]
+    return re.split(r"[*?+\]/]|\\.", pattern)[-1]
 
 
 def _matches(elements: tuple[_Element, ...], name: str) -> bool:

@@ -6,6 +6,9 @@ on:
       - refs/heads/main # <- warning
     tags:
       - v[0-9]+.[0-9]+
+      - app-\w+-\d+ # <- note does not document \w
+      - v1\.0 # <- note
+      - v1\+dev
       - v[9-0] # <- error
     paths:
       - .github/**

@@ -37,6 +37,9 @@ def _check_pattern(pattern: Scalar, is_path: bool) -> Iterator[Finding]:
         yield Finding(pattern.span, message, "write a pattern for each")
     elif fault := (_path_fault if is_path else _ref_fault)(text):
         yield Finding(pattern.span, f"this pattern never matches: {fault[0]}", fault[1])
+    elif escape := next((e for e in re.findall(r"\\.", text) if e[1] not in "[]?+*!\\"), ""):
+        hint = "use a class such as [0-9], or the character alone"
+        yield Finding(pattern.span, f"GitHub does not document {escape} in filters", hint, "note")
     elif re.search(r"(?<!\\)\[[^\]]\]", text):
         message = "[ ] around one character matches just that"
         yield Finding(pattern.span, message, "write \\[ for a bracket", "note")
@@ -53,7 +56,7 @@ def _path_fault(text: str) -> tuple[str, str] | None:
 
 
 def _ref_fault(text: str) -> tuple[str, str] | None:
-    if found := re.search(r"[\s~^:]|\\[^\[\]?+*!\\]", re.sub(r"\[[^\]]*\]", "", text)):
+    if found := re.search(r"[\s~^:]", re.sub(r"\[[^\]]*\]", "", text)):
         fault = f'no branch or tag has "{found[0][0]}" in its name'
         return fault, "this is not a regular expression"
     if text.startswith("/") or text.endswith(("/", ".")):
