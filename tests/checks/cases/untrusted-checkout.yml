@@ -19,3 +19,21 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - run: gh pr checkout "$NUMBER"
+  chosen:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.head.repo.fork && github.event.repository.default_branch || github.event.pull_request.head.sha }}
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.head.repo.full_name == github.repository && github.head_ref || 'main' }}
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.head.repo.fork && github.event.pull_request.head.sha || 'main' }} # <- warning
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ vars.REF || (github.repository == 'a/b' && github.head_ref) }} # <- warning
+      - uses: actions/checkout@v5
+        with:
+          ref: refs/pull/${{ github.event.number }}/merge # <- warning

@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from roost.checks.analysis.forks import fork_can_run
+from roost.checks.analysis.forks import fork_can_run, results_for_a_fork
 from roost.checks.analysis.scripts import scripts_by_job
 from roost.checks.subject import Subject, action_name
 from roost.workflow.model import Job, Step, flatten
-from roost.workflow.nodes import Span, fields, written
+from roost.workflow.nodes import Expression, Node, Span, fields, written
 
 _OWN_REF = re.compile(r"(\$\{\{ *github\.(sha|ref|head_ref|event\.pull_request\.head\.\w+) *\}\})?")
 _PULL_REF = r"\bpull/.+/(head|merge)\b|gh pr checkout"
@@ -39,17 +39,26 @@ def head_checkouts(subject: Subject, job: Job) -> Iterator[tuple[Span, str]]:
         return
     for step, span, ref in _checkouts(subject, job):
         for event in events:
-            if re.search(_HEADS[event], ref) and fork_can_run(subject, job, event, step.condition):
+            is_head = re.search(_HEADS[event], _for_a_fork(ref, event))
+            if is_head and fork_can_run(subject, job, event, step.condition):
                 yield span, event
                 break
 
 
-def _checkouts(subject: Subject, job: Job) -> Iterator[tuple[Step, Span, str]]:
-    """Each with the text that says what is checked out."""
+def _for_a_fork(ref: Node | str, event: str) -> str:
+    """Its text, without the alternatives that only the repository's own branches get."""
+    if isinstance(ref, Expression):
+        results = results_for_a_fork(ref.tree, event)
+        return " ".join(ref.text[result.start : result.end] for result in results)
+    return ref if isinstance(ref, str) else written(ref)
+
+
+def _checkouts(subject: Subject, job: Job) -> Iterator[tuple[Step, Span, Node | str]]:
+    """Each with the input, or the commands, that say what is checked out."""
     for step in flatten(job.steps):
         ref = fields(step.inputs).get("ref")
         if action_name(step) == "actions/checkout" and ref and _may_be_run(job, step):
-            yield step, ref.span, written(ref)
+            yield step, ref.span, ref
     for script in scripts_by_job(subject)[job.id]:
         fetches = [c.text for c in script.commands if c.words[:2] == ("git", "fetch")]
         for command in script.commands:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.checks.analysis.forks import past_gates
 from roost.checks.analysis.scripts import Script, steps_with_scripts
 from roost.checks.analysis.shell_flow import ShellFlow
 from roost.checks.analysis.taint import Taint, is_free_text, pasted_into, reads, worst
@@ -176,17 +177,18 @@ def _follow_steps(subject: Subject, job: Job, reach: Reach, into: Flow) -> Reach
     for step, script in steps_with_scripts(subject, job):
         own = into.steps[id(step)] = reach.with_env(step.env)
         if script and ("GITHUB_" in script.text or "::set-" in script.text):
-            reach = _after(script, own, reach)
+            reach = _after(subject, job, script, own, reach)
     return reach
 
 
-def _after(script: Script, own: Reach, reach: Reach) -> Reach:
+def _after(subject: Subject, job: Job, script: Script, own: Reach, reach: Reach) -> Reach:
     values, env, step = dict(reach.values), dict(reach.env), script.step
     for stored in ShellFlow(script, own.env, own.of).stored():
-        if stored.taint and stored.file == "ENV":
-            env[stored.name] = stored.taint.through(_hop(f"env.{stored.name}", script.node))
-        elif stored.taint:
+        taint = stored.taint and past_gates(subject, job, step, stored.taint)
+        if taint and stored.file == "ENV":
+            env[stored.name] = taint.through(_hop(f"env.{stored.name}", script.node))
+        elif taint:
             hop = _hop(f"steps.{step.id}.outputs.{stored.name}", script.node)
             path = ("steps", step.id.lower(), "outputs", stored.name.lower())
-            values[path] = stored.taint.through(hop)
+            values[path] = taint.through(hop)
     return Reach(values, env)

@@ -1,18 +1,23 @@
 """Whether a stranger's pull request can reach a job."""
 
 import re
+from collections.abc import Iterator
 from itertools import product
+
+from msgspec.structs import replace
 
 from roost.checks.analysis.events import can_hold, payload_variants
 from roost.checks.analysis.legs import ALL_UNKNOWN
+from roost.checks.analysis.taint import Taint
 from roost.checks.subject import Subject
-from roost.expressions.evaluator import Scope, calls_status_function
-from roost.expressions.tree import Literal, walk
-from roost.expressions.values import Object, PartlyKnownObject, Value
-from roost.workflow.model import Job
+from roost.expressions.evaluator import Scope, calls_status_function, evaluate
+from roost.expressions.tree import Expr, ExpressionError, Literal, Logical, access_path, walk
+from roost.expressions.values import Object, PartlyKnownObject, Value, truth
+from roost.workflow.model import Job, Step
 from roost.workflow.nodes import Expression, fields, written
 
 _ACCESS_LOOKUP = re.compile(r"(?i)collaborator|author_association|user-permission|membership")
+_NEVER_EMPTY = re.compile(r"github\.(sha|ref|base_ref|.*\.default_branch|.*\.base\.(sha|ref))")
 
 
 def fork_can_run(
@@ -28,19 +33,68 @@ def fork_meets_conditions(
 ) -> bool:
     """The same, where an approval or a look-up of the author's access does not count."""
     conditions = [c for c in (condition, *(gate.condition for gate in _gates(subject, job))) if c]
-    texts = {
-        node.value
-        for c in conditions
-        for node in walk(c.tree)
-        if isinstance(node, Literal) and isinstance(node.value, str)
-    }
-    # The repository's own name is not known, but a condition that tests it spells it out.
-    names = {"owner/repository", *(text for text in texts if "/" in text)}
-    causes = {"pull_request", *(text for text in texts if text.startswith("pull_request"))}
     variants = payload_variants(subject.triggers[event])
     payloads = [payload for payload in variants if payload.get("action") != "labeled"]
-    scopes = (_fork_scope(event, *variant) for variant in product(names, causes, payloads))
+    guesses = product(_guesses([c.tree for c in conditions]), payloads)
+    scopes = (_fork_scope(event, *guess, payload) for guess, payload in guesses)
     return any(all(can_hold(c, scope) for c in conditions) for scope in scopes)
+
+
+def past_gates(subject: Subject, job: Job, step: Step | None, taint: Taint) -> Taint:
+    """Where no fork gets, a branch's name is one of the repository's own."""
+    events = [event for event in taint.branch_of if event in subject.triggers]
+    if not events or "workflow_call" in subject.triggers:
+        return taint
+    condition = step.condition if step else None
+    if any(fork_meets_conditions(subject, job, event, condition) for event in events):
+        return taint
+    return replace(taint, author="pusher")
+
+
+def results_for_a_fork(expr: Expr, event: str) -> Iterator[Expr]:
+    """The operands of `a && b || c` that can be its value, unless that is false."""
+    if not isinstance(expr, Logical):
+        yield expr
+    elif expr.operator == "&&":
+        if _truth_for_a_fork(expr, event) is not False:
+            yield from results_for_a_fork(expr.operands[-1], event)
+    else:
+        for operand in expr.operands:
+            yield from results_for_a_fork(operand, event)
+            if _truth_for_a_fork(operand, event):
+                return
+
+
+def _truth_for_a_fork(expr: Expr, event: str) -> bool | None:
+    if isinstance(expr, Logical) and expr.operator == "&&":
+        truths = {_truth_for_a_fork(operand, event) for operand in expr.operands}
+        return False if False in truths else None if None in truths else True
+    if _NEVER_EMPTY.fullmatch(".".join(access_path(expr) or ())):
+        return True
+    try:
+        truths = {
+            truth(evaluate(expr, _fork_scope(event, name, cause, {})))
+            for name, cause in _guesses([expr])
+        }
+    except ExpressionError:
+        return None
+    return truths.pop() if len(truths) == 1 else None
+
+
+def _guesses(conditions: list[Expr]) -> Iterator[tuple[str, str]]:
+    """At the repository's name, and at the event behind a `workflow_run`.
+
+    Neither is known, but a condition that tests one spells it out.
+    """
+    texts = {
+        node.value
+        for condition in conditions
+        for node in walk(condition)
+        if isinstance(node, Literal) and isinstance(node.value, str)
+    }
+    names = {"owner/repository", *(text for text in texts if "/" in text)}
+    causes = {"pull_request", *(text for text in texts if text.startswith("pull_request"))}
+    return product(names, causes)
 
 
 def _gates(subject: Subject, job: Job) -> list[Job]:

@@ -34,6 +34,14 @@ _FREE_TEXT = [
     for part, members in _FREE_MEMBERS.items()
     for member in members.split()
 ]
+# The sources that name a branch, with the events under which that branch may be a fork's.
+_BRANCHES = {
+    "github.head_ref": ("pull_request", "pull_request_target"),
+    "github.event.workflow_run.head_branch": ("workflow_run",),
+} | dict.fromkeys(
+    ("github.event.pull_request.head.ref", "github.event.pull_request.head.label"),
+    ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment"),
+)
 
 
 class Taint(Struct, frozen=True):
@@ -43,13 +51,20 @@ class Taint(Struct, frozen=True):
     is_pasted: bool = False  # set between JSON punctuation without being encoded
     stored_at: Span | None = None  # where it was first stored once pasted
 
+    @property
+    def branch_of(self) -> tuple[str, ...]:
+        return _BRANCHES.get(self.trail[0], ())
+
     def through(self, hop: str) -> "Taint":
         return replace(self, trail=(*self.trail, hop))
 
 
 def worst(taints: "list[Taint | None]") -> Taint | None:
     found = [taint for taint in taints if taint]
-    return min(found, key=lambda t: (_RANK[t.author], not t.is_pasted), default=None)
+    # A branch's name may yet prove harmless, and must not hide what cannot.
+    return min(
+        found, key=lambda t: (_RANK[t.author], not t.is_pasted, bool(t.branch_of)), default=None
+    )
 
 
 def pasted_into(text: str, taint: Taint) -> Taint:

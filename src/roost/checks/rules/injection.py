@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from roost.checks.analysis.flow import flow
-from roost.checks.analysis.forks import fork_meets_conditions
+from roost.checks.analysis.forks import past_gates
 from roost.checks.analysis.scripts import holes_in
 from roost.checks.analysis.taint import Taint
 from roost.checks.rule import Finding, Rule
@@ -26,7 +26,6 @@ _WHO = {
     "caller": "the caller can",
 }
 _TRUSTED = ("pusher", "caller")
-_FOLLOWED_BRANCH = "github.event.workflow_run.head_branch"
 _HINT = 'pass it through "env", and read it as "$NAME"'
 
 
@@ -66,16 +65,7 @@ def _pasted(subject: Subject) -> Iterator[tuple[Span, Taint]]:
             # JSON is a safe literal in JavaScript, though not in a shell.
             if taint and not (taint.is_json and name == "actions/github-script"):
                 span = subject.locate(code, hole.start, hole.end)
-                yield span, _past_gates(subject, job, step, taint)
-
-
-def _past_gates(subject: Subject, job: Job, step: Step | None, taint: Taint) -> Taint:
-    """Where no fork's run is followed, its branch is one of the repository's own."""
-    if taint.trail[0] == _FOLLOWED_BRANCH and "workflow_run" in subject.triggers:
-        condition = step.condition if step else None
-        if not fork_meets_conditions(subject, job, "workflow_run", condition):
-            return replace(taint, author="pusher")
-    return taint
+                yield span, past_gates(subject, job, step, taint)
 
 
 def _check_call(
@@ -91,7 +81,7 @@ def _check_call(
         uses = (span for span, inner in _pasted(inside) if inner.trail[0].lower() == source)
         if use := next(uses, None):
             place = f"{callee.source.path}:{use.line}"
-            taint = _past_gates(subject, job, step, taint).through(f"with.{key.text}")
+            taint = past_gates(subject, job, step, taint).through(f"with.{key.text}")
             yield _finding(value.span, taint.through(place), f"in {place}, {_HINT}")
 
 
@@ -107,7 +97,7 @@ followed through `env`, shell variables, step outputs, job outputs and matrices,
 workflow or composite action. The message shows the path. A value that has passed through a
 program other than a text filter, or an anchored `=~` test, counts as clean. An input of a
 reusable workflow or action is a note until some caller passes it such text. So are the second and
-later uses of one copy of a dispatch input, and the branch of a `workflow_run` whose conditions
-keep forks out.""",
+later uses of one copy of a dispatch input, and a branch's name where conditions keep forks
+out.""",
     check,
 )
