@@ -225,6 +225,13 @@ def test_a_string_of_several_lines_is_not_taken_for_an_open_one(project):
     assert [row["severity"] for row in project.rows() if "SC1078" in row["message"]] == ["note"]
 
 
+@pytest.mark.parametrize(("value", "warnings"), [("arm", 1), ("$ARCH-x", 1), ('"${ARCH}"', 0)])
+def test_an_assignment_that_its_command_cannot_see_counts_if_it_is_new(project, value, warnings):
+    project.add_shellcheck()
+    project.steps(f'      - run: ARCH={value} make "out-$ARCH"\n')
+    assert [row["severity"] for row in project.rows()].count("warning") == warnings
+
+
 def test_a_failing_shellcheck_is_mentioned_and_tried_again(project):
     (project.bin / "shellcheck").symlink_to(program("false"))
     for _ in range(2):

@@ -14,13 +14,13 @@ EXCLUDED = (1090, 1091, 2153, 2154, 2164)
 _ABOUT_CONSTANTS = frozenset(
     {2034, 2043, 2050, 2053, 2072, 2078, 2152, 2157, 2170, 2193, 2194, 2195, 2242, 2286, 2309}
 )
-_PATTERN_NEVER_MATCHES = 2195
+_PATTERN_NEVER_MATCHES, _ASSIGNMENT_NOT_SEEN = 2195, 2098
 # Sound advice, but in a short script on a known machine seldom a bug.
 _ADVICE = frozenset(
     {1007, 1010, 1072, 1078, 1083, 2010, 2011, 2024, 2027, 2034, 2038, 2043, 2044, 2045, 2046}
-    | {2048, 2053, 2061, 2062, 2064, 2068, 2069, 2076, 2087, 2088, 2089, 2090, 2091, 2115}
-    | {2120, 2124, 2125, 2128, 2140, 2145, 2155, 2163, 2166, 2174, 2178, 2188, 2199, 2206}
-    | {2207, 2209, 2221, 2222}
+    | {2048, 2053, 2061, 2062, 2064, 2068, 2069, 2076, 2087, 2088, 2089, 2090, 2091, 2097}
+    | {2115, 2120, 2124, 2125, 2128, 2140, 2145, 2155, 2163, 2166, 2174, 2178, 2188, 2199}
+    | {2206, 2207, 2209, 2221, 2222}
 )
 
 
@@ -57,16 +57,24 @@ def interpret(script: Script, comments: list[Comment], known: list[Problem]) -> 
         span, code = script.locate(start, end), f"(SC{comment.code})"
         is_known = any(p.span.line == span.line and p.message.endswith(code) for p in known)
         if not is_known and not _is_about_stand_in(script, comment, start):
-            is_likely_bug = comment.level in ("error", "warning") and comment.code not in _ADVICE
             findings.append(
                 Finding(
                     span,
                     f"{comment.message.rstrip('.')} {code}",
                     f"see https://www.shellcheck.net/wiki/SC{comment.code}",
-                    "warning" if is_likely_bug else "note",
+                    "warning" if _is_likely_bug(script, comment, start) else "note",
                 )
             )
     return findings
+
+
+def _is_likely_bug(script: Script, comment: Comment, start: int) -> bool:
+    if comment.code == _ASSIGNMENT_NOT_SEEN:  # In `A=$A make $A`, there is nothing new to see.
+        before = script.masked[:start].replace("\\\n", " ").rpartition("\n")[2]
+        name = re.match(r"\W*(\w*)", script.masked[start:])
+        if name and re.search(rf'\b{name[1]}="?\$\{{?{name[1]}\}}?"?\s', before):
+            return False
+    return comment.level in ("error", "warning") and comment.code not in _ADVICE
 
 
 def _is_about_stand_in(script: Script, comment: Comment, start: int) -> bool:

@@ -20,7 +20,7 @@ jobs:
     steps:
       - {run: echo, if: "startsWith(github.ref, 'refs/tags/')"} # <- warning refs/heads/main
       - {run: echo, if: "github.ref_name == 'main'"}
-      - {run: echo, if: "github.head_ref"} # <- warning
+      - {run: echo, if: "github.head_ref"} # <- warning reaches it (push) makes
       - {run: echo, if: "matrix.python == '3.9'"} # <- warning no leg
       - {run: echo, if: "matrix.python == '3.12' && failure()"}
   proposed:

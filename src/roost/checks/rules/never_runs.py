@@ -32,7 +32,8 @@ def _check(
         yield Finding(condition.span, f"{what} never runs: its condition is false", hint, "note")
         return
     if not any(can_hold(condition, scope) for scope in scopes):
-        events = ", ".join(subject.triggers)
+        names = (lookup(scope.contexts.get("github"), "event_name") for scope in scopes)
+        events = ", ".join(dict.fromkeys(name for name in names if isinstance(name, str)))
         yield Finding(
             condition.span,
             f"{what} never runs: no trigger that reaches it ({events}) makes its condition true",
