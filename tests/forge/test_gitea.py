@@ -24,6 +24,7 @@ from tests.forge.serving import (
     workflow,
 )
 from tests.project import wait_until
+from tests.real_parts import program
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RUNNERS = """
@@ -175,6 +176,22 @@ def test_work_from_outside_waits_for_a_maintainer(gitea, project):
     _, run = ended_runs(project, 2)
     assert (run.record.snapshot.head, run.record.options.trusted) == (forked, False)
     assert f"reviewer approved commit {forked}" in server.log
+
+
+def test_a_private_repositorys_lfs_files_are_fetched_with_the_jobs_token(gitea, project):
+    program("git-lfs")
+    checkout = {"uses": "actions/checkout@v4", "with": {"lfs": True}}
+    project.workflow(workflow({"push": {"branches": ["data"]}}, "cat set.bin", checkout))
+    project.commit()
+    repository = gitea.new_repository(project.root)
+    serve(project, repository, by_webhook=False)
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.bin")
+    project.write("set.bin", "many rows")
+    project.commit()
+    repository.push("data")
+    [run] = ended_runs(project, 1)
+    assert "many rows" in logs(run)
 
 
 def test_listings_are_read_to_their_last_page(gitea, project):

@@ -1,8 +1,11 @@
 import shutil
+from base64 import b64encode
 
 import pytest
 
-from tests.project import git
+from tests.ports import free_port
+from tests.project import git, write
+from tests.real_parts import program
 
 
 def fingerprint(folder):
@@ -130,3 +133,59 @@ def test_without_clean_only_untracked_files_of_the_same_repository_stay(project)
     """)
     project.run()
     assert project.trace == ["empty built", "rows"]
+
+
+def track_with_lfs(folder):
+    program("git-lfs")
+    git(folder, "lfs", "install", "--local")
+    git(folder, "lfs", "track", "*.bin")
+
+
+def test_lfs_files_come_from_the_users_checkout_if_they_are_asked_for(project):
+    track_with_lfs(project.root)
+    project.write("a/old.bin", "committed\n")
+    project.write("b/other.bin", "elsewhere\n")
+    project.commit()
+    project.write("a/new.bin", "uncommitted\n")
+    project.steps("""
+        - uses: actions/checkout@v4
+        - run: head -c 7 a/old.bin >> "$TRACE"; echo >> "$TRACE"
+        - {uses: actions/checkout@v4, with: {lfs: true, sparse-checkout: a}}
+        - run: cat */*.bin >> "$TRACE"; git status --porcelain >> "$TRACE"
+    """)
+    before = fingerprint(project.root)
+    project.run()
+    assert project.trace == ["version", "uncommitted", "committed"]
+    assert fingerprint(project.root) == before
+
+
+def test_another_repositorys_lfs_files_are_fetched_and_a_lost_one_is_named(project):
+    data = project.publish("acme/data", {"README": ""})
+    track_with_lfs(data)
+    write(data / "set.bin", "rows\n")
+    git(data, "add", "-A")
+    git(data, "commit", "-qm", "Add data")
+    project.steps("""
+        - {uses: actions/checkout@v4, with: {repository: acme/data, lfs: true}}
+        - run: cat set.bin >> "$TRACE"
+    """)
+    project.run()
+    assert project.trace == ["rows"]
+    shutil.rmtree(data / ".git/lfs/objects")
+    assert "Error downloading object: set.bin" in project.roost("run", code=1).output
+
+
+def test_a_failed_lfs_download_leaves_the_token_in_no_kept_workspace(project):
+    track_with_lfs(project.root)
+    project.write(
+        "set.bin", f"version https://git-lfs.github.com/spec/v1\noid sha256:{0:064}\nsize 1\n"
+    )
+    server = project.env["ROOST_ACTIONS_URL"] = f"http://127.0.0.1:{free_port()}"
+    project.steps("""
+        - {uses: actions/checkout@v4, with: {lfs: true}, continue-on-error: true}
+        - run: exit 1
+    """)
+    output = project.roost("run", "--secret", "GITHUB_TOKEN=sesame", code=1).output
+    assert f"{server}/local/my-repo.git/info/lfs" in output
+    assert list(project.roost_home.glob("work/**/.git/lfs"))
+    assert project.stored_files_with(b64encode(b"x-access-token:sesame").decode()) == []

@@ -10,6 +10,7 @@ from roost.errors import RoostError
 # A git hook sets these, and they would point every command at the wrong repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_CAUSES = ("fatal:", "error:", "Error downloading object:")  # The last is git-lfs's.
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -45,7 +46,7 @@ class RunningGit:
                 process.kill()
         if code := process.returncode:
             lines = complaints.decode(errors="replace").strip().splitlines()
-            cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), None)
+            cause = next((line for line in lines if line.startswith(_CAUSES)), None)
             raise GitError(cause or (lines[-1] if lines else f"git exited with {code}"))
         return printed.decode(errors="replace").removesuffix("\n")
 
@@ -89,13 +90,17 @@ def write_refs(git_dir: Path, refs: Mapping[str, str], shallow: list[str]) -> No
 
 def token_settings(url: str, token: str) -> dict[str, str]:
     """Variables that make git send the token to that server, keeping it out of argv and files."""
+    return config_variables(header) if (header := token_header(url, token)) else {}
+
+
+def token_header(url: str, token: str) -> list[tuple[str, str]]:
     if not token or not url.startswith("http"):
-        return {}
+        return []
     from base64 import b64encode
 
     credentials = b64encode(f"x-access-token:{token}".encode()).decode()
     key = f"http.{'/'.join(url.split('/')[:3])}/.extraheader"
-    return config_variables([(key, f"Authorization: basic {credentials}")])
+    return [(key, f"Authorization: basic {credentials}")]
 
 
 def config_variables(settings: list[tuple[str, str]]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.sources.actions import repository_url
 from roost.sources.clones import fetch_clone
 from roost.sources.git import (
     NO_USER_CONFIG,
@@ -15,6 +16,7 @@ from roost.sources.git import (
     try_git,
     write_refs,
 )
+from roost.sources.large_files import large_files
 from roost.store.files import remove_tree
 from roost.store.record import Snapshot
 from roost.worker.builtins import Inputs
@@ -38,6 +40,7 @@ def checkout(call: Invocation, inputs: Inputs) -> None:
     repository = inputs.text("repository", spec.github("repository"))
     url = f"{spec.github('server_url')}/{repository}"
     wanted = inputs.text("ref")
+    token = inputs.text("token", site.private.secrets.get("GITHUB_TOKEN", ""))
     head_repository = spec.github("event", "pull_request", "head", "repo", "full_name")
     if repository.lower() in (spec.github("repository").lower(), head_repository.lower()):
         assert spec.snapshot
@@ -47,7 +50,6 @@ def checkout(call: Invocation, inputs: Inputs) -> None:
             wanted = spec.snapshot.head  # The base may have a branch of the same name.
         wanted = _own_ref(call, wanted, spec.snapshot)
     else:
-        token = inputs.text("token", site.private.secrets.get("GITHUB_TOKEN", ""))
         git_dir, snapshot = fetch_clone(spec.home, site.private.actions_url, repository, token)
         origin, wanted = _Origin(git_dir, url, snapshot), wanted or snapshot.head
     ref, commit = _resolve(origin, wanted, repository)
@@ -59,17 +61,26 @@ def checkout(call: Invocation, inputs: Inputs) -> None:
     _create_git_dir(call, inputs, folder / ".git", origin, ref, commit)
     if index:  # It tells git which of the files there the new commit has dropped.
         (folder / ".git/index").write_bytes(index)
-    if patterns := "\n".join(inputs.lines("sparse-checkout")):
-        mode = "--cone" if inputs.flag("sparse-checkout-cone-mode", default=True) else "--no-cone"
-        git(folder, "sparse-checkout", "set", mode, "--stdin", env=NO_USER_CONFIG, stdin=patterns)
-    git(folder, "reset", "--quiet", "--hard", env=NO_USER_CONFIG)
+    if inputs.flag("lfs"):
+        clone = origin.snapshot.origin
+        is_from_forge = origin.git_dir == spec.run.source and not clone
+        remote = url if is_from_forge else repository_url(site.private.actions_url, repository)
+        with large_files(folder, remote, token, clone, spec.trusted) as env:
+            _write_files(folder, inputs, env)
+    else:
+        _write_files(folder, inputs, NO_USER_CONFIG)
     if (submodules := inputs.text("submodules").lower()) in ("true", "recursive"):
         levels = _MAX_SUBMODULE_DEPTH if submodules == "recursive" else 1
         _check_out_submodules(call, folder, origin.snapshot.origin, levels)
-    if inputs.flag("lfs"):
-        call.log.warn("Roost does not fetch Git LFS files; they are checked out as pointers.")
     call.outputs |= {"ref": ref and inputs.text("ref", ref), "commit": commit}
     call.log.say(f"Checked out {repository} at {commit[:12]}" + (f" ({ref})" if ref else ""))
+
+
+def _write_files(folder: Path, inputs: Inputs, env: dict[str, str]) -> None:
+    if patterns := "\n".join(inputs.lines("sparse-checkout")):
+        mode = "--cone" if inputs.flag("sparse-checkout-cone-mode", default=True) else "--no-cone"
+        git(folder, "sparse-checkout", "set", mode, "--stdin", env=env, stdin=patterns)
+    git(folder, "reset", "--quiet", "--hard", env=env)
 
 
 def _own_ref(call: Invocation, wanted: str, snapshot: Snapshot) -> str:
