@@ -13,6 +13,8 @@ from tests.project import wait_until, write
 
 RESTLESS = {"execs": 'exec sh "$0" $(($1 - 1))', "forks and exits": 'sh "$0" $(($1 - 1)) &'}
 AT_REST = '[ $1 -gt 0 ] || { while [ -e "$0" ]; do sleep 0.1; done; exit; }'
+# So that an environment is more than one buffer, with the marker not likely in the first.
+PADDING = {f"PADDING_{number}": "x" * 4000 for number in range(100)}
 SEARCHES = {
     "job": (processes.MARKER, processes.kill_marked),
     "training": (family.MARKER, family.kill_marked),
@@ -39,7 +41,7 @@ def test_a_process_that_does_not_stand_still_is_killed(tmp_path, habit, search):
             marker = f"{uuid.uuid4().hex}-0"
             with script.open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                env = os.environ | {variable: marker}
+                env = os.environ | PADDING | {variable: marker}
                 process = subprocess.Popen(["sh", script, "100"], env=env, pass_fds=[lock.fileno()])
             kill_marked(marker)
             wait_until(lambda: is_unlocked(script), 30)

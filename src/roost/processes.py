@@ -15,6 +15,7 @@ IS_LINUX = sys.platform == "linux"
 MARKER = "RUNNER_TRACKING_ID"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _TIME_TO_DIE = 0.005
+_LARGEST_ENVIRONMENT = 6 * 2**20
 _SEARCH_SECONDS = 10.0  # A process that is stuck in a driver may never die.
 
 
@@ -131,8 +132,8 @@ def _pids() -> set[int]:
 def _environment(pid: int) -> list[bytes] | None:
     """None in the middle of an exec, when a process shows none."""
     if IS_LINUX:
-        with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-            found = file.read()
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+            found = file.read(_LARGEST_ENVIRONMENT)  # at once, or an exec could cut it short
             return found.split(b"\0") if found or not _was_in_exec(pid) else None
         return []
     import psutil

@@ -13,6 +13,7 @@ from contextlib import suppress
 MARKER = "ROOST_TRAIN_NODE"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _PATIENCE = 10.0
+_LARGEST_ENVIRONMENT = 6 * 2**20
 
 
 def _prctl(option: int, value: int) -> None:
@@ -77,8 +78,8 @@ def _environment(pid: int) -> bytes:
     deadline = time.monotonic() + _PATIENCE
     with suppress(OSError, IndexError):
         while time.monotonic() < deadline:
-            with open(f"/proc/{pid}/environ", "rb") as file:
-                if found := file.read():
+            with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
+                if found := file.read(_LARGEST_ENVIRONMENT):  # at once, or an exec could cut it
                     return found
             stat = _stat(pid)
             memory, code, start, end = (int(stat[index]) for index in (20, 23, 47, 48))
