@@ -1,4 +1,4 @@
-on: pull_request
+on: {pull_request: {types: [labeled, closed]}}
 jobs:
   build:
     runs-on: ubuntu-latest
@@ -27,3 +27,9 @@ jobs:
       - run: echo ${{ needs.build.outputs.branch }} # <- note whoever pushes
       - run: echo ${{ needs.build.outputs.either }} # <- warning title
       - run: echo ${{ needs.build.outputs.open }} # <- warning anyone
+      - if: github.event.pull_request.merged && github.ref == 'refs/heads/main'
+        run: echo ${{ github.head_ref }} # <- warning anyone
+      - if: github.event.action == 'labeled' && github.event.label.name == 'safe'
+        run: echo ${{ github.head_ref }} # <- warning anyone
+      - if: contains(github.event.pull_request.labels.*.name, 'safe')
+        run: echo ${{ github.head_ref }} # <- warning anyone

@@ -12,7 +12,7 @@ from roost.checks.analysis.taint import Taint
 from roost.checks.subject import Subject
 from roost.expressions.evaluator import Scope, calls_status_function, evaluate
 from roost.expressions.tree import Expr, ExpressionError, Literal, Logical, access_path, walk
-from roost.expressions.values import Object, PartlyKnownObject, Value, truth
+from roost.expressions.values import UNKNOWN, Object, PartlyKnownObject, Value, truth
 from roost.workflow.model import Job, Step
 from roost.workflow.nodes import Expression, fields, written
 
@@ -25,18 +25,18 @@ def fork_can_run(
 ) -> bool:
     """Whether a stranger's pull request gets past the job's gates and `condition`."""
     is_vetted = any(gate.environment or _looks_up_access(gate) for gate in _gates(subject, job))
-    return not is_vetted and fork_meets_conditions(subject, job, event, condition)
+    return not is_vetted and _meets_conditions(subject, job, event, condition, accepted=False)
 
 
-def fork_meets_conditions(
-    subject: Subject, job: Job, event: str, condition: Expression | None
+def _meets_conditions(
+    subject: Subject, job: Job, event: str, condition: Expression | None, accepted: bool
 ) -> bool:
-    """The same, where an approval or a look-up of the author's access does not count."""
+    """With `accepted`, a maintainer may have labelled or merged the pull request."""
     conditions = [c for c in (condition, *(gate.condition for gate in _gates(subject, job))) if c]
     variants = payload_variants(subject.triggers[event])
-    payloads = [payload for payload in variants if payload.get("action") != "labeled"]
+    payloads = [payload for payload in variants if accepted or payload.get("action") != "labeled"]
     guesses = product(_guesses([c.tree for c in conditions]), payloads)
-    scopes = (_fork_scope(event, *guess, payload) for guess, payload in guesses)
+    scopes = (_fork_scope(event, *guess, payload, accepted) for guess, payload in guesses)
     return any(all(can_hold(c, scope) for c in conditions) for scope in scopes)
 
 
@@ -46,7 +46,8 @@ def past_gates(subject: Subject, job: Job, step: Step | None, taint: Taint) -> T
     if not events or "workflow_call" in subject.triggers:
         return taint
     condition = step.condition if step else None
-    if any(fork_meets_conditions(subject, job, event, condition) for event in events):
+    # Whoever reviews a fork's code seldom reads its branch's name.
+    if any(_meets_conditions(subject, job, event, condition, accepted=True) for event in events):
         return taint
     return replace(taint, author="pusher")
 
@@ -115,7 +116,9 @@ def _looks_up_access(job: Job) -> bool:
     return any(map(_ACCESS_LOOKUP.search, texts))
 
 
-def _fork_scope(event: str, repository: str, cause: str, known: Object) -> Scope:
+def _fork_scope(
+    event: str, repository: str, cause: str, known: Object, accepted: bool = False
+) -> Scope:
     """`cause` is the event of the run that a `workflow_run` follows."""
 
     def some(**members: Value) -> Value:
@@ -125,15 +128,14 @@ def _fork_scope(event: str, repository: str, cause: str, known: Object) -> Scope
     author: Object = {"user": stranger, "author_association": "NONE"}
     fork = some(full_name="a stranger/fork", fork=True, owner=stranger, id=2.0)
     own = some(full_name=repository, id=1.0)
+    state: Object = {} if accepted else {"labels": [], "merged": False}
     payload = some(
-        pull_request=some(
-            head=some(repo=fork), base=some(repo=own), labels=[], merged=False, **author
-        ),
+        pull_request=some(head=some(repo=fork), base=some(repo=own), **state, **author),
         workflow_run=some(head_repository=fork, event=cause, actor=stranger),
         comment=some(**author),
         repository=own,
         sender=stranger,
-        label=None,
+        label=UNKNOWN if accepted else None,
         **known,
     )
     github = some(
@@ -143,6 +145,6 @@ def _fork_scope(event: str, repository: str, cause: str, known: Object) -> Scope
         repository_id="1",
         actor="a stranger",
         triggering_actor="a stranger",
-        **({"ref": "refs/pull/1/merge"} if event == "pull_request" else {}),
+        **({"ref": "refs/pull/1/merge"} if event == "pull_request" and not accepted else {}),
     )
     return ALL_UNKNOWN.plus(github=github, inputs={})
