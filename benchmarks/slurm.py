@@ -7,6 +7,7 @@ It uses the cluster that this machine belongs to; tests/slurm/cluster starts one
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -31,7 +32,9 @@ def main():
         for _ in range(ROUNDS):
             for tool, command in commands.items():
                 began = time.time()
-                subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True)
+                done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+                if done.returncode:
+                    sys.exit(f"{tool} failed:\n{done.stdout}{done.stderr}")
                 started = float((folder / "started").read_text())
                 assert started > began, f"{tool} did not run the script"
                 results[tool].append((time.time() - began, started - began))
