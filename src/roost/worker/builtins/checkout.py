@@ -58,7 +58,7 @@ def checkout(call: Invocation, inputs: Inputs) -> None:
     if not folder.is_relative_to(site.locate(".")):
         raise RoostError(f'the path "{inputs.text("path")}" is outside the workspace')
     index = _make_room(folder, url, inputs.flag("clean", default=True))
-    _create_git_dir(call, inputs, folder / ".git", origin, ref, commit)
+    _create_git_dir(call, inputs, folder / ".git", origin, ref, commit, token)
     if index:  # It tells git which of the files there the new commit has dropped.
         (folder / ".git/index").write_bytes(index)
     if inputs.flag("lfs"):
@@ -128,7 +128,13 @@ def _plain_file(path: Path) -> bytes:
 
 
 def _create_git_dir(
-    call: Invocation, inputs: Inputs, git_dir: Path, origin: _Origin, ref: str, commit: str
+    call: Invocation,
+    inputs: Inputs,
+    git_dir: Path,
+    origin: _Origin,
+    ref: str,
+    commit: str,
+    token: str,
 ) -> None:
     """Objects are borrowed rather than copied, so a checkout costs only its files."""
     usual_depth = "0" if inputs.version < (2, 0) else "1"
@@ -160,7 +166,6 @@ def _create_git_dir(
     if is_branch:
         branch = ref.removeprefix("refs/heads/")
         sections[f"branch {_quoted(branch)}"] = {"remote": "origin", "merge": ref}
-    token = inputs.text("token", call.site.private.secrets.get("GITHUB_TOKEN", ""))
     if token and inputs.flag("persist-credentials", default=True):
         # Only a token lets a push out. It travels in the environment, never in this file.
         call.log.masker.add(token)
