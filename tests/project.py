@@ -27,11 +27,11 @@ def write(path, text):
     return path
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=90, explain=lambda: ""):
     """Returns the condition's first true value."""
     give_up = time.monotonic() + seconds
     while not (value := condition()):
-        assert time.monotonic() < give_up, "the condition never came true"
+        assert time.monotonic() < give_up, f"the condition never came true\n{explain()}"
         time.sleep(0.05)
     return value
 

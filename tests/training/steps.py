@@ -6,12 +6,10 @@ import re
 import shlex
 import subprocess
 import sys
-import time
 from pathlib import Path
 from urllib.parse import unquote
 
-import psutil
-
+from tests import project
 from tests.real_parts import PARTS, missing, program
 
 LOOP = Path(__file__).with_name("programs") / "loop.py"
@@ -45,18 +43,7 @@ def launcher_options(name):
 
 
 def wait_until(condition, explain=lambda: ""):
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting\n{explain()}"
-        time.sleep(0.05)
-    return result
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    return project.wait_until(condition, PATIENCE, explain)
 
 
 def user_environment(folder):

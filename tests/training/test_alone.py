@@ -7,7 +7,8 @@ import subprocess
 import psutil
 import pytest
 
-from tests.training.steps import LOOP, PATIENCE, ROOST, is_alive, user_environment, wait_until
+from tests.project import is_running
+from tests.training.steps import LOOP, PATIENCE, ROOST, user_environment, wait_until
 
 # Stopped in its first attempt, finished in its second.
 RESUMING = """
@@ -71,7 +72,7 @@ def test_nothing_outlives_a_kill_of_roost(begin, tmp_path):
     pids = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
     assert int((tmp_path / "daemon-1").read_text()) in pids
     process.kill()
-    wait_until(lambda: not any(map(is_alive, pids)))
+    wait_until(lambda: not any(map(is_running, pids)))
 
 
 def test_ctrl_c_cancels_it_and_post_runs(begin, tmp_path):

@@ -7,11 +7,11 @@ import subprocess
 import psutil
 import pytest
 
+from tests.project import is_running
 from tests.training.steps import (
     LOOP,
     ROOST,
     horovod_python,
-    is_alive,
     launcher_options,
     user_environment,
     wait_until,
@@ -107,7 +107,7 @@ def test_nothing_outlives_a_kill_below_roost(start, launcher, victim, blamed):
     os.kill(victim_above(pids[1], victim), signal.SIGKILL)
     assert step.wait() == 1
     assert blamed in step.commands("error")[0]
-    assert not [pid for pid in pids if is_alive(pid)]
+    assert not [pid for pid in pids if is_running(pid)]
     assert step.read("post") == "ran\n"
 
 
@@ -117,7 +117,7 @@ def test_nothing_outlives_a_kill_of_roost(start, launcher):
     step = start(*options, "script", LOOP, STUBBORN)
     pids = family(step, 2) + [p.pid for p in psutil.Process(step.process.pid).children(True)]
     step.process.kill()
-    wait_until(lambda: not any(map(is_alive, pids)))
+    wait_until(lambda: not any(map(is_running, pids)))
     assert step.has("post")
 
 
@@ -128,7 +128,7 @@ def test_a_cancelled_job_gets_term_then_kill_then_post(start):
     step.process.send_signal(signal.SIGINT)
     assert step.wait() == 130
     assert step.has("SIGTERM-0", "SIGTERM-1")
-    assert not any(map(is_alive, pids))
+    assert not any(map(is_running, pids))
     assert step.read("post") == "cancelled\n"
 
 
@@ -200,4 +200,4 @@ def test_post_runs_when_the_reader_of_the_output_has_gone(tmp_path):
     with subprocess.Popen(argv, cwd=tmp_path, env=env, stdout=subprocess.PIPE) as process:
         assert b"more\n" in process.stdout
     assert (tmp_path / "post").exists()
-    assert not is_alive(int((tmp_path / "ready-0").read_text()))
+    assert not is_running(int((tmp_path / "ready-0").read_text()))

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.training.steps import LOOP, horovod_python, is_alive, launcher_options, user_environment
+from tests.project import is_running
+from tests.training.steps import LOOP, horovod_python, launcher_options, user_environment
 
 DONE = "note('ran'); sys.exit()"
 
@@ -114,7 +115,7 @@ def test_hooks_run_in_order_around_the_ranks(train):
 def test_what_pre_starts_lasts_until_post_has_run(train):
     pre, post = "sleep 600 & echo $! > monitor", "kill -0 $(cat monitor)"
     step = train("--pre", pre, "--post", post, "script", LOOP, DONE)
-    assert not is_alive(int(step.read("monitor")))
+    assert not is_running(int(step.read("monitor")))
 
 
 def test_a_failed_pre_hook_launches_nothing_and_post_still_runs(train):

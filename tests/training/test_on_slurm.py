@@ -8,7 +8,8 @@ import subprocess
 import psutil
 import pytest
 
-from tests.training.steps import LOOP, is_alive, launcher_options, wait_until
+from tests.project import is_running
+from tests.training.steps import LOOP, launcher_options, wait_until
 
 pytestmark = pytest.mark.usefixtures("slurm")
 LAUNCHERS = ["torch", "mpich", "openmpi", "srun"]
@@ -101,7 +102,7 @@ def test_ranks_are_warned_when_slurm_ends_the_job(start, launcher):
     step = start(*options, "script", LOOP, "on(signal.SIGUSR2)", turn, sbatch=["--nodes=2"])
     pids = step.ready(2)
     subprocess.run(["scancel", step.job], check=True)
-    wait_until(lambda: not any(map(is_alive, pids)))
+    wait_until(lambda: not any(map(is_running, pids)))
     assert step.has("saved-0", "saved-1"), step.log
 
 
@@ -119,7 +120,7 @@ def test_a_kill_leaves_nothing_on_any_node(start, launcher, victim):
     srun = next(p for p in sruns if p.name() == "srun" and "train" in p.parent().cmdline())
     os.kill({"rank": pids[1], "srun": srun.pid, "roost": srun.ppid()}[victim], signal.SIGKILL)
     assert step.wait() != 0
-    wait_until(lambda: not any(map(is_alive, pids)), lambda: step.log)
+    wait_until(lambda: not any(map(is_running, pids)), lambda: step.log)
     if victim == "rank":
         assert "rank 1 on node2 was killed by SIGKILL" in step.commands("error")[0]
     if victim != "roost":  # With Roost gone the job ends, and Slurm may not wait for the hook.

@@ -7,7 +7,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.training.steps import LOOP, is_alive, launcher_options, wait_until
+from tests.project import is_running
+from tests.training.steps import LOOP, launcher_options, wait_until
 
 LAUNCHERS = ["torch", "mpich", "openmpi"]
 WITH_LOADER = """
@@ -58,7 +59,7 @@ on(signal.SIGTERM, lambda: print("warned first:", stop.warned))
     options = ["--time", "22s", "--warn-before", 16, "--per-node", 2]
     step = train(*options, "script", LOOP, before, code=1)
     assert step.rank_log(0) == step.rank_log(1) == "warned first: True"
-    assert not is_alive(int(step.read("ready-0")))
+    assert not is_running(int(step.read("ready-0")))
     assert step.commands("error")[0].startswith("Training was stopped by the --time limit")
     assert "::roost-requeue" not in step.log
 
@@ -83,7 +84,7 @@ def test_a_rank_with_no_handler_trains_on(start, name):
     pids = step.ready(2)
     step.process.send_signal(signal.SIGUSR2)
     wait_until(lambda: f"sent SIG{name}" in step.log)
-    assert all(map(is_alive, pids))
+    assert all(map(is_running, pids))
     (step.folder / "finish").touch()
     assert step.wait() == 0, step.log
 
