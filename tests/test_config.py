@@ -31,6 +31,8 @@ def test_the_users_file_goes_over_the_sites(site):
             "site.toml:6: .*int",
         ),
         ('[[runner]]\nname = "a"\npartiton = "x"', 'site.toml:3: .*did you mean "partition"'),
+        ("[containers]\nfork_image = 'x'", 'site.toml:2: .*did you mean "fork-image"'),
+        ('[[runner]]\nname = "a"\nnodes = 0', "site.toml:3: .*>= 1"),
         ("[environments.p]\nvar = {}", 'site.toml:2: .*did you mean "vars"'),
     ],
 )

@@ -19,7 +19,11 @@ class Section(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True, o
     """A table of roost.toml."""
 
 
-class HostSettings(Section, frozen=True):
+class _StoredSection(Section, frozen=True, forbid_unknown_fields=False):
+    """A table that is also stored with each job, where an unknown key is no error."""
+
+
+class HostSettings(_StoredSection, frozen=True):
     """How a job on the host is kept apart from the user's own set-up."""
 
     private_home: bool = True
@@ -35,7 +39,7 @@ class StorageSettings(Section, frozen=True):
     cache_budget: Size = "20G"
 
 
-class ContainerSettings(Section, frozen=True):
+class ContainerSettings(_StoredSection, frozen=True):
     runtime: ContainerRuntime = "auto"
     images: dict[str, str] = {}
     mounts: dict[str, str] = {}
@@ -66,13 +70,19 @@ class Environment(Section, frozen=True):
     secret_file: str = ""
 
 
+class _HostTable(HostSettings, frozen=True, forbid_unknown_fields=True): ...
+
+
+class _ContainersTable(ContainerSettings, frozen=True, forbid_unknown_fields=True): ...
+
+
 class Config(Section, frozen=True):
     runner: tuple[Runner, ...] = ()
     vars: dict[str, str] = {}
     environments: dict[str, Environment] = {}
-    host: HostSettings = HostSettings()
+    host: _HostTable = _HostTable()
     storage: StorageSettings = StorageSettings()
-    containers: ContainerSettings = ContainerSettings()
+    containers: _ContainersTable = _ContainersTable()
     gpus: GpuSettings = GpuSettings()
     slurm: SlurmSettings = SlurmSettings()
 

@@ -18,6 +18,42 @@ def test_a_torn_last_line_and_a_corrupt_summary_are_passed_over(project):
     assert "[a] kept" in project.roost("logs").stdout
 
 
+def rewrite(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_keys_and_kinds_of_a_later_release_are_passed_over(project):
+    project.steps("- run: exit 1")
+    run = project.run(code=1)
+    folder = project.roost_home / "runs" / run["id"]
+    journal, spec = folder / "journal.jsonl", folder / "jobs/ci+a/1.json"
+    for file in (journal, spec):
+        rewrite(file, '"runner":{', '"runner":{"reservation":"night",')
+    rewrite(spec, '"host":{}', '"host":{"fixed-path":true}')
+    journal.write_text('{"type":"JobMoved","key":"ci/a"}\n' + journal.read_text())
+    shown = project.roost("show", "--json")
+    assert (json.loads(shown.stdout), shown.stderr) == (run, "")
+    assert project.roost("shell", "-c", "echo $RUNNER_NAME").stdout == "local\n"
+
+
+def test_a_known_entry_that_cannot_be_read_is_reported(project):
+    project.steps("- run: echo kept")
+    folder = project.roost_home / "runs" / project.run()["id"]
+    journal, events = folder / "journal.jsonl", folder / "jobs/ci+a/1/events.jsonl"
+    rewrite(journal, '"key":"ci/a","status":"success"', '"key":"ci/a","status":7')
+    rewrite(events, '"cpu_seconds"', '"seconds"')
+    shown = project.roost("show", "--json")
+    first, second = json.loads(shown.stdout)["unreadable"]
+    assert first.startswith(f"{journal}:3: cannot read JobConcluded: ") and "$.status" in first
+    assert second.startswith(f"{events}:7: cannot read Cleared: ") and "cpu_seconds" in second
+    assert shown.stderr == f"roost: warning: {first}\nroost: warning: {second}\n"
+    logs = project.roost("logs")
+    assert "[a] kept" in logs.stdout and first in logs.stderr
+    project.roost("runs")
+    assert not (folder / "summary.json").exists()
+
+
 def test_a_run_of_a_newer_format_is_refused_and_never_pruned(project):
     project.steps("- run: ':'")
     record = project.roost_home / "runs" / project.run()["id"] / "run.json"

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.errors import RoostError
-from roost.store.files import Appender
+from roost.store.json_lines import Appender
 from roost.store.run_folder import AttemptFolder
 from roost.worker.env_files import parse_assignments
 from roost.worker.logs import Recorder

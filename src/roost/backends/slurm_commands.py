@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.executors.environment import FINDS_SLURM
-from roost.planning.runners import Runner
+from roost.planning.runners import Placement
 
 # All that a submission inherits. Slurm stores a job's environment, so nothing else may be in it,
 # and SLURM_* or SBATCH_* of an enclosing allocation would change the request.
@@ -86,7 +86,7 @@ def _run(command: Sequence[str], stdin: str = "") -> str:
     return done.stdout
 
 
-def resource_options(runner: Runner) -> list[str]:
+def resource_options(runner: Placement) -> list[str]:
     gres = ":".join(filter(None, ("gpu", runner.gpu_type, str(runner.gpus)))) if runner.gpus else ""
     wishes = {
         "nodes": runner.nodes,
@@ -101,7 +101,7 @@ def resource_options(runner: Runner) -> list[str]:
     return [f"--{option}={value}" for option, value in wishes.items() if value]
 
 
-def sbatch_options(runner: Runner, name: str, minutes: int, output: Path) -> list[str]:
+def sbatch_options(runner: Placement, name: str, minutes: int, output: Path) -> list[str]:
     # Roost's own come last, so that the runner's extra arguments cannot undo them.
     return [
         *resource_options(runner),

@@ -135,7 +135,10 @@ def payload_overrides(args: argparse.Namespace) -> Object:
 
 
 def open_run(args: argparse.Namespace) -> RunView:
-    return RunView.read(Home.locate().find_run(args.run))
+    run = RunView.read(Home.locate().find_run(args.run))
+    for line in run.unreadable:
+        print(f"roost: warning: {line}", file=sys.stderr)
+    return run
 
 
 def find_jobs(run: RunView, name: str) -> list[JobView]:

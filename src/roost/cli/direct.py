@@ -12,7 +12,7 @@ from roost.config import load_config
 from roost.coordinator import lifecycle
 from roost.coordinator.workflows import LoadedWorkflows, parse
 from roost.errors import INTERRUPTED
-from roost.planning.runners import Runner
+from roost.planning.runners import Placement
 from roost.sources.payloads import Comparison, EventRequest, simulate_event
 from roost.sources.repository import find_root, read_repository
 from roost.store.home import Home
@@ -26,7 +26,7 @@ _NO_LIMIT_MINUTES = 365 * 24 * 60
 
 
 def run_command(
-    argv: Sequence[str], name: str, runner: Runner, timeout_minutes: float | None = None
+    argv: Sequence[str], name: str, runner: Placement, timeout_minutes: float | None = None
 ) -> int:
     """Shows its output as it comes, and returns Roost's exit code for it."""
     home, config = Home.locate(), load_config()

@@ -19,7 +19,7 @@ from roost.coordinator import endings, local_resources
 from roost.coordinator.decisions import Start, Stop
 from roost.coordinator.specs import SpecWriter
 from roost.errors import RoostError
-from roost.planning.runners import OtherSystemError, Runner, count_of
+from roost.planning.runners import OtherSystemError, Placement, count_of
 from roost.store.files import write_whole
 from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
 from roost.store.view import AttemptView
@@ -31,7 +31,7 @@ _MAX_FETCHERS = 4
 
 class _Job(Struct):
     start: Start
-    runner: Runner
+    runner: Placement
     note: str
     spec: JobSpec
     private: JobSecrets

@@ -6,7 +6,7 @@ from functools import cache
 from roost.admission.gpu_leases import Claimant, GpuTicket
 from roost.config import GpuSettings, expand_path
 from roost.gpus import Gpu, find_gpus
-from roost.planning.runners import NoRunnerError, Runner, count_of, size_in_bytes
+from roost.planning.runners import NoRunnerError, Placement, count_of, size_in_bytes
 from roost.user import login_name
 
 
@@ -19,7 +19,7 @@ def _gpus(configured: tuple[str, ...] | None) -> list[Gpu]:
     return find_gpus(configured)
 
 
-def check_fits(runner: Runner, settings: GpuSettings) -> tuple[str, ...]:
+def check_fits(runner: Placement, settings: GpuSettings) -> tuple[str, ...]:
     """Raises for a request that could never be met here. Returns the GPUs that would do."""
     if runner.cpus and runner.cpus > (cpus := os.cpu_count() or 1):
         raise NoRunnerError(f"it asks for {runner.cpus} CPUs, and this machine has {cpus}")
@@ -39,6 +39,6 @@ def check_fits(runner: Runner, settings: GpuSettings) -> tuple[str, ...]:
     return tuple(fitting)
 
 
-def join_gpu_queue(runner: Runner, settings: GpuSettings, run_id: str, job: str) -> GpuTicket:
+def join_gpu_queue(runner: Placement, settings: GpuSettings, run_id: str, job: str) -> GpuTicket:
     claimant = Claimant(login_name(), run_id, job, runner.gpus, check_fits(runner, settings))
     return GpuTicket(expand_path(settings.leases), claimant)

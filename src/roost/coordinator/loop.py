@@ -15,7 +15,7 @@ from roost.coordinator.specs import SpecWriter
 from roost.coordinator.workflows import LoadedWorkflows, root_flows
 from roost.pacing import pause_after
 from roost.planning.conditions import Conclusion
-from roost.store.files import Appender, remove_tree
+from roost.store.files import remove_tree
 from roost.store.home import Home
 from roost.store.journal import (
     CancelAsked,
@@ -27,6 +27,7 @@ from roost.store.journal import (
     JournalEntry,
     RunConcluded,
 )
+from roost.store.json_lines import Appender
 from roost.store.lease import Lease
 from roost.store.record import RunRecord
 from roost.store.secrets import RunSecrets

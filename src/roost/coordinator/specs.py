@@ -9,7 +9,7 @@ from roost.config import Config, Environment, expand_path
 from roost.coordinator.decisions import Start
 from roost.executors.environment import FINDS_SLURM, select
 from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan
-from roost.planning.runners import NoRunnerError, Placer, Runner, count_of
+from roost.planning.runners import NoRunnerError, Placement, Placer, count_of
 from roost.store.home import Home
 from roost.store.record import RunOptions, RunRecord
 from roost.store.secrets import RunSecrets, read_secret_file
@@ -33,7 +33,7 @@ class SpecWriter(Struct, frozen=True):
     secrets: RunSecrets
     config: Config
 
-    def place(self, start: Start) -> tuple[Runner, str]:
+    def place(self, start: Start) -> tuple[Placement, str]:
         if direct := self.record.options.direct:
             return direct.runner, ""
         runner, note = placer_for(self.config, self.record.options).place(start.plan.request)
@@ -42,7 +42,7 @@ class SpecWriter(Struct, frozen=True):
             raise NoRunnerError(f"it asks for {count_of(wanted, 'GPU')}; this run may have {most}")
         return runner, note
 
-    def write(self, start: Start, runner: Runner, attempt: int) -> tuple[JobSpec, JobSecrets]:
+    def write(self, start: Start, runner: Placement, attempt: int) -> tuple[JobSpec, JobSecrets]:
         record, options, config = self.record, self.record.options, self.config
         by_name = {name.lower(): value for name, value in config.environments.items()}
         environment = by_name.get(start.plan.environment.lower(), Environment())

@@ -13,7 +13,7 @@ from roost.planning.conditions import Conclusion, JobResult, explain, job_resolv
 from roost.planning.inputs import call_inputs, callee_contexts
 from roost.planning.legs import LegPlan, leg_name, plan_leg, runner_request
 from roost.planning.matrix import Leg, expand_strategy
-from roost.planning.runners import OtherSystemError, Placer, Runner
+from roost.planning.runners import OtherSystemError, Placement, Placer
 from roost.planning.selection import NO_LEG_SELECTED, is_selected, selected_jobs
 from roost.workflow.calls import Callees, callee_path
 from roost.workflow.model import Job, Workflow
@@ -35,7 +35,7 @@ class JobPreview(Struct, frozen=True):
     reason: str = ""
     matrix: Object | None = None
     plan: LegPlan | None = None
-    runner: Runner | None = None
+    runner: Placement | None = None
 
 
 class Previewer(Struct, frozen=True):

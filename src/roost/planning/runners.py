@@ -21,38 +21,53 @@ _SYSTEM_NAMES = {"macos": "macOS", "windows": "Windows"}
 _SERVED_BY_DEFAULT = re.compile(r"self-hosted|linux|ubuntu|^gpu$|^group:")
 
 
-class Runner(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True, omit_defaults=True):
-    """A `[[runner]]` of roost.toml."""
+class Placement(Struct, frozen=True, rename="kebab", omit_defaults=True):
+    """Where a job runs, and what it gets there. GPUs, CPUs and memory are per node.
 
-    name: str
-    # Which jobs it serves. Each list holds shell patterns.
-    labels: tuple[str, ...] = ("*",)
-    workflows: tuple[str, ...] = ("*",)
-    jobs: tuple[str, ...] = ("*",)
-    container_gpus: bool | None = None
-    # What they get. GPUs, CPUs and memory are per node.
+    Runs store it, so it checks no ranges and passes over keys that it does not know.
+    """
+
+    name: str  # the runner's
     backend: BackendName = "local"
-    gpus: Annotated[int, Meta(ge=0)] = 0
+    gpus: int = 0
     gpu_type: str = ""
-    cpus: Count | None = None
-    memory: Size | None = None
-    nodes: Count = 1
-    # The most that labels may raise that to.
-    max_gpus: Annotated[int, Meta(ge=0)] | None = None
-    max_cpus: Count | None = None
-    max_memory: Size | None = None
-    max_nodes: Count | None = None
+    cpus: int | None = None
+    memory: str | None = None
+    nodes: int = 1
     # Slurm.
     partition: str = ""
     account: str = ""
     qos: str = ""
     constraint: str = ""
-    max_minutes: Count | None = None
+    max_minutes: int | None = None
     sbatch: tuple[str, ...] = ()
-    # The job's surroundings.
+    # The job's environment.
     setup: str = ""
     env: dict[str, str] = {}
     image: str = ""
+
+
+class Runner(Placement, frozen=True, forbid_unknown_fields=True):
+    """A `[[runner]]` of roost.toml: a placement, and the jobs that may have it."""
+
+    gpus: Annotated[int, Meta(ge=0)] = 0
+    cpus: Count | None = None
+    memory: Size | None = None
+    nodes: Count = 1
+    max_minutes: Count | None = None
+    # Which jobs it serves. Each list holds shell patterns.
+    labels: tuple[str, ...] = ("*",)
+    workflows: tuple[str, ...] = ("*",)
+    jobs: tuple[str, ...] = ("*",)
+    container_gpus: bool | None = None
+    # The most that a job's labels may ask for.
+    max_gpus: Annotated[int, Meta(ge=0)] | None = None
+    max_cpus: Count | None = None
+    max_memory: Size | None = None
+    max_nodes: Count | None = None
+
+    def placement(self) -> Placement:
+        return Placement(*(getattr(self, name) for name in Placement.__struct_fields__))
 
 
 class RunnerRequest(Struct, frozen=True):
@@ -93,7 +108,7 @@ class Placer(Struct, frozen=True):
     backend: BackendName | None = None
     no_gpu: bool = False
 
-    def place(self, request: RunnerRequest) -> tuple[Runner, str]:
+    def place(self, request: RunnerRequest) -> tuple[Placement, str]:
         """The job's runner, and a note if it gets less than it asked for."""
         runner, note = choose_runner(request, self.runners, self.system), ""
         if self.backend == "local" and runner.backend != "local":
@@ -106,10 +121,10 @@ class Placer(Struct, frozen=True):
             runner = replace(runner, gpus=0)
         if runner.backend == "local" and runner.nodes > 1:
             raise NoRunnerError(f"it asks for {runner.nodes} nodes, which takes a Slurm runner")
-        return runner, note
+        return runner.placement(), note
 
 
-def describe_runner(runner: Runner) -> str:
+def describe_runner(runner: Placement) -> str:
     gpu = f"{runner.gpu_type} GPU".lstrip()
     parts = [
         "this machine" if runner.backend == "local" else f"Slurm {runner.partition}".rstrip(),

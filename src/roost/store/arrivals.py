@@ -10,11 +10,11 @@ from bisect import bisect_left
 from contextlib import closing, suppress
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from roost.store.files import Appender, Follower, list_folder
+from roost.store.files import list_folder
 from roost.store.home import Home
+from roost.store.json_lines import Appender, Follower
 
 _LARGEST_NOTES = 16 * 1024
 # A folder's time moves in ticks, so a change just after a look may leave it as it was.
@@ -87,7 +87,7 @@ class StoredRuns:
 
     def _arrived(self, now: Stamp) -> set[str]:
         """Empty unless arrivals account for the whole change."""
-        notes: Follower[_Arrival] = Follower(_notes(self._home), msgspec.json.Decoder(_Arrival))
+        notes: Follower[_Arrival] = Follower(_notes(self._home), _Arrival)
         stamp, arrived = self._seen, set()
         with suppress(OSError):
             for note in notes.read():

@@ -10,8 +10,9 @@ from typing import Generic, Protocol, TypeVar, cast
 
 import msgspec
 
-from roost.store.files import Appender, Follower, write_whole
+from roost.store.files import write_whole
 from roost.store.home import Home
+from roost.store.json_lines import Appender, Follower
 
 
 class _AboutARun(Protocol):
@@ -40,7 +41,9 @@ class Catalogue(Generic[_Line]):
                 lines = self._decoder.decode_lines(self._file.read_bytes())
                 if len(lines) <= 1.25 * len(stored):
                     return lines
-            readable = {line.id: line for line in Follower[_Line](self._file, self._decoder).read()}
+            readable = {
+                line.id: line for line in Follower[_Line](self._file, self._decoder.type).read()
+            }
         except OSError:
             return []
         lines = [readable[run_id] for run_id in stored if run_id in readable]

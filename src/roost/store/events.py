@@ -1,9 +1,7 @@
 """`events.jsonl`: what happened in one attempt at a job. All text in it is already masked."""
 
-from functools import cache
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from roost.expressions.values import Value
@@ -14,7 +12,7 @@ from roost.store.journal import Entry
 SET_UP = 0  # the number under which a job's own set-up logs
 
 
-class Claimed(Entry, frozen=True):
+class Claimed(Entry, frozen=True, tag="Claimed"):
     keeper: ProcessId
     node: str
     folder: str  # holds the workspace
@@ -22,20 +20,20 @@ class Claimed(Entry, frozen=True):
     slurm_job: str = ""
 
 
-class StepStarted(Entry, frozen=True):
+class StepStarted(Entry, frozen=True, tag="StepStarted"):
     number: int
     name: str
     line: int
 
 
-class StepEnded(Entry, frozen=True):
+class StepEnded(Entry, frozen=True, tag="StepEnded"):
     number: int
     outcome: Conclusion
     conclusion: Conclusion
     reason: str = ""
 
 
-class Annotated(Entry, frozen=True):
+class Annotated(Entry, frozen=True, tag="Annotated"):
     step: int
     level: Literal["error", "warning", "notice"]
     message: str
@@ -45,7 +43,7 @@ class Annotated(Entry, frozen=True):
     column: int | None = None
 
 
-class Recorded(Entry, frozen=True):
+class Recorded(Entry, frozen=True, tag="Recorded"):
     """A measurement, such as training throughput."""
 
     step: int
@@ -53,12 +51,12 @@ class Recorded(Entry, frozen=True):
     data: Value
 
 
-class RequeueAsked(Entry, frozen=True):
+class RequeueAsked(Entry, frozen=True, tag="RequeueAsked"):
     limit: int
     reason: str
 
 
-class JobEnded(Entry, frozen=True):
+class JobEnded(Entry, frozen=True, tag="JobEnded"):
     status: Conclusion
     reason: str = ""
     outputs: dict[str, str] = {}
@@ -73,7 +71,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     gpu_utilisation: float | None = None
 
 
-class Cleared(Entry, frozen=True):
+class Cleared(Entry, frozen=True, tag="Cleared"):
     """The last event: none of the job's processes is left."""
 
     usage: Usage
@@ -82,8 +80,3 @@ class Cleared(Entry, frozen=True):
 JobEvent = (
     Claimed | StepStarted | StepEnded | Annotated | Recorded | RequeueAsked | JobEnded | Cleared
 )
-
-
-@cache
-def decoder() -> "msgspec.json.Decoder[JobEvent]":
-    return msgspec.json.Decoder(JobEvent)

@@ -7,11 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, TypeVar
 
-import msgspec
-
-_Entry = TypeVar("_Entry")
 _UNSAFE_IN_NAME = re.compile(r"[^A-Za-z0-9_.+-]|^\.")
 _LONGEST_NAME = 80
 
@@ -125,50 +121,10 @@ def tree_size(path: Path) -> int:
     return total
 
 
-class Appender:
-    """Appends JSON lines, each in a single write."""
-
-    def __init__(self, path: Path) -> None:
-        self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
-        size = os.fstat(self._fd).st_size
-        if size and os.pread(self._fd, 1, size - 1) != b"\n":
-            os.write(self._fd, b"\n")  # Closes the torn line of a writer that died.
-
-    def append(self, entry: msgspec.Struct) -> None:
-        write_fully(self._fd, msgspec.json.encode(entry) + b"\n")
-
-    def close(self) -> None:
-        os.close(self._fd)
-
-
 def write_fully(fd: int, content: bytes) -> None:
     written = os.write(fd, content)
     while written < len(content):
         written += os.write(fd, content[written:])
-
-
-class Follower(Generic[_Entry]):
-    """Reads JSON lines as they are appended. Torn lines and unknown kinds are passed over."""
-
-    def __init__(self, path: Path, decoder: "msgspec.json.Decoder[Any]") -> None:
-        self._path = os.fspath(path)
-        self._decoder = decoder
-        self._offset = 0
-
-    def read(self) -> list[_Entry]:
-        try:
-            with open(self._path, "rb", buffering=0) as file:
-                file.seek(self._offset)
-                fresh = file.read()
-        except FileNotFoundError:
-            return []
-        *lines, unfinished = fresh.split(b"\n")
-        self._offset += len(fresh) - len(unfinished)
-        found = []
-        for line in lines:
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                found.append(self._decoder.decode(line))
-        return found
 
 
 def read_when_there(path: Path, seconds: float = 90) -> bytes:

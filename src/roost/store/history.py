@@ -81,7 +81,7 @@ def summarise(folder: RunFolder) -> RunSummary:
             for r in (job.attempt.records if job.attempt else ())
         ),
     )
-    if run.conclusion:
+    if run.conclusion and not run.unreadable:
         with suppress(OSError):
             write_whole(folder.path / _SUMMARY, msgspec.json.encode(summary))
     return summary

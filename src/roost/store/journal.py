@@ -1,21 +1,21 @@
 """`journal.jsonl`: what a run's coordinator learned and decided, in order."""
 
-from functools import cache
 from time import time as now
 
-import msgspec
 from msgspec import Struct, field
 
 from roost.expressions.values import Object
 from roost.planning.conditions import Conclusion
-from roost.planning.runners import Runner
+from roost.planning.runners import Placement
 
 
-class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A line of a journal or of a job's events. Each kind spells out the tag that stores it."""
+
     time: float = field(default_factory=now)
 
 
-class JobListed(Entry, frozen=True):
+class JobListed(Entry, frozen=True, tag="JobListed"):
     """A job's key is its call path and matrix index. A job gives way to its legs or callees."""
 
     key: str
@@ -28,46 +28,41 @@ class JobListed(Entry, frozen=True):
     matrix: Object | None = None
 
 
-class JobWaiting(Entry, frozen=True):
+class JobWaiting(Entry, frozen=True, tag="JobWaiting"):
     key: str
     reason: str
 
 
-class GroupEntered(Entry, frozen=True):
+class GroupEntered(Entry, frozen=True, tag="GroupEntered"):
     key: str
 
 
-class JobLaunched(Entry, frozen=True):
+class JobLaunched(Entry, frozen=True, tag="JobLaunched"):
     """Written before the backend is asked, so the worker may or may not exist."""
 
     key: str
     attempt: int
-    runner: Runner
+    runner: Placement
     note: str = ""
 
 
-class CancelAsked(Entry, frozen=True):
+class CancelAsked(Entry, frozen=True, tag="CancelAsked"):
     key: str  # empty for the whole run
     reason: str
     force: bool = False
 
 
-class JobConcluded(Entry, frozen=True):
+class JobConcluded(Entry, frozen=True, tag="JobConcluded"):
     key: str
     status: Conclusion
     reason: str = ""
     outputs: dict[str, str] = {}
 
 
-class RunConcluded(Entry, frozen=True):
+class RunConcluded(Entry, frozen=True, tag="RunConcluded"):
     status: Conclusion
 
 
 JournalEntry = (
     JobListed | JobWaiting | GroupEntered | JobLaunched | CancelAsked | JobConcluded | RunConcluded
 )
-
-
-@cache
-def decoder() -> "msgspec.json.Decoder[JournalEntry]":
-    return msgspec.json.Decoder(JournalEntry)

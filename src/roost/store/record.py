@@ -5,7 +5,7 @@ from msgspec import Struct
 from roost.config import ContainerRuntime
 from roost.expressions.values import Object
 from roost.planning.event import Event, RunNumbers
-from roost.planning.runners import BackendName, Runner
+from roost.planning.runners import BackendName, Placement
 
 FORMAT = 1
 
@@ -33,7 +33,7 @@ class ChosenWorkflow(Struct, frozen=True, omit_defaults=True):
 class DirectCommand(Struct, frozen=True):
     """Marks a run that stands for one command, in the user's own folder and environment."""
 
-    runner: Runner
+    runner: Placement
 
 
 class RunOptions(Struct, frozen=True, omit_defaults=True):

@@ -24,6 +24,7 @@ def run_report(run: RunView) -> Object:
             for w in record.workflows
         ],
         "jobs": [_job_report(job) for job in run.jobs],
+        "unreadable": list(run.unreadable),
     }
 
 

@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from roost.errors import RoostError
-from roost.store import events, journal
 from roost.store.events import JobEvent
-from roost.store.files import Follower, list_folder, safe_name, write_whole
+from roost.store.files import list_folder, safe_name, write_whole
 from roost.store.journal import CancelAsked, JournalEntry
+from roost.store.json_lines import Follower
 from roost.store.record import FORMAT, RunRecord
 
 
@@ -63,7 +63,7 @@ class AttemptFolder(Struct, frozen=True, dict=True):
         return self.path / f"{step}.md"
 
     def follow(self) -> Follower[JobEvent]:
-        return Follower(self.events, events.decoder())
+        return Follower(self.events, JobEvent)
 
 
 class DamagedRunError(RoostError):
@@ -107,7 +107,7 @@ class RunFolder(Struct, frozen=True):
         return AttemptFolder(self.path / f"jobs/{job_folder_name(key)}/{number}")
 
     def follow(self) -> Follower[JournalEntry]:
-        return Follower(self.journal, journal.decoder())
+        return Follower(self.journal, JournalEntry)
 
     def write_record(self, record: RunRecord) -> None:
         (self.path / "run.json").write_bytes(msgspec.json.encode(record))

@@ -5,9 +5,8 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from roost.planning.conditions import Conclusion
-from roost.planning.runners import Runner
+from roost.planning.runners import Placement
 from roost.store import events, journal
-from roost.store.files import Follower
 from roost.store.lease import has_coordinator, seems_alive
 from roost.store.record import RunRecord
 from roost.store.run_folder import AttemptFolder, RunFolder
@@ -36,7 +35,8 @@ class AttemptView:
         self.requeue: events.RequeueAsked | None = None
         self.end: events.JobEnded | None = None
         self.usage: events.Usage | None = None  # set once no process is left
-        self._events: Follower[events.JobEvent] = folder.follow()
+        self._events = folder.follow()
+        self.unreadable = self._events.unreadable
 
     def refresh(self) -> None:
         for event in self._events.read() if self.usage is None else ():
@@ -83,7 +83,7 @@ class JobView:
         self.listing = listing
         self.children: list[JobView] = []
         self.waiting_for = ""
-        self.runner: Runner | None = None
+        self.runner: Placement | None = None
         self.notes: list[str] = []
         self.attempts: list[AttemptView] = []
         self.conclusion: journal.JobConcluded | None = None
@@ -158,6 +158,12 @@ class RunView:
             return "running"
         self.refresh()  # The coordinator may have concluded and left since the last look.
         return self.conclusion.status if self.conclusion else "interrupted"
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The stored lines that this view lacks because they cannot be read."""
+        attempts = (attempt for job in self.by_key.values() for attempt in job.attempts)
+        return [*self._journal.unreadable, *(line for a in attempts for line in a.unreadable)]
 
     def find_jobs(self, name: str) -> list[JobView]:
         """By key, with or without its workflow; by display name; or by id, for all its legs."""

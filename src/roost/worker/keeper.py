@@ -16,7 +16,8 @@ from typing import NoReturn
 from roost import processes
 from roost.processes import ProcessId
 from roost.store import events
-from roost.store.files import Appender, remove_tree
+from roost.store.files import remove_tree
+from roost.store.json_lines import Appender
 from roost.worker.containers import clear_leftovers
 from roost.worker.job import run_job
 from roost.worker.logs import Recorder

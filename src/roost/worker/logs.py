@@ -9,7 +9,8 @@ from typing import Literal
 from roost.expressions.values import Value
 from roost.planning.conditions import Conclusion
 from roost.store import events
-from roost.store.files import Appender, write_fully
+from roost.store.files import write_fully
+from roost.store.json_lines import Appender
 from roost.store.run_folder import AttemptFolder
 from roost.worker.masking import Masker, encode
 

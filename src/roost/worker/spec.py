@@ -9,7 +9,7 @@ from roost.config import ContainerSettings, HostSettings
 from roost.executors.base import JobFolders
 from roost.expressions.values import Object, lookup, to_string
 from roost.planning.legs import LegPlan
-from roost.planning.runners import Runner
+from roost.planning.runners import Placement
 from roost.store.home import Home
 from roost.store.record import Snapshot
 from roost.store.run_folder import AttemptFolder, RunFolder, job_folder_name
@@ -32,7 +32,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     contexts: Object  # github, inputs, matrix, needs, strategy and vars
     extra_env: dict[str, str]
     plan: LegPlan
-    runner: Runner
+    runner: Placement
     gpus: tuple[str, ...] | None = None  # None where Slurm allots them
     snapshot: Snapshot | None
     scratch: str

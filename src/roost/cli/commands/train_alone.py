@@ -16,7 +16,7 @@ from roost.cli.direct import run_command
 from roost.config import Config, load_config
 from roost.errors import RoostError, suggest
 from roost.executors.shims import roost_command
-from roost.planning.runners import Runner
+from roost.planning.runners import Placement, Runner
 from roost.store.home import Home
 from roost.training import allocation
 from roost.training.settings import Settings
@@ -34,7 +34,7 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
     name = f"train {settings.program.title}"[:80]
     minutes = settings.time / 60 + _SPARE_MINUTES if settings.time else None
     in_allocation = allocation.in_slurm(os.environ)
-    runner = Runner("allocation") if in_allocation else _runner(settings, args, config)
+    runner = Placement("allocation") if in_allocation else _runner(settings, args, config)
     if runner.backend == "slurm":
         python = config.slurm.python
         roost = [python, "-m", "roost"] if python else roost_command("roost")
@@ -53,7 +53,7 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
     return code
 
 
-def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Runner:
+def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Placement:
     if args.runner:
         by_name = {runner.name: runner for runner in config.runner}
         if args.runner not in by_name:
@@ -64,8 +64,8 @@ def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Run
         runner = next((r for r in config.runner if r.backend == "slurm"), Runner("slurm"))
     else:
         runner = Runner("local")
-    runner = replace(
-        runner,
+    placed = replace(
+        runner.placement(),
         backend=args.backend or runner.backend,
         nodes=settings.nodes or runner.nodes,
         gpus=runner.gpus if settings.gpus is None else settings.gpus,
@@ -73,14 +73,14 @@ def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Run
         memory=args.mem or runner.memory,
         partition=args.partition or runner.partition,
     )
-    if runner.backend == "slurm":
-        largest = -(-max(settings.scale, default=1) // runner.nodes)
+    if placed.backend == "slurm":
+        largest = -(-max(settings.scale, default=1) // placed.nodes)
         # Slurm's default is one CPU, for all of a node's ranks to share.
-        return replace(runner, cpus=runner.cpus or settings.per_node or runner.gpus or largest)
-    if runner.nodes > 1 or args.partition:
-        wish = "--partition" if args.partition else f"training on {runner.nodes} nodes"
+        return replace(placed, cpus=placed.cpus or settings.per_node or placed.gpus or largest)
+    if placed.nodes > 1 or args.partition:
+        wish = "--partition" if args.partition else f"training on {placed.nodes} nodes"
         raise RoostError(f"{wish} needs Slurm; add --backend slurm")
-    return runner
+    return placed
 
 
 def _lasting_checkpoints(arguments: list[str]) -> Path:
