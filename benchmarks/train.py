@@ -25,7 +25,7 @@ from pathlib import Path
 
 import psutil
 
-from roost.training.throughput import estimate
+from roost.training.measure.throughput import estimate
 
 PROGRAMS = Path(__file__).with_name("programs")
 ENDLESS = PROGRAMS / "endless_horovod.py"

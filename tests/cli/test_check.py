@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from roost.checking import memory
+from roost.check.driver import memory
 from roost.sources.actions import fetch_tree
 from roost.store.home import Home
 from roost.workflow.references import RemoteReference
@@ -291,8 +291,8 @@ def test_an_unchanged_second_run_repeats_the_report_without_loading_the_rules(pr
     project.steps("      - run: exit -1\n")
     first, second = (project.check(python=["-X", "importtime"]) for _ in range(2))
     assert (second.returncode, second.stdout) == (1, first.stdout)
-    assert "roost.checks" in first.stderr
-    assert "roost.checks" not in second.stderr and "msgspec" not in second.stderr
+    assert "roost.check.engine" in first.stderr
+    assert "roost.check.engine" not in second.stderr and "msgspec" not in second.stderr
 
 
 def test_whatever_a_report_rested_on_is_looked_at_again(project):

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from roost.containers.apptainer import Apptainer
-from roost.containers.base import Container, Network, Option, Port
-from roost.containers.docker import Docker
-from roost.containers.inspection import read_health, read_ports
-from roost.containers.podman import Podman
-from roost.containers.runtimes import available_runtimes
-from roost.worker import container_layout
+from roost.executors.container.apptainer import Apptainer
+from roost.executors.container.base import Container, Network, Option, Port
+from roost.executors.container.docker import Docker
+from roost.executors.container.inspection import read_health, read_ports
+from roost.executors.container.podman import Podman
+from roost.executors.container.runtimes import available_runtimes
+from roost.worker.containers import layout
 
 DOCKER, PODMAN = Docker("docker", {}, "28", rootless=False), Podman("podman", {}, "5", True)
 
@@ -39,8 +39,8 @@ def test_a_container_is_given_the_jobs_gpus_and_no_others():
     ],
 )
 def test_a_runtime_is_told_the_gpus_as_the_node_counts_them(monkeypatch, allotted, devices):
-    monkeypatch.setattr(container_layout, "has_gpu_driver", lambda: True)
-    assert container_layout.gpus_for(allotted, pytest.fail)[0] == devices
+    monkeypatch.setattr(layout, "has_gpu_driver", lambda: True)
+    assert layout.gpus_for(allotted, pytest.fail)[0] == devices
 
 
 def test_a_service_joins_the_bridge_by_name_and_publishes_on_loopback():

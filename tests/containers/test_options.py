@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from roost.containers.base import Health, Mount, Option, Port
-from roost.containers.dockerfile import with_bases
-from roost.containers.options import (
+from roost.errors import RoostError
+from roost.executors.container.base import Health, Mount, Option, Port
+from roost.executors.container.dockerfile import with_bases
+from roost.executors.container.options import (
     apply_health,
     parse_mount,
     parse_options,
@@ -14,8 +15,7 @@ from roost.containers.options import (
     parse_volume,
     split_words,
 )
-from roost.containers.references import full_name, substitute
-from roost.errors import RoostError
+from roost.executors.container.references import full_name, substitute
 
 DIGEST = "@sha256:" + "a" * 64
 

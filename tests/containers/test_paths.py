@@ -2,9 +2,9 @@
 
 import pytest
 
-from roost.containers.base import Mount
-from roost.containers.paths import MountTable
 from roost.errors import RoostError
+from roost.executors.container.base import Mount
+from roost.executors.container.paths import MountTable
 
 
 @pytest.fixture

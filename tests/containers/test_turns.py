@@ -6,19 +6,19 @@ import sys
 
 import pytest
 
-from roost.containers.base import Credentials
-from roost.containers.client import Progress
-from roost.containers.images import Images, WantedImage
-from roost.containers.logins import login_file
-from roost.containers.podman import Podman
-from roost.containers.turns import take_turn
 from roost.errors import RoostError
+from roost.executors.container.base import Credentials
+from roost.executors.container.client import Progress
+from roost.executors.container.image_lock import take_turn
+from roost.executors.container.images import Images, WantedImage
+from roost.executors.container.logins import login_file
+from roost.executors.container.podman import Podman
 from tests.project import write
 
 DIES_IN_ITS_TURN = """
 import os, pathlib, sys
-from roost.containers.client import Progress
-from roost.containers.turns import take_turn
+from roost.executors.container.client import Progress
+from roost.executors.container.image_lock import take_turn
 with take_turn(pathlib.Path(sys.argv[1]), "app", "it", Progress()) as turn:
     (turn.scratch / "half-an-image").touch()
     os._exit(0)

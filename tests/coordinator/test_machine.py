@@ -3,9 +3,9 @@
 import textwrap
 
 from roost.coordinator.decisions import JoinGroup, Start, Stop
+from roost.coordinator.loading import link, parse
 from roost.coordinator.machine import Machine
-from roost.coordinator.tree import Flow
-from roost.coordinator.workflows import link, parse
+from roost.coordinator.tree import WorkflowState
 from roost.store.journal import JobConcluded, RunConcluded
 from roost.store.record import RunOptions
 from roost.workflow.source import Source
@@ -21,7 +21,7 @@ class Run:
 
         file = parse(read("w"))
         assert not file.errors, file.errors[0].render()
-        flow = Flow(
+        flow = WorkflowState(
             "", file.workflow, {"github": {}, "vars": {}, "inputs": {}}, {"A": "1", "B": "2"}
         )
         callees = link([file.workflow], read).callees

@@ -10,16 +10,16 @@ from pathlib import Path
 from msgspec import Struct
 
 from roost import config
-from roost.checking.disk import Disk
-from roost.checking.repository import DiskRepository
-from roost.checks import review
-from roost.checks.catalog import RULES
-from roost.checks.ignoring import CheckSettings, Ignored
-from roost.checks.repair import repair
-from roost.checks.subject import Surroundings
-from roost.containers import options
-from roost.containers.base import Health
+from roost.check.driver.disk import Disk
+from roost.check.driver.repository import DiskRepository
+from roost.check.engine import review
+from roost.check.engine.catalog import RULES
+from roost.check.engine.ignoring import CheckSettings, Ignored
+from roost.check.engine.repair import repair
+from roost.check.engine.subject import Surroundings
 from roost.errors import RoostError
+from roost.executors.container import options
+from roost.executors.container.base import Health
 from roost.expressions.availability import CONTEXTS, find_misuses
 from roost.expressions.evaluator import Scope, evaluate
 from roost.expressions.json_text import from_json, to_json
@@ -28,15 +28,15 @@ from roost.expressions.values import UNKNOWN, PartlyKnownObject
 from roost.planning.filters import selects
 from roost.planning.preview import Previewer
 from roost.planning.runners import Placer, Runner
-from roost.worker.commands import parse_command
-from roost.worker.env_files import parse_assignments
-from roost.worker.matchers import Matching, load_matchers
+from roost.worker.output.command_parser import parse_command
+from roost.worker.output.matchers import Matching, load_matchers
+from roost.worker.runtime.env_files import parse_assignments
 from roost.workflow.action import load_action
 from roost.workflow.calls import Callees
 from roost.workflow.loader import load_workflow
 from roost.workflow.source import Source
 
-CHECKS = Path(__file__).parents[1] / "checks"
+CHECKS = Path(__file__).parents[1] / "check"
 KNOWN = {
     "github": {"a": [1.0, {"b": "c"}, None], "ref": "refs/heads/é", "event": {}},
     "needs": PartlyKnownObject(a=UNKNOWN),

@@ -3,7 +3,7 @@ import psutil
 import pytest
 
 from roost.server import api, pages
-from roost.server.guards import MAX_REQUEST_BYTES, MAX_WEBHOOK_BYTES, Hosts
+from roost.server.middleware import MAX_REQUEST_BYTES, MAX_WEBHOOK_BYTES, Hosts
 from tests.server.served import TOKEN, Served
 
 

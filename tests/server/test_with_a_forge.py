@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.forge.conftest import Site, github  # noqa: F401
-from tests.forge.github_stand_in import REPOSITORY
+from tests.ci.conftest import Site, github  # noqa: F401
+from tests.ci.github_stand_in import REPOSITORY
 from tests.project import wait_until
 from tests.server.served import MARKUP, Served
 

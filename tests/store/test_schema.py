@@ -11,24 +11,17 @@ import msgspec
 from msgspec import inspect
 
 from roost.admission import gpu_leases
-from roost.forge import (
-    approvals,
-    catching_up,
-    inbox,
-    intake,
-    labels,
-    outbox,
-    polling,
-    reporting,
-    reruns,
-    schedules,
-    starter,
-)
+from roost.ci.events import labels, polling, reconcile, schedules
+from roost.ci.launch import approvals, intake, reruns
+from roost.ci.report import reporter
+from roost.ci.state import inbox, outbox
 from roost.processes import ProcessId
+from roost.runs import spawn
 from roost.store import artifacts, events, journal, record, secrets
-from roost.training import results
-from roost.worker import container_state, failed_step, spec
-from roost.worker.builtins import cache
+from roost.training.supervisor import results
+from roost.worker import failed_step, spec
+from roost.worker.actions.builtins import cache
+from roost.worker.containers import state
 
 STORED = {
     "run.json": record.RunRecord,
@@ -42,11 +35,11 @@ STORED = {
     "secrets/run": secrets.RunSecrets,
     "secrets/job": spec.JobSecrets,
     "cache/entry.json": cache._Entry,
-    "containers/note": container_state.Note,
+    "containers/note": state.Note,
     "gpu-ticket": gpu_leases.Claimant,
     "serve/approvals": approvals.Approval,
-    "serve/claims": starter.Claim,
-    "serve/comments": reporting._Thread,
+    "serve/claims": spawn.Claim,
+    "serve/comments": reporter._Thread,
     "serve/events/done": inbox.Outcome,
     "serve/events/waiting": inbox.Delivery,
     "serve/heads": intake._Newest,
@@ -55,8 +48,8 @@ STORED = {
     "serve/reports": outbox.Report,
     "serve/reruns": reruns._Newest,
     "serve/schedules": schedules._Checked,
-    "serve/statuses": reporting._Commit,
-    "serve/webhooks": catching_up._Mark,
+    "serve/statuses": reporter._Commit,
+    "serve/webhooks": reconcile._Mark,
 }
 
 

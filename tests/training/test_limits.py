@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from roost.training.limits import Limits
-from roost.training.settings import parse_duration
+from roost.training.request.settings import parse_duration
+from roost.training.supervisor.limits import Limits
 
 
 def times(limits):

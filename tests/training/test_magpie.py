@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from roost.errors import RoostError
-from roost.training.magpie import settings_from
+from roost.training.request.magpie import settings_from
 from tests.training.steps import PATIENCE, horovod_python, user_environment
 
 ON = {"TENSORFLOW_HOROVOD_SETUP": "yes"}

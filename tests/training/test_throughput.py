@@ -1,7 +1,7 @@
 import pytest
 
-from roost.training.baseline import Earlier, base_ref, weigh
-from roost.training.throughput import Estimate, Meter, estimate, t_95
+from roost.training.measure.baseline import Earlier, base_ref, weigh
+from roost.training.measure.throughput import Estimate, Meter, estimate, t_95
 from tests.training.steps import LOOP
 
 

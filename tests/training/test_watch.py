@@ -2,10 +2,10 @@
 
 import signal
 
-from roost.training import messages as m
-from roost.training.faults import in_order_of_blame
-from roost.training.limits import Limits
-from roost.training.watch import Watch
+from roost.training.supervisor import messages as m
+from roost.training.supervisor.faults import in_order_of_blame
+from roost.training.supervisor.limits import Limits
+from roost.training.supervisor.watch import Watch
 
 
 def watching(limits):

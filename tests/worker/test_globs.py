@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from roost.errors import RoostError
-from roost.worker.builtins import Inputs
-from roost.worker.builtins.name_patterns import matches_name
-from roost.worker.globs import Glob
+from roost.worker.actions.builtins import Inputs
+from roost.worker.actions.builtins.name_patterns import matches_name
+from roost.worker.runtime.globs import Glob
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from roost.errors import RoostError
 from roost.store.json_lines import Appender
 from roost.store.run_folder import AttemptFolder
-from roost.worker.env_files import parse_assignments
-from roost.worker.logs import Recorder
-from roost.worker.masking import Masker
-from roost.worker.output import OutputStream
+from roost.worker.output.masking import Masker
+from roost.worker.output.recorder import Recorder
+from roost.worker.output.stream import OutputStream
+from roost.worker.runtime.env_files import parse_assignments
 
 SECRET = 'p@ss "wörd"/<0123456789>'
 

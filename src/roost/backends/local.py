@@ -13,9 +13,9 @@ from roost import processes
 from roost.backends.base import Gone, Held, leave_stop_request
 from roost.backends.forking import fork_detached
 from roost.store.view import AttemptView
-from roost.worker.containers import clear_leftovers
-from roost.worker.host_setup import job_shims
+from roost.worker.containers.selection import clear_leftovers
 from roost.worker.keeper import SIGNALS, keep, remove_workspace
+from roost.worker.runtime.host_setup import job_shims
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import CANCEL, FORCE
 
@@ -36,8 +36,8 @@ def _warm_up(spec: JobSpec, private: JobSecrets) -> None:
     if not spec.direct:
         job_shims(spec, private.environ)
     if any(step.action for step in spec.job.steps):
-        import_module("roost.worker.stages")
-        import_module("roost.worker.builtins.checkout")
+        import_module("roost.worker.steps.action_stages")
+        import_module("roost.worker.actions.builtins.checkout")
 
 
 class LocalBackend:

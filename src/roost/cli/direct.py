@@ -9,10 +9,10 @@ from pathlib import Path
 from roost.cli import watching
 from roost.cli.display.lines import LineDisplay
 from roost.config import load_config
-from roost.coordinator import lifecycle
-from roost.coordinator.workflows import LoadedWorkflows, parse
+from roost.coordinator.loading import LoadedWorkflows, parse
 from roost.errors import INTERRUPTED
 from roost.planning.runners import Placement
+from roost.runs import lifecycle
 from roost.sources.payloads import Comparison, EventRequest, simulate_event
 from roost.sources.repository import find_root, read_repository
 from roost.store.home import Home

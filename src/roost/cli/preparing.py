@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from roost.cli.arguments import payload_overrides
 from roost.cli.display.style import Pen
 from roost.config import Config
+from roost.coordinator.loading import contexts_of
 from roost.coordinator.specs import environment_secrets, placer_for
-from roost.coordinator.workflows import contexts_of
-from roost.coordinator.working_tree import Selection, select_workflows
 from roost.errors import RoostError, suggest
 from roost.planning.forewarnings import Forewarning, forewarnings
 from roost.planning.preview import JobPreview, Previewer
+from roost.runs.selection import Selection, select_workflows
 from roost.sources.payloads import EventRequest
 from roost.store.home import Home
 from roost.store.record import ChosenWorkflow, RunOptions

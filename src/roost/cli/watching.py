@@ -18,7 +18,7 @@ from roost.store.report import run_report
 from roost.store.view import JobView, RunView
 
 if TYPE_CHECKING:
-    from roost.coordinator.lifecycle import OwnedRun
+    from roost.runs.lifecycle import OwnedRun
 
 _FOLLOW_SECONDS = 0.1
 

@@ -23,7 +23,7 @@ from roost.planning.runners import OtherSystemError, Placement, count_of
 from roost.store.files import write_whole
 from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
 from roost.store.view import AttemptView
-from roost.worker.containers import refusal
+from roost.worker.containers.selection import refusal
 from roost.worker.spec import JobSecrets, JobSpec
 
 _MAX_FETCHERS = 4
@@ -140,7 +140,7 @@ class Dispatcher:
             if job.is_local:
                 self._backends[name] = LocalBackend()
             else:
-                from roost.backends.slurm import SlurmBackend
+                from roost.backends.slurm.backend import SlurmBackend
 
                 self._backends[name] = SlurmBackend(self._specs.config.slurm)
         return self._backends[name]
@@ -161,7 +161,7 @@ class Dispatcher:
         return False
 
     def _has_fetched(self, job: _Job) -> bool:
-        from roost.coordinator.prefetch import needs_prefetch, prefetch
+        from roost.worker.prefetch import needs_prefetch, prefetch
 
         if job.fetched or not needs_prefetch(job.spec):
             return True

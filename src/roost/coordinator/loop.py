@@ -10,9 +10,9 @@ from roost.admission.groups import GroupTicket
 from roost.config import Config
 from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
 from roost.coordinator.dispatch import Dispatcher
+from roost.coordinator.loading import LoadedWorkflows, root_flows
 from roost.coordinator.machine import Machine
 from roost.coordinator.specs import SpecWriter
-from roost.coordinator.workflows import LoadedWorkflows, root_flows
 from roost.pacing import pause_after
 from roost.planning.conditions import Conclusion
 from roost.store.files import remove_tree

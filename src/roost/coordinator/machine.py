@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
-from roost.coordinator.tree import Flow, JobState, LegState, worst
+from roost.coordinator.tree import JobState, LegState, WorkflowState, worst
 from roost.errors import RoostError
 from roost.expressions.evaluator import Scope
 from roost.expressions.values import Object
@@ -33,7 +33,7 @@ from roost.workflow.resolver import Resolver
 class Machine:
     def __init__(
         self,
-        flows: Sequence[Flow],
+        flows: Sequence[WorkflowState],
         callees: Callees,
         options: RunOptions,
         kept: Mapping[str, dict[str, str]],
@@ -43,7 +43,7 @@ class Machine:
         self._callees = callees
         self._options = options
         self._kept = kept
-        self._flows: dict[str, Flow] = {}
+        self._flows: dict[str, WorkflowState] = {}
         self._legs: dict[str, LegState] = {}
         self._agenda: deque[Callable[[], None]] = deque()
         self._decisions: list[Decision] = []
@@ -84,7 +84,7 @@ class Machine:
 
     # Workflows
 
-    def _open(self, flow: Flow, job_ids: Sequence[str] = ()) -> None:
+    def _open(self, flow: WorkflowState, job_ids: Sequence[str] = ()) -> None:
         self._flows[flow.key] = flow
         workflow = flow.workflow
         for job in selected_jobs(workflow, job_ids):
@@ -104,17 +104,17 @@ class Machine:
         else:
             self._enter(flow)
 
-    def _enter(self, flow: Flow) -> None:
+    def _enter(self, flow: WorkflowState) -> None:
         flow.entered = True
         self._agenda += (partial(self._decide, job) for job in flow.jobs.values() if not job.unmet)
 
-    def _end_unentered(self, flow: Flow, status: Conclusion, reason: str) -> None:
+    def _end_unentered(self, flow: WorkflowState, status: Conclusion, reason: str) -> None:
         for job in flow.jobs.values():
             self._decisions.append(JobConcluded(job.key, status, reason))
             flow.results[job.job.id] = JobResult(status)
         self._agenda.append(partial(self._close, flow))
 
-    def _cancel_flow(self, flow: Flow, reason: str, force: bool) -> None:
+    def _cancel_flow(self, flow: WorkflowState, reason: str, force: bool) -> None:
         if flow.status or len(flow.results) == len(flow.jobs):
             return
         flow.cancelled, flow.forced = flow.cancelled or reason, flow.forced or force
@@ -128,7 +128,7 @@ class Machine:
             for leg in () if goes_on else job.legs:
                 self._cancel_leg(leg, reason, force)
 
-    def _close(self, flow: Flow) -> None:
+    def _close(self, flow: WorkflowState) -> None:
         status = worst(result.result for result in flow.results.values())
         flow.status = status = "cancelled" if flow.cancelled else status
         if flow.concurrency:
@@ -239,7 +239,7 @@ class Machine:
         except RoostError as error:
             self._end_leg(leg, "failure", str(error), {})
             return
-        leg.callee = Flow(f"{leg.key}/", callee, contexts, secrets, leg)
+        leg.callee = WorkflowState(f"{leg.key}/", callee, contexts, secrets, leg)
         self._open(leg.callee)
 
     def _cancel_leg(self, leg: LegState, reason: str, force: bool) -> None:
@@ -269,7 +269,7 @@ class Machine:
         self._agenda.append(partial(self._fill, job))
 
 
-def _group(node: Node | None, resolver: Resolver, flow: Flow) -> Concurrency | None:
+def _group(node: Node | None, resolver: Resolver, flow: WorkflowState) -> Concurrency | None:
     concurrency = resolve_concurrency(node, resolver)
     if node and concurrency and concurrency.group.lower() in flow.groups_held():
         message = (
@@ -279,7 +279,7 @@ def _group(node: Node | None, resolver: Resolver, flow: Flow) -> Concurrency | N
     return concurrency
 
 
-def _call_outputs(flow: Flow) -> dict[str, str]:
+def _call_outputs(flow: WorkflowState) -> dict[str, str]:
     jobs: Object = {job_id: result.context() for job_id, result in flow.results.items()}
     resolver = Resolver(flow.workflow.source, Scope(flow.contexts | {"jobs": jobs}))
     declared = flow.workflow.triggers["workflow_call"].outputs

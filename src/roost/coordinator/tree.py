@@ -15,7 +15,7 @@ from roost.workflow.nodes import Scalar
 from roost.workflow.resolver import Resolver
 
 
-class Flow(Struct, eq=False, repr_omit_defaults=True):
+class WorkflowState(Struct, eq=False, repr_omit_defaults=True):
     """One workflow, as triggered or as called."""
 
     key: str  # ends in "/"
@@ -42,7 +42,7 @@ class Flow(Struct, eq=False, repr_omit_defaults=True):
 
 
 class JobState(Struct, eq=False):
-    flow: Flow
+    flow: WorkflowState
     job: Job
     unmet: set[str]  # needs that have not ended
     dependents: "list[JobState]" = []
@@ -81,7 +81,7 @@ class LegState(Struct, eq=False):
     stage: Literal["queued", "gated", "running", "ended"] = "queued"
     concurrency: Concurrency | None = None
     plan: LegPlan | None = None
-    callee: Flow | None = None
+    callee: WorkflowState | None = None
     result: Conclusion = "skipped"  # as dependents see it, after continue-on-error
 
     @property

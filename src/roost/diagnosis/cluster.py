@@ -10,12 +10,12 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from roost.backends import slurm_commands
 from roost.config import Config, expand_path, load_config
 from roost.diagnosis.machine import Finding, check_containers, check_gpus
 from roost.executors.environment import for_workers
-from roost.executors.shims import roost_command
+from roost.executors.host.shims import roost_command
 from roost.planning.runners import Runner
+from roost.slurm import commands
 from roost.sources.actions import without_password
 from roost.store.home import Home
 
@@ -62,12 +62,12 @@ def _echo(finding: Finding) -> str:
 
 def _run_on_node(runner: Runner, script: str) -> list[Finding]:
     small = msgspec.structs.replace(runner, nodes=1, gpus=min(1, runner.gpus))
-    options = [*slurm_commands.resource_options(small), "--time=2", f"--immediate={_QUEUE_SECONDS}"]
+    options = [*commands.resource_options(small), "--time=2", f"--immediate={_QUEUE_SECONDS}"]
     try:
         done = subprocess.run(
             ["srun", *options, "--ntasks=1", "--chdir=/", "--job-name=roost-doctor", "bash", "-ls"],
             input=script,
-            env=slurm_commands.clean_environment(),
+            env=commands.clean_environment(),
             capture_output=True,
             text=True,
             errors="replace",

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from roost.backends.slurm_commands import Partition
+from roost.slurm.commands import Partition
 
 _OPENING = """# Each job goes to the first runner that has all of its runs-on labels.
 # Labels such as gpus=2, nodes=4, cpus=8 and mem=32G change what it gets.

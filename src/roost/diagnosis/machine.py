@@ -11,11 +11,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roost.backends.slurm_commands import SlurmError, list_partitions
 from roost.config import Config, expand_path
-from roost.containers.runtimes import available_runtimes
-from roost.executors.tool_cache import find_pythons
+from roost.executors.container.runtimes import available_runtimes
+from roost.executors.host.tool_cache import find_pythons
 from roost.gpus import find_gpus
+from roost.slurm.commands import SlurmError, list_partitions
 from roost.sources.actions import actions_url, without_password
 from roost.store.home import Home
 

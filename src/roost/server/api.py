@@ -13,15 +13,15 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from roost.expressions.values import to_string
-from roost.server.access import cookie_name
-from roost.server.guards import read_body
+from roost.server.app_state import find_attempt, find_job, find_run, query_of, state_of
+from roost.server.auth import cookie_name
+from roost.server.middleware import read_body
 from roost.server.readers.artifacts import artifacts_of, as_zip, file_in, find_artifact
 from roost.server.readers.job_log import JobLog
 from roost.server.readers.log_file import log_file
 from roost.server.readers.run_list import RunFilter
 from roost.server.readers.summaries import summaries_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
-from roost.server.site import find_attempt, find_job, find_run, query_of, site_of
 from roost.store.artifacts import Artifact
 from roost.store.report import run_report
 
@@ -68,7 +68,7 @@ def as_json(value: object, status: int = 200) -> Response:
 
 def _list_runs(request: Request) -> Response:
     query = query_of(request, _RunQuery)
-    page = site_of(request).runs.page(query, query.before, query.limit)
+    page = state_of(request).runs.page(query, query.before, query.limit)
     response = as_json(page.runs)
     if page.next:
         following = request.url.include_query_params(before=page.next).query
@@ -142,23 +142,23 @@ def _attachment(name: str) -> dict[str, str]:
 
 def _cancel(request: Request, body: _Cancel) -> Response:
     run = find_run(request)
-    site_of(request).controls.cancel(run, body.force)
+    state_of(request).controls.cancel(run, body.force)
     return as_json({"id": run.record.id}, 202)
 
 
 def _rerun(request: Request, body: _Rerun) -> Response:
-    run_id = site_of(request).controls.rerun(find_run(request), body.failed_only)
+    run_id = state_of(request).controls.rerun(find_run(request), body.failed_only)
     return as_json({"id": run_id}, 201)
 
 
 def _dispatch(request: Request, body: _Dispatch) -> Response:
     inputs = {name: to_string(value) for name, value in body.inputs.items()}
-    run_id = site_of(request).controls.dispatch(body.repository, body.workflow, body.ref, inputs)
+    run_id = state_of(request).controls.dispatch(body.repository, body.workflow, body.ref, inputs)
     return as_json({"id": run_id}, 201)
 
 
 def _approve(request: Request, _: _Nothing) -> Response:
-    site_of(request).service.approve(request.path_params["approval"], "the dashboard")
+    state_of(request).service.approve(request.path_params["approval"], "the dashboard")
     return as_json({}, 202)
 
 
@@ -166,7 +166,7 @@ def _sign_in(request: Request) -> Response:
     response = Response(status_code=204)
     response.set_cookie(
         cookie_name(request.headers["host"]),
-        site_of(request).token.cookie,
+        state_of(request).token.cookie,
         max_age=_COOKIE_SECONDS,
         secure=request.headers.get("origin", "").startswith("https:"),
         httponly=True,
@@ -209,12 +209,12 @@ ROUTES = [
     Route("/runs/{run}/artifacts/{artifact}/files/{path:path}", _artifact_file),
     _post("/runs/{run}/cancel", _Cancel, _cancel),
     _post("/runs/{run}/rerun", _Rerun, _rerun),
-    _get("/workflows", lambda r: site_of(r).controls.workflows()),
+    _get("/workflows", lambda r: state_of(r).controls.workflows()),
     _post("/dispatch", _Dispatch, _dispatch),
-    _get("/approvals", lambda r: site_of(r).service.pending_approvals()),
+    _get("/approvals", lambda r: state_of(r).service.pending_approvals()),
     _post("/approvals/{approval:path}/approve", _Nothing, _approve),
-    _get("/gpus", lambda r: site_of(r).resources()),
-    _get("/throughput", lambda r: throughput(site_of(r).runs, query_of(r, ThroughputFilter))),
+    _get("/gpus", lambda r: state_of(r).resources()),
+    _get("/throughput", lambda r: throughput(state_of(r).runs, query_of(r, ThroughputFilter))),
     Route("/session", _sign_in, methods=["POST"]),
     Route("/session", _sign_out, methods=["DELETE"]),
 ]

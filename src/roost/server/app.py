@@ -12,16 +12,16 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from roost.ci.settings import ServeSettings
 from roost.errors import RoostError
-from roost.forge.settings import ServeSettings
 from roost.server import api, pages
-from roost.server.access import cookie_name
-from roost.server.guards import MAX_WEBHOOK_BYTES, Guards, Hosts, read_body
+from roost.server.app_state import AppState, state_of
+from roost.server.auth import cookie_name
+from roost.server.middleware import MAX_WEBHOOK_BYTES, Guards, Hosts, read_body
 from roost.server.rendering import make_templates, render
-from roost.server.site import Site, site_of
 
 
-def make_app(site: Site, settings: ServeSettings) -> Starlette:
+def make_app(site: AppState, settings: ServeSettings) -> Starlette:
     hosts = Hosts(settings.host, settings.url, settings.allowed_hosts)
     prefix = urlsplit(settings.url).path.rstrip("/")
     app = Starlette(
@@ -41,7 +41,7 @@ def make_app(site: Site, settings: ServeSettings) -> Starlette:
 async def _webhook(request: Request) -> Response:
     body = await read_body(request, MAX_WEBHOOK_BYTES)
     status, text = await run_in_threadpool(
-        site_of(request).service.receive_webhook,
+        state_of(request).service.receive_webhook,
         request.path_params["forge"],
         request.headers,
         body,

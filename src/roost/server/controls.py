@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from roost.ci.service import Dispatchable, DispatchInput, Service
 from roost.errors import RoostError
-from roost.executors.shims import roost_command
-from roost.forge.service import Dispatchable, DispatchInput, Service
+from roost.executors.host.shims import roost_command
 from roost.sources.repository import WORKFLOWS
 from roost.store.files import list_folder
 from roost.store.view import RunView

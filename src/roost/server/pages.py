@@ -5,6 +5,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from roost.server.app_state import find_attempt, find_job, find_run, query_of, state_of
 from roost.server.chart import chart
 from roost.server.graph import CARD_WIDTH, graphs
 from roost.server.readers.artifacts import artifacts_of
@@ -13,7 +14,6 @@ from roost.server.readers.run_row import RunRow
 from roost.server.readers.summaries import summaries_of, summary_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
 from roost.server.rendering import render
-from roost.server.site import find_attempt, find_job, find_run, query_of, site_of
 from roost.store.view import RunView
 
 _RUNS_PER_PAGE = 25
@@ -31,7 +31,7 @@ class _DispatchQuery(Struct, frozen=True):
 
 
 def _choices(request: Request) -> dict[str, list[str]]:
-    recent = site_of(request).runs.page(RunFilter(), "", _RUNS_FOR_CHOICES).runs
+    recent = state_of(request).runs.page(RunFilter(), "", _RUNS_FOR_CHOICES).runs
     return {
         "status": ["running", "success", "failure", "cancelled", "skipped", "interrupted"],
         "workflow": sorted({name for run in recent for name in run.workflows}),
@@ -42,7 +42,7 @@ def _choices(request: Request) -> dict[str, list[str]]:
 
 
 def _runs(request: Request) -> Response:
-    site, wanted = site_of(request), query_of(request, RunFilter)
+    site, wanted = state_of(request), query_of(request, RunFilter)
     before = request.query_params.get("before", "")
     return render(
         request,
@@ -96,7 +96,7 @@ def _job(request: Request) -> Response:
 
 
 def _gpus(request: Request) -> Response:
-    return render(request, "gpus.html", resources=site_of(request).resources())
+    return render(request, "gpus.html", resources=state_of(request).resources())
 
 
 def _throughput(request: Request) -> Response:
@@ -104,14 +104,14 @@ def _throughput(request: Request) -> Response:
     return render(
         request,
         "throughput.html",
-        charts=[(series, chart(series)) for series in throughput(site_of(request).runs, wanted)],
+        charts=[(series, chart(series)) for series in throughput(state_of(request).runs, wanted)],
         wanted=structs.asdict(wanted),
         choices=_choices(request),
     )
 
 
 def _dispatch(request: Request) -> Response:
-    controls, query = site_of(request).controls, query_of(request, _DispatchQuery)
+    controls, query = state_of(request).controls, query_of(request, _DispatchQuery)
     workflows = controls.workflows()
     named = [w for w in workflows if (w.repository, w.path) == (query.repository, query.workflow)]
     return render(

@@ -10,16 +10,16 @@ from urllib.parse import quote
 import uvicorn
 from msgspec.structs import replace
 
+from roost.ci.service import Service
+from roost.ci.settings import ServeSettings
 from roost.config import Config, expand_path
 from roost.errors import RoostError
-from roost.forge.service import Service
-from roost.forge.settings import ServeSettings
 from roost.gpus import find_gpus
-from roost.server.access import Token
 from roost.server.app import make_app
+from roost.server.app_state import AppState
+from roost.server.auth import Token
 from roost.server.controls import Controls
 from roost.server.readers.run_list import RunList
-from roost.server.site import Site
 from roost.store.home import Home
 
 # Longer than clients and proxies keep a connection, so none is closed just as they reuse it.
@@ -34,7 +34,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
     with _listen(settings.host, settings.port) as listener:
         settings = replace(settings, port=listener.getsockname()[1])
         service = Service(home, config, settings)
-        site = Site(
+        site = AppState(
             home=home,
             token=token,
             service=service,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from roost.worker.invocation import Invocation
+from roost.worker.runtime.step_process import StepProcess
 
 
 class FailedStep(Struct, frozen=True):
@@ -15,7 +15,7 @@ class FailedStep(Struct, frozen=True):
     secrets: dict[str, str]  # variable -> the secret that was its whole value
 
 
-def describe_failure(name: str, call: Invocation, secrets: Mapping[str, str]) -> FailedStep:
+def describe_failure(name: str, call: StepProcess, secrets: Mapping[str, str]) -> FailedStep:
     mask, env = call.log.masker.mask_text, call.environment()
     by_value = {value: secret for secret, value in secrets.items() if value}
     return FailedStep(

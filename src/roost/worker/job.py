@@ -12,16 +12,16 @@ from roost.expressions.values import CaseSensitiveObject, Object, to_string
 from roost.planning.conditions import Conclusion
 from roost.store.events import SET_UP
 from roost.store.files import write_whole
-from roost.worker import contexts
-from roost.worker.containers import open_surroundings
+from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import describe_failure
-from roost.worker.frames import Frame
-from roost.worker.host_setup import allot
-from roost.worker.logs import Recorder, StepLog
-from roost.worker.sequence import StepSequence
-from roost.worker.site import Exports, Site
+from roost.worker.output.recorder import Recorder, StepLog
+from roost.worker.runtime import contexts
+from roost.worker.runtime.host_setup import runner_environment
+from roost.worker.runtime.job_context import Exports, JobContext
+from roost.worker.runtime.step_scope import StepScope
 from roost.worker.spec import JobSecrets, JobSpec
-from roost.worker.steps import StepRunner
+from roost.worker.steps.runner import StepRunner
+from roost.worker.steps.sequence import StepSequence
 from roost.worker.stopping import Interruption, JobStop, StepStoppedError
 from roost.workflow import schema
 from roost.workflow.nodes import entries, fields
@@ -92,7 +92,7 @@ def _set_up(
     keep_fds: Sequence[int],
     log: StepLog,
     cleanup: ExitStack,
-) -> tuple[Site, Frame]:
+) -> tuple[JobContext, StepScope]:
     folders = spec.folders
     folders.create()
     event_file = folders.temp / "_event.json"
@@ -103,8 +103,8 @@ def _set_up(
     def watch() -> Interruption | None:
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
-    allotted = allot(spec, private, log, watch)
-    surroundings = open_surroundings(spec, private, allotted, keep_fds, early, log, watch)
+    allotted = runner_environment(spec, private, log, watch)
+    surroundings = open_executor(spec, private, allotted, keep_fds, early, log, watch)
     executor = surroundings.executor
     cleanup.callback(executor.close)
 
@@ -118,8 +118,8 @@ def _set_up(
     variables = contexts.built_in_variables(
         spec, github, runner, executor.inside(folders.checkpoint)
     )
-    site = Site(spec, private, folders, executor, workspace, variables, count(1))
-    return site, Frame(
+    site = JobContext(spec, private, folders, executor, workspace, variables, count(1))
+    return site, StepScope(
         source=spec.source,
         contexts=known,
         github=github | {"action_ref": "", "action_repository": ""},
@@ -132,7 +132,7 @@ def _set_up(
     )
 
 
-def _results(spec: JobSpec, frame: Frame, log: StepLog) -> tuple[dict[str, str], str]:
+def _results(spec: JobSpec, frame: StepScope, log: StepLog) -> tuple[dict[str, str], str]:
     """The job's outputs, and the address of its environment."""
     resolver = frame.resolver(frame.environment(), {})
     outputs = {}

@@ -18,10 +18,10 @@ from roost.processes import ProcessId
 from roost.store import events
 from roost.store.files import remove_tree
 from roost.store.json_lines import Appender
-from roost.worker.containers import clear_leftovers
+from roost.worker.containers.selection import clear_leftovers
 from roost.worker.job import run_job
-from roost.worker.logs import Recorder
-from roost.worker.masking import Masker
+from roost.worker.output.masking import Masker
+from roost.worker.output.recorder import Recorder
 from roost.worker.own_token import with_own_token
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import CANCEL, FORCE, JobStop

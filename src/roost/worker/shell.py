@@ -12,12 +12,12 @@ import msgspec
 from roost.errors import RoostError
 from roost.executors.base import Command
 from roost.store.files import read_when_there
-from roost.worker.containers import open_surroundings
-from roost.worker.env_files import NAMES
+from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import FailedStep
-from roost.worker.host_setup import allot
 from roost.worker.job import early_resolver
-from roost.worker.logs import discarded_log
+from roost.worker.output.recorder import discarded_log
+from roost.worker.runtime.env_files import NAMES
+from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.spec import JobSecrets, JobSpec
 
 
@@ -34,8 +34,11 @@ def open_shell(
             file=sys.stderr,
         )
     with discarded_log(private.masks) as log:
-        allotted, resolver = allot(spec, private, log), early_resolver(spec, private)[0]
-        surroundings = open_surroundings(
+        allotted, resolver = (
+            runner_environment(spec, private, log),
+            early_resolver(spec, private)[0],
+        )
+        surroundings = open_executor(
             spec, private, allotted, lease_fds, resolver, log, lambda: None
         )
     with closing(surroundings.executor) as executor:

@@ -4,7 +4,7 @@ from roost.cli import arguments, watching
 from roost.cli.display.style import Pen
 from roost.cli.display.summary import heading
 from roost.config import load_config
-from roost.coordinator.lifecycle import take_over
+from roost.runs.lifecycle import take_over
 from roost.store.home import Home
 
 

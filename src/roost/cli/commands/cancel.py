@@ -3,7 +3,7 @@ import time
 
 from roost.cli import arguments
 from roost.config import load_config
-from roost.coordinator.lifecycle import take_over
+from roost.runs.lifecycle import take_over
 from roost.store.home import Home
 
 

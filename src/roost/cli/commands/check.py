@@ -4,8 +4,8 @@ import argparse
 import os
 import sys
 
-from roost.checking import memory
-from roost.checking.disk import Disk
+from roost.check.driver import memory
+from roost.check.driver.disk import Disk
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     if args.explain is not None:
-        from roost.checking import manual
+        from roost.check.driver import manual
 
         print(manual.explain(args.explain) if args.explain else manual.listing(), end="")
         return 0
@@ -46,9 +46,9 @@ def _check(args: argparse.Namespace, disk: Disk, in_color: bool) -> tuple[memory
     import gc
 
     gc.disable()  # The run is short, and nearly all that it makes lives until the end.
-    from roost.checking import formats
-    from roost.checking.discovery import find_targets
-    from roost.checking.survey import Survey
+    from roost.check.driver import formats
+    from roost.check.driver.discovery import find_targets
+    from roost.check.driver.survey import Survey
 
     targets = find_targets(args.paths, disk)
     follows = not args.paths or any(map(os.path.isdir, args.paths))
@@ -56,7 +56,7 @@ def _check(args: argparse.Namespace, disk: Disk, in_color: bool) -> tuple[memory
     files = survey.check(targets, follows)
     notices = []
     if args.fix or args.diff:
-        from roost.checking import fixing
+        from roost.check.driver import fixing
 
         repairs = [(file, *fixing.repaired(file, survey)) for file in files]
         repairs = [repair for repair in repairs if repair[2]]

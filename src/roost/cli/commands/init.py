@@ -2,10 +2,10 @@ import argparse
 import shutil
 from pathlib import Path
 
-from roost.backends.slurm_commands import list_partitions
 from roost.config import user_file
 from roost.diagnosis.first_config import draft_config
 from roost.errors import RoostError
+from roost.slurm.commands import list_partitions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

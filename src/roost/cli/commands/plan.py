@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from roost.cli import arguments, preparing
 from roost.cli.display.style import Pen, printable
 from roost.config import load_config
-from roost.coordinator.workflows import choose
-from roost.coordinator.working_tree import Selection
+from roost.coordinator.loading import choose
 from roost.expressions.values import Unknown, Value, is_known
 from roost.planning.event import RunNumbers
 from roost.planning.forewarnings import Forewarning
 from roost.planning.preview import JobPreview
 from roost.planning.runners import describe_runner
+from roost.runs.selection import Selection
 from roost.store.home import Home
 from roost.store.secrets import obtain_secrets
 from roost.workflow.problems import raise_errors

@@ -2,8 +2,8 @@ import argparse
 
 from roost.cli import arguments, watching
 from roost.config import load_config
-from roost.coordinator import lifecycle
 from roost.errors import RoostError
+from roost.runs import lifecycle
 from roost.store.home import Home
 from roost.store.secrets import obtain_secrets_again
 

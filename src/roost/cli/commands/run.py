@@ -3,8 +3,8 @@ import argparse
 from roost.cli import arguments, preparing, watching
 from roost.cli.display.style import Pen
 from roost.config import load_config
-from roost.coordinator import lifecycle
-from roost.coordinator.workflows import choose
+from roost.coordinator.loading import choose
+from roost.runs import lifecycle
 from roost.store.home import Home
 from roost.store.secrets import obtain_secrets
 

@@ -19,8 +19,8 @@ def _port(text: str) -> int:
 def main(args: argparse.Namespace) -> int:
     from msgspec.structs import replace
 
+    from roost.ci.settings import ServeSettings
     from roost.config import config_files, load_config, load_section
-    from roost.forge.settings import ServeSettings
     from roost.server.serving import serve
     from roost.sources.repository import find_root
     from roost.store.home import Home

@@ -4,8 +4,8 @@ import sys
 
 from roost.cli import arguments
 from roost.config import load_config
-from roost.coordinator.revisit import revisit
 from roost.errors import RoostError
+from roost.runs.debug_shell import open_debug_shell
 from roost.store.secrets import obtain_secrets
 
 
@@ -28,6 +28,6 @@ def main(args: argparse.Namespace) -> int:
     at_hand = [name for name in options.secret_names if name in os.environ]
     files = [*filter(os.path.exists, options.secret_files), *args.secret_file]
     secrets = obtain_secrets([*at_hand, *args.secret], files)
-    return revisit(
+    return open_debug_shell(
         failed[0], secrets, load_config(), args.command, lambda text: print(text, file=sys.stderr)
     )

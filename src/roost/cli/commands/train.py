@@ -12,9 +12,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from roost.errors import RoostError
-from roost.training import magpie
-from roost.training.kinds import program_for
-from roost.training.settings import WARN_SIGNALS, Settings, parse_duration
+from roost.training.request import magpie
+from roost.training.request.kinds import program_for
+from roost.training.request.settings import WARN_SIGNALS, Settings, parse_duration
 
 _KINDS = """\
 kinds:
@@ -74,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     settings = _settings(args)
     if os.environ.get("ROOST_RUN_ID"):
-        from roost.training.supervisor import supervise
+        from roost.training.supervisor.lifecycle import supervise
 
         return supervise(settings, args.requeue_request)
     from roost.cli.commands.train_alone import run_alone

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from roost.cli.direct import run_command
 from roost.config import Config, load_config
 from roost.errors import RoostError, suggest
-from roost.executors.shims import roost_command
+from roost.executors.host.shims import roost_command
 from roost.planning.runners import Placement, Runner
 from roost.store.home import Home
-from roost.training import allocation
-from roost.training.settings import Settings
+from roost.training.request.settings import Settings
+from roost.training.supervisor import allocation
 
 _NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 # The step keeps to --time by itself. The job's timeout is only there in case it does not.

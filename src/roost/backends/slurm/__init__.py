@@ -1,0 +1,1 @@
+"""The backend that runs each job as a Slurm batch job."""

@@ -1,0 +1,216 @@
+"""Runs workers as Slurm jobs.
+
+A job's own events file says when it has ended, so Slurm is asked only why a job is pending or how
+it died: about all jobs at once, and ever more rarely while nothing changes. Each attempt has a
+unique job name, by which a submission whose answer was lost is found again.
+"""
+
+import math
+import signal
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from roost.backends.base import Gone, Held, leave_stop_request
+from roost.backends.slurm.reasons import why_it_never_starts
+from roost.config import SlurmSettings
+from roost.executors.host.shims import roost_command
+from roost.slurm import commands as slurm
+from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
+from roost.store.run_folder import job_folder_name
+from roost.store.secrets import write_private
+from roost.store.view import AttemptView
+from roost.worker.spec import JobSecrets, JobSpec
+
+_QUICKEST_SECONDS, _SLOWEST_SECONDS, _BACK_OFF = 0.5, 30.0, 1.5
+_MINUTES_TO_WIND_UP = 2  # Slurm's limit is later than the job's, which ends it more gently.
+_OUTAGE_SECONDS = 3600
+# How long to wait for the other witness, once Slurm or the events say that a job has ended.
+_FOR_SLURM_SECONDS, _FOR_FILES_SECONDS, _FOR_LAST_WORDS_SECONDS = 60.0, 90.0, 3.0
+_FOR_EPILOG_SECONDS = 900.0
+_CAUSES = {
+    "TIMEOUT": "Slurm ended it at its time limit",
+    "OUT_OF_MEMORY": "it used more memory than it asked for; raise mem=",
+    "NODE_FAIL": "its node failed",
+    "BOOT_FAIL": "its node did not boot",
+    "PREEMPTED": "Slurm gave its node to another job",
+    "DEADLINE": "it could not run before its deadline",
+    "CANCELLED": "it was cancelled in Slurm",
+}
+_RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
+_ENDED = (*_CAUSES, "COMPLETED", "FAILED")
+
+
+class _Job(Struct):
+    spec: JobSpec
+    command: list[str]
+    attempt: AttemptView
+    since: float
+    id: str = ""
+    sent: float = 0.0  # when sbatch last returned, with an id or without
+    stop: int | None = None  # the signal that is still to be delivered
+    stopping: bool = False
+    verdict: str = ""  # why it can never start
+    half_ended: float | None = None
+
+
+class SlurmBackend:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._settings = settings
+        self._jobs: dict[str, _Job] = {}
+        self._queue: list[QueueEntry] = []
+        self._listed = 0.0  # when the request for `_queue` was made
+        self._trouble: SlurmError | None = None
+        self._interval = _QUICKEST_SECONDS
+        self._next_request = 0.0
+        self._partitions: list[slurm.Partition] = []
+
+    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
+        secrets = write_private(spec.home, spec.run_id, f"job-{job_folder_name(spec.key)}", private)
+        python = self._settings.python
+        worker = [python, "-m", "roost.worker"] if python else roost_command("roost.worker")
+        command = [*worker, str(spec.record_folder.spec), str(secrets)]
+        self._jobs[spec.key] = _Job(
+            spec, command, AttemptView(spec.record_folder), time.monotonic()
+        )
+        self._ask_soon()
+
+    def stop(self, key: str, force: bool) -> None:
+        job = self._jobs[key]
+        job.stop, job.stopping = leave_stop_request(job.spec, force), True
+        self._ask_soon()
+
+    def wakeups(self) -> list[int]:
+        return []
+
+    def close(self) -> None:
+        """Submitted jobs are Slurm's."""
+
+    def poll(self) -> list[Held | Gone]:
+        if self._jobs and time.monotonic() >= self._next_request:
+            self._list_queue()
+        news = [report for job in self._jobs.values() if (report := self._advance(job))]
+        for gone in (report for report in news if isinstance(report, Gone)):
+            del self._jobs[gone.key]
+        return news
+
+    def _ask_soon(self) -> None:
+        if self._trouble is None:
+            self._interval = _QUICKEST_SECONDS
+            self._next_request = min(self._next_request, time.monotonic() + self._interval)
+
+    def _list_queue(self) -> None:
+        asked = time.monotonic()
+        try:
+            self._partitions = self._partitions or slurm.list_partitions()
+            self._queue = [entry for entry in slurm.list_queue() if entry.name.startswith("roost-")]
+            self._listed, self._trouble = asked, None
+        except SlurmError as error:
+            self._trouble = error
+        self._next_request = time.monotonic() + self._interval
+        self._interval = min(_SLOWEST_SECONDS, self._interval * _BACK_OFF)
+
+    def _advance(self, job: _Job) -> Held | Gone | None:
+        job.attempt.refresh()
+        entries = [entry for entry in self._queue if entry.name == job.spec.marker]
+        live = [entry for entry in entries if entry.state not in _ENDED]
+        claim = job.attempt.claim
+        job.id = (claim and claim.slurm_job) or job.id or (entries[0].id if entries else "")
+        if not job.id:
+            return self._submit(job)
+        if job.stop is not None and self._trouble is None:
+            self._deliver_stop(job, live)
+        if job.attempt.usage or (self._listed > job.sent and not live):
+            state = next((entry.state for entry in entries if entry.id == job.id), "")
+            return self._ending(job, state, live)
+        if claim or not live or live[0].state != "PENDING":
+            return None
+        if not job.verdict and (verdict := why_it_never_starts(live[0], self._partitions)):
+            job.verdict, job.stop = verdict, signal.SIGTERM
+            self._ask_soon()
+        reason = "" if live[0].reason == "None" else f": {live[0].reason}"
+        return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}")
+
+    def _submit(self, job: _Job) -> Held | Gone | None:
+        key, trouble = job.spec.key, self._trouble
+        if job.stopping and not job.sent and (self._listed or trouble):
+            return Gone(key)
+        if trouble:
+            given_up = time.monotonic() - max(job.since, self._listed) > _OUTAGE_SECONDS
+            if given_up or not isinstance(trouble, SlurmBusyError):
+                return Gone(key, str(trouble))
+            return Held(key, f"Slurm is not taking jobs now ({trouble})")
+        if self._listed <= job.sent:
+            return None  # Only a newer list can show whether the last sbatch took effect.
+        if job.stopping:
+            return Gone(key)
+        if self._submitted() >= self._settings.max_submitted:
+            return Held(key, f"{self._settings.max_submitted} jobs are in Slurm's queue already")
+        try:
+            output = job.spec.record_folder.worker_output
+            options = slurm.sbatch_options(
+                job.spec.runner, job.spec.marker, self._minutes(job.spec), output
+            )
+            job.id = slurm.submit(options, job.command)
+            self._ask_soon()
+        except SlurmBusyError as error:
+            self._trouble = error  # Holds the other jobs back too, until the next list.
+        except SlurmError as error:
+            return Gone(key, str(error))
+        job.sent = time.monotonic()
+        return None
+
+    def _submitted(self) -> int:
+        """By all of this user's runs."""
+        listed = {entry.id for entry in self._queue if entry.state not in _ENDED}
+        return len(listed | {job.id for job in self._jobs.values() if job.id})
+
+    def _minutes(self, spec: JobSpec) -> int:
+        """Within the partition's limit: above it, a job would be pending for ever."""
+        names = spec.runner.partition.split(",") if spec.runner.partition else []
+        chosen = [p for p in self._partitions if p.name in names or (p.is_default and not names)]
+        limits = [spec.runner.max_minutes, *(partition.max_minutes for partition in chosen)]
+        wanted = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
+        return min([wanted, *filter(None, limits)])
+
+    def _deliver_stop(self, job: _Job, live: list[QueueEntry]) -> None:
+        assert job.stop is not None
+        is_frozen = any(entry.state in ("SUSPENDED", "STOPPED") for entry in live)
+        can_wind_up = job.attempt.claim and not is_frozen
+        name = signal.Signals(job.stop).name.removeprefix("SIG") if can_wind_up else ""
+        try:
+            slurm.cancel([entry.id for entry in live] or [job.id], name)
+        except SlurmBusyError as error:
+            self._trouble = error
+            return
+        except SlurmError:
+            pass  # It has ended by itself.
+        job.stop = None
+
+    def _ending(self, job: _Job, state: str, live: list[QueueEntry]) -> Gone | None:
+        key, end, now = job.spec.key, job.attempt.end, time.monotonic()
+        if job.attempt.usage and end and not end.terminated and end.status != "failure":
+            return Gone(key)
+        if job.half_ended is None:
+            job.half_ended = now
+            self._ask_soon()
+        waited = now - job.half_ended
+        if state not in _ENDED and (live or self._listed < job.half_ended):
+            # COMPLETING hides a job's real state for as long as the site's epilog runs.
+            needs_a_cause = not job.stopping and (end is None or end.terminated)
+            if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):
+                return None
+        elif not (job.attempt.usage or job.stopping or job.verdict):
+            files_are_due = state == "COMPLETED" or not state
+            if waited < (_FOR_FILES_SECONDS if files_are_due else _FOR_LAST_WORDS_SECONDS):
+                return None
+        state = state or slurm.recorded_state(job.id)
+        if job.verdict:
+            return Gone(key, job.verdict)
+        if state not in _CAUSES and end and end.terminated:
+            state = "PREEMPTED"  # Many sites announce it only by SIGTERM.
+        if state not in _CAUSES:
+            return Gone(key)
+        cause = f"{state}: {_CAUSES[state]} (job {job.id})"
+        return Gone(key, cause, state in _RETRIED, cancelled=state == "CANCELLED")

@@ -1,0 +1,61 @@
+"""`--fix` and `--diff`."""
+
+import codecs
+import os
+import shutil
+import tempfile
+from difflib import unified_diff
+
+from roost.check.driver.survey import CheckedFile, Survey
+from roost.check.engine.repair import repair
+from roost.errors import RoostError
+
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+def repaired(file: CheckedFile, survey: Survey) -> tuple[bytes, int]:
+    """The file's new content, and the number of repairs in it."""
+    text, count = repair(file.source, file.defects)
+    if not count:
+        return file.content, 0
+    mark = next((mark for mark in _MARKS if file.content.startswith(mark)), b"")
+    content = mark + text.encode(_MARKS.get(mark, "utf-8"))
+    before, after = (
+        survey.load(file.target, version).defects for version in (file.content, content)
+    )
+    return (content, count) if len(after) <= len(before) else (file.content, 0)
+
+
+def write(file: CheckedFile, content: bytes) -> None:
+    """All at once, through any symlink, and with the file's mode kept."""
+    path = os.path.realpath(file.target.path)
+    if not os.access(path, os.W_OK):
+        raise RoostError(f"cannot repair {file.shown_path}: it is read-only")
+    descriptor, scratch = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".roost-")
+    try:
+        with open(descriptor, "wb") as out:
+            out.write(content)
+        shutil.copymode(path, scratch)
+        os.replace(scratch, path)
+    except BaseException:
+        os.unlink(scratch)
+        raise
+
+
+def diff(file: CheckedFile, content: bytes) -> str:
+    encoding = "utf-16" if file.content[:2] in _MARKS else "utf-8"
+    old, new = (_lines(version.decode(encoding)) for version in (file.content, content))
+    lines = unified_diff(old, new, f"a/{file.shown_path}", f"b/{file.shown_path}")
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _lines(text: str) -> list[str]:
+    """As git splits them: only at line feeds."""
+    *whole, last = text.split("\n")
+    return [f"{line}\n" for line in whole] + ([last] if last else [])

@@ -1,0 +1,64 @@
+"""Remembers whole reports, and what each rested on. Losing any of it costs only time."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+
+import roost
+from roost.check.driver.disk import Disk, digest, is_unchanged
+from roost.user import roost_home
+
+_MOST_FILES = 200
+_VARIABLES = ("HOME", "PATH", "ROOST_ACTIONS_URL", "ROOST_CONFIG", "XDG_CONFIG_HOME")
+
+Output = tuple[str, str, int]  # standard output, standard error, exit code
+
+
+def cache_folder() -> str:
+    return os.path.join(roost_home(), "cache", "check")
+
+
+def recall(options: object) -> Output | None:
+    with suppress(ValueError, TypeError, AttributeError):
+        seen, out, err, code = json.loads(load(_name(options)))
+        if isinstance(out, str) and isinstance(err, str) and code in (0, 1) and is_unchanged(seen):
+            return out, err, code
+    return None
+
+
+def remember(options: object, disk: Disk, output: Output) -> None:
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "roost" and module.__file__:
+            disk.stamp(module.__file__)
+    store(_name(options), json.dumps([disk.seen, *output]).encode())
+
+
+def _name(options: object) -> str:
+    around = [os.getcwd(), roost.__file__, roost.__version__, *map(os.environ.get, _VARIABLES)]
+    return "report-" + digest(ascii([options, around]).encode())
+
+
+def load(name: str) -> bytes:
+    try:
+        with open(os.path.join(cache_folder(), name), "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def store(name: str, content: bytes) -> None:
+    folder = cache_folder()
+    path = os.path.join(folder, name)
+    scratch = f"{path}.{os.urandom(4).hex()}"
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(os.path.dirname(folder)), 0o700, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with open(scratch, "wb") as file:
+            file.write(content)
+        os.replace(scratch, path)
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        if len(entries) > _MOST_FILES:
+            for entry in sorted(entries, key=lambda e: e.stat().st_mtime)[: _MOST_FILES // 2]:
+                os.unlink(entry.path)

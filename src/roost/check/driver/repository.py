@@ -1,0 +1,100 @@
+"""A repository on disk, as the rules see it."""
+
+import os
+import re
+from functools import cached_property
+
+from roost.check.driver.disk import Disk
+from roost.check.driver.memory import cache_folder
+from roost.check.engine.subject import PathKind
+from roost.errors import RoostError
+from roost.workflow.action import FILE_NAMES, Action, load_action
+from roost.workflow.calls import UnreachableError
+from roost.workflow.references import ImageReference, Reference, RemoteReference, parse_reference
+from roost.workflow.source import Source
+
+
+class DiskRepository:
+    def __init__(self, root: str, is_known: bool, disk: Disk) -> None:
+        self.root, self.is_known, self._disk = root, is_known, disk
+        self._actions: dict[Reference, Action | None] = {}
+        self.local_actions: list[str] = []  # the files of those that were asked for
+
+    def kind(self, path: str) -> PathKind | None:
+        if os.path.normpath(path) in self._submodules:
+            return "submodule"
+        kind = self._disk.kind(os.path.join(self.root, path))
+        return "folder" if kind == "folder" else "file" if kind else None
+
+    def action(self, reference: Reference) -> Action | None:
+        if reference not in self._actions:
+            self._actions[reference] = self._load_action(reference)
+        return self._actions[reference]
+
+    def workflow(self, path: str) -> Source:
+        reference = parse_reference(path)
+        root, inner = self.root, path
+        if isinstance(reference, RemoteReference):
+            root, inner = self._fetched(reference) or "", reference.path
+        try:
+            if root:
+                return Source.decode(path, self._disk.read(_inside(root, inner)))
+        except OSError as error:
+            if root != self.root or self.is_known:
+                raise RoostError(f"cannot read {path}: {error.strerror}") from None
+        raise UnreachableError(f"{path} is not at hand")
+
+    def _load_action(self, reference: Reference) -> Action | None:
+        if isinstance(reference, ImageReference):
+            return None
+        is_remote = isinstance(reference, RemoteReference)
+        root = self._fetched(reference) if isinstance(reference, RemoteReference) else self.root
+        for name in FILE_NAMES if root else ():
+            shown = os.path.normpath(os.path.join(reference.path, name))
+            try:
+                content = self._disk.read(path := _inside(root or "", shown))
+            except OSError:
+                continue
+            if not is_remote:
+                self.local_actions.append(path)
+            return load_action(Source.decode(str(reference) if is_remote else shown, content))[0]
+        return None
+
+    def _fetched(self, reference: RemoteReference) -> str | None:
+        if not self._has_fetched_any:
+            return None
+        from roost.sources.actions import cached_tree
+        from roost.store.home import Home
+
+        try:
+            tree = cached_tree(Home.locate(), reference)
+        except OSError:
+            return None
+        return str(tree) if tree else None
+
+    @cached_property
+    def _has_fetched_any(self) -> bool:
+        """Also has the disk note all that a later fetch would change."""
+        store = os.path.join(os.path.dirname(cache_folder()), "actions")
+        origins = [os.path.join(store, name) for name in self._disk.names(store)]
+        for folder in (os.path.join(o, name) for o in origins for name in self._disk.names(o)):
+            self._disk.names(folder)
+            self._disk.stamp(os.path.join(folder, "refs"))
+        return bool(origins)
+
+    @cached_property
+    def _submodules(self) -> set[str]:
+        try:
+            text = self._disk.read(os.path.join(self.root, ".gitmodules")).decode(errors="replace")
+        except OSError:
+            return set()
+        return set(re.findall(r"(?m)^\s*path\s*=\s*(.*?)/?\s*$", text))
+
+
+def _inside(root: str, path: str) -> str:
+    """A workflow must not make `check` read, quote or repair files outside its repository."""
+    joined = os.path.normpath(os.path.join(root, path))
+    top = os.path.realpath(root)
+    if "\0" in path or os.path.commonpath([top, os.path.realpath(joined)]) != top:
+        raise OSError(0, "it is outside the repository")
+    return joined

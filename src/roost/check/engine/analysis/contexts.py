@@ -1,0 +1,177 @@
+"""The type of each context, at each place in a file."""
+
+from roost.check.engine.analysis import types
+from roost.check.engine.analysis.inference import Inference
+from roost.check.engine.analysis.locations import NodeLocation, expression_sites
+from roost.check.engine.analysis.popular_actions import known_outputs
+from roost.check.engine.analysis.types import (
+    ANY,
+    BOOLEAN,
+    NUMBER,
+    OPEN,
+    STRING,
+    STRINGS,
+    Type,
+    record,
+)
+from roost.check.engine.subject import Subject, once
+from roost.workflow.model import Job, Step, flatten
+from roost.workflow.nodes import Expression, Mapping, Node, Scalar, Sequence, entries, fields
+from roost.workflow.references import LocalReference, SiblingReference
+
+_GITHUB = """action action_path action_ref action_repository action_status actor actor_id api_url
+    base_ref env event_name event_path graphql_url head_ref job
+    job_workflow_ref job_workflow_sha output path ref ref_name ref_type repository repository_id
+    repository_owner repository_owner_id repository_visibility repositoryurl retention_days
+    run_attempt run_id run_number secret_source server_url sha state step_summary token
+    triggering_actor workflow workflow_ref workflow_sha workspace artifact_cache_size_limit"""
+_JOB = "status workflow_file_path workflow_ref workflow_repository workflow_sha"
+_RUNNER = "arch debug environment name os temp tool_cache workspace"
+_CONTAINER = {"id": STRING, "network": STRING}
+_FIXED = {
+    "env": STRINGS,
+    "job": record(
+        dict.fromkeys(_JOB.split(), STRING)
+        | {
+            "check_run_id": NUMBER,
+            "container": record(_CONTAINER),
+            "services": record({}, record({**_CONTAINER, "ports": ANY})),
+        }
+    ),
+    "runner": types.strings(_RUNNER.split()),
+    "strategy": record(
+        {"fail-fast": BOOLEAN, "job-index": NUMBER, "job-total": NUMBER, "max-parallel": NUMBER}
+    ),
+}
+_GITHUB_MEMBERS = dict.fromkeys(_GITHUB.split(), STRING) | {"ref_protected": BOOLEAN}
+_OUTCOMES = {"outcome": STRING, "conclusion": STRING}
+_AUTOMATIC_SECRETS = ("github_token", "actions_step_debug", "actions_runner_debug")
+_INPUT_TYPES = {"boolean": BOOLEAN, "number": NUMBER}
+
+
+@once
+def inferences(subject: Subject) -> list[tuple[Expression, NodeLocation, Inference]]:
+    contexts = _Contexts(subject)
+    return [(node, site, contexts.infer(node, site)) for node, site in expression_sites(subject)]
+
+
+class _Contexts:
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        self._matrices: dict[str, Type] = {}
+        self._results: dict[int, Type] = {}  # by id() of the step
+        variables = subject.surroundings.variables
+        self._whole_file = _FIXED | {
+            "github": self._github(),
+            "secrets": self._secrets(),
+            "vars": STRINGS if variables is None else types.strings(variables),
+        }
+
+    def infer(self, node: Expression, site: NodeLocation) -> Inference:
+        return Inference(node, lambda name: self._context(name, site))
+
+    def _context(self, name: str, site: NodeLocation) -> Type:
+        workflow, job = self._subject.workflow, site.job
+        if name == "inputs":
+            return self._inputs(site)
+        if name == "steps" and job and not site.keys[-1].endswith("-if"):
+            return self._steps(job, site.step)
+        if workflow and name == "jobs":
+            return record({job.id: self._result(job) for job in workflow.jobs.values()})
+        if workflow and job and name == "needs":
+            # A need that names no job is the loader's to report.
+            named = {need.text.lower(): ANY for need in job.needs}
+            existing = {need.id.lower(): self._result(need) for need in workflow.needed_by(job)}
+            return record(named | existing)
+        if workflow and job and name == "matrix" and "strategy" not in site.keys[2:3]:
+            if job.id not in self._matrices:
+                self._matrices[job.id] = self._matrix(job)
+            return self._matrices[job.id]
+        return self._whole_file.get(name, ANY)
+
+    def _github(self) -> Type:
+        triggers, event = self._subject.triggers, OPEN
+        if "workflow_dispatch" in triggers and "workflow_call" not in triggers:
+            names = (parameter.name for parameter in triggers["workflow_dispatch"].inputs)
+            event = record({"inputs": types.strings(names)}, ANY)
+        return record(_GITHUB_MEMBERS | {"event": event})
+
+    def _secrets(self) -> Type:
+        triggers = self._subject.triggers
+        call = fields(fields(self._subject.root.get("on")).get("workflow_call"))
+        if list(triggers) != ["workflow_call"] or "secrets" not in call:
+            return STRINGS
+        declared = (secret.name for secret in triggers["workflow_call"].secrets)
+        return types.strings((*declared, *_AUTOMATIC_SECRETS))
+
+    def _inputs(self, site: NodeLocation) -> Type:
+        if action := self._subject.action:
+            return types.strings(parameter.name for parameter in action.inputs)
+        declared: dict[str, Type] = {}
+        for event, trigger in self._subject.triggers.items():
+            for parameter in trigger.inputs:
+                if site.keys[:4] == ("on", event, "inputs", parameter.name):
+                    break  # A default sees only the inputs before it.
+                found, name = _INPUT_TYPES.get(parameter.type, STRING), parameter.name.lower()
+                declared[name] = types.either([found, declared.get(name, found)])
+        return record(declared)
+
+    def _steps(self, job: Job, current: Step | None) -> Type:
+        earlier = {}
+        for step in flatten(job.steps):
+            if step is current:
+                break
+            if step.has_own_id:
+                if id(step) not in self._results:
+                    result = {"outputs": self._step_outputs(step), **_OUTCOMES}
+                    self._results[id(step)] = record(result)
+                earlier[step.id] = self._results[id(step)]
+        return record(earlier)
+
+    def _step_outputs(self, step: Step) -> Type:
+        action = self._subject.repository.action(step.action) if step.action else None
+        is_own = isinstance(step.action, LocalReference | SiblingReference)
+        # Another project's code can set outputs that it never declared.
+        if action and (action.using == "composite" or (is_own and action.outputs)):
+            return types.strings(action.outputs)
+        names = known_outputs(step)
+        return STRINGS if names is None else types.strings(names)
+
+    def _result(self, job: Job) -> Type:
+        outputs = types.strings(fields(job.outputs))
+        if job.uses:
+            callee = self._subject.callee(job)
+            call = callee.triggers.get("workflow_call") if callee else None
+            outputs = types.strings(call.outputs) if call else STRINGS
+        return record({"result": STRING, "outputs": outputs})
+
+    def _matrix(self, job: Job) -> Type:
+        matrix = fields(job.strategy).get("matrix")
+        if not isinstance(matrix, Mapping):
+            return OPEN if isinstance(matrix or job.strategy, Expression) else record({})
+        site = NodeLocation(matrix, ("jobs", job.id, "strategy"), (), job, None)
+        combinations = [record({})]
+        for key, values in matrix.entries:
+            listed = self._node_type(values, site)
+            item = (listed.rest or ANY) if listed.kind == "array" else ANY
+            if isinstance(key, Expression) or (key.text == "include" and item.kind != "object"):
+                return OPEN
+            if key.text != "exclude":
+                combinations.append(item if key.text == "include" else record({key.text: item}))
+        return types.either(combinations)
+
+    def _node_type(self, node: Node, site: NodeLocation) -> Type:
+        if isinstance(node, Scalar):
+            return types.type_of(node.value)
+        if isinstance(node, Expression):
+            return self.infer(node, site).type
+        if isinstance(node, Sequence):
+            return types.array(types.either(self._item_type(item, site) for item in node.items))
+        if any(isinstance(key, Expression) for key, _ in node.entries):
+            return OPEN
+        return record({key.text: self._node_type(value, site) for key, value in entries(node)})
+
+    def _item_type(self, item: Node, site: NodeLocation) -> Type:
+        found = self._node_type(item, site)
+        is_spliced = isinstance(item, Expression) and found.kind == "array"
+        return (found.rest or ANY) if is_spliced else found

@@ -1,0 +1,154 @@
+"""What is known of the contexts for each event that can start a workflow."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+from msgspec.structs import replace
+
+from roost.check.engine.analysis.legs import ALL_UNKNOWN
+from roost.check.engine.subject import Subject, once
+from roost.expressions.evaluator import Scope, evaluate
+from roost.expressions.tree import (
+    Call,
+    Comparison,
+    Expr,
+    ExpressionError,
+    Literal,
+    Logical,
+    Not,
+    access_path,
+)
+from roost.expressions.values import UNKNOWN, Object, PartlyKnownObject, Value, to_string, truth
+from roost.workflow.events import DEFAULT_PULL_REQUEST_TYPES, PULL_REQUEST_EVENTS
+from roost.workflow.model import Job, Trigger
+from roost.workflow.nodes import Expression
+
+_REVIEWS = "pull_request_review pull_request_review_comment"
+_PULL_REQUESTS = "pull_request pull_request_target"
+# Parts of a payload, and the only events that have them.
+_EVENTS_WITH = {
+    part: frozenset(events.split())
+    for part, events in {
+        "check_suite": "check_suite",
+        "client_payload": "repository_dispatch",
+        "comment": """issue_comment discussion_comment pull_request_review_comment
+            pull_request_comment""",
+        "commits": "push",
+        "deployment": "deployment deployment_status",
+        "deployment_status": "deployment_status",
+        "discussion": "discussion discussion_comment",
+        "head_commit": "push",
+        "inputs": "workflow_dispatch",
+        "issue": "issues issue_comment pull_request_comment",
+        "label": f"{_PULL_REQUESTS} issues discussion label",
+        "merge_group": "merge_group",
+        "number": _PULL_REQUESTS,
+        "pull_request": f"{_PULL_REQUESTS} {_REVIEWS} pull_request_comment",
+        "pusher": "push",
+        "release": "release",
+        "review": "pull_request_review",
+        "schedule": "schedule",
+        "workflow_run": "workflow_run deployment deployment_status",
+    }.items()
+}
+REF_PREFIX = "ref prefix"  # kept among the contexts, under a name that no expression can spell
+_MOST_VARIANTS = 32
+
+
+@once
+def event_scopes(subject: Subject) -> list[Scope]:
+    """Every run of the workflow fits one of these."""
+    if not subject.triggers or "workflow_call" in subject.triggers:
+        return [ALL_UNKNOWN]
+    return [scope for trigger in subject.triggers.values() for scope in _scopes(trigger)]
+
+
+def can_hold(condition: Expression | None, scope: Scope) -> bool:
+    try:
+        if condition is None:
+            return True
+        prefix = to_string(scope.contexts.get(REF_PREFIX))
+        tree = _knowing_ref_prefix(condition.tree, prefix) if prefix else condition.tree
+        return truth(evaluate(tree, scope)) is not False
+    except ExpressionError:
+        return True
+
+
+def enabled_jobs(subject: Subject) -> list[Job]:
+    """All but those that are switched off, which can harm no machine."""
+    if subject.workflow and not subject.triggers:
+        return []
+    return [job for job in subject.jobs if can_hold(job.condition, ALL_UNKNOWN)]
+
+
+def _knowing_ref_prefix(expr: Expr, prefix: str) -> Expr:
+    """The condition, with the result in place of each test that the prefix decides."""
+    match expr:
+        case Logical():
+            operands = tuple(_knowing_ref_prefix(operand, prefix) for operand in expr.operands)
+            return replace(expr, operands=operands)
+        case Not():
+            return replace(expr, operand=_knowing_ref_prefix(expr.operand, prefix))
+        case Comparison(operator="==" | "!=", right=Literal(value=str(text))):
+            if access_path(expr.left) == ("github", "ref") and not text.lower().startswith(prefix):
+                return Literal(expr.start, expr.end, expr.operator == "!=")
+        case Call(name="startswith", arguments=(ref, Literal(value=str(text)))):
+            is_decided = not text.lower().startswith(prefix) or text.lower() == prefix
+            if access_path(ref) == ("github", "ref") and is_decided:
+                return Literal(expr.start, expr.end, prefix.startswith(text.lower()))
+    return expr
+
+
+def _ref_prefix(trigger: Trigger, action: Value) -> str:
+    filtered = {name.removesuffix("-ignore") for name in trigger.filters} & {"branches", "tags"}
+    if trigger.event == "push" and len(filtered) == 1:
+        return "refs/tags/" if "tags" in filtered else "refs/heads/"
+    # Once it is merged, a pull request's ref is its base branch.
+    is_open = action in (*DEFAULT_PULL_REQUEST_TYPES, "ready_for_review")
+    if trigger.event == "pull_request" and is_open:
+        return "refs/pull/"
+    return "refs/heads/" if trigger.event in ("schedule", "pull_request_target") else ""
+
+
+def _scopes(trigger: Trigger) -> Iterator[Scope]:
+    event = trigger.event
+    absent: Object = {part: None for part, events in _EVENTS_WITH.items() if event not in events}
+    inputs: Value = UNKNOWN if event == "workflow_dispatch" else {}
+    for known, refs in product(payload_variants(trigger), _ref_variants(trigger)):
+        payload = PartlyKnownObject(absent | known)
+        github = PartlyKnownObject({"event_name": event, "event": payload, **refs})
+        prefix = _ref_prefix(trigger, known.get("action"))
+        yield ALL_UNKNOWN.plus(github=github, inputs=inputs, **{REF_PREFIX: prefix})
+
+
+def payload_variants(trigger: Trigger) -> list[Object]:
+    if trigger.schedules:
+        return [{"schedule": schedule.cron.text} for schedule in trigger.schedules]
+    types = [node.text for node in trigger.filters.get("types", ())]
+    if not types and trigger.event in PULL_REQUEST_EVENTS:
+        types = list(DEFAULT_PULL_REQUEST_TYPES)
+    return [{"action": name} for name in types] or [{}]
+
+
+def _ref_variants(trigger: Trigger) -> list[Object]:
+    branches = [pattern.text for pattern in trigger.filters.get("branches", ())]
+    tags = [pattern.text for pattern in trigger.filters.get("tags", ())]
+    names = [*branches, *tags]
+    are_literal = (
+        0 < len(names) <= _MOST_VARIANTS
+        and not re.search(r"[*?+\[!\\]", "".join(names))
+        and not {"branches-ignore", "tags-ignore"} & trigger.filters.keys()
+    )
+    if trigger.event in PULL_REQUEST_EVENTS:
+        return [{"base_ref": name} for name in branches] if are_literal else [{}]
+    if trigger.event.startswith("pull_request"):
+        return [{}]
+    no_pull_request: Object = {"base_ref": "", "head_ref": ""}
+    if trigger.event != "push" or not are_literal:
+        return [no_pull_request]
+    return [
+        {**no_pull_request, "ref": f"refs/{folder}/{name}", "ref_name": name, "ref_type": kind}
+        for folder, kind, listed in (("heads", "branch", branches), ("tags", "tag", tags))
+        for name in listed
+    ]

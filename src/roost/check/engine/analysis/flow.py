@@ -1,0 +1,194 @@
+"""Follows tainted text through env, step outputs, job outputs and matrices."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.check.engine.analysis.forks import past_gates
+from roost.check.engine.analysis.scripts import Script, steps_with_scripts
+from roost.check.engine.analysis.shell_flow import ShellFlow
+from roost.check.engine.analysis.taint import Taint, is_free_text, pasted_into, reads, worst
+from roost.check.engine.subject import Subject, once
+from roost.errors import nearest
+from roost.expressions.tree import (
+    Call,
+    Expr,
+    Index,
+    Interpolation,
+    Literal,
+    Logical,
+    access_path,
+    children,
+)
+from roost.workflow.model import Job, Step
+from roost.workflow.nodes import Expression, Mapping, Node, entries, expressions_in, fields, items
+
+_Path = tuple[str, ...]
+
+
+class Reach(Struct, frozen=True):
+    """The tainted values that expressions can read at one place, by lower-case path."""
+
+    values: dict[_Path, Taint]
+    env: dict[str, Taint] = {}  # by exact name, as a shell sees them
+
+    def of(self, expr: Expr, whole: bool = False) -> Taint | None:
+        """`whole` is for an expression whose members all end up in the text."""
+        if path := access_path(expr):
+            return self._read(tuple(part.lower() for part in path), whole)
+        match expr:
+            case Index():
+                return self.of(expr.target, whole)
+            case Logical():
+                # What && passes on from its earlier operands is empty or false.
+                operands = expr.operands if expr.operator == "||" else expr.operands[-1:]
+                return worst([self.of(operand, whole) for operand in operands])
+            case Interpolation():
+                taint = worst([self.of(part) for part in children(expr)])
+                constant = "".join(part for part in expr.parts if isinstance(part, str))
+                return taint and pasted_into(constant, taint)
+            case Call() if expr.arguments:
+                return self._result(expr)
+        return None
+
+    def of_node(self, node: Node | None) -> Taint | None:
+        return worst([self.of(expression.tree) for expression in expressions_in(node)])
+
+    def _result(self, call: Call) -> Taint | None:
+        first = call.arguments[0]
+        if call.name == "tojson":
+            taint = self.of(first, True)
+            return taint and replace(taint, is_json=True, is_pasted=False)
+        if call.name == "fromjson":
+            taint = self.of(first)
+            return taint and Taint(taint.author, taint.trail)
+        if call.name == "case":
+            return worst([self.of(a) for a in (*call.arguments[1::2], call.arguments[-1])])
+        if call.name not in ("format", "join"):
+            return None
+        taint = worst([self.of(argument) for argument in call.arguments])
+        if taint and call.name == "format" and isinstance(first, Literal):
+            template = str(first.value)
+            return pasted_into("[" if "[" in template or "{{" in template else "", taint)
+        return taint
+
+    def _read(self, path: _Path, whole: bool) -> Taint | None:
+        if path == ("github", "head_ref") or (whole and path == ("github",)):
+            return Taint("outsider", (".".join(path),))
+        if path[:2] == ("github", "event") and is_free_text(path[2:], whole):
+            return Taint("outsider", (".".join(path),))
+        if path[0] == "env" and len(path) == 2:
+            return worst([taint for name, taint in self.env.items() if name.lower() == path[1]])
+        return worst([taint for known, taint in self.values.items() if reads(path, known, whole)])
+
+    def with_env(self, node: Node | None) -> "Reach":
+        env = dict(self.env)
+        for key, value in entries(node):
+            env.pop(key.text, None)
+            if taint := self.of_node(value):
+                env[key.text] = _stored(taint, value).through(_hop(f"env.{key.text}", key))
+        return Reach(self.values, env)
+
+
+class Flow(Struct, frozen=True):
+    """What is tainted at the top of the file, in each job and in each step."""
+
+    file: Reach
+    jobs: dict[str, Reach] = {}
+    steps: dict[int, Reach] = {}  # by id() of the step
+
+    def at(self, job: Job | None, step: Step | None) -> Reach:
+        return self.steps[id(step)] if step else self.jobs[job.id] if job else self.file
+
+
+@once
+def flow(subject: Subject) -> Flow:
+    workflow = subject.workflow
+    found = Flow(Reach(dict(_inputs(subject))).with_env(workflow.env if workflow else None))
+    outputs: dict[str, dict[str, Taint]] = {}
+    for job in [*(workflow.in_order() if workflow else ()), *subject.jobs]:
+        if job.id in found.jobs:
+            continue
+        values = dict(found.file.values)
+        for need in (need.text.lower() for need in job.needs):
+            # A misspelt need is reported elsewhere, and must not hide what lies behind it.
+            meant = need if workflow and need in workflow.jobs else nearest(need, outputs)
+            for name, taint in outputs.get(meant or "", {}).items():
+                values["needs", need, "outputs", name] = taint
+        values |= _matrix(job, Reach(values))
+        reach = _follow_steps(subject, job, Reach(values, found.file.env).with_env(job.env), found)
+        found.jobs[job.id] = reach
+        outputs[job.id.lower()] = dict(_outputs(job, reach))
+    return found
+
+
+def _outputs(job: Job, reach: Reach) -> Iterator[tuple[str, Taint]]:
+    for key, value in entries(job.outputs):
+        if taint := reach.of_node(value):
+            hop = _hop(f"jobs.{job.id}.outputs.{key.text}", key)
+            yield key.text.lower(), _stored(taint, value).through(hop)
+
+
+def _hop(name: str, node: Node) -> str:
+    return f"{name} (line {node.span.line})"
+
+
+def _stored(taint: Taint, node: Node) -> Taint:
+    return replace(taint, stored_at=taint.stored_at or node.span) if taint.is_pasted else taint
+
+
+def _inputs(subject: Subject) -> Iterator[tuple[_Path, Taint]]:
+    call, dispatch = map(subject.triggers.get, ("workflow_call", "workflow_dispatch"))
+    for parameter in subject.action.inputs if subject.action else call.inputs if call else ():
+        if parameter.type == "string":
+            yield ("inputs", parameter.name.lower()), Taint("caller", (f"inputs.{parameter.name}",))
+    for parameter in dispatch.inputs if dispatch else ():
+        if parameter.type == "string":
+            taint = Taint("dispatcher", (f"inputs.{parameter.name}",))
+            yield ("inputs", parameter.name.lower()), taint
+            yield ("github", "event", "inputs", parameter.name.lower()), taint
+
+
+def _matrix(job: Job, reach: Reach) -> dict[_Path, Taint]:
+    matrix = fields(job.strategy).get("matrix")
+    leaves = list(_leaves(("matrix", "*"), matrix)) if isinstance(matrix, Expression) else []
+    for key, values in entries(matrix):
+        path = ("matrix",) if key.text == "include" else ("matrix", key.text.lower())
+        leaves += _leaves(path, values) if key.text != "exclude" else ()
+    return {
+        path: taint.through(_hop(".".join(path).removesuffix(".*"), node))
+        for path, node in leaves
+        if (taint := reach.of(node.tree))
+    }
+
+
+def _leaves(path: _Path, node: Node) -> Iterator[tuple[_Path, Expression]]:
+    """The expressions in a matrix value, each with the path by which it is read."""
+    for item in items(node):
+        if isinstance(item, Mapping):
+            for key, value in item.entries:
+                yield from _leaves((*path, key.text.lower()), value)
+        else:
+            yield from ((path, expression) for expression in expressions_in(item))
+
+
+def _follow_steps(subject: Subject, job: Job, reach: Reach, into: Flow) -> Reach:
+    for step, script in steps_with_scripts(subject, job):
+        own = into.steps[id(step)] = reach.with_env(step.env)
+        if script and ("GITHUB_" in script.text or "::set-" in script.text):
+            reach = _after(subject, job, script, own, reach)
+    return reach
+
+
+def _after(subject: Subject, job: Job, script: Script, own: Reach, reach: Reach) -> Reach:
+    values, env, step = dict(reach.values), dict(reach.env), script.step
+    for stored in ShellFlow(script, own.env, own.of).stored():
+        taint = stored.taint and past_gates(subject, job, step, stored.taint)
+        if taint and stored.file == "ENV":
+            env[stored.name] = taint.through(_hop(f"env.{stored.name}", script.node))
+        elif taint:
+            hop = _hop(f"steps.{step.id}.outputs.{stored.name}", script.node)
+            path = ("steps", step.id.lower(), "outputs", stored.name.lower())
+            values[path] = taint.through(hop)
+    return Reach(values, env)

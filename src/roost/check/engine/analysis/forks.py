@@ -1,0 +1,150 @@
+"""Whether a stranger's pull request can reach a job."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+from msgspec.structs import replace
+
+from roost.check.engine.analysis.events import can_hold, payload_variants
+from roost.check.engine.analysis.legs import ALL_UNKNOWN
+from roost.check.engine.analysis.taint import Taint
+from roost.check.engine.subject import Subject
+from roost.expressions.evaluator import Scope, calls_status_function, evaluate
+from roost.expressions.tree import Expr, ExpressionError, Literal, Logical, access_path, walk
+from roost.expressions.values import UNKNOWN, Object, PartlyKnownObject, Value, truth
+from roost.workflow.model import Job, Step
+from roost.workflow.nodes import Expression, fields, written
+
+_ACCESS_LOOKUP = re.compile(r"(?i)collaborator|author_association|user-permission|membership")
+_NEVER_EMPTY = re.compile(r"github\.(sha|ref|base_ref|.*\.default_branch|.*\.base\.(sha|ref))")
+
+
+def fork_can_run(
+    subject: Subject, job: Job, event: str, condition: Expression | None = None
+) -> bool:
+    """Whether a stranger's pull request gets past the job's gates and `condition`."""
+    is_vetted = any(gate.environment or _looks_up_access(gate) for gate in _gates(subject, job))
+    return not is_vetted and _meets_conditions(subject, job, event, condition, accepted=False)
+
+
+def _meets_conditions(
+    subject: Subject, job: Job, event: str, condition: Expression | None, accepted: bool
+) -> bool:
+    """With `accepted`, a maintainer may have labelled or merged the pull request."""
+    conditions = [c for c in (condition, *(gate.condition for gate in _gates(subject, job))) if c]
+    variants = payload_variants(subject.triggers[event])
+    payloads = [payload for payload in variants if accepted or payload.get("action") != "labeled"]
+    guesses = product(_guesses([c.tree for c in conditions]), payloads)
+    scopes = (_fork_scope(event, *guess, payload, accepted) for guess, payload in guesses)
+    return any(all(can_hold(c, scope) for c in conditions) for scope in scopes)
+
+
+def past_gates(subject: Subject, job: Job, step: Step | None, taint: Taint) -> Taint:
+    """Where no fork gets, a branch's name is one of the repository's own."""
+    events = [event for event in taint.branch_of if event in subject.triggers]
+    if not events or "workflow_call" in subject.triggers:
+        return taint
+    condition = step.condition if step else None
+    # Whoever reviews a fork's code seldom reads its branch's name.
+    if any(_meets_conditions(subject, job, event, condition, accepted=True) for event in events):
+        return taint
+    return replace(taint, author="pusher")
+
+
+def results_for_a_fork(expr: Expr, event: str) -> Iterator[Expr]:
+    """The operands of `a && b || c` that can be its value, unless that is false."""
+    if not isinstance(expr, Logical):
+        yield expr
+    elif expr.operator == "&&":
+        if _truth_for_a_fork(expr, event) is not False:
+            yield from results_for_a_fork(expr.operands[-1], event)
+    else:
+        for operand in expr.operands:
+            yield from results_for_a_fork(operand, event)
+            if _truth_for_a_fork(operand, event):
+                return
+
+
+def _truth_for_a_fork(expr: Expr, event: str) -> bool | None:
+    if isinstance(expr, Logical) and expr.operator == "&&":
+        truths = {_truth_for_a_fork(operand, event) for operand in expr.operands}
+        return False if False in truths else None if None in truths else True
+    if _NEVER_EMPTY.fullmatch(".".join(access_path(expr) or ())):
+        return True
+    try:
+        truths = {
+            truth(evaluate(expr, _fork_scope(event, name, cause, {})))
+            for name, cause in _guesses([expr])
+        }
+    except ExpressionError:
+        return None
+    return truths.pop() if len(truths) == 1 else None
+
+
+def _guesses(conditions: list[Expr]) -> Iterator[tuple[str, str]]:
+    """At the repository's name, and at the event behind a `workflow_run`.
+
+    Neither is known, but a condition that tests one spells it out.
+    """
+    texts = {
+        node.value
+        for condition in conditions
+        for node in walk(condition)
+        if isinstance(node, Literal) and isinstance(node.value, str)
+    }
+    names = {"owner/repository", *(text for text in texts if "/" in text)}
+    causes = {"pull_request", *(text for text in texts if text.startswith("pull_request"))}
+    return product(names, causes)
+
+
+def _gates(subject: Subject, job: Job) -> list[Job]:
+    """The job, and those that must have run before it."""
+    runs_anyway = job.condition and calls_status_function(job.condition.tree)
+    if subject.workflow is None or runs_anyway:
+        return [job]
+    return [job, *subject.workflow.ancestors(job)]
+
+
+def _looks_up_access(job: Job) -> bool:
+    """Whether a step seems to ask GitHub what the author is allowed to do."""
+    texts = (
+        written(node)
+        for step in job.steps
+        for node in (step.run, step.uses, fields(step.inputs).get("script"))
+    )
+    return any(map(_ACCESS_LOOKUP.search, texts))
+
+
+def _fork_scope(
+    event: str, repository: str, cause: str, known: Object, accepted: bool = False
+) -> Scope:
+    """`cause` is the event of the run that a `workflow_run` follows."""
+
+    def some(**members: Value) -> Value:
+        return PartlyKnownObject(members)
+
+    stranger = some(login="a stranger")
+    author: Object = {"user": stranger, "author_association": "NONE"}
+    fork = some(full_name="a stranger/fork", fork=True, owner=stranger, id=2.0)
+    own = some(full_name=repository, id=1.0)
+    state: Object = {} if accepted else {"labels": [], "merged": False}
+    payload = some(
+        pull_request=some(head=some(repo=fork), base=some(repo=own), **state, **author),
+        workflow_run=some(head_repository=fork, event=cause, actor=stranger),
+        comment=some(**author),
+        repository=own,
+        sender=stranger,
+        label=UNKNOWN if accepted else None,
+        **known,
+    )
+    github = some(
+        event_name=event,
+        event=payload,
+        repository=repository,
+        repository_id="1",
+        actor="a stranger",
+        triggering_actor="a stranger",
+        **({"ref": "refs/pull/1/merge"} if event == "pull_request" and not accepted else {}),
+    )
+    return ALL_UNKNOWN.plus(github=github, inputs={})

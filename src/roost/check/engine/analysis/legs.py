@@ -1,0 +1,112 @@
+"""The legs of each job and the runners that they ask for, as far as the file itself tells."""
+
+from msgspec import Struct
+
+from roost.check.engine.subject import Subject, once
+from roost.errors import RoostError
+from roost.expressions.availability import CONTEXTS
+from roost.expressions.evaluator import Scope
+from roost.expressions.tree import access_path
+from roost.expressions.values import UNKNOWN, Value
+from roost.planning.legs import runner_request
+from roost.planning.matrix import expand_strategy
+from roost.planning.runners import RunnerRequest
+from roost.workflow.model import Job
+from roost.workflow.nodes import Expression, Mapping, Node, Scalar, Span, fields, items, written
+from roost.workflow.resolver import NotYetKnownError, Resolver
+
+ALL_UNKNOWN = Scope(dict.fromkeys(CONTEXTS, UNKNOWN))
+
+
+class Placement(Struct, frozen=True):
+    """Where some legs of a job ask to run. What rests on run-time values is left as written."""
+
+    request: RunnerRequest
+    image: str
+    is_complete: bool  # whether all labels are known
+
+    @property
+    def labels(self) -> list[str]:
+        return [label.lower() for label in self.request.labels]
+
+
+@once
+def matrices(subject: Subject) -> dict[str, list[Value]]:
+    """By job id, the `matrix` context of each leg; one unknown value where it is computed."""
+    resolver = Resolver(subject.source, ALL_UNKNOWN)
+    found: dict[str, list[Value]] = {}
+    for job in subject.jobs:
+        try:
+            legs = expand_strategy(job, resolver).legs if subject.workflow else ()
+            found[job.id] = [leg.matrix for leg in legs] or [UNKNOWN]
+        except (NotYetKnownError, RoostError):
+            found[job.id] = [UNKNOWN]
+    return found
+
+
+@once
+def placements(subject: Subject) -> dict[str, list[Placement]]:
+    """By job id."""
+    found = {}
+    for job in subject.jobs:
+        resolvers = (
+            Resolver(subject.source, ALL_UNKNOWN.plus(matrix=matrix))
+            for matrix in (matrices(subject)[job.id] if job.runs_on else ())
+        )
+        found[job.id] = list(dict.fromkeys(_placement(job, resolver) for resolver in resolvers))
+    return found
+
+
+def _placement(job: Job, resolver: Resolver) -> Placement:
+    container = fields(job.container)
+    image = _text(container.get("image") if container else job.container, resolver)
+    options = _text(container.get("options"), resolver)
+    try:
+        labels = runner_request(Job(job.id, job.span, runs_on=job.runs_on), resolver).labels
+        is_complete = True
+    except (NotYetKnownError, RoostError):
+        labels = tuple(node.text for node in _label_nodes(job) if isinstance(node, Scalar))
+        is_complete = False
+    request = RunnerRequest(labels, resolver.source.path, job.id, options)
+    return Placement(request, image, is_complete)
+
+
+def _text(node: Node | None, resolver: Resolver) -> str:
+    try:
+        return resolver.text(node, "container")
+    except (NotYetKnownError, RoostError):
+        return written(node)
+
+
+def _label_nodes(job: Job) -> tuple[Node, ...]:
+    return items(job.runs_on.get("labels") if isinstance(job.runs_on, Mapping) else job.runs_on)
+
+
+def label_span(job: Job, label: str) -> Span:
+    """Where a label is written: in `runs-on`, or in the matrix that it reads."""
+    candidates = list(_label_nodes(job))
+    for node in _label_nodes(job):
+        path = access_path(node.tree) if isinstance(node, Expression) else None
+        if path and len(path) == 2 and path[0] == "matrix":
+            matrix = fields(fields(job.strategy).get("matrix"))
+            included = (fields(row).get(path[1]) for row in items(matrix.get("include")))
+            values = (*items(matrix.get(path[1])), *included)
+            candidates += (item for value in values for item in items(value))
+    match = next((node for node in candidates if written(node).lower() == label.lower()), None)
+    return (match or job.runs_on or job).span
+
+
+def system_of(label: str) -> str | None:
+    """The system that a label starts by naming: "linux", "macos" or "windows"."""
+    word = label.lower().partition("-")[0]
+    return "linux" if word == "ubuntu" else word if word in ("linux", "macos", "windows") else None
+
+
+def systems(subject: Subject, job: Job) -> set[str | None]:
+    """The systems of the job's legs. None stands for one that the labels do not tell."""
+    found: set[str | None] = set()
+    for placement in placements(subject)[job.id]:
+        named = {system_of(label) for label in placement.labels} - {None}
+        hinted = "windows" in " ".join((written(job.runs_on).lower(), *placement.labels))
+        found |= named or {"windows" if hinted else None}
+    return found or {None}

@@ -1,0 +1,126 @@
+"""The files that scripts run, and which of them the repository lacks."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from roost.check.engine.analysis.checkouts import checkout_folder
+from roost.check.engine.analysis.scripts import (
+    Command,
+    Script,
+    is_inside,
+    run_setting,
+    steps_with_scripts,
+)
+from roost.check.engine.subject import Subject, action_name, is_in_submodule, once
+from roost.workflow.model import Job, Step
+from roost.workflow.nodes import Expression, Span, fields, written
+
+_INTERPRETER = re.compile(r"python[\d.]*|bash|sh|zsh|node|perl|ruby|Rscript|source|\.")
+_LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "horovodrun", "mpirun", "srun", "sbatch")
+_SCRIPT = re.compile(r"[\w.][\w./+-]*\.(py|sh|bash|js|mjs|cjs|pl|rb|R|sbatch|slurm)")
+_HARMLESS_FLAG = re.compile(r"-[uBOIEsvxel]+")
+_BRINGS_FILES = re.compile(
+    r"\b(git +(clone|checkout|switch|merge|pull|apply|reset)|gh +(pr|run|release)"
+    r"|tar|unzip|7z|rsync|cp|mv|ln|wget|curl|scp|gsutil|aws)\b"
+)
+_ONLY_SETS_UP = re.compile(r"[^/]+/(setup-.*|.*-toolchain|.*login.*|harden-runner|upload-artifact)")
+_ONLY_USES_FILES = re.compile(r"\s*(cd|python[\d.]*|bash|sh|chmod|\./\S+)(\s[^>]*)?")
+_BLOCKS = "subshell if_statement do_group case_item function_definition command_substitution"
+_BUILT_FOLDER = re.compile(r"(^|/)(_?build[^/]*|bld|dist|out|target|node_modules|\.?v?env[^/]*)/")
+
+
+class MissingFile(Struct, frozen=True):
+    script: Script
+    span: Span
+    path: str  # from the repository's root
+
+
+@once
+def missing_files(subject: Subject) -> list[MissingFile]:
+    if not (subject.workflow and subject.repository.is_known):
+        return []
+    return [missing for job in subject.jobs for missing in _missing_in(subject, job)]
+
+
+def _missing_in(subject: Subject, job: Job) -> Iterator[MissingFile]:
+    top = None  # where the repository has been checked out
+    earlier = ""  # all that has run since, in which a file may have been made
+    for step, script in steps_with_scripts(subject, job):
+        if folder := checkout_folder(step):
+            top = folder
+        elif not script:
+            given = " ".join(map(written, fields(step.inputs).values()))
+            name = action_name(step)
+            # Without a path, these put unknown files into the workspace itself.
+            if re.search("checkout|download", name) and "path" not in fields(step.inputs):
+                return
+            earlier += "" if _ONLY_SETS_UP.fullmatch(name) else f" {given}"
+        elif top and script.is_understood and not _is_guarded(step):
+            yield from _missing_in_script(subject, script, top, earlier)
+        earlier += f"\n{script.text}" if script else ""
+
+
+def _is_guarded(step: Step) -> bool:
+    """Whether the step runs only in some other repository, or only where a file exists."""
+    return bool(re.search(r"(?i)github\.repository\b|hashfiles", written(step.condition)))
+
+
+def _missing_in_script(
+    subject: Subject, script: Script, top: str, earlier: str
+) -> Iterator[MissingFile]:
+    start = run_setting(subject, script.job, script.step.working_directory, "working-directory")
+    if isinstance(start, Expression):
+        return
+    folder = written(start)
+    for command in script.commands:
+        if command.name in ("cd", "pushd", "popd"):
+            is_plain = len(command.words) == 2 and script.is_constant(command.parts[1])
+            is_nested = is_inside(command.syntax, *_BLOCKS.split())
+            if not is_plain or is_nested or command.words[1] == "-":
+                return
+            folder = posixpath.join(folder, command.words[1])
+        for position in _called(command):
+            path = posixpath.normpath(posixpath.join(folder, command.words[position]))
+            if top != "." and not path.startswith(f"{top}/"):
+                continue
+            path = path.removeprefix(f"{top}/")
+            before = f"{earlier}\n{script.text[: command.syntax.start_byte]}"
+            if script.is_constant(command.parts[position]) and _is_missing(subject, path, before):
+                yield MissingFile(script, script.span(command.parts[position]), path)
+
+
+def _called(command: Command) -> list[int]:
+    """Which of the command's words name a file that it must be able to read."""
+    name, words = command.name, list(enumerate(command.words))[1:]
+    if "/" in name:
+        return [0] if _SCRIPT.fullmatch(name) else []
+    if "install" in command.words and {"pip", "pip3"} & set(command.words):
+        return [at + 1 for at, word in words[:-1] if word in ("-r", "--requirement")]
+    if name in _LAUNCHERS or any(word.startswith("torch.distributed.") for _, word in words[:2]):
+        return [at for at, word in words if _SCRIPT.fullmatch(word)][:1]
+    if _INTERPRETER.fullmatch(name):
+        first = [(at, word) for at, word in words if not _HARMLESS_FLAG.fullmatch(word)][:1]
+        is_searched = name in (".", "source")  # A bare name is looked for on PATH.
+        return [
+            at for at, word in first if _SCRIPT.fullmatch(word) and ("/" in word or not is_searched)
+        ]
+    return []
+
+
+def _is_missing(subject: Subject, path: str, before: str) -> bool:
+    kind = subject.repository.kind
+    if path.startswith(("/", "..", "~", "$")) or _BUILT_FOLDER.search(path) or kind(path):
+        return False
+    if is_in_submodule(subject.repository, path):
+        return False
+    parts = path.split("/")
+    absent = next(part for at, part in enumerate(parts, 1) if not kind("/".join(parts[:at])))
+    # Whatever names the absent file or folder beforehand may well have made it.
+    made = rf"(?<![\w-]){re.escape(absent)}(?![\w-])"
+    uses = (line for line in set(before.splitlines()) if absent in line and re.search(made, line))
+    if any("-o" in line or not _ONLY_USES_FILES.fullmatch(line) for line in uses):
+        return False
+    return (len(parts) > 1 and bool(kind(parts[0]))) or not _BRINGS_FILES.search(before)

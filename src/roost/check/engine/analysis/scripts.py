@@ -1,0 +1,194 @@
+"""The `run:` scripts of a file: the shell that each gets, and its syntax tree."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from roost.check.engine.analysis.legs import systems
+from roost.check.engine.subject import Subject, once
+from roost.expressions.parser import template_spans
+from roost.expressions.tree import Expr, Interpolation, children
+from roost.workflow.model import Job, Step, flatten
+from roost.workflow.nodes import Expression, Node, Span, Text, fields, written
+
+if TYPE_CHECKING:
+    from tree_sitter import Node as Syntax
+    from tree_sitter import Parser
+
+EXPANSIONS = ("simple_expansion", "expansion")
+_COMPUTED = re.compile(r"[$`*?~\\]|\{[^{,\n]*,")
+
+
+class Hole(Struct, frozen=True):
+    """A `${{ }}` in a script, braces included."""
+
+    start: int
+    end: int
+    expr: Expr
+
+
+class Command(Struct, frozen=True):
+    syntax: "Syntax"
+    parts: "tuple[Syntax, ...]"  # the name, then the arguments
+    words: tuple[str, ...]  # the same as written, without their quotes
+
+    @property
+    def name(self) -> str:
+        return self.words[0]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+
+def holes_in(node: Text) -> list[Hole]:
+    if not isinstance(node, Expression) or node.bare:
+        return []
+    exprs = children(node.tree) if isinstance(node.tree, Interpolation) else (node.tree,)
+    return [Hole(*span, expr) for span, expr in zip(template_spans(node.text), exprs, strict=True)]
+
+
+class Script:
+    """All offsets are into the text of the `run:` value."""
+
+    def __init__(self, subject: Subject, job: Job, step: Step, node: Text) -> None:
+        self._subject = subject
+        self.job, self.step, self.node = job, step, node
+        self.text = node.text
+        self.holes = holes_in(node)
+        self.shell = _shell_name(subject, job, step)
+
+    @property
+    def is_posix(self) -> bool:
+        return self.shell in ("bash", "sh")
+
+    @cached_property
+    def masked(self) -> str:
+        """The script with a word of the same length for each `${{ }}`."""
+        text = self.text
+        for hole in self.holes:
+            text = text[: hole.start] + "_" * (hole.end - hole.start) + text[hole.end :]
+        return text
+
+    @cached_property
+    def _nodes(self) -> "dict[str, list[Syntax]]":
+        found: dict[str, list[Syntax]] = defaultdict(list)
+        if self.is_posix:
+            # With one byte for each character, the parser's offsets are also the text's.
+            pending = [_parser().parse(self.masked.encode("ascii", "replace")).root_node]
+            while pending:
+                syntax = pending.pop()
+                found[syntax.type].append(syntax)
+                if syntax.named_child_count:
+                    pending += reversed(syntax.named_children)
+        return found
+
+    @property
+    def is_understood(self) -> bool:
+        return self.is_posix and not self._nodes.get("ERROR")
+
+    def find(self, *kinds: str, within: "Syntax | None" = None) -> "list[Syntax]":
+        """The nodes of these kinds, in reading order."""
+        found = []
+        for kind in kinds:
+            nodes = self._nodes.get(kind, [])
+            if within and nodes:
+                first, last = (bisect_left(nodes, at, key=_start) for at in within.byte_range)
+                nodes = [node for node in nodes[first:last] if node.end_byte <= within.end_byte]
+            found += nodes
+        return sorted(found, key=_start) if len(kinds) > 1 else found
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        return [command for node in self.find("command") if (command := self.command(node))]
+
+    def command(self, syntax: "Syntax") -> Command | None:
+        name = syntax.child_by_field_name("name")
+        if syntax.type != "command" or name is None:
+            return None
+        parts = (name, *syntax.children_by_field_name("argument"))
+        return Command(syntax, parts, tuple(map(self.unquoted, parts)))
+
+    def written(self, syntax: "Syntax | None") -> str:
+        return self.text[syntax.start_byte : syntax.end_byte] if syntax else ""
+
+    def unquoted(self, syntax: "Syntax") -> str:
+        return self.written(syntax).replace('"', "").replace("'", "")
+
+    def is_constant(self, syntax: "Syntax") -> bool:
+        return not _COMPUTED.search(self.written(syntax)) and not self.holes_within(syntax)
+
+    def holes_within(self, syntax: "Syntax") -> list[Hole]:
+        return [h for h in self.holes if h.start < syntax.end_byte and syntax.start_byte < h.end]
+
+    def variable(self, syntax: "Syntax") -> str:
+        """The name that an expansion reads or an assignment sets."""
+        return self.written(next(iter(self.find("variable_name", within=syntax)), None))
+
+    def span(self, syntax: "Syntax") -> Span:
+        return self.locate(syntax.start_byte, syntax.end_byte)
+
+    def locate(self, start: int, end: int) -> Span:
+        return self._subject.locate(self.node, start, end)
+
+
+def _start(syntax: "Syntax") -> int:
+    return syntax.start_byte
+
+
+def is_inside(syntax: "Syntax", *kinds: str) -> bool:
+    parent = syntax.parent
+    while parent and parent.type not in kinds:
+        parent = parent.parent
+    return parent is not None
+
+
+@once
+def scripts_by_job(subject: Subject) -> dict[str, list[Script]]:
+    found: dict[str, list[Script]] = {job.id: [] for job in subject.jobs}
+    for job, step in subject.steps():
+        if step.run:
+            found[job.id].append(Script(subject, job, step, step.run))
+    return found
+
+
+def all_scripts(subject: Subject) -> list[Script]:
+    return [script for scripts in scripts_by_job(subject).values() for script in scripts]
+
+
+def steps_with_scripts(subject: Subject, job: Job) -> list[tuple[Step, Script | None]]:
+    scripts = iter(scripts_by_job(subject)[job.id])
+    return [(step, next(scripts) if step.run else None) for step in flatten(job.steps)]
+
+
+def run_setting(subject: Subject, job: Job, own: Node | None, key: str) -> Node | None:
+    """A step's `shell` or `working-directory`, after the defaults of its job and workflow."""
+    defaults = (job.run_defaults, subject.workflow.run_defaults if subject.workflow else None)
+    return own or next((node for d in defaults if (node := fields(d).get(key))), None)
+
+
+def _shell_name(subject: Subject, job: Job, step: Step) -> str:
+    """Empty where it cannot be told."""
+    shell = run_setting(subject, job, step.shell, "shell")
+    if isinstance(shell, Expression):
+        return ""
+    if words := written(shell).lower().split():
+        return words[0].rpartition("/")[2]
+    found = systems(subject, job)
+    if re.search(r"(?i)==\s*'windows", written(step.condition)):
+        return "pwsh"
+    if "windows" in found:
+        return "pwsh" if len(found) == 1 else ""
+    return "bash" if subject.workflow else ""
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))

@@ -1,0 +1,17 @@
+"""All rules. Each has the module of its name in `rules/`, unless the loader enforces it alone."""
+
+from importlib import import_module
+
+from roost.check.engine.rule import Rule
+from roost.check.engine.rules import refused
+
+_MODULES = """action action_file always_true broad_permissions credentials cron deprecated env_name
+    event expression glob gpu_timeout injection lost_activation lost_directory lost_export matrix
+    missing_script never_runs no_gpu no_runner number_as_version outdated_action python
+    runner_label secret_in_url shared_memory shell shell_name unknown_job unpinned_action
+    unsafe_json untrusted_checkout untrusted_runner unused_anchor useless_value workflow_call"""
+
+_OWN: list[Rule] = [
+    import_module(f"roost.check.engine.rules.{name}").RULE for name in _MODULES.split()
+]
+RULES = {rule.name: rule for rule in sorted((*refused.RULES, *_OWN), key=lambda rule: rule.name)}

@@ -1,0 +1,123 @@
+from collections.abc import Iterator
+
+from roost.check.engine.analysis.legs import ALL_UNKNOWN
+from roost.check.engine.analysis.locations import expression_sites
+from roost.check.engine.analysis.scripts import holes_in
+from roost.check.engine.rule import Edit, Finding, Rule
+from roost.check.engine.subject import Subject
+from roost.expressions.evaluator import evaluate
+from roost.expressions.parser import parse
+from roost.expressions.tree import (
+    Comparison,
+    Expr,
+    ExpressionError,
+    Interpolation,
+    Literal,
+    Logical,
+    Not,
+    access_path,
+    walk,
+)
+from roost.expressions.values import loosely_equal, truth
+from roost.workflow import shapes
+from roost.workflow.nodes import Expression, Span
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for node, site in expression_sites(subject):
+        if site.wanted != (shapes.CONDITION,):
+            continue
+        if isinstance(node.tree, Interpolation):
+            around = "".join(part for part in node.tree.parts if isinstance(part, str))
+            cause = "text" if around.strip() else "white space" if around else "a second expression"
+            yield Finding(
+                node.span,
+                f"this condition is always true: {cause} beside ${{{{ }}}} makes it a string",
+                "put the whole condition inside one ${{ }}, or use none",
+                edits=_repair(subject, node),
+            )
+        elif _is_true(node.tree):
+            yield _constant(node)
+        else:
+            yield from _check_parts(subject, node)
+
+
+def _is_true(expr: Expr) -> bool:
+    try:
+        return truth(evaluate(expr, ALL_UNKNOWN)) is True
+    except ExpressionError:
+        return False
+
+
+def _constant(node: Expression) -> Finding:
+    options = node.tree.operands if isinstance(node.tree, Logical) else ()
+    for option in options[1:]:
+        if isinstance(option, Literal) and isinstance(option.value, str) and option.value:
+            message = f"this condition is always true: '{option.value}' stands alone after ||"
+            return Finding(node.span, message, "repeat the comparison for each value")
+    return Finding(node.span, "this condition is always true", 'remove the "if"', "note")
+
+
+def _check_parts(subject: Subject, node: Expression) -> Iterator[Finding]:
+    for expr in walk(node.tree):
+        if not isinstance(expr, Logical) or expr.operator != "||":
+            continue
+        excluded: dict[tuple[str, ...], Literal] = {}
+        for test in expr.operands:
+            if not (isinstance(test, Comparison) and test.operator == "!="):
+                continue
+            if isinstance(test.right, Literal) and (path := access_path(test.left)):
+                first = excluded.setdefault(path, test.right)
+                if not loosely_equal(first.value, test.right.value):
+                    name = ".".join(path)
+                    message = f"this is always true: {name} differs from one of two values"
+                    yield Finding(subject.locate(node, expr.start, expr.end), message, "use &&")
+                    break
+
+
+def _repair(subject: Subject, node: Expression) -> tuple[Edit, ...]:
+    """Drops the braces, where what remains is one expression that means what was written."""
+    text, holes = node.text, holes_in(node)
+    edits, bare = [], text
+    for hole in reversed(holes):
+        if text.count("'", 0, hole.start) % 2:
+            return ()  # inside a quoted string
+        inner = text[hole.start + 3 : hole.end - 2]
+        start = hole.end - 2 - len(inner.lstrip())
+        end = hole.start + 3 + len(inner.rstrip())
+        is_alone = text.strip() == text[hole.start : hole.end]
+        # A plain YAML scalar cannot start with ! or a quote.
+        is_unsafe = not hole.start and not node.style and text[start] in "!'"
+        binds_weakly = isinstance(hole.expr, Logical | Comparison | Not) and not is_alone
+        opening, closing = ("(", ")") if is_unsafe or binds_weakly else ("", "")
+        bare = bare[: hole.start] + opening + text[start:end] + closing + bare[hole.end :]
+        for at, stop, new in ((hole.start, start, opening), (end, hole.end, closing)):
+            edits.append(_replace_braces(subject, node, at, stop, new))
+    try:
+        parse(bare)
+    except ExpressionError:
+        return ()
+    return tuple(edits)
+
+
+def _replace_braces(subject: Subject, node: Expression, start: int, end: int, new: str) -> Edit:
+    """Takes the padding inside the braces with them, unless they have a line of their own."""
+    old, span = node.text[start:end], subject.locate(node, start, end)
+    line = subject.source.lines()[span.line - 1]
+    column = span.column - (len(old) - len(old.lstrip()))
+    if column < 1 or not line.startswith(old, column - 1) or line.strip() == old.strip():
+        return Edit(span, old.strip(), new)
+    return Edit(Span(span.line, column, span.line, column + len(old)), old, new)
+
+
+RULE = Rule(
+    "always-true",
+    "A condition is always true.",
+    """Anything beside `${{ }}`, even the line break that `if: |` adds, turns a condition into a
+string, and every string but the empty one is true. So `${{ always() }} && github.ref == 'x'`
+tests nothing. Write `always() && github.ref == 'x'`. `--fix` does that.
+
+`a == 'x' || 'y'` and `a != 'x' || a != 'y'` are reported too. A constant `if: true` is a note.""",
+    check,
+    repairs=True,
+)

@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+
+from roost.check.engine.analysis.legs import ALL_UNKNOWN
+from roost.check.engine.rule import Finding, Rule
+from roost.check.engine.subject import Subject
+from roost.expressions.values import loosely_equal
+from roost.planning.matrix import expand_strategy
+from roost.workflow.model import Job
+from roost.workflow.nodes import (
+    Mapping,
+    Node,
+    Scalar,
+    Sequence,
+    entries,
+    expressions_in,
+    fields,
+    items,
+)
+from roost.workflow.problems import InvalidFileError
+from roost.workflow.resolver import NotYetKnownError, Resolver
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for job in subject.jobs:
+        matrix = fields(job.strategy).get("matrix")
+        axes = {key.lower(): node for key, node in fields(matrix).items()}
+        axes.pop("include", None)
+        exclude = axes.pop("exclude", None)
+        for name, values in axes.items():
+            yield from _duplicates(name, values)
+        excluded = [entry for row in items(exclude) for entry in entries(row)]
+        for key, pattern in excluded:
+            axis = axes.get(key.text.lower())
+            if isinstance(axis, Sequence) and not any(_may_match(v, pattern) for v in axis.items):
+                message = f'this excludes nothing: no value of "{key.text}" matches it'
+                yield Finding(pattern.span, message, "correct it, or remove the entry")
+        # The loader reports these two.
+        has_empty_axis = not all(map(items, axes.values()))
+        excludes_unknown_key = any(key.text.lower() not in axes for key, _ in excluded)
+        if matrix and not (has_empty_axis or excludes_unknown_key or any(expressions_in(matrix))):
+            yield from _expand(subject, job)
+
+
+def _duplicates(name: str, values: Node) -> Iterator[Finding]:
+    seen = set()
+    for value in items(values):
+        if (identity := _identity(value)) in seen:
+            is_number = isinstance(value, Scalar) and isinstance(value.value, float)
+            hint = "remove one" + (", or quote them: 3.10 is the number 3.1" if is_number else "")
+            yield Finding(value.span, f'"{name}" already has this value', hint)
+        seen.add(identity)
+
+
+def _identity(node: Node) -> object:
+    if isinstance(node, Mapping):
+        return frozenset((key.text, _identity(value)) for key, value in node.entries)
+    return tuple(map(_identity, node.items)) if isinstance(node, Sequence) else node.text
+
+
+def _may_match(value: Node | None, pattern: Node) -> bool:
+    if any(expressions_in(value)) or any(expressions_in(pattern)):
+        return True
+    if isinstance(pattern, Mapping):
+        members = {key.lower(): member for key, member in fields(value).items()}
+        return all(
+            _may_match(members.get(key.text.lower()), inner) for key, inner in pattern.entries
+        )
+    if isinstance(pattern, Sequence):
+        listed = value.items if isinstance(value, Sequence) else ()
+        return len(listed) >= len(pattern.items) and all(map(_may_match, listed, pattern.items))
+    assert isinstance(pattern, Scalar)
+    if value is None:
+        return loosely_equal(None, pattern.value)
+    return isinstance(value, Scalar) and loosely_equal(value.value, pattern.value)
+
+
+def _expand(subject: Subject, job: Job) -> Iterator[Finding]:
+    try:
+        expand_strategy(job, Resolver(subject.source, ALL_UNKNOWN))
+    except NotYetKnownError:
+        return
+    except InvalidFileError as error:
+        for problem in error.problems:
+            yield Finding(problem.span, problem.message, problem.hint)
+
+
+RULE = Rule(
+    "matrix",
+    "A matrix is empty, too large, repeats a value, or excludes what it does not have.",
+    """The matrix is expanded as `roost run` would expand it. An `exclude` that matches nothing
+leaves running the very leg that it was meant to remove.""",
+    check,
+)

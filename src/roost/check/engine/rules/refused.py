@@ -1,0 +1,43 @@
+"""Rules that the loader enforces by itself, since `roost run` must refuse these files too."""
+
+from roost.check.engine.rule import Rule
+
+RULES = (
+    Rule(
+        "syntax",
+        "The file is not valid YAML, or has a key or value that GitHub does not accept.",
+        """GitHub refuses the whole file. Keys are case-sensitive, a value that starts with `!`,
+`*` or `{` needs quotes, and YAML's merge key `<<` is not supported.""",
+    ),
+    Rule(
+        "duplicate-key",
+        "A mapping has the same key twice.",
+        "GitHub refuses the file. Keys that differ only in case count as the same.",
+    ),
+    Rule(
+        "duplicate-id",
+        "Two steps of a job have the same id.",
+        "GitHub refuses the file. Ids that differ only in case count as the same.",
+    ),
+    Rule(
+        "invalid-id",
+        "A job or step id is not a valid name.",
+        "An id starts with a letter or `_`, and goes on with letters, digits, `-` and `_`.",
+    ),
+    Rule(
+        "needs-cycle",
+        "Jobs need each other in a circle.",
+        "None of them can start, and GitHub refuses the file. Each link of the cycle is reported.",
+    ),
+    Rule(
+        "unknown-step",
+        "`wait` or `cancel` names no earlier step.",
+        "Give the background step an `id`, and put it before the step that names it.",
+    ),
+    Rule(
+        "permissions",
+        "`permissions` has an unknown scope or level.",
+        """Write `read-all`, `write-all`, `{}`, or a level for each scope. Not every scope has
+every level: `id-token` cannot be `read`.""",
+    ),
+)

@@ -1,0 +1,68 @@
+"""The shell mistakes that are found with or without shellcheck."""
+
+import re
+from collections.abc import Iterator
+
+from roost.check.engine.analysis.scripts import Script, all_scripts
+from roost.check.engine.rule import Edit, Finding, Rule
+from roost.check.engine.subject import Subject
+
+_OPERATORS = ("=", "==", "!=")
+_BEFORE_OPERAND = ("[", "[[", "!", "-a", "-o", "&&", "||", "(")
+_AFTER_OPERAND = ("]", "]]", "-a", "-o", "&&", "||", ")")
+_WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\([^)]*\)|[^\s"'])+""")
+_CONSTANT = re.compile(r"[^$`*?~\\]+")
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for script in all_scripts(subject):
+        if script.is_posix and re.search(r"\[|exit|return", script.text):
+            yield from _constant_comparisons(script)
+            yield from _exit_codes(script)
+
+
+def _constant_comparisons(script: Script) -> Iterator[Finding]:
+    for test in script.find("test_command"):
+        words = list(_WORD.finditer(script.masked, test.start_byte, test.end_byte))
+        for at in range(len(words) - 4):
+            before, left, operator, right, after = words[at : at + 5]
+            if (
+                operator[0] in _OPERATORS
+                and before[0] in _BEFORE_OPERAND
+                and after[0] in _AFTER_OPERAND
+                and _CONSTANT.fullmatch(script.text, left.start(), right.end())
+            ):
+                name = left[0].strip("\"'")
+                hint = f'did you mean "${name}"?' if name.isidentifier() else "a $ is missing"
+                span = script.locate(left.start(), right.end())
+                yield Finding(span, "this compares two constants (SC2050)", hint)
+
+
+def _exit_codes(script: Script) -> Iterator[Finding]:
+    for command in script.commands:
+        if command.name in ("exit", "return") and len(command.words) == 2:
+            code, span = command.words[1], script.span(command.parts[1])
+            if re.fullmatch(r"-?[0-9]{1,9}", code) and not 0 <= int(code) <= 255:
+                # Bash keeps the low byte, so that is the repair which changes nothing.
+                actual = int(code) % 256
+                number = "SC2242" if command.name == "exit" else "SC2152"
+                yield Finding(
+                    span,
+                    f"an exit status is 0 to 255, not {code} ({number})",
+                    f"write {actual or 1}"
+                    + ("" if actual else ", since this one counts as success"),
+                    edits=(Edit(span, code, str(actual)),) if actual else (),
+                )
+
+
+RULE = Rule(
+    "shell",
+    "A `run:` script has a shell mistake.",
+    """A comparison of two constants, as in `[ res == "failure" ]`, and an exit status outside 0 to
+255 are always found; `--fix` writes the status that bash would have used.
+
+With [shellcheck](https://www.shellcheck.net) on PATH, its findings are added at their place in
+the YAML. Those about quoting and style are notes. Ignore one by its code, as in `SC2086`.""",
+    check,
+    repairs=True,
+)

@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+
+from roost.check.engine.analysis.flow import flow
+from roost.check.engine.analysis.locations import expression_sites
+from roost.check.engine.rule import Finding, Rule
+from roost.check.engine.subject import Subject
+from roost.expressions.tree import Call, walk
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    reported = set()
+    for node, site in expression_sites(subject):
+        for call in walk(node.tree):
+            if not (isinstance(call, Call) and call.name == "fromjson" and call.arguments):
+                continue
+            taint = flow(subject).at(site.job, site.step).of(call.arguments[0])
+            if not taint or not taint.is_pasted:
+                continue
+            reader = subject.locate(node, call.start, call.end)
+            if (span := taint.stored_at or reader) not in reported:
+                reported.add(span)
+                yield Finding(
+                    span,
+                    f"the JSON that fromJSON reads on line {reader.line} "
+                    f"is pasted together from {taint.trail[0]}, unescaped",
+                    "build it with jq --arg, or toJSON()",
+                    "note" if taint.author == "caller" else "warning",
+                )
+
+
+RULE = Rule(
+    "unsafe-json",
+    "JSON for `fromJSON` is pasted together from a user's text.",
+    """`"[$names]"` is JSON only if the user typed the quotes and commas. Otherwise the job that
+reads it fails, or gets keys of the user's choosing. Let a program do the quoting:
+
+```sh
+echo "matrix=$(jq -cn --arg d "$DIRS" '{directory: ($d | split(" "))}')" >> "$GITHUB_OUTPUT"
+```""",
+    check,
+)

@@ -1,0 +1,1 @@
+"""The pull-request service: it turns events of a forge into runs, and reports on them."""

@@ -1,0 +1,1 @@
+"""Finds the events that no webhook announced."""

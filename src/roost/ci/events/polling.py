@@ -1,0 +1,149 @@
+"""Finds events by comparing the forge with how it was at the last look.
+
+Events are stored before the new state is, and their keys hold the old state's number. So a look
+that a crash cut short finds the same events again, under the same keys.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+
+from msgspec import Struct
+
+from roost.ci.events.labels import label_changes
+from roost.ci.state.inbox import Delivery, event_key
+from roost.ci.state.json_store import JsonStore
+from roost.ci.state.repository import ServedRepository
+from roost.ci.state.revisions import as_push
+from roost.expressions.values import Object
+from roost.forges.base import RefusedError
+from roost.forges.payloads import PullRequest, read_as
+from roost.sources.repository import NO_COMMIT
+
+_SECONDS_TO_NAME_A_PUSHER = 15
+
+
+class Pull(Struct, frozen=True):
+    """What is remembered of an open pull request."""
+
+    head: str
+    base: str
+    text: str  # a digest of its title and body
+    draft: bool
+    labels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, pull: PullRequest) -> "Pull":
+        text = sha256(repr((pull.title, pull.body or "")).encode()).hexdigest()[:16]
+        labels = tuple(label.name for label in pull.labels)
+        return cls(pull.head.sha, pull.base.ref, text, pull.draft, labels)
+
+
+class _Look(Struct, frozen=True):
+    number: int
+    refs: dict[str, str]
+    pulls: dict[int, Pull]
+    ever_open: frozenset[int]
+
+
+def activities(old: Pull, new: Pull) -> Iterator[tuple[str, Object]]:
+    """Each activity type that leads from one to the other, with its own part of the payload."""
+    if old.draft != new.draft:
+        yield "converted_to_draft" if new.draft else "ready_for_review", {}
+    if old.base != new.base:
+        yield "edited", {"changes": {"base": {"ref": {"from": old.base}}}}
+    elif old.text != new.text:
+        yield "edited", {"changes": {}}
+    yield from label_changes(old.labels, new.labels)
+    if old.head != new.head:
+        yield "synchronize", {"before": old.head, "after": new.head}
+
+
+class Poller:
+    def __init__(self, project: ServedRepository, receive: Callable[[Delivery], bool]) -> None:
+        self._project = project
+        self._receive = receive
+        self._looks = JsonStore(project.folder, _Look)
+        self._unnamed: dict[tuple[str, str], float] = {}
+
+    def poll(self) -> None:
+        project, forge = self._project, self._project.forge
+        old = self._looks.get("polled")
+        listed = {
+            read_as(PullRequest, pull).number: pull for pull in forge.open_pulls(project.name)
+        }
+        refs = forge.refs(project.name)
+        if old is None or refs != old.refs:
+            # A listing's pages can shift as they are read, and git's answer cannot.
+            project.mirror.refresh(time.time())
+            refs = project.mirror.refs(peeled=True)
+        if old is None:  # What is there already is not news.
+            pulls = {n: Pull.of(read_as(PullRequest, pull)) for n, pull in listed.items()}
+            self._looks.put("polled", _Look(time.time_ns(), refs, pulls, frozenset(pulls)))
+            return
+        refs, pulls = self._find_pushes(old, refs), self._find_pull_events(old, listed)
+        if (refs, pulls) != (old.refs, old.pulls):
+            self._looks.put(
+                "polled", _Look(old.number + 1, refs, pulls, old.ever_open.union(pulls))
+            )
+
+    def _find_pushes(self, old: _Look, refs: dict[str, str]) -> dict[str, str]:
+        dealt_with = {ref: sha for ref, sha in old.refs.items() if ref in refs}
+        for ref, after in refs.items():
+            before = old.refs.get(ref, NO_COMMIT)
+            if before == after or (sender := self._pusher(ref, after)) is None:
+                continue
+            if self._project.mirror.commit(after):  # A tag can name a tree or a file too.
+                payload = as_push(self._project, ref, before, after) | {"sender": sender}
+                payload["pusher"] = {"name": sender.get("login")}
+                self._store("push", payload, old.number, ref, after)
+            dealt_with[ref] = after
+        return dealt_with
+
+    def _find_pull_events(self, old: _Look, listed: dict[int, Object]) -> dict[int, Pull]:
+        project, pulls = self._project, dict(old.pulls)
+        for number in sorted(listed.keys() | old.pulls.keys()):
+            was = old.pulls.get(number)
+            if number in listed and was == Pull.of(read_as(PullRequest, listed[number])):
+                continue
+            try:  # A listing leaves out some of what a webhook's payload has.
+                whole = project.forge.pull(project.name, number)
+            except RefusedError as error:
+                if error.status not in (404, 410):
+                    raise
+                pulls.pop(number, None)
+                continue
+            pull, sender = read_as(PullRequest, whole), whole.get("user")
+            if was and was.head != pull.head.sha and not pull.is_from_outside:
+                if (pusher := self._pusher(f"refs/heads/{pull.head.ref}", pull.head.sha)) is None:
+                    continue
+                sender = pusher or sender
+            changes: list[tuple[str, Object]]
+            if pull.state != "open":
+                changes = [("closed", {})] if pulls.pop(number, None) else []
+            else:
+                pulls[number] = Pull.of(pull)
+                first = "reopened" if number in old.ever_open else "opened"
+                changes = list(activities(was, pulls[number])) if was else [(first, {})]
+            for action, extra in changes:
+                payload: Object = {"action": action, "number": number, "pull_request": whole}
+                identity = (old.number, number, action, extra, pull.head.sha)
+                self._store("pull_request", payload | extra | {"sender": sender}, *identity)
+        return pulls
+
+    def _pusher(self, ref: str, sha: str) -> Object | None:
+        """Empty if the forge does not say. None to look again: its record can lag behind git."""
+        try:
+            user = self._project.forge.pusher(self._project.name, ref, sha)
+        except RefusedError:  # An older forge keeps no such record.
+            return {}
+        if user is not None:
+            self._unnamed.pop((ref, sha), None)
+            return user
+        waited = time.time() - self._unnamed.setdefault((ref, sha), time.time())
+        return {} if waited > _SECONDS_TO_NAME_A_PUSHER else None
+
+    def _store(self, event: str, payload: Object, *identity: object) -> None:
+        project = self._project
+        payload = payload | {"repository": project.forge.repository(project.name)}
+        self._receive(Delivery(event_key("polled", *identity), event, payload))

@@ -1,0 +1,1 @@
+"""Decides which events become runs, and what each run is given."""

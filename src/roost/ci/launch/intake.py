@@ -1,0 +1,213 @@
+"""Decides what becomes of one stored event: a run, a wait for approval, a notice, or nothing."""
+
+import re
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.ci.events import labels
+from roost.ci.launch import launch
+from roost.ci.launch.approvals import Approvals
+from roost.ci.report.pr_comment import MARKER, fenced
+from roost.ci.report.statuses import PREFIX
+from roost.ci.state import revisions
+from roost.ci.state.inbox import Delivery
+from roost.ci.state.json_store import JsonStore
+from roost.ci.state.outbox import Target
+from roost.ci.state.repository import ServedRepository
+from roost.ci.state.revisions import ON_THE_MERGE, ConflictError, Subject
+from roost.coordinator.loading import Parsed
+from roost.errors import RoostError
+from roost.expressions.values import Object, to_string
+from roost.forges.base import UnavailableError
+from roost.forges.payloads import PullRequest, read_as
+from roost.planning.event import Event
+from roost.planning.triggers import why_not_triggered
+from roost.workflow.calls import Callees, link_calls
+from roost.workflow.events import ACTIVITY_TYPES, PULL_REQUEST_EVENTS
+from roost.workflow.model import Workflow
+from roost.workflow.problems import Problem
+
+HELD = "waits for approval"
+_SKIP = re.compile(
+    r"\[(?:skip ci|ci skip|no ci|skip actions|actions skip)\]|^skip-checks: ?true\s*\Z",
+    re.MULTILINE,
+)
+_NEW_CODE = ("opened", "reopened", "synchronize", "ready_for_review")
+# It brings other people's code into the repository's own branches, so GitHub treats it as a fork.
+_DEPENDABOT = "dependabot[bot]"
+_WITHHELD_FROM_DEPENDABOT = (*ON_THE_MERGE, "push", "create", "deployment", "deployment_status")
+
+
+class _Newest(Struct, frozen=True):
+    head: str
+    updated: float
+    earlier: str = ""
+
+    def head_before(self, sha: str) -> str:
+        return self.earlier if sha == self.head else self.head
+
+
+class Intake:
+    def __init__(self, project: ServedRepository, approvals: Approvals) -> None:
+        self._project = project
+        self._approvals = approvals
+        self._heads = JsonStore(project.folder / "heads", _Newest)
+
+    def take(self, delivery: Delivery) -> str:
+        """Says what was done. After UnavailableError, NotYetError or OSError, it is asked again."""
+        project, payload = self._project, delivery.payload
+        if delivery.event == "pull_request":
+            self._approvals.withdraw_outdated(read_as(PullRequest, payload.get("pull_request")))
+        if labels.names_no_label(delivery):
+            labels.store_an_event_for_each_label(project, delivery)
+            return "taken as one event for each label"
+        if self._is_an_echo(delivery):
+            return "ignored: Roost or its bot caused it"
+        if reason := _why_no_trigger(delivery):
+            return f"ignored: {reason}"
+        if revisions.is_about_default_branch(delivery.event) and not self._is_wanted(delivery):
+            return "ignored: no workflow runs on it"
+        project.mirror.refresh(delivery.received)
+        project.mirror.set_default_branch(delivery.read("repository", "default_branch"))
+        if delivery.event in (*ON_THE_MERGE, "pull_request_target"):
+            return self._take_pull(delivery, read_as(PullRequest, payload.get("pull_request")))
+        return self._start(delivery, revisions.of_event(project.mirror, delivery), None)
+
+    def _is_an_echo(self, delivery: Delivery) -> bool:
+        forge, sender = self._project.forge, delivery.read("sender", "login")
+        try:
+            bot, own = forge.bot_login(), forge.own_login()
+        except RoostError as error:
+            raise UnavailableError(str(error)) from None
+        if not sender or delivery.event == "repository_dispatch":  # GitHub makes this exception.
+            return False
+        is_a_report = delivery.read("comment", "body").startswith(MARKER) or (
+            delivery.event == "status" and delivery.read("context").startswith(PREFIX)
+        )
+        return sender == bot or (sender == own and is_a_report)
+
+    def _is_wanted(self, delivery: Delivery) -> bool:
+        """Forges send many events that no workflow asks for. They should not cost a fetch."""
+        mirror = self._project.mirror
+        return not (sha := mirror.default_commit()) or any(
+            file.workflow and delivery.event in file.workflow.triggers
+            for file in mirror.workflows(sha)
+        )
+
+    def _take_pull(self, delivery: Delivery, pull: PullRequest) -> str:
+        is_allowed = self._project.settings.pull_request_target
+        if delivery.event == "pull_request_target" and not is_allowed:
+            return "ignored: the site does not allow pull_request_target"
+        # Deliveries can overtake each other, and an old commit's run would cancel the new one's.
+        newest = self._heads.get(str(pull.number))
+        if newest and newest.head != pull.head.sha and newest.updated > pull.updated:
+            return "ignored: the pull request has a newer commit"
+        earlier = newest.head_before(pull.head.sha) if newest else ""
+        if not newest or newest.updated <= pull.updated:
+            self._heads.put(str(pull.number), _Newest(pull.head.sha, pull.updated, earlier))
+        if delivery.read("action") == "synchronize":  # Gitea leaves these out.
+            span: Object = {"before": earlier or pull.base.sha, "after": pull.head.sha}
+            delivery = replace(delivery, payload=span | delivery.payload)
+        try:
+            subject = revisions.of_pull(self._project, delivery, pull)
+        except ConflictError as error:
+            self._report_conflict(delivery, pull)
+            return f"not run: {error}"
+        return self._start(delivery, subject, pull)
+
+    def _report_conflict(self, delivery: Delivery, pull: PullRequest) -> None:
+        project, head = self._project, pull.head.sha
+        if delivery.event != "pull_request":
+            return
+        unmerged = Subject(f"refs/pull/{pull.number}/head", head, head)
+        event = launch.event_of(project, delivery.event, delivery.payload, unmerged)
+        base = project.mirror.commit(f"refs/heads/{pull.base.ref}") or head
+        files = (*project.mirror.workflows(head), *project.mirror.workflows(base))
+        paths = sorted({file.path for file in files if _is_for(file, event)})
+        summary = f"Not run: the branch conflicts with {pull.base.ref}"
+        text = "Nothing ran: this branch conflicts with its base. Merge or rebase, and push."
+        target = launch.target_of(event.name, event.payload, head)
+        if pull.state == "open":
+            project.outbox.announce(target, paths, "failure", summary, text)
+
+    def _start(self, delivery: Delivery, subject: Subject, pull: PullRequest | None) -> str:
+        project = self._project
+        if delivery.event in ("push", "pull_request"):
+            message = to_string(project.mirror.commits(subject.head)[0]["message"])
+            if _SKIP.search(message):
+                return "ignored: the commit's message says to skip CI"
+        payload = delivery.payload
+        if "repository" not in payload:
+            payload = payload | {"repository": project.forge.repository(project.name)}
+        event = launch.event_of(project, delivery.event, payload, subject)
+        files = [
+            file
+            for file in project.mirror.workflows(subject.sha)
+            if delivery.workflow in ("", file.path) and _is_for(file, event)
+        ]
+        if not files:
+            return "ignored: it triggers no workflow"
+        from_outside = bool(pull and pull.is_from_outside)
+        if pull and from_outside and not (pull.merged_at or self._approvals.allows(pull)):
+            if pull.state != "open":
+                return "ignored: it was closed without approval"
+            self._approvals.ask_for(delivery, pull, [file.path for file in files])
+            return HELD
+        target = launch.target_of(event.name, payload, subject.head)
+        if not (valid := [w for file in files if (w := self._valid(file, subject, target))]):
+            return "not run: its workflows are invalid"
+        is_dependabots = event.actor == _DEPENDABOT and event.name in _WITHHELD_FROM_DEPENDABOT
+        trusted = event.name == "pull_request_target" or not (from_outside or is_dependabots)
+        try:
+            return f"run {launch.launch(project, delivery.key, event, subject, valid, trusted)}"
+        except UnavailableError:
+            raise
+        except RoostError as error:
+            paths, text = [workflow.path for workflow in valid], fenced(str(error))
+            project.outbox.announce(
+                target, paths, "error", f"Not run: {error}", f"Not run:\n{text}"
+            )
+            raise
+
+    def _valid(self, file: Parsed, subject: Subject, target: Target) -> Workflow | None:
+        """As on GitHub, a broken workflow fails by itself and holds no other up."""
+        errors: list[Problem] = file.errors
+        if file.workflow and not errors:
+            problems = link_calls(file.workflow, launch.reader(self._project, subject), Callees())
+            if not (errors := [problem for problem in problems if problem.severity == "error"]):
+                return file.workflow
+        first = errors[0]
+        summary = f"Invalid: {first.source.path}:{first.span.line}: {first.message}"
+        text = "A workflow is invalid:\n" + fenced(
+            "\n".join(error.render() for error in errors[:10])
+        )
+        self._project.outbox.announce(target, [file.path], "failure", summary, text)
+        return None
+
+
+def _why_no_trigger(delivery: Delivery) -> str | None:
+    """GitHub sends some webhooks for which it starts no workflow."""
+    event, action = delivery.event, delivery.read("action")
+    if action and (types := ACTIVITY_TYPES.get(event)) and action not in types:
+        return "no workflow runs on this activity type"
+    if event == "push" and delivery.payload.get("deleted"):
+        return "the ref was deleted"
+    is_a_draft = delivery.read("release", "draft") == "true"
+    if event == "release" and is_a_draft and action in ("created", "edited", "deleted"):
+        return "the release is a draft"
+    if event == "deployment_status" and delivery.read("deployment_status", "state") == "inactive":
+        return "the deployment is inactive"
+    return None
+
+
+def _is_for(file: Parsed, event: Event) -> bool:
+    if not file.errors:
+        return bool(file.workflow and not why_not_triggered(file.workflow, event))
+    # A broken file's filters cannot be relied on, so it is reported wherever code arrives.
+    triggers = file.workflow.triggers if file.workflow else {}
+    if triggers and event.name not in triggers:
+        return False
+    if event.name in PULL_REQUEST_EVENTS:
+        return event.read("action") in _NEW_CODE
+    return bool(triggers) or event.name == "push"

@@ -1,0 +1,41 @@
+"""An App's tokens for a run's jobs. They last an hour, so they are renewed while a job waits."""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from roost.ci.launch.permissions import job_permissions
+from roost.ci.state.repository import ServedRepository
+from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
+from roost.store.files import write_whole
+from roost.store.secrets import job_tokens_file
+from roost.store.view import RunView
+
+_RENEW_SECONDS = 600
+
+
+def make_job_tokens(project: ServedRepository, loaded: LoadedWorkflows) -> dict[str, str]:
+    """Jobs of one run that ask for the same permissions share a token."""
+    if not project.forge.makes_tokens:
+        return {}
+    by_permissions: dict[str, str] = {}
+    tokens = {}
+    for path, workflow in loaded.workflows.items():
+        for job in workflow.jobs.values():
+            permissions = job_permissions(workflow, job, project.settings.permissions)
+            if (key := repr(permissions)) not in by_permissions:
+                by_permissions[key] = project.forge.job_token(project.name, permissions)
+            tokens[f"{path}/{job.id}"] = by_permissions[key]
+    return tokens
+
+
+def renew_job_tokens(project: ServedRepository) -> None:
+    for run_id in project.outbox.reports.names():
+        file = job_tokens_file(project.home, run_id)
+        with suppress(FileNotFoundError):  # The run has no such tokens, or has ended.
+            if time.time() - file.stat().st_mtime > _RENEW_SECONDS:
+                run = RunView.read(project.home.run(run_id))
+                if any(job.status in ("pending", "queued") for job in run.jobs):
+                    tokens = make_job_tokens(project, load_stored_workflows(run.record))
+                    write_whole(file, msgspec.json.encode(tokens), 0o600)

@@ -1,0 +1,40 @@
+"""Has the forge told of reruns that `roost rerun` started, without the server."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from roost.ci.launch import launch
+from roost.ci.state.json_store import JsonStore
+from roost.ci.state.repository import ServedRepository
+from roost.errors import RoostError
+from roost.store.arrivals import StoredRuns
+
+
+class _Newest(Struct, frozen=True):
+    run_id: str
+
+
+class Reruns:
+    def __init__(self, project: ServedRepository) -> None:
+        self._project = project
+        self._stored = StoredRuns(project.home)
+        self._marks = JsonStore(project.folder, _Newest)
+        self._seen: set[str] | None = None
+
+    def follow_new_ones(self) -> None:
+        """Following a run twice does no harm: the forge is told only what it has not heard."""
+        project = self._project
+        self._stored.refresh()
+        ids = self._stored.ids
+        if self._seen is None:
+            if (mark := self._marks.get("reruns")) is None:
+                self._marks.put("reruns", mark := _Newest(max(ids, default="")))
+            self._seen = {run_id for run_id in ids if run_id <= mark.run_id}
+        for run_id in sorted(set(ids) - self._seen):
+            with suppress(RoostError):  # damaged, or just pruned
+                record = project.home.run(run_id).read_record()
+                if record.rerun_of and project.has_made(record):
+                    launch.follow(project, run_id, record)
+            self._marks.put("reruns", _Newest(run_id))
+            self._seen.add(run_id)

@@ -1,0 +1,146 @@
+"""The text of a pull request's comment. It has a section for each workflow."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import msgspec
+
+from roost.ci.report.statuses import job_url, outcome, overall
+from roost.store.history import records
+from roost.store.home import Home
+from roost.store.view import JobView, RunView
+from roost.training.measure.baseline import Earlier
+from roost.training.measure.throughput import show_number
+
+MARKER = "<!-- roost -->"
+_LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters.
+_LONGEST_SUMMARY = 8_000
+_JOB_ROWS, _FAILURES, _ERRORS, _LOG_LINES, _BASE_RUNS = 60, 10, 5, 15, 10
+_LOG_BYTES = 3_000
+_PUNCTUATION = re.compile(r"[\\`*_\[\]<>|~&#$!:]")
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+_VERDICTS = {"success": "passed", "failure": "failed", "pending": "in progress"}
+
+
+def plain(text: str) -> str:
+    """One line that shows as it is written, and mentions nobody."""
+    escaped = _PUNCTUATION.sub(lambda match: "\\" + match[0], " ".join(text.split()))
+    return escaped.replace("@", "@\u200b")
+
+
+def fenced(text: str) -> str:
+    text = _CONTROL.sub("", text).strip("\n")
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
+def whole_comment(sha: str, sections: Iterable[tuple[str, ...]]) -> str:
+    """A section is a list of blocks. One that does not fit is left out whole, never cut."""
+    blocks = [f"{MARKER}\n**Roost** for {sha[:12]}"]
+    room, has_all = _LONGEST_COMMENT, True
+    for block in (block for section in dict.fromkeys(sections) for block in section):
+        if len(block) + 2 <= room:
+            blocks.append(block)
+            room -= len(block) + 2
+        else:
+            has_all = False
+    return "\n\n".join(blocks if has_all else [*blocks, "The dashboard has the rest."])
+
+
+def section_of(
+    home: Home, run: RunView, path: str, jobs: list[JobView], public_url: str
+) -> tuple[str, ...]:
+    state, counts = overall(run, jobs)
+    name = next((chosen.name for chosen in run.record.workflows if chosen.path == path), path)
+    title = f"[{plain(name)}]({public_url}/runs/{run.record.id})"
+    blocks = [f"### {title}: {_VERDICTS.get(state, counts)}"]
+    # Of a large matrix, the failures matter most.
+    shown = sorted(jobs, key=lambda job: len(jobs) > _JOB_ROWS and job.status != "failure")
+    rows = [
+        f"| [{plain(job.name)}]({job_url(public_url, run, job)}) "
+        f"| {outcome(run, job) if job.conclusion else '…'} |"
+        for job in shown[:_JOB_ROWS]
+    ]
+    rows += [f"| and {len(jobs) - _JOB_ROWS} more | |"] * (len(jobs) > _JOB_ROWS)
+    blocks.append("\n".join(["| Job | Result |", "|---|---|", *rows]))
+    blocks += [_failure(job) for job in jobs if job.status == "failure"][:_FAILURES]
+    ended = [job for job in jobs if job.conclusion]
+    if rows := list(_throughput_rows(home, run, ended)):
+        base = plain(run.record.event.read("pull_request", "base", "ref"))
+        heading = [f"| Throughput | This commit | {base} | Change |", "|---|--:|--:|--:|"]
+        blocks.append("\n".join(heading + rows))
+    return (*blocks, *(text for job in ended if (text := _summary(run, job))))
+
+
+def _failure(job: JobView) -> str:
+    step = next((step for step in job.steps if step.status == "failure"), None)
+    place = f" at {plain(step.name)}" if step else ""
+    lines = [job.reason or (step.reason if step else "")]
+    if attempt := job.attempt:
+        errors = [note for note in attempt.annotations if note.level == "error"]
+        for note in errors[:_ERRORS]:
+            where = f"{note.file}:{note.line or 1}: " if note.file else ""
+            lines.append(where + note.message[:500])
+        lines += ["", *_last_lines(attempt.folder.log(step.number))] if step else []
+    return f"**{plain(job.name)}** failed{place}:\n" + fenced("\n".join(lines))
+
+
+def _last_lines(log: Path) -> list[str]:
+    with suppress(OSError), open(log, "rb") as file:
+        start = file.seek(max(0, log.stat().st_size - _LOG_BYTES))
+        return file.read().decode(errors="replace").splitlines()[bool(start) :][-_LOG_LINES:]
+    return []
+
+
+def _summary(run: RunView, job: JobView) -> str:
+    texts = []
+    for step in job.steps:
+        with suppress(OSError):
+            assert job.attempt
+            with open(job.attempt.folder.summary(step.number), errors="replace") as file:
+                texts.append(file.read(_LONGEST_SUMMARY + 1))
+    if not (text := "\n".join(texts).strip()):
+        return ""
+    if len(text) > _LONGEST_SUMMARY:
+        text = fenced(f"{text[:_LONGEST_SUMMARY]}\n…")  # A cut may leave any markup open.
+    elif not run.record.options.trusted:
+        text = fenced(text)  # A fork does not get to speak in the server's name.
+    return f"**{plain(job.name)}**\n\n{text}"
+
+
+def _throughput_rows(home: Home, run: RunView, jobs: list[JobView]) -> Iterator[str]:
+    event = run.record.event
+    measured = [
+        (job, now)
+        for job in jobs
+        for record in (job.attempt.records if job.attempt else ())
+        if record.kind == "throughput" and (now := _as_throughput(record.data))
+    ]
+    if not measured:
+        return
+    ref = f"refs/heads/{event.read('pull_request', 'base', 'ref')}"
+    on_base = [
+        earlier
+        for record in records(home, event.repository, "throughput")
+        if record.ref == ref and record.job_status == "success"
+        if not record.event.startswith("pull_request")
+        if (earlier := _as_throughput(record.data))
+    ]
+    for job, now in measured:
+        alike = (e.value for e in on_base if (e.series, e.unit) == (now.series, now.unit))
+        base, change = "not measured", ""
+        if (values := list(islice(alike, _BASE_RUNS))) and (usual := median(values)):
+            base = f"{show_number(usual)} {plain(now.unit)}"
+            change = f"{now.value / usual - 1:+.1%}"
+        value = f"{show_number(now.value)} {plain(now.unit)}"
+        yield f"| {plain(job.name)}: {plain(now.series)} | {value} | {base} | {change} |"
+
+
+def _as_throughput(data: object) -> Earlier | None:
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(data, Earlier)
+    return None

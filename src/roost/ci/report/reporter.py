@@ -1,0 +1,216 @@
+"""Brings the forge's statuses and comments into line with the runs.
+
+Nothing is queued: each pass compares what a run says now with what the forge was last told. So an
+outage or a crash delays the news and loses none, and an older run never overwrites a newer one.
+"""
+
+import time
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.ci.report import pr_comment, statuses
+from roost.ci.state.json_store import JsonStore, log
+from roost.ci.state.outbox import Report, Target
+from roost.ci.state.repository import ServedRepository
+from roost.coordinator.loading import load_stored_workflows
+from roost.errors import RoostError
+from roost.forges.base import RefusedError, Status
+from roost.runs import spawn
+from roost.store.view import RunView
+
+_SECONDS_TO_APPEAR = 600  # A run is followed from just before it is made.
+_SECONDS_AFTER_REFUSAL = 60
+_SECONDS_BETWEEN_RESUMES = 30
+_DAYS_OF_REFUSALS = 7
+
+
+class _Sent(Struct, frozen=True):
+    report: str
+    status: Status
+
+
+class _Commit(Struct):
+    sent: dict[str, _Sent] = {}  # by context
+
+
+class _Section(Struct, frozen=True):
+    report: str
+    blocks: tuple[str, ...]
+    is_news: bool = True  # A comment is not begun just to say that all was skipped.
+
+
+class _Thread(Struct):
+    """A pull request's comment."""
+
+    sha: str = ""
+    newest: tuple[float, str] = (0, "")  # the forge's time for that commit, and the report's id
+    sections: dict[str, _Section] = {}  # by the workflow's context
+    comment: int | None = None
+    digest: str = ""
+
+
+class _Followed(Struct):
+    run: RunView
+    certain: set[tuple[str, str]]
+    told: tuple[tuple[str, str, bool], ...] = ()
+    resumed: float = 0
+
+
+class Reporter:
+    def __init__(self, project: ServedRepository) -> None:
+        self._project = project
+        self._commits = JsonStore(project.folder / "statuses", _Commit)
+        self._threads = JsonStore(project.folder / "comments", _Thread)
+        self._followed: dict[str, _Followed] = {}
+        self._not_before: dict[str, float] = {}
+
+    def resume_interrupted(self) -> None:
+        """Needs no forge, so it goes on through an outage."""
+        project = self._project
+        for run_id in project.outbox.reports.names():
+            followed = self._follow(run_id)
+            if not followed or time.time() - followed.resumed < _SECONDS_BETWEEN_RESUMES:
+                continue
+            if followed.run.status == "interrupted":
+                log.warning("run %s has lost its coordinator; starting another", run_id)
+                followed.resumed = time.time()
+                spawn.start(project.home, project.config, spawn.Resume(run_id))
+
+    def report(self) -> None:
+        reports = self._project.outbox.reports
+        for name, report in reports.items():
+            if time.time() < self._not_before.get(name, 0):
+                continue
+            try:
+                is_done = self._deliver(name, report)
+            except RefusedError as error:
+                # Mostly a token that lacks a permission, which someone can put right.
+                is_done = time.time() - report.created > _DAYS_OF_REFUSALS * 86400
+                self._not_before[name] = time.time() + _SECONDS_AFTER_REFUSAL
+                log.warning("%s; %s", error, "giving up" if is_done else "will try again")
+            if is_done:
+                reports.remove(name)
+                self._followed.pop(name, None)
+                self._not_before.pop(name, None)
+
+    def forget(self, before: float) -> None:
+        """What a commit was told matters only while a report may be about it."""
+        if not self._project.outbox.reports.names():
+            self._commits.forget(before)
+
+    def _follow(self, run_id: str) -> _Followed | None:
+        folder = self._project.home.run(run_id)
+        if not folder.path.exists():
+            return None
+        if run_id not in self._followed:
+            try:
+                run = RunView(folder)
+                certain = statuses.certain_jobs(
+                    load_stored_workflows(run.record).workflows.values()
+                )
+            except RoostError:
+                return None
+            self._followed[run_id] = _Followed(run, certain)
+        self._followed[run_id].run.refresh()
+        return self._followed[run_id]
+
+    def _deliver(self, name: str, report: Report) -> bool:
+        """True once there is no more to say."""
+        if notice := report.notice:
+            self._set_statuses(name, report.target.sha, notice.statuses)
+            section = _Section(name, (notice.markdown,))
+            self._comment(name, report.target, {s.context: section for s in notice.statuses})
+            return True
+        if not (followed := self._follow(name)):
+            return self._give_up_on(name, report)
+        run, target, url = followed.run, report.target, self._project.site.public_url
+        state = tuple((job.key, job.status, bool(job.attempt or job.reason)) for job in run.jobs)
+        if state != followed.told:
+            shown = {c: sent.status.state for c, sent in self._commit(target.sha).sent.items()}
+            self._set_statuses(
+                name, target.sha, statuses.statuses_of(run, url, followed.certain, shown)
+            )
+            self._comment(name, target, self._sections(run) if target.pull else {})
+            followed.told = state
+        return bool(run.conclusion)
+
+    def _give_up_on(self, run_id: str, report: Report) -> bool:
+        """A run that was pruned or damaged must not leave its commit pending for ever."""
+        sent = [s for s in self._commit(report.target.sha).sent.values() if s.report == run_id]
+        text = "The run was deleted before its result was reported"
+        pending = (s.status for s in sent if s.status.state == "pending")
+        ended = [replace(status, state="error", description=text) for status in pending]
+        self._set_statuses(run_id, report.target.sha, ended)
+        return bool(sent) or time.time() - report.created > _SECONDS_TO_APPEAR
+
+    def _sections(self, run: RunView) -> dict[str, _Section]:
+        home, url = self._project.home, self._project.site.public_url
+        return {
+            statuses.workflow_context(path, run.record.event.name): _Section(
+                run.record.id,
+                pr_comment.section_of(home, run, path, jobs, url),
+                any(job.attempt or job.status == "failure" for job in jobs),
+            )
+            for path, jobs in statuses.jobs_by_workflow(run).items()
+        }
+
+    def _commit(self, sha: str) -> _Commit:
+        return self._commits.get(sha) or _Commit()
+
+    def _set_statuses(self, report: str, sha: str, wanted: Iterable[Status]) -> None:
+        commit = self._commit(sha)
+        for status in wanted:
+            sent = commit.sent.get(status.context)
+            if sent and (sent.report > report or sent == _Sent(report, status)):
+                continue
+            try:
+                self._project.forge.set_status(self._project.name, sha, status)
+            except RefusedError as error:
+                if error.status != 422:  # The commit is gone, or has all the statuses it can take.
+                    raise
+                log.warning("%s", error)
+            commit.sent[status.context] = _Sent(report, status)
+            self._commits.put(sha, commit)
+
+    def _comment(self, report: str, target: Target, sections: Mapping[str, _Section]) -> None:
+        if target.pull is None or not sections:
+            return
+        thread = self._threads.get(str(target.pull)) or _Thread()
+        if target.sha != thread.sha:
+            if (target.updated, report) < thread.newest:
+                return
+            thread.sha, thread.sections = target.sha, {}
+        thread.newest = max(thread.newest, (target.updated, report))
+        for context, section in sections.items():
+            if thread.sections.get(context, section).report <= report:
+                thread.sections[context] = section
+        shown = [section for _, section in sorted(thread.sections.items())]
+        body = pr_comment.whole_comment(thread.sha, (section.blocks for section in shown))
+        digest = sha256(body.encode()).hexdigest()
+        if digest != thread.digest and (thread.comment or any(s.is_news for s in shown)):
+            thread.comment, thread.digest = self._write(target.pull, thread.comment, body), digest
+        self._threads.put(str(target.pull), thread)
+
+    def _write(self, number: int, known: int | None, body: str) -> int:
+        forge, name = self._project.forge, self._project.name
+        if known is None:  # The forge may have taken one whose answer never arrived.
+            own = (
+                found.id
+                for found in forge.comments(name, number)
+                if found.body.startswith(pr_comment.MARKER)
+                and found.user
+                and found.user.login == forge.own_login()
+            )
+            known = next(own, None)
+        if known is None:
+            return forge.add_comment(name, number, body)
+        try:
+            forge.edit_comment(name, known, body)
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+            return forge.add_comment(name, number, body)  # Someone has deleted it.
+        return known

@@ -1,0 +1,180 @@
+"""A run as commit statuses: one for each job, and one for each workflow as a whole.
+
+A status cannot be taken back, and neither forge has a state for "not run here". So a job gets its
+status only once it is certain to be for this site, and other systems' jobs get none.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from roost.expressions.values import is_primitive, to_string
+from roost.forges.base import State, Status
+from roost.store.view import JobView, RunView
+from roost.workflow.model import Job, Workflow
+from roost.workflow.nodes import expressions_in, fields, scalars
+
+PREFIX = "roost / "
+NOT_RUN_HERE = "not run here"
+_LONGEST_LABEL = 200
+_OTHER_SYSTEM = re.compile("windows|macos", re.IGNORECASE)
+_STATES: dict[str, State] = {
+    "success": "success",
+    "failure": "failure",
+    "cancelled": "error",
+    "skipped": "skipped",
+}
+_WORDS = {"success": "passed", "failure": "failed"}
+
+
+class _Plan(Struct):
+    continue_on_error: bool = False
+
+
+class _Spec(Struct):
+    plan: _Plan
+
+
+def workflow_context(path: str, event: str) -> str:
+    return _context(_stem(path), event)
+
+
+def job_url(public_url: str, run: RunView, job: JobView) -> str:
+    return f"{public_url}/runs/{run.record.id}/jobs/{quote(job.key)}"
+
+
+def jobs_by_workflow(run: RunView) -> dict[str, list[JobView]]:
+    """A called workflow's jobs count as its caller's."""
+    found: dict[str, list[JobView]] = {}
+    for job in run.jobs:
+        found.setdefault(_lineage(run, job)[-1].listing.workflow, []).append(job)
+    return found
+
+
+def certain_jobs(workflows: Iterable[Workflow]) -> set[tuple[str, str]]:
+    """Workflow and id of each job that will neither expand nor turn out to be another system's."""
+
+    def is_for_linux(job: Job) -> bool:
+        labels = scalars(fields(job.runs_on).get("labels", job.runs_on))
+        is_known = not job.uses and not any(expressions_in(job.runs_on))
+        return is_known and not any(_OTHER_SYSTEM.search(label.text) for label in labels)
+
+    return {
+        (workflow.path, job.id)
+        for workflow in workflows
+        for job in workflow.jobs.values()
+        if not job.strategy and all(map(is_for_linux, [job, *workflow.ancestors(job)]))
+    }
+
+
+def outcome(run: RunView, job: JobView) -> str:
+    """In a word or three: "passed", "running", "not run here"."""
+    pending, seen = [job], {job.key}
+    while job.status == "skipped" and pending:
+        if (other := pending.pop()).reason.startswith(NOT_RUN_HERE):
+            return NOT_RUN_HERE
+        needs = (run.by_key[key] for key in other.listing.needs if key in run.by_key)
+        leaves = [leaf for need in needs for leaf in need.leaves() if leaf.key not in seen]
+        seen.update(leaf.key for leaf in leaves)
+        pending += (leaf for leaf in leaves if leaf.status == "skipped")
+    return _WORDS.get(job.status, job.status)
+
+
+def overall(run: RunView, jobs: list[JobView]) -> tuple[State, str]:
+    counts = Counter(outcome(run, job) if job.conclusion else "to go" for job in jobs)
+    text = ", ".join(f"{count} {word}" for word, count in sorted(counts.items()))
+    if counts["to go"]:
+        return "pending", text
+    if any(job.status == "failure" and not _is_excused(job) for job in jobs):
+        return "failure", text
+    if counts["passed"] + counts["failed"] and not counts["cancelled"]:
+        return "success", text
+    return "error" if counts["cancelled"] or counts[NOT_RUN_HERE] else "skipped", text
+
+
+def statuses_of(
+    run: RunView, public_url: str, certain: set[tuple[str, str]], shown: Mapping[str, State]
+) -> list[Status]:
+    """`shown` is what the commit has so far. A workflow's own status comes after its jobs'."""
+    event = run.record.event.name
+    found: list[Status] = []
+    for path, jobs in jobs_by_workflow(run).items():
+        own: dict[str, Status] = {}
+        for job in jobs:
+            label = f"{_stem(path)} / {_label(run, job)}"
+            context = _context(label, event)
+            context = _context(f"{label} [{job.key}]", event) if context in own else context
+            word, url = outcome(run, job), job_url(public_url, run, job)
+            if word == NOT_RUN_HERE:
+                continue
+            is_placed = job.attempt or (job.reason and "concurrency group" not in job.reason)
+            if job.conclusion or is_placed or (path, job.listing.id) in certain:
+                state = _STATES.get(job.status, "pending")
+                own[context] = Status(context, state, _describe(job, word), url)
+        found += own.values()
+        context = workflow_context(path, event)
+        if own or shown.get(context) == "pending":
+            state, text = overall(run, jobs)
+            # GitHub allows 1,000 statuses for a context, and asks for a second between them.
+            text = "In progress" if state == "pending" else text
+            found.append(Status(context, state, text, f"{public_url}/runs/{run.record.id}"))
+    return found
+
+
+def _describe(job: JobView, word: str) -> str:
+    if not job.conclusion:
+        return "Running" if job.status == "running" else "Waiting to start"
+    if job.status == "success" and job.started:
+        minutes, seconds = divmod(round(max(0.0, job.conclusion.time - job.started)), 60)
+        return f"Passed in {minutes} min {seconds} s" if minutes else f"Passed in {seconds} s"
+    reason = job.reason.partition("\n")[0]
+    return f"{word.capitalize()}: {reason}" if reason else word.capitalize()
+
+
+def _is_excused(job: JobView) -> bool:
+    """Whether it has `continue-on-error`."""
+    with suppress(OSError, msgspec.DecodeError):
+        if job.attempt:
+            spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=_Spec)
+            return spec.plan.continue_on_error
+    return False
+
+
+def _lineage(run: RunView, job: JobView) -> list[JobView]:
+    lineage = [job]
+    while parent := run.by_key.get(lineage[-1].listing.parent):
+        lineage.append(parent)
+    return lineage
+
+
+def _label(run: RunView, job: JobView) -> str:
+    """From ids and matrix values: a name may hold an expression, and change as the run goes on."""
+    label = ""
+    for listing in (part.listing for part in reversed(_lineage(run, job))):
+        if listing.matrix is None:
+            label += f" / {listing.id.rpartition('/')[2]}"
+        else:
+            values = (
+                to_string(value) if is_primitive(value) else msgspec.json.encode(value).decode()
+                for value in listing.matrix.values()
+            )
+            label += f" ({', '.join(values)})"
+    return label.removeprefix(" / ")
+
+
+def _stem(path: str) -> str:
+    """ci.yml and ci.yaml can both exist."""
+    return PurePosixPath(path).name.removesuffix(".yml")
+
+
+def _context(label: str, event: str) -> str:
+    if len(label) > _LONGEST_LABEL:
+        label = f"{label[:_LONGEST_LABEL]}~{sha256(label.encode()).hexdigest()[:8]}"
+    return f"{PREFIX}{' '.join(label.split())} ({event})"

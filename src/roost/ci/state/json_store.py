@@ -1,0 +1,86 @@
+"""The server's state: folders of small JSON files, which outlast a crash or a power cut."""
+
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from roost.store.files import list_folder, safe_name, temporary_sibling
+
+_Item = TypeVar("_Item", bound=msgspec.Struct)
+log = logging.getLogger("roost.ci")
+
+
+class JsonStore(Generic[_Item]):
+    def __init__(self, folder: Path, kind: type[_Item]) -> None:
+        self.folder = folder
+        self._kind = kind
+
+    def names(self) -> list[str]:
+        return list_folder(self.folder)
+
+    def items(self) -> Iterator[tuple[str, _Item]]:
+        return ((name, item) for name in self.names() if (item := self._read(name)))
+
+    def has(self, name: str) -> bool:
+        return (self.folder / safe_name(name)).exists()
+
+    def get(self, name: str) -> _Item | None:
+        return self._read(safe_name(name))
+
+    def put(self, name: str, item: _Item) -> None:
+        self._write(name, item, replace=True)
+
+    def add(self, name: str, item: _Item) -> bool:
+        """False if the name is taken. Of several writers, exactly one succeeds."""
+        try:
+            self._write(name, item, replace=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def remove(self, name: str) -> None:
+        (self.folder / safe_name(name)).unlink(missing_ok=True)
+
+    def written(self, name: str) -> float:
+        return (self.folder / safe_name(name)).stat().st_mtime
+
+    def forget(self, before: float) -> None:
+        for file in (self.folder / name for name in self.names()):
+            if file.stat().st_mtime < before:
+                file.unlink()
+
+    def _read(self, file_name: str) -> _Item | None:
+        file = self.folder / file_name
+        try:
+            return msgspec.json.decode(file.read_bytes(), type=self._kind)
+        except FileNotFoundError:
+            return None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            aside = file.rename(file.with_name(f".{file.name}.damaged"))
+            log.error("%s is damaged (%s); it is now %s", file, error, aside.name)
+            return None
+
+    def _write(self, name: str, item: _Item, replace: bool) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path = self.folder / safe_name(name)
+        draft = temporary_sibling(path)
+        try:
+            with open(draft, "xb") as file:
+                file.write(msgspec.json.encode(item))
+                file.flush()
+                os.fsync(file.fileno())
+            if replace:
+                os.replace(draft, path)
+            else:
+                os.link(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

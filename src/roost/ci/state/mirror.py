@@ -1,0 +1,184 @@
+"""A bare copy of the forge's repository. Runs borrow its objects, so it never drops one."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+from roost.coordinator.loading import Parsed, parse
+from roost.errors import RoostError
+from roost.expressions.values import Object
+from roost.forges.base import UnavailableError
+from roost.sources.actions import FETCH_SECONDS
+from roost.sources.git import (
+    NO_USER_CONFIG,
+    GitError,
+    create_repository,
+    git,
+    token_settings,
+    try_git,
+)
+from roost.sources.repository import WORKFLOWS
+from roost.store.files import published_folder, remove_tree, temporary_sibling
+from roost.workflow.source import Source
+from roost.workflow.yaml_reader import MAX_CHARACTERS
+
+_BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+# A connection that has gone quiet should not hold the repository up for a quarter of an hour.
+_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
+_STALE_LOCK_SECONDS = 60
+
+
+class Mirror:
+    def __init__(self, git_dir: Path, url: str, token: Callable[[], str]) -> None:
+        self.git_dir = git_dir
+        self._url = url
+        self._token = token
+        self._lock = threading.Lock()
+        self._fetched = 0.0
+        self.workflows = lru_cache(maxsize=8)(self._workflows)
+
+    def create(self) -> None:
+        if not self.git_dir.is_dir():
+            with published_folder(self.git_dir) as draft:
+                create_repository(draft)
+
+    def refresh(self, since: float) -> None:
+        """Makes branches and tags at least as new as they were at that time."""
+        with self._lock:
+            if self._fetched <= since:
+                began = time.time()
+                self._fetch("--prune", "--", self._url, *_BRANCHES_AND_TAGS)
+                self._fetched = began
+
+    def fetch_pull(self, number: int) -> None:
+        with self._lock:
+            refs = f"refs/pull/{number}/*"
+            self._fetch("--prune", "--", self._url, f"+{refs}:{refs}")
+
+    def obtain(self, sha: str) -> bool:
+        """Asks by name for a commit that no ref leads to any more. False if the forge has none."""
+        if not self.commit(sha):
+            try:
+                with self._lock:
+                    self._fetch("--", self._url, sha)
+            except UnavailableError:
+                self.refresh(time.time())  # Raises again if the fault is not the commit's.
+        return bool(self.commit(sha))
+
+    @property
+    def default_branch(self) -> str:
+        return (self.git_dir / "HEAD").read_text().strip().removeprefix("ref: refs/heads/")
+
+    def set_default_branch(self, name: str) -> None:
+        if name and name != self.default_branch:
+            git(self.git_dir, "symbolic-ref", "HEAD", f"refs/heads/{name}")
+
+    def default_commit(self) -> str | None:
+        return self.commit("HEAD")
+
+    def commit(self, name: str) -> str | None:
+        return try_git(
+            self.git_dir, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}"
+        )
+
+    def refs(self, peeled: bool = False) -> dict[str, str]:
+        """Branches and tags. `peeled` gives the commit of an annotated tag."""
+        columns = "--format=%(refname) %(objectname) %(*objectname)"
+        listing = git(self.git_dir, "for-each-ref", columns, "refs/heads", "refs/tags")
+        rows = (line.split(" ") for line in listing.split("\n") if line)
+        return {name: (peeled and inner) or sha for name, sha, inner in rows}
+
+    def merge_base(self, one: str, *others: str) -> str | None:
+        """The newest commit that `one` shares with any of the others."""
+        return try_git(self.git_dir, "merge-base", one, *others)
+
+    def tips(self, condition: str, *folders: str) -> set[str]:
+        """What the refs in those folders point at, if they meet an option of `for-each-ref`."""
+        listing = git(self.git_dir, "for-each-ref", "--format=%(objectname)", condition, *folders)
+        return set(listing.split())
+
+    def changed(self, start: str | None, end: str) -> tuple[str, ...] | None:
+        if start is None:
+            return None
+        listing = git(self.git_dir, "diff-tree", "-r", "-z", "--name-only", start, end)
+        return tuple(listing.split("\0")[:-1])
+
+    def commits(self, end: str, start: str | None = None, limit: int = 1) -> list[Object]:
+        """As a push's payload lists them: oldest first."""
+        columns = "--format=%H%n%T%n%cI%n%an%n%ae%n%cn%n%ce%n%B"
+        span = f"{start}..{end}" if start else end
+        listing = git(self.git_dir, "log", "-z", f"-{limit}", columns, span, env=NO_USER_CONFIG)
+        rows = (entry.split("\n", 7) for entry in reversed(listing.split("\0")[:-1]))
+        return [
+            {
+                "id": sha,
+                "tree_id": tree,
+                "timestamp": timestamp,
+                "author": {"name": people[0], "email": people[1]},
+                "committer": {"name": people[2], "email": people[3]},
+                "message": message.strip(),
+                "distinct": True,
+            }
+            for sha, tree, timestamp, *people, message in rows
+        ]
+
+    def read(self, sha: str, path: str) -> Source:
+        if (size := try_git(self.git_dir, "cat-file", "-s", f"{sha}:{path}")) is None:
+            raise RoostError(f"commit {sha[:12]} has no {path}")
+        if int(size) > 4 * MAX_CHARACTERS:  # The reader refuses it for its length alone.
+            return Source(path, " " * (MAX_CHARACTERS + 1))
+        text = git(self.git_dir, "cat-file", "blob", f"{sha}:{path}")
+        return Source.decode(path, f"{text}\n".encode())
+
+    def merge(self, base: str, head: str) -> str | None:
+        """A new merge commit, or None for a conflict."""
+        env = NO_USER_CONFIG | {
+            f"GIT_{role}_{field}": value
+            for role in ("AUTHOR", "COMMITTER")
+            for field, value in (("NAME", "Roost"), ("EMAIL", "roost@localhost"))
+        }
+        # merge-tree needs git 2.38, which many clusters lack. Where it fails, a checkout decides.
+        tree = try_git(self.git_dir, "merge-tree", "--write-tree", base, head, env=env)
+        if not (tree := tree or self._merge_in_a_checkout(base, head, env)):
+            return None
+        message = f"Merge {head} into {base}"
+        parents = ("-p", base, "-p", head)
+        return git(self.git_dir, "commit-tree", *parents, "-m", message, tree, env=env)
+
+    def _merge_in_a_checkout(self, base: str, head: str, env: dict[str, str]) -> str | None:
+        folder = temporary_sibling(self.git_dir)
+        env = env | {"GIT_OBJECT_DIRECTORY": str(self.git_dir / "objects")}
+        try:
+            create_repository(folder / ".git", bare=False)
+            git(folder, "checkout", "--quiet", "--detach", base, env=env)
+            if try_git(folder, "merge", "--no-ff", "--no-commit", head, env=env) is None:
+                return None
+            return git(folder, "write-tree", env=env)
+        finally:
+            remove_tree(folder)
+
+    def _workflows(self, sha: str) -> tuple[Parsed, ...]:
+        listing = git(self.git_dir, "ls-tree", "-z", sha, "--", f"{WORKFLOWS}/")
+        entries = (entry.split("\t", 1) for entry in listing.split("\0")[:-1])
+        return tuple(
+            parse(self.read(sha, path))
+            for about, path in entries
+            if about.startswith("100") and path.endswith((".yml", ".yaml"))
+        )
+
+    def _fetch(self, *arguments: str) -> None:
+        env = _PATIENCE | token_settings(self._url, self._token())
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules")
+        try:
+            git(self.git_dir, "fetch", *options, *arguments, env=env, timeout=FETCH_SECONDS)
+        except GitError as error:
+            self._clear_stale_locks()
+            raise UnavailableError(f"cannot fetch {self._url}: {error}") from None
+
+    def _clear_stale_locks(self) -> None:
+        """A git that was killed leaves them behind."""
+        for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
+            if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
+                lock.unlink(missing_ok=True)

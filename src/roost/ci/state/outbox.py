@@ -1,0 +1,61 @@
+"""What the forge has yet to be told. An entry stays until its last word has been delivered."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from roost.ci.report.statuses import workflow_context
+from roost.ci.state.json_store import JsonStore
+from roost.forges.base import State, Status
+from roost.store.run_folder import new_run_id
+
+_MOST_WORKFLOWS = 50  # A fork can bring any number, and each status is a request.
+
+
+class Target(Struct, frozen=True):
+    """Where results are shown."""
+
+    event: str
+    sha: str  # for a pull request, its head
+    pull: int | None = None
+    updated: float = 0  # when the pull request had that head, by the forge's clock
+
+
+class Notice(Struct, frozen=True):
+    """News that no run brings, such as a conflict."""
+
+    statuses: tuple[Status, ...]  # of the workflows that it concerns
+    markdown: str
+
+
+class Report(Struct, frozen=True):
+    """Stored under the id of its run; or, if it is a notice, under one that sorts with those."""
+
+    target: Target
+    notice: Notice | None = None
+    key: str = ""  # of the event that the run is for
+    created: float = field(default_factory=time.time)
+
+
+class Outbox:
+    def __init__(self, folder: Path) -> None:
+        self.reports = JsonStore(folder, Report)
+
+    def follow(self, run_id: str, target: Target, key: str = "") -> None:
+        self.reports.put(run_id, Report(target, key=key))
+
+    def keep_only(self, run_id: str, key: str) -> None:
+        """Forgets the runs that were meant for the same event, but were never made."""
+        for name, report in self.reports.items():
+            if report.key == key and name != run_id:
+                self.reports.remove(name)
+
+    def announce(
+        self, target: Target, paths: Sequence[str], state: State, summary: str, markdown: str
+    ) -> None:
+        """Tells the forge why these workflows have no run."""
+        contexts = (workflow_context(path, target.event) for path in paths[:_MOST_WORKFLOWS])
+        statuses = tuple(Status(context, state, summary) for context in contexts)
+        self.reports.put(new_run_id(), Report(target, Notice(statuses, markdown)))

@@ -1,0 +1,165 @@
+"""Works out which commit an event is about, as GitHub's "Events that trigger workflows" does."""
+
+import time
+
+from msgspec import Struct
+
+from roost.ci.state.inbox import Delivery
+from roost.ci.state.mirror import Mirror
+from roost.ci.state.repository import ServedRepository
+from roost.errors import RoostError
+from roost.expressions.values import Object, Value
+from roost.forges.payloads import PullRequest, Push, read_as
+from roost.sources.repository import NO_COMMIT
+
+# These take their workflows from the pull request itself.
+ON_THE_MERGE = ("pull_request", "pull_request_review", "pull_request_review_comment")
+_OWN_REF = ("push", "create", "release", "merge_group", "deployment", "deployment_status")
+# A forge sends some events before its refs, or its test merge, have caught up with them.
+_SECONDS_TO_CATCH_UP = 30
+_MOST_COMMITS = 2048  # in a push's payload, as on GitHub
+
+
+class NotYetError(Exception):
+    pass
+
+
+class ConflictError(RoostError):
+    pass
+
+
+class Subject(Struct, frozen=True):
+    ref: str
+    sha: str
+    head: str  # differs from `sha` for a test merge
+    changed_files: tuple[str, ...] | None = None
+
+
+def is_about_default_branch(event: str) -> bool:
+    return event not in (*ON_THE_MERGE, *_OWN_REF)
+
+
+def of_default_branch(mirror: Mirror) -> Subject:
+    return of_ref(mirror, f"refs/heads/{mirror.default_branch}")
+
+
+def of_ref(mirror: Mirror, name: str) -> Subject:
+    refs = mirror.refs(peeled=True)
+    for ref in (name, f"refs/heads/{name}", f"refs/tags/{name}"):
+        if ref in refs:
+            return Subject(ref, refs[ref], refs[ref])
+    raise RoostError(f'the repository has no branch or tag "{name}"')
+
+
+def of_event(mirror: Mirror, delivery: Delivery) -> Subject:
+    """For an event that is not about a pull request."""
+
+    read = delivery.read
+    match delivery.event:
+        case "push":
+            return _of_push(mirror, delivery)
+        case "create":
+            kind = "tags" if read("ref_type") == "tag" else "heads"
+            return of_ref(mirror, f"refs/{kind}/{read('ref').removeprefix(f'refs/{kind}/')}")
+        case "release":
+            return of_ref(mirror, f"refs/tags/{read('release', 'tag_name')}")
+        case "merge_group":
+            sha = _commit(mirror, delivery, read("merge_group", "head_sha"))
+            return Subject(read("merge_group", "head_ref"), sha, sha)
+        case "deployment" | "deployment_status":
+            return _of_deployment(mirror, delivery)
+    return of_default_branch(mirror)
+
+
+def of_pull(project: ServedRepository, delivery: Delivery, pull: PullRequest) -> Subject:
+    mirror = project.mirror
+    if not mirror.commit(pull.head.sha):
+        mirror.fetch_pull(pull.number)
+    head = _commit(mirror, delivery, pull.head.sha)
+    base = mirror.commit(f"refs/heads/{pull.base.ref}") or _commit(mirror, delivery, pull.base.sha)
+    merged = None
+    if pull.merged_at and pull.merge_commit_sha:
+        merged = _commit(mirror, delivery, pull.merge_commit_sha)
+        # The base may hold the head by now, and then the two would not differ.
+        base = (pull.merge_base and mirror.commit(pull.merge_base)) or f"{merged}^"
+    changed = mirror.changed(mirror.merge_base(base, head), head)
+    if merged and delivery.event == "pull_request":
+        return Subject(f"refs/heads/{pull.base.ref}", merged, head, changed)
+    if delivery.event == "pull_request_target":
+        default = of_default_branch(mirror)
+        return Subject(default.ref, default.sha, head, changed)
+    published = project.forge.publishes_merges and _published_merge(project, delivery, pull)
+    if not (merge := published or mirror.merge(base, head)):
+        raise ConflictError(f"it conflicts with {pull.base.ref}")
+    return Subject(f"refs/pull/{pull.number}/merge", merge, head, changed)
+
+
+def as_push(project: ServedRepository, ref: str, before: str, after: str) -> Object:
+    """The payload of a push that polling has found."""
+    mirror, url = project.mirror, f"{project.forge.url}/{project.name}"
+
+    def linked(commits: list[Object]) -> list[Value]:
+        return [commit | {"url": f"{url}/commit/{commit['id']}"} for commit in commits]
+
+    start = mirror.commit(before)
+    return {
+        "ref": ref,
+        "before": before,
+        "after": after,
+        "base_ref": None,
+        "created": before == NO_COMMIT,
+        "deleted": False,
+        "forced": bool(start and mirror.merge_base(start, after) != start),
+        "compare": f"{url}/compare/{start}...{after}" if start else f"{url}/commit/{after}",
+        "commits": linked(mirror.commits(after, start, limit=_MOST_COMMITS if start else 1)),
+        "head_commit": linked(mirror.commits(after))[0],
+    }
+
+
+def _of_push(mirror: Mirror, delivery: Delivery) -> Subject:
+    push = read_as(Push, delivery.payload)
+    sha = _commit(mirror, delivery, push.after)
+    start = mirror.commit(push.before)
+    if start is None and push.ref != f"refs/heads/{mirror.default_branch}":
+        # A new branch's changes begin where it leaves the others.
+        start = mirror.merge_base(sha, "HEAD", *mirror.tips(f"--no-contains={sha}", "refs/heads"))
+    return Subject(push.ref, sha, sha, mirror.changed(start, sha))
+
+
+def _of_deployment(mirror: Mirror, delivery: Delivery) -> Subject:
+    """One may name any commit, a fork's too. Only the repository's own get its secrets."""
+    ref = delivery.read("deployment", "ref")
+    sha = _commit(mirror, delivery, delivery.read("deployment", "sha"))
+    if ref == sha and mirror.tips(f"--contains={sha}", "refs/heads", "refs/tags"):
+        return Subject(sha, sha, sha)
+    own = of_ref(mirror, ref)
+    return Subject(own.ref, sha, sha) if mirror.merge_base(own.sha, sha) == sha else own
+
+
+def _published_merge(
+    project: ServedRepository, delivery: Delivery, pull: PullRequest
+) -> str | None:
+    """The forge's own merge is better than ours: actions can ask its API about that commit."""
+    # Asking is what makes GitHub work the merge out.
+    now = read_as(PullRequest, project.forge.pull(project.name, pull.number))
+    if now.state != "open" or now.mergeable is False or now.head.sha != pull.head.sha:
+        return None
+    mirror, ref = project.mirror, f"refs/pull/{pull.number}/merge"
+    if now.mergeable:
+        mirror.fetch_pull(pull.number)
+        if mirror.commit(f"{ref}^2") == pull.head.sha:
+            return mirror.commit(ref)
+    _wait_if_recent(delivery)
+    return None
+
+
+def _commit(mirror: Mirror, delivery: Delivery, sha: str) -> str:
+    if not (sha.isalnum() and mirror.obtain(sha) and (commit := mirror.commit(sha))):
+        _wait_if_recent(delivery)
+        raise RoostError(f"the forge no longer has commit {sha[:12]}")
+    return commit
+
+
+def _wait_if_recent(delivery: Delivery) -> None:
+    if time.time() - delivery.received < _SECONDS_TO_CATCH_UP:
+        raise NotYetError

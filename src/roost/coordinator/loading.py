@@ -1,0 +1,156 @@
+"""Loads a run's workflows, decides which the event triggers, and gives them their contexts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+
+from roost.coordinator.tree import WorkflowState
+from roost.errors import RoostError, suggest
+from roost.expressions.evaluator import Scope
+from roost.expressions.values import Object, lookup, to_string
+from roost.planning.event import Event, RunNumbers, github_context
+from roost.planning.inputs import typed_inputs
+from roost.planning.selection import selected_jobs
+from roost.planning.triggers import pattern_problems, why_not_triggered
+from roost.sources.actions import fetch_tree
+from roost.store.home import Home
+from roost.store.record import ChosenWorkflow, RunOptions, RunRecord
+from roost.workflow.calls import Callees, UnreachableError, link_calls
+from roost.workflow.loader import load_workflow
+from roost.workflow.model import Workflow, flatten
+from roost.workflow.problems import Problem, raise_errors
+from roost.workflow.references import RemoteReference, parse_reference
+from roost.workflow.resolver import Resolver
+from roost.workflow.source import Source
+
+Reader = Callable[[str], Source]  # by path; raises RoostError for a file that is not there
+
+
+class LoadedWorkflows(Struct, frozen=True):
+    workflows: dict[str, Workflow]  # by path
+    callees: Callees
+
+    def all(self) -> list[Workflow]:
+        return [*self.workflows.values(), *self.callees.workflows.values()]
+
+    def uses_actions(self) -> bool:
+        jobs = (job for workflow in self.all() for job in workflow.jobs.values())
+        return any(step.action for job in jobs for step in flatten(job.steps))
+
+
+class Parsed(Struct, frozen=True):
+    source: Source
+    workflow: Workflow | None
+    errors: list[Problem]
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+
+def parse(source: Source) -> Parsed:
+    workflow, problems = load_workflow(source)
+    problems += pattern_problems(workflow) if workflow else []
+    return Parsed(source, workflow, [p for p in problems if p.severity == "error"])
+
+
+def with_other_repositories(read: Reader, home: Home, actions_url: str) -> Reader:
+    def read_anywhere(path: str) -> Source:
+        if not isinstance(reference := parse_reference(path), RemoteReference):
+            return read(path)
+        tree = fetch_tree(home, reference, actions_url)
+        file = tree / reference.path
+        if not (file.is_file() and file.resolve().is_relative_to(tree.resolve())):
+            raise RoostError(f"{reference.repository}@{reference.ref} has no {reference.path}")
+        return Source.decode(path, file.read_bytes())
+
+    return read_anywhere
+
+
+def link(workflows: Sequence[Workflow], read: Reader) -> LoadedWorkflows:
+    callees = Callees()
+    raise_errors(
+        [problem for workflow in workflows for problem in link_calls(workflow, read, callees)]
+    )
+    return LoadedWorkflows({workflow.path: workflow for workflow in workflows}, callees)
+
+
+def load_stored_workflows(record: RunRecord) -> LoadedWorkflows:
+    """The workflows as they were when the run was created."""
+
+    def read(path: str) -> Source:
+        if path in record.unreachable:
+            raise UnreachableError(record.unreachable[path])
+        return Source(path, record.texts[path])
+
+    files = [parse(read(chosen.path)) for chosen in record.workflows if not chosen.not_triggered]
+    raise_errors([error for file in files for error in file.errors])
+    return link([file.workflow for file in files if file.workflow], read)
+
+
+def why_left_out(workflow: Workflow, event: Event, options: RunOptions, force: bool) -> str:
+    """Empty if the workflow is to run."""
+    if options.jobs and not selected_jobs(workflow, options.jobs):
+        return f"it has no job {', '.join(options.jobs)}"
+    return "" if force else why_not_triggered(workflow, event) or ""
+
+
+def choose(
+    workflow: Workflow,
+    event: Event,
+    options: RunOptions,
+    given: Mapping[str, str],
+    numbers: RunNumbers,
+    lenient: bool = False,
+) -> ChosenWorkflow:
+    """`lenient` is for planning: a required input that was not given is merely unknown."""
+    github = github_context(event, workflow, numbers, {})
+    resolver = Resolver(workflow.source, Scope({"github": github, "vars": dict(options.vars)}))
+    inputs: Object = {}
+    takes_inputs = event.name in ("workflow_dispatch", "workflow_call")
+    if takes_inputs and (trigger := workflow.triggers.get(event.name)):
+        in_payload = lookup(event.payload, "inputs")
+        in_payload = in_payload if isinstance(in_payload, dict) else {}
+        texts = {name: to_string(value) for name, value in in_payload.items()} | dict(given)
+        inputs = typed_inputs(trigger, texts, resolver, lenient)
+    resolver = resolver.plus(github=github_context(event, workflow, numbers, inputs), inputs=inputs)
+    title = "" if lenient else resolver.text(workflow.run_name, "run-name").strip()
+    return ChosenWorkflow(workflow.path, workflow.name, title, inputs, numbers)
+
+
+def check_names(
+    workflows: Sequence[Workflow], event: str, inputs: Mapping[str, str], jobs: Sequence[str]
+) -> None:
+    """Refuses an `--input` or `--job` that none of the workflows has."""
+    triggers = [w.triggers[event] for w in workflows if event in w.triggers]
+    declared = {
+        "input": [parameter.name for trigger in triggers for parameter in trigger.inputs],
+        "job": [job.id for workflow in workflows for job in workflow.jobs.values()],
+    }
+    for kind, names in (("input", inputs), ("job", jobs)):
+        for name in names:
+            if name.lower() not in map(str.lower, declared[kind]):
+                hint = suggest(name, declared[kind]) or f"no workflow has any for {event}"
+                raise RoostError(f'there is no {kind} "{name}"; {hint}')
+
+
+def contexts_of(
+    chosen: ChosenWorkflow, workflow: Workflow, event: Event, options: RunOptions
+) -> Object:
+    github = github_context(event, workflow, chosen.numbers, chosen.inputs)
+    if not options.trusted:
+        github["secret_source"] = "None"
+    return {"github": github, "inputs": chosen.inputs, "vars": dict(options.vars)}
+
+
+def root_flows(
+    record: RunRecord, loaded: LoadedWorkflows, secrets: dict[str, str]
+) -> list[WorkflowState]:
+    flows: dict[str, WorkflowState] = {}
+    for chosen in (chosen for chosen in record.workflows if not chosen.not_triggered):
+        workflow, stem = loaded.workflows[chosen.path], PurePosixPath(chosen.path).stem
+        key = f"{stem}/" if f"{stem}/" not in flows else f"{stem}~{len(flows)}/"
+        contexts = contexts_of(chosen, workflow, record.event, record.options)
+        flows[key] = WorkflowState(key, workflow, contexts, secrets)
+    return list(flows.values())

@@ -1,0 +1,48 @@
+"""Docker, with its engine on this machine."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from roost.errors import RoostError
+from roost.executors.container.base import Container
+from roost.executors.container.client import Launch
+from roost.executors.container.engine import Engine
+
+_PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
+
+
+class Docker(Engine):
+    name = "docker"
+    bridges = True
+
+    @classmethod
+    def open(cls, program: str, env: Mapping[str, str]) -> "Docker":
+        context = [program, "context", "inspect", "--format={{.Endpoints.docker.Host}}"]
+        address = env.get("DOCKER_HOST") or Launch(context, env).attempt() or ""
+        if address and not address.startswith("unix://"):
+            raise RoostError(f"its engine is at {address}, where it cannot mount a job's folders")
+        # A pull with logins of its own has another config folder, and so no contexts.
+        env = {**env, "DOCKER_HOST": address} if address else env
+        asked = [program, "info", "--format={{.ServerVersion}} {{.SecurityOptions}}"]
+        try:
+            version, _, security = Launch(asked, env).ask(60).partition(" ")
+            if not version[:1].isdigit():
+                raise RoostError("it is not running")
+        except RoostError as error:
+            raise RoostError(f"the client reaches no engine: {error}") from None
+        return cls(program, env, version, rootless="rootless" in security)
+
+    def own_arguments(self, container: Container) -> list[str]:
+        # The inner quotes keep Docker from splitting the list at its commas.
+        gpus = [f'--gpus="device={",".join(container.gpus)}"'] if container.gpus else []
+        proxies = _without_proxies(container) if container.confined else []
+        return [*gpus, *proxies, *map(str, container.options)]
+
+    def pull_command(self, reference: str, logins: Path | None) -> Launch:
+        return self.command(*([f"--config={logins.parent}"] if logins else []), "pull", reference)
+
+
+def _without_proxies(container: Container) -> list[str]:
+    """Overrides the proxies that the client adds from the user's own settings."""
+    names = (name for proxy in _PROXIES for name in (proxy, proxy.upper()))
+    return [f"--env={name}=" for name in names if name not in container.env]

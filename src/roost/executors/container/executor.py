@@ -1,0 +1,200 @@
+"""Runs a job's steps in its container."""
+
+import os
+import stat
+import subprocess
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
+from shlex import join, quote
+from threading import RLock
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.executors.base import Command
+from roost.executors.container import node
+from roost.executors.container.base import Container, Mount, Runtime
+from roost.executors.container.paths import MountTable
+from roost.executors.container.scripts import SUDO, SURVEY, Tools, command_script
+from roost.executors.container.session import AGENT, PIPES, Session, Step
+
+HOME = "/github/home"
+_CLOSE_SECONDS = 10
+_LONGEST_COPY = 16 * 1024 * 1024
+
+
+class JobHooks(Struct, frozen=True):
+    """What only the worker can tell or do."""
+
+    check: Callable[[], None]  # Raises once the job must stop waiting for its container.
+    is_secret: Callable[[str], bool]
+    lend: Callable[[Path], None]  # Makes a path of the host appear where it is mounted.
+    after: Callable[[], None]
+
+
+class ContainerExecutor:
+    def __init__(
+        self, runtime: Runtime, container: Container, own: Path, hooks: JobHooks, is_machine: bool
+    ) -> None:
+        """Starts the container. Its variables go to each step, and so are never stored with it.
+
+        `own` is the folder of the host below which no other job writes. `is_machine` says that
+        the job asked for no container, and so expects bash and sudo.
+        """
+        self._own = own
+        self._pipes = Path(container.folder, container.role, "pipes")
+        self._pipes.mkdir(parents=True, exist_ok=True)
+        self._pipes.chmod(0o755)
+        self.env: Mapping[str, str] = container.env | runtime.gpu_variables(container.gpus)
+        self._runtime, self._hooks, self._is_machine = runtime, hooks, is_machine
+        pipes = Mount(str(self._pipes), PIPES, read_only=True)
+        self._table = MountTable(container.mounts)
+        self._container = replace(
+            container,
+            entrypoint="sh",
+            arguments=("-c", AGENT),
+            env={"HOME": HOME},
+            mounts=(*container.mounts, pipes),
+            stdin="pipe",
+            outlives_stop=container.confined,
+        )
+        self._state: Literal["running", "frozen", "stopped"] = "running"
+        self._can_freeze = True
+        self._lock = RLock()
+        self._session = Session(runtime.launch(self._container), self._pipes, hooks.check)
+        try:
+            self._tools = Tools.read(self._session.ask(SURVEY))
+            if container.gpus:
+                self._tools = replace(self._tools, libraries=runtime.driver_libraries)
+            if is_machine and self._tools.uid == "0":
+                (self._pipes / "sudo").write_text(SUDO)
+                (self._pipes / "sudo").chmod(0o755)
+                self._tools = replace(self._tools, path=f"{self._tools.path}:{PIPES}")
+            if volumes := [mount.target for mount in container.mounts if not mount.source]:
+                self._session.ask(f"mkdir -p {join(volumes)}")
+        except BaseException:
+            self._session.close(0)
+            raise
+
+    @property
+    def runs_as_user(self) -> bool:
+        """Whether the container's user is, on the host, the one who runs Roost."""
+        return self._runtime.own_uid is None or str(self._runtime.own_uid) == self._tools.uid
+
+    def inside(self, path: Path) -> str:
+        self._hooks.lend(path)
+        return self._table.translate(str(path))
+
+    def outside(self, path: str) -> Path:
+        if self._container.confined and not self._is_fixed(path):
+            with self._lock:
+                if self._session.busy:
+                    return self._copy_of(path)
+                self._hold()
+        host, mount = self._table.outside(path)
+        if self._container.confined and not self._is_own(mount):
+            raise RoostError(f"{path} is outside the folders that a fork's job has to itself")
+        return host
+
+    def home(self) -> str:
+        return HOME
+
+    def default_shell(self) -> str:
+        return "bash" if self._is_machine and self._tools.bash else "sh"
+
+    def node(self) -> str:
+        if not self._table.bind_of(PurePosixPath(node.NODE)):
+            hint = "install Node 20+, or name one as `node` under [containers] in roost.toml"
+            raise RoostError(f"this action needs Node.js, and the host has none to lend; {hint}")
+        return node.NODE
+
+    def prepare_action(self, repository: str) -> None:
+        """The host's Pythons would not run in the image, so there is nothing to offer."""
+
+    def start(self, command: Command) -> Step:
+        prepare, run = self._script(command)
+        setsid = quote(self._tools.setsid) if self._tools.setsid else ""
+        with self._lock:
+            self._release()
+            return self._session.start(prepare, f"exec {setsid} {run}")
+
+    def interact(self, command: Command) -> int:
+        """In a container of its own, since the first one's stdin is not the terminal."""
+        prepare, run = self._script(command)
+        self._end()
+        script = self._pipes / f"shell-{os.getpid()}"
+        script.write_bytes(os.fsencode(f"exec 4>&2\n{prepare}\nexec {run} 4>&-\n"))
+        script.chmod(0o644)
+        launch = self._runtime.launch(
+            replace(
+                self._container,
+                arguments=("-c", f". {quote(PIPES + '/' + script.name)}"),
+                stdin="terminal" if os.isatty(0) else "pipe",
+                outlives_stop=False,
+            )
+        )
+        try:
+            with launch.prepared() as (argv, fds):
+                return subprocess.call(argv, env=launch.env, pass_fds=fds)
+        finally:
+            script.unlink()
+
+    def close(self) -> None:
+        try:
+            self._end()
+        finally:
+            self._hooks.after()
+
+    def _script(self, command: Command) -> tuple[str, str]:
+        return command_script(command, self.env, self._tools, node.NODE, self._hooks.is_secret)
+
+    def _end(self) -> None:
+        if self._state == "frozen":
+            self._runtime.set_frozen(self._container, False)
+        self._state = "stopped"
+        if not self._session.close(_CLOSE_SECONDS) or self._container.outlives_stop:
+            self._runtime.remove(self._container)
+
+    def _is_own(self, mount: Mount) -> bool:
+        return not mount.read_only and Path(mount.source).is_relative_to(self._own)
+
+    def _is_fixed(self, path: str) -> bool:
+        """RUNNER_TEMP: a fork cannot write in the folder above it, and it is used no deeper."""
+        mount = self._table.bind_of(PurePosixPath(path))
+        return mount is not None and path == mount.target and path.endswith("/_temp")
+
+    def _hold(self) -> None:
+        """Keeps a fork's processes from swapping in a symlink while the worker uses its files."""
+        if self._state != "running":
+            return
+        self._can_freeze = self._can_freeze and self._runtime.set_frozen(self._container, True)
+        if not self._can_freeze:
+            self._runtime.stop(self._container)
+            self._session.close(0)
+        self._state = "frozen" if self._can_freeze else "stopped"
+
+    def _release(self) -> None:
+        if self._state == "frozen" and not self._runtime.set_frozen(self._container, False):
+            raise RoostError("the job's container could not be resumed")
+        if self._state == "stopped":
+            launch = self._runtime.relaunch(self._container)
+            self._session = Session(launch, self._pipes, self._hooks.check)
+        self._state = "running"
+
+    def _copy_of(self, path: str) -> Path:
+        """A running step cannot be held, so the file that it names is checked once it is open."""
+        host, mount = self._table.outside(path)
+        expected = Path(os.path.realpath(mount.source), host.relative_to(mount.source))
+        fd = os.open(host, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            opened = f"/proc/self/fd/{fd}"
+            if os.readlink(opened) != str(expected) or not stat.S_ISREG(os.fstat(fd).st_mode):
+                raise RoostError(f"{path} is not a plain file")
+            copy = self._pipes.with_name("copy")
+            with open(opened, "rb") as file:
+                copy.write_bytes(file.read(_LONGEST_COPY))
+            return copy
+        finally:
+            os.close(fd)

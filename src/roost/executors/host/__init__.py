@@ -1,0 +1,1 @@
+"""Runs steps directly on this machine."""

@@ -1,0 +1,99 @@
+"""Runs steps directly on this machine. It prevents accidents; it is not a sandbox."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from roost.config import HostSettings
+from roost.errors import RoostError
+from roost.executors.base import Command, JobFolders
+from roost.executors.child import Child
+from roost.executors.environment import cache_variables
+from roost.executors.host.shims import find_program
+
+
+def isolating_variables(
+    folders: JobFolders, settings: HostSettings, user: Mapping[str, str], shims: Path, caches: Path
+) -> dict[str, str]:
+    """What keeps a job's `pip install` and `git config --global` to the job."""
+    path = [str(shims), user.get("PATH", os.defpath)]
+    variables = {"HOME": user.get("HOME", "/"), "ROOST_JOB_FOLDER": str(folders.root)}
+    if settings.private_home:
+        path.insert(0, f"{folders.home}/.local/bin")
+        variables |= {
+            "HOME": str(folders.home),
+            "CONDA_ENVS_PATH": f"{folders.home}/.conda/envs",
+            "NPM_CONFIG_PREFIX": f"{folders.home}/.local",
+        }
+    if settings.virtualenv:
+        path.insert(1 if settings.private_home else 0, f"{folders.root}/python/bin")
+    if settings.package_caches:
+        variables |= cache_variables(str(caches))
+    # Before a checkout, git would otherwise find a repository above ROOST_HOME.
+    return variables | {"PATH": ":".join(path), "GIT_CEILING_DIRECTORIES": str(folders.root)}
+
+
+class HostExecutor:
+    def __init__(
+        self,
+        folders: JobFolders,
+        env: Mapping[str, str],
+        user: Mapping[str, str],
+        keep_fds: Sequence[int] = (),
+    ) -> None:
+        """`env` is what every step starts from; `user` is the user's own environment."""
+        self._folders = folders
+        self._env = env
+        self._user = user
+        self._keep_fds = keep_fds
+        self._prepared: set[str] = set()
+
+    def inside(self, path: Path) -> str:
+        return str(path)
+
+    def outside(self, path: str) -> Path:
+        return Path(path)
+
+    def home(self) -> str:
+        return self._env.get("HOME", "/")
+
+    def default_shell(self) -> str:
+        return "bash" if find_program("bash", self._env.get("PATH", os.defpath)) else "sh"
+
+    def node(self) -> str:
+        path = self._user.get("PATH", os.defpath)
+        if node := find_program("node", path) or find_program("nodejs", path):
+            return node
+        raise RoostError("this action needs Node.js, and node is not on PATH; install Node 20+")
+
+    def prepare_action(self, repository: str) -> None:
+        if repository in ("actions/setup-python", "actions/setup-node"):
+            from roost.executors.host.tool_cache import offer_node, offer_pythons
+
+            if repository not in self._prepared:
+                offer = offer_pythons if repository.endswith("python") else offer_node
+                offer(self._folders.tools, self._user)
+            self._prepared.add(repository)
+
+    def start(self, command: Command) -> Child:
+        argv, env = self._resolve(command)
+        return Child(argv, command.cwd, env, self._keep_fds)
+
+    def interact(self, command: Command) -> int:
+        argv, env = self._resolve(command)
+        return subprocess.call(argv, cwd=command.cwd, env=env, pass_fds=self._keep_fds)
+
+    def close(self) -> None:
+        """The keeper ends whatever the job left running."""
+
+    def _resolve(self, command: Command) -> tuple[list[str], dict[str, str]]:
+        env = {**self._env, **command.env, "PWD": command.cwd}
+        env["PATH"] = ":".join([*command.path, env.get("PATH", os.defpath)])
+        name, *arguments = command.argv
+        # As on GitHub, a PATH that the workflow sets does not lose it the shell.
+        search_path = f"{env['PATH']}:{self._env.get('PATH', '')}"
+        program = name if "/" in name else find_program(name, search_path)
+        if program is None:
+            raise RoostError(f'"{name}" is not installed, or not on the PATH of this job')
+        return [program, *arguments], env

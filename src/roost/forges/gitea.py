@@ -1,0 +1,124 @@
+"""Gitea. Its payloads are close to GitHub's, and this closes the gap."""
+
+import re
+from collections.abc import Mapping
+from hashlib import sha256
+
+from roost.ci.settings import ForgeSettings
+from roost.expressions.values import Object, lookup, to_string
+from roost.forges.base import RefusedError, Webhook
+from roost.forges.http import Client
+from roost.forges.payloads import PayloadError
+from roost.forges.rest import RestForge, as_object, decode_payload, json_of
+from roost.sources.repository import NO_COMMIT
+
+_ACTIONS = {
+    "synchronized": "synchronize",
+    "label_updated": "labeled",
+    "label_cleared": "unlabeled",
+    "updated": "edited",
+}
+_REVIEW_STATES = {
+    "pull_request_approved": "approved",
+    "pull_request_rejected": "changes_requested",
+    "pull_request_comment": "commented",
+}
+_LISTS = ("assignees", "labels", "requested_reviewers")
+_DRAFT_TITLE = re.compile(r"WIP:|\[WIP\]", re.IGNORECASE)
+
+
+class Gitea(RestForge):
+    makes_tokens = False
+    publishes_merges = False
+
+    def __init__(self, settings: ForgeSettings) -> None:
+        self.url = settings.url.rstrip("/")
+        self.api_url = settings.api_url.rstrip("/") or f"{self.url}/api/v1"
+        gap = settings.seconds_between_writes or 0
+        client = Client(self.api_url, {"Accept": "application/json"}, gap)
+        super().__init__(settings, client, {"limit": 50})
+
+    def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
+        # Of a form, Gitea signs the payload rather than the body.
+        return self._has_signature(headers.get("x-gitea-signature", ""), json_of(body))
+
+    def read_webhook(self, headers: Mapping[str, str], body: bytes) -> list[Webhook]:
+        if not (event := headers.get("x-gitea-event")):
+            raise PayloadError("the header X-Gitea-Event is missing")
+        body = json_of(body)
+        event, payload = _event_as_githubs(event, decode_payload(body))
+        # Gitea gives a redelivery a new id, so only the body shows that it is one.
+        identity = sha256(body).hexdigest()
+        return [Webhook(identity, event, payload)] + [
+            Webhook(f"{identity} {action}", event, payload | {"action": action})
+            for action in _further_actions(event, payload)
+        ]
+
+    def open_pulls(self, repository: str) -> list[Object]:
+        try:
+            return [_as_githubs(pull) for pull in super().open_pulls(repository)]
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+        self.repository(repository)  # Raises if it is the repository that is out of reach.
+        return []  # It is empty, or has pull requests turned off.
+
+    def pull(self, repository: str, number: int) -> Object:
+        return _as_githubs(super().pull(repository, number))
+
+    def pusher(self, repository: str, ref: str, sha: str) -> Object | None:
+        feed = self._get(repository, "/activities/feeds", limit=50)
+        for entry in feed if isinstance(feed, list) else ():
+            kind, content = lookup(entry, "op_type"), to_string(lookup(entry, "content"))
+            is_push = kind == "push_tag" or (kind == "commit_repo" and sha in content)
+            if is_push and lookup(entry, "ref_name") == ref and lookup(entry, "act_user"):
+                return as_object(lookup(entry, "act_user"))
+        return None
+
+
+def _as_githubs(pull: Object) -> Object:
+    """Workflows test lists against '[]', and want the branch's name even once it is deleted."""
+    pull = pull | {name: pull.get(name) or [] for name in _LISTS}
+    pull["requested_teams"] = pull.get("requested_reviewers_teams") or []
+    if isinstance(head := pull.get("head"), dict) and head.get("label"):
+        pull["head"] = head | {"ref": head["label"]}
+    return pull
+
+
+def _event_as_githubs(event: str, payload: Object) -> tuple[str, Object]:
+    if action := to_string(payload.get("action")):
+        payload["action"] = _ACTIONS.get(action, action)
+    if isinstance(pull := payload.get("pull_request"), dict):
+        payload["pull_request"] = _as_githubs(pull)
+    if isinstance(changes := payload.get("changes"), dict) and changes.get("ref"):
+        payload["changes"] = changes | {"base": {"ref": changes["ref"]}}
+    if state := _REVIEW_STATES.get(event):
+        text, user = lookup(payload, "review", "content"), payload.get("sender")
+        review: Object = {"state": state, "body": text, "user": user}
+        return "pull_request_review", payload | {"action": "submitted", "review": review}
+    if event == "wiki" and action != "deleted":
+        name = payload.get("page")
+        page: Object = {"page_name": name, "title": name, "action": action}
+        return "gollum", payload | {"pages": [page]}
+    if event == "push":
+        payload["created"] = payload.get("before") == NO_COMMIT
+        payload["deleted"] = payload.get("after") == NO_COMMIT
+        payload["compare"] = payload.get("compare_url")
+        if isinstance(pusher := payload.get("pusher"), dict):
+            payload["pusher"] = pusher | {"name": pusher.get("login")}
+    return event, payload
+
+
+def _further_actions(event: str, payload: Object) -> list[str]:
+    """Where Gitea sends one event, and GitHub several."""
+    if event == "release" and payload.get("action") == "published":
+        return [
+            "created",
+            "prereleased" if lookup(payload, "release", "prerelease") else "released",
+        ]
+    old_title = lookup(payload, "changes", "title", "from")
+    if event == "pull_request" and isinstance(old_title, str):
+        is_draft = bool(lookup(payload, "pull_request", "draft"))  # because its title says so
+        if bool(_DRAFT_TITLE.match(old_title)) != is_draft:
+            return ["converted_to_draft" if is_draft else "ready_for_review"]
+    return []

@@ -1,0 +1,1 @@
+"""Starts, repeats and takes over runs, for the command line, the dashboard and the CI service."""

@@ -1,0 +1,61 @@
+"""Gives a failed job its GPUs again, here or on Slurm, for `roost shell`."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from roost.config import Config
+from roost.coordinator.local_resources import join_gpu_queue
+from roost.errors import RoostError
+from roost.executors.host.shims import roost_command
+from roost.runs.lifecycle import run_secrets
+from roost.store.secrets import write_private
+from roost.store.view import JobView
+from roost.worker.shell import open_shell
+from roost.worker.spec import JobSecrets, JobSpec
+
+
+def open_debug_shell(
+    job: JobView,
+    secrets: dict[str, str],
+    config: Config,
+    command: str | None,
+    say: Callable[[str], None],
+) -> int:
+    assert job.attempt
+    spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=JobSpec)
+    own = run_secrets(secrets, config)
+    runner_env = next((r.env for r in config.runner if r.name == spec.runner.name), {})
+    private = JobSecrets(secrets, tuple(secrets.values()), own.environ, runner_env, own.actions_url)
+    if spec.runner.backend == "slurm" and spec.runner.gpus:
+        say("Asking Slurm for the job's resources.")
+        return _on_slurm(spec, private, command)
+    if not spec.folders.workspace.is_dir():
+        raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")
+    if not spec.runner.gpus:
+        return open_shell(msgspec.structs.replace(spec, gpus=()), private, (), command)
+    ticket = join_gpu_queue(spec.runner, config.gpus, spec.run_id, f"shell in {job.name}")
+    if not ticket.try_to_take():
+        say(f"Waiting for GPUs: {ticket.obstacle()}")
+        while not ticket.try_to_take():
+            time.sleep(0.2)
+    spec = msgspec.structs.replace(spec, gpus=ticket.claimant.holds)
+    return open_shell(spec, private, ticket.fds, command)
+
+
+def _on_slurm(spec: JobSpec, private: JobSecrets, command: str | None) -> int:
+    from roost.slurm import commands
+
+    file = write_private(spec.home, f"shell-{os.getpid()}-{spec.run_id}", "job", private)
+    options = commands.resource_options(msgspec.structs.replace(spec.runner, nodes=1))
+    shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
+    argv = ["srun", *options, "--ntasks=1", *(["--pty"] if os.isatty(0) else []), *shell]
+    try:
+        env = commands.clean_environment() | {"TERM": os.environ.get("TERM", "dumb")}
+        return subprocess.call([*argv, *([command] if command else [])], env=env)
+    finally:
+        file.unlink()
+        file.parent.rmdir()

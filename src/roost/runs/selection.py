@@ -1,0 +1,162 @@
+"""From a folder and a command line to the workflows that are to run, and their event."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.coordinator import loading
+from roost.coordinator.loading import LoadedWorkflows, Parsed
+from roost.errors import RoostError, suggest
+from roost.planning.event import Event
+from roost.sources.actions import actions_url
+from roost.sources.payloads import Comparison, EventRequest, compare, event_ref, simulate_event
+from roost.sources.repository import WORKFLOWS, Repository, find_root, start_reading
+from roost.store.files import list_folder
+from roost.store.home import Home
+from roost.store.record import ChosenWorkflow, RunOptions, Snapshot
+from roost.workflow.model import Workflow
+from roost.workflow.problems import Problem, raise_errors
+from roost.workflow.source import Source
+from roost.workflow.yaml_reader import MAX_CHARACTERS
+
+
+class Selection(Struct, frozen=True):
+    repository: Repository
+    request: EventRequest
+    base: Comparison
+    event: Event  # before the working tree is frozen
+    loaded: LoadedWorkflows  # those that are to run
+    left_out: list[ChosenWorkflow]
+    errors: list[Problem]
+    ignored_errors: list[Problem]  # in workflows that the event does not trigger anyway
+
+    def freeze(self, home: Home) -> tuple[Event, Snapshot | None]:
+        """Without actions nothing can read the source, so nothing is stored."""
+        if not self.loaded.uses_actions():
+            return self.event, None
+        from roost.sources.snapshot import freeze
+
+        ref = event_ref(self.repository, self.request, self.base)
+        merge_into = self.base.commit if ref.startswith("refs/pull/") else None
+        snapshot = freeze(home, self.repository, ref, merge_into)
+        return simulate_event(self.repository, self.request, self.base, snapshot), snapshot
+
+
+def select_workflows(
+    home: Home,
+    folder: Path,
+    names: Sequence[str],
+    request: EventRequest,
+    inputs: dict[str, str],
+    options: RunOptions,
+    force: bool,
+    keep_going: bool,
+) -> Selection:
+    """An empty `request.name` stands for the event that the user most likely means.
+
+    An invalid workflow raises, or with `keep_going` is left out and listed in `errors`.
+    """
+    root = _root(folder, names)
+    finish_reading = start_reading(root)
+    paths = dict.fromkeys(_find(root, folder, name) for name in names) or _all_workflows(root)
+    files = [loading.parse(_read(root, path)) for path in paths]
+    repository = finish_reading()
+    request = replace(request, name=request.name or _likely_event(files, bool(names), bool(inputs)))
+    # As on GitHub, a broken file does not hold up the others, if it is not for this event.
+    others_go_on = not (names or force) and any(_is_for(file, request.name) for file in files)
+    bystanders = [f for f in files if others_go_on and f.errors and not _is_for(f, request.name)]
+    errors = [error for file in files if file not in bystanders for error in file.errors]
+    valid = [file.workflow for file in files if file.workflow and not file.errors]
+    if not (keep_going and valid):
+        raise_errors(errors)
+    loading.check_names(valid, request.name, inputs, options.jobs)
+
+    base = compare(repository, request)
+    event = simulate_event(repository, request, base, None)
+    reasons = {w.path: loading.why_left_out(w, event, options, force) for w in valid}
+    for workflow in (w for w in valid if not (names or reasons[w.path])):
+        reasons[workflow.path] = _lacking_input(workflow, request.name, inputs)
+    read = loading.with_other_repositories(lambda path: _read(root, path), home, actions_url())
+    return Selection(
+        repository=repository,
+        request=request,
+        base=base,
+        event=event,
+        loaded=loading.link([w for w in valid if not reasons[w.path]], read),
+        left_out=[
+            ChosenWorkflow(w.path, w.name, not_triggered=reasons[w.path])
+            for w in valid
+            if reasons[w.path]
+        ],
+        errors=errors,
+        ignored_errors=[file.errors[0] for file in bystanders],
+    )
+
+
+def _root(folder: Path, names: Sequence[str]) -> Path:
+    """A workflow that is named by its path runs in the repository that it belongs to."""
+    named = (folder / names[0]).absolute() if names else folder
+    return find_root(named.parent if named.is_file() and named.parent.match(WORKFLOWS) else folder)
+
+
+def _lacking_input(workflow: Workflow, event: str, inputs: dict[str, str]) -> str:
+    """Inputs tell which workflow a dispatch is meant for."""
+    trigger = workflow.triggers.get(event)
+    declared = {parameter.name.lower() for parameter in trigger.inputs} if trigger else set()
+    return next(
+        (f'it has no input "{name}"' for name in inputs if name.lower() not in declared), ""
+    )
+
+
+def _is_for(file: Parsed, event: str) -> bool:
+    """True also where the file is too broken to tell."""
+    if file.workflow and file.workflow.triggers:
+        return event in file.workflow.triggers
+    # Projects switch a workflow off by commenting its triggers out.
+    return bool(re.search(r"""(?m)^[\s{]*["']?on\b""", file.source.text))
+
+
+def _all_workflows(root: Path) -> list[str]:
+    names = [name for name in list_folder(root / WORKFLOWS) if name.endswith((".yml", ".yaml"))]
+    if not names:
+        raise RoostError(
+            f"there are no workflows in {root / WORKFLOWS}; name a file, or pass -C DIR"
+        )
+    return [f"{WORKFLOWS}/{name}" for name in names]
+
+
+def _find(root: Path, folder: Path, name: str) -> str:
+    """A path, or the name of a file among the repository's workflows."""
+    among = root / WORKFLOWS
+    for file in (
+        folder / name,
+        root / name,
+        among / name,
+        among / f"{name}.yml",
+        among / f"{name}.yaml",
+    ):
+        if file.is_file():
+            file = file.parent.resolve() / file.name
+            return str(file.relative_to(root) if file.is_relative_to(root) else file)
+    hint = suggest(os.path.basename(name), list_folder(among)) or f"{among} has no files"
+    raise RoostError(f'there is no workflow "{name}"; {hint}')
+
+
+def _read(root: Path, path: str) -> Source:
+    try:
+        with open(root / path, "rb") as file:
+            return Source.decode(path, file.read(4 * MAX_CHARACTERS + 4))
+    except OSError as error:
+        raise RoostError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _likely_event(files: list[Parsed], named: bool, has_inputs: bool) -> str:
+    events = [event for file in files if file.workflow for event in file.workflow.triggers]
+    if has_inputs:
+        only_callable = "workflow_call" in events and "workflow_dispatch" not in events
+        return "workflow_call" if only_callable else "workflow_dispatch"
+    return events[0] if named and events and "push" not in events else "push"

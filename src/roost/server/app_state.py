@@ -1,0 +1,67 @@
+"""What the routes work with, and how they find what a request names."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from roost.ci.service import Service
+from roost.gpus import Gpu
+from roost.server.auth import Token
+from roost.server.controls import Controls
+from roost.server.readers.resources import Resources, resources
+from roost.server.readers.run_list import RunList
+from roost.store.files import safe_name
+from roost.store.home import Home
+from roost.store.view import AttemptView, JobView, RunView
+
+_Query = TypeVar("_Query", bound=Struct)
+
+
+class AppState(Struct, frozen=True):
+    home: Home
+    token: Token
+    service: Service
+    controls: Controls
+    runs: RunList
+    gpus: list[Gpu]
+    leases: Path
+
+    def resources(self) -> Resources:
+        return resources(self.home, self.runs, self.gpus, self.leases)
+
+
+def state_of(request: Request) -> AppState:
+    site: AppState = request.app.state.site
+    return site
+
+
+def query_of(request: Request, kind: type[_Query]) -> _Query:
+    try:
+        return msgspec.convert(dict(request.query_params), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise HTTPException(400, f"the query is not valid: {error}") from None
+
+
+def find_run(request: Request) -> RunView:
+    run_id = request.path_params["run"]
+    folder = state_of(request).home.run(run_id)
+    if run_id != safe_name(run_id) or not folder.path.is_dir():
+        raise HTTPException(404, f'there is no run "{run_id}"; it may have been pruned')
+    return RunView.read(folder)
+
+
+def find_job(run: RunView, key: str) -> JobView:
+    if key not in run.by_key:
+        raise HTTPException(404, f'run {run.record.id} has no job "{key}"')
+    return run.by_key[key]
+
+
+def find_attempt(job: JobView, number: int) -> AttemptView | None:
+    """Number 0 is the latest, of which a job that has not started has none."""
+    if not 0 <= number <= len(job.attempts):
+        raise HTTPException(404, f'the job "{job.key}" has no attempt {number}')
+    return job.attempts[number - 1] if number else job.attempt

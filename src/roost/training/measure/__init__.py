@@ -1,0 +1,1 @@
+"""Throughput: reading it from the ranks, and comparing it with earlier runs."""

@@ -1,0 +1,1 @@
+"""What the user asked `roost train` for: the program, and its settings."""

@@ -1,0 +1,80 @@
+"""Turns `KIND ARGS...` into the program that each rank runs."""
+
+import argparse
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from roost.errors import RoostError, nearest
+from roost.training.benchmarks import options
+from roost.training.request.settings import Program
+
+START = str(Path(__file__).resolve().parents[1] / "start.py")
+
+
+def program_for(kind: str, arguments: Sequence[str]) -> Program:
+    if kind not in _KINDS:
+        known = [*_KINDS, "magpie"]
+        meant = "script " + kind if kind.endswith(".py") else nearest(kind, known)
+        hint = f'; did you mean "{meant}"?' if meant else ""
+        raise RoostError(f'there is no kind "{kind}": the kinds are {", ".join(known)}{hint}')
+    return _KINDS[kind](arguments)
+
+
+def _script(arguments: Sequence[str]) -> Program:
+    if len(arguments) > 1 and arguments[0] == "-m":
+        return Program("script", tuple(arguments), _title(arguments[1], arguments[2:]))
+    file = _file("script", arguments)
+    title = _title(_short(file), arguments[1:])
+    return Program("script", tuple(arguments), title, file)
+
+
+def _cnn_benchmark(arguments: Sequence[str]) -> Program:
+    file, flags = _file("cnn-benchmark", arguments), arguments[1:]
+    title = _title("cnn-benchmark", flags)
+    if not (update := re.search(r"(?:^| )--?variable_update[= ](\S+)", " ".join(flags))):
+        flags = [*flags, "--variable_update=horovod"]
+    elif update[1] != "horovod":
+        raise RoostError(f"cnn-benchmark needs --variable_update=horovod, not {update[1]}")
+    return Program("cnn-benchmark", (file, *flags), title, file, "horovod")
+
+
+class _BenchmarkParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise RoostError(f"synthetic-benchmark: {message}")
+
+
+def _synthetic_benchmark(arguments: Sequence[str]) -> Program:
+    parser = options.add_to(_BenchmarkParser(prog="roost train synthetic-benchmark"))
+    chosen = parser.parse_args(arguments)
+    switches = [name for name in ("fp16_allreduce", "eager", "no_cuda") if getattr(chosen, name)]
+    title = f"synthetic-benchmark {chosen.model} batch {chosen.batch_size}"
+    title = " ".join([title, *(name.replace("_", "-") for name in switches)])
+    return Program("synthetic-benchmark", (START, "benchmarks.synthetic", *arguments), title)
+
+
+def _file(kind: str, arguments: Sequence[str]) -> str:
+    if not arguments:
+        raise RoostError(f"{kind} needs a file: roost train [OPTIONS] {kind} FILE [ARGS...]")
+    if arguments[0].startswith("-"):
+        raise RoostError(f'{kind} takes a file, not {arguments[0]}; options go before "{kind}"')
+    return arguments[0]
+
+
+def _short(file: str) -> str:
+    """Each job has its own workspace, so an absolute path would name no two runs alike."""
+    relative = os.path.relpath(file)
+    return os.path.basename(file) if relative.startswith("..") else relative
+
+
+def _title(name: str, arguments: Sequence[str]) -> str:
+    return " ".join([name, *(word for word in arguments if not re.search(r"(^|=)/", word))])
+
+
+_KINDS: dict[str, Callable[[Sequence[str]], Program]] = {
+    "script": _script,
+    "synthetic-benchmark": _synthetic_benchmark,
+    "cnn-benchmark": _cnn_benchmark,
+}

@@ -1,0 +1,105 @@
+"""Runs the ranks once, from launch to sweep, and reports how that ended."""
+
+import os
+import time
+from collections import deque
+
+from roost.training.measure.throughput import Meter
+from roost.training.request.settings import Settings
+from roost.training.supervisor import console
+from roost.training.supervisor import messages as m
+from roost.training.supervisor.agent_pool import AgentPool
+from roost.training.supervisor.allocation import Allocation, seconds_until_killed
+from roost.training.supervisor.launchers import Layout
+from roost.training.supervisor.limits import Limits
+from roost.training.supervisor.post_mortem import PostMortem
+from roost.training.supervisor.preflight import Plan
+from roost.training.supervisor.rank_variables import rank_variables
+from roost.training.supervisor.watch import Ending, Watch
+
+_LAUNCHER_TAIL = 50
+
+
+class Launch:
+    def __init__(
+        self, crew: AgentPool, plan: Plan, layout: Layout, settings: Settings, limits: Limits
+    ) -> None:
+        self.meter = Meter(settings.program.kind, layout.ranks)
+        self._crew, self._plan, self._layout = crew, plan, layout
+        self._settings, self._limits = settings, limits
+        self._logs = console.RankLogs()
+        self._launcher_lines = console.Lines()
+        self._launcher_said: deque[str] = deque(maxlen=_LAUNCHER_TAIL)
+        self._unwarned = set(range(layout.ranks))
+        has_launcher = plan.launcher.style != "environment"
+        now = time.monotonic()
+        self._watch = Watch(layout.ranks, has_launcher, limits, settings.hang_timeout, now)
+
+    def run(self, allocation: Allocation, restarts: int) -> Ending:
+        crew, watch = self._crew, self._watch
+        self._start(allocation, restarts)
+        may_ask_slurm = allocation.is_within_slurm
+        while not watch.is_over(time.monotonic()):
+            if item := crew.next_report():
+                self._log(item[1])
+                self._relay(item[1])
+                self._count_warning(item[1])
+                watch.hear(item[1], time.monotonic())
+            for order in watch.orders(time.monotonic()):
+                crew.tell(order)
+            if self._limits.preempted and may_ask_slurm:  # after the warning, since this is slow
+                may_ask_slurm = False
+                if left := seconds_until_killed(os.environ["SLURM_JOB_ID"]):
+                    self._limits.shorten(left, time.monotonic())
+        ending = watch.conclude(time.monotonic())
+        crew.sweep(self._log_last_words)
+        for rank in range(self._layout.ranks):
+            self.meter.read(rank, self._logs.finish(rank))
+        report = PostMortem(crew, self._layout, watch, self._logs, self._launcher_said)
+        if ending == "hung":
+            report.hang(self._settings.hang_timeout or 0)
+        elif ending == "failure":
+            report.failure(is_last=restarts >= self._settings.max_restarts)
+        elif ending == "stopped":
+            report.untidy_stop()
+        return ending
+
+    def _start(self, allocation: Allocation, restarts: int) -> None:
+        crew, plan, layout, settings = self._crew, self._plan, self._layout, self._settings
+        port = crew.ask(m.Listen(), m.Listening, [0])[0].port
+        env, defaults = rank_variables(plan, layout, settings, port, restarts, crew.stem)
+        order = m.Expect(settings.program.arguments, env, defaults, settings.warn_signal.value)
+        crew.ask(order, m.Done)
+        plan.launcher.start(crew, layout, allocation, plan.nodes[0].python)
+
+    def _count_warning(self, report: m.Report) -> None:
+        """Says so once the last rank that still runs has had it."""
+        if isinstance(report, m.Warned | m.Exited) and report.rank in self._unwarned:
+            self._unwarned.remove(report.rank)
+            if not self._unwarned and isinstance(report, m.Warned):
+                name = self._settings.warn_signal.name
+                console.say(f"roost train: sent {name} to every rank, for {self._limits.cause}")
+
+    def _relay(self, report: m.Report) -> None:
+        """Carries the calls of `node/remote_shell.py`, and their answers."""
+        crew = self._crew
+        if isinstance(report, m.DaemonExited):
+            crew.tell(m.AnswerCall(report.host, report.code), [0])
+        elif isinstance(report, m.RemoteCall) and report.host in crew.names:
+            crew.tell(m.StartDaemon(report.host, report.command), [crew.names.index(report.host)])
+        elif isinstance(report, m.RemoteCall):
+            console.say(f"roost train: mpirun asked for {report.host}, which is not a node of ours")
+            crew.tell(m.AnswerCall(report.host, 1), [0])
+
+    def _log(self, report: m.Report) -> None:
+        if isinstance(report, m.Output):
+            lines = self._logs.feed(report.rank, report.data.encode("latin-1"))
+            self.meter.read(report.rank, lines)
+        elif isinstance(report, m.Said) and report.source == "launcher":
+            lines = self._launcher_lines.feed(report.data.encode("latin-1"))
+            self._launcher_said.extend(lines)
+            console.say(*(f"launcher: {line}" for line in lines))
+
+    def _log_last_words(self, report: m.Report) -> None:
+        if isinstance(report, m.Output):  # not the launcher's complaints at being swept
+            self._log(report)

@@ -1,0 +1,134 @@
+"""The ways to start one shim per rank. A launcher places ranks and wires up MPI, nothing more."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from roost.training.node import remote_shell
+from roost.training.request.kinds import START
+from roost.training.supervisor.agent_pool import AgentPool
+from roost.training.supervisor.allocation import (
+    Allocation,
+    default_mpi_plugin,
+    srun,
+    without_task_shape,
+)
+from roost.training.supervisor.messages import Mpirun, StartLauncher, StartShims
+
+# The names under which the user may already have made a choice.
+_HOSTS = "H|host|hosts|hostlist|hostfile|f|machines?|machinefile|machinelist|rankfile|rf"
+_MAPPING = "map-by|N|n?pernode|npersocket|ppr|by(node|core|slot)|cpus-per-(proc|rank)|rankfile|rf"
+_BINDING = "bind-to(-core|-socket)?|cpu-(set|list)|cpus-per-(proc|rank)|map-by|rankfile|rf"
+
+
+class Layout(Struct, frozen=True):
+    nodes: int
+    per_node: int
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.per_node
+
+
+class Launcher(Struct, frozen=True):
+    # Open MPI runs on ORTE up to version 4, and on PRRTE from version 5.
+    style: Literal["environment", "hydra", "orte", "prrte", "srun"]
+    path: str = ""
+    options: tuple[str, ...] = ()
+
+    @classmethod
+    def of_mpirun(cls, found: Mpirun, options: tuple[str, ...]) -> "Launcher":
+        """MPICH, MVAPICH and Intel MPI all ship Hydra."""
+        if re.search(r"\((Open MPI\) [1-4]\.|OpenRTE)|Spectrum MPI", found.banner):
+            return cls("orte", found.path, options)
+        return cls("prrte" if "Open MPI" in found.banner else "hydra", found.path, options)
+
+    def command(self, layout: Layout, allocation: Allocation) -> list[str]:
+        """Up to the program. Roost's own choices give way to the user's options."""
+        names = allocation.names[: layout.nodes]
+        if self.style == "srun":
+            has_plugin = self._has("mpi") or "SLURM_MPI_TYPE" in os.environ
+            plugin = [] if has_plugin else [f"--mpi={default_mpi_plugin()}"]
+            step = srun(names, layout.per_node)
+            return [*step, "--overcommit", "--kill-on-bad-exit=1", *plugin, *self.options]
+        own = []
+        if not allocation.can_srun_ranks and not self._has(_HOSTS):
+            own += ["-host", ",".join(f"{name}:{layout.per_node}" for name in names)]
+        if self.style == "hydra":
+            own += self._unless("ppn|perhost", "-ppn", str(layout.per_node))
+            if allocation.container and allocation.job:  # A container's own name may mean nothing.
+                own += self._unless("localhost|iface", "-localhost", allocation.first_address)
+        else:
+            own += self._unless(_MAPPING, "--map-by", f"ppr:{layout.per_node}:node:OVERSUBSCRIBE")
+            # Its default binds a rank, with all of its threads, to one core.
+            own += self._unless(_BINDING, "--bind-to", "none")
+            own += self._unless("allow-run-as-root", "--allow-run-as-root")  # as in containers
+            if allocation.container:  # A detached daemon would fail unseen, and be waited for.
+                own += self._unless("leave-session-attached", "--leave-session-attached")
+        return [self.path, "-n", str(layout.ranks), *own, *self.options]
+
+    def start(self, crew: AgentPool, layout: Layout, allocation: Allocation, python: str) -> None:
+        arguments = (crew.stem, str(layout.per_node))
+        if self.style == "environment":
+            for node in range(layout.nodes):
+                ranks = range(node * layout.per_node, (node + 1) * layout.per_node)
+                crew.tell(StartShims(tuple(ranks), arguments), [node])
+            return
+        argv = (*self.command(layout, allocation), python, START, "node.shim", *arguments)
+        env = {}
+        if allocation.container:
+            env = self._through_agents(f"{crew.stem}-0/{remote_shell.FILE_NAME}", python)
+        elif allocation.job:
+            env = self._through_srun(os.environ, layout) | self._shielded(os.environ, python)
+        crew.start_launcher(StartLauncher(argv, env))
+
+    def _has(self, names: str) -> bool:
+        return any(re.fullmatch(rf"--?({names})(=.*)?", word) for word in self.options)
+
+    def _unless(self, names: str, *words: str) -> Sequence[str]:
+        return () if self._has(names) else words
+
+    def _through_agents(self, shell: str, python: str) -> dict[str, str]:
+        """In a container, mpirun sees Slurm's variables but has no srun."""
+        if self.style == "hydra":
+            return {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "rsh", "HYDRA_LAUNCHER_EXEC": shell}
+        prefix, kind = ("OMPI_MCA", "rsh") if self.style == "orte" else ("PRTE_MCA", "ssh")
+        return self._shielded({}, python) | {
+            f"{prefix}_ras": "^slurm",
+            f"{prefix}_plm": kind,
+            # Only the first node has that file, and each daemon looks for the first word here.
+            f"{prefix}_plm_{kind}_agent": f"/bin/sh {shell}",
+            f"{prefix}_plm_{kind}_no_tree_spawn": "1",
+            f"{prefix}_plm_{kind}_num_concurrent": "65536",
+        }
+
+    def _through_srun(self, given: Mapping[str, str], layout: Layout) -> dict[str, str]:
+        slurm = {name: value for name, value in given.items() if name.startswith("SLURM_")}
+        env = without_task_shape(slurm)
+        if self.style == "srun" and "SLURM_MPI_TYPE" in slurm:
+            env["SLURM_MPI_TYPE"] = slurm["SLURM_MPI_TYPE"]
+        nodes = slurm.get("SLURM_JOB_NUM_NODES", layout.nodes)
+        return env | {
+            # mpirun counts its slots by this, which matters with the user's `-map-by slot`.
+            "SLURM_TASKS_PER_NODE": f"{layout.per_node}(x{nodes})",
+            "SLURM_OVERLAP": "1",
+            "SLURM_WHOLE": "1",
+            "SLURM_EXPORT_ENV": "ALL",
+        }
+
+    def _shielded(self, given: Mapping[str, str], python: str) -> dict[str, str]:
+        """Puts `node/shield.py` in front of mpirun's daemons."""
+        shield = [python, START, "node.shield"]
+        # These variables have no quoting.
+        if self.style == "srun" or any(len(word.split()) > 1 for word in shield):
+            return {}
+        if self.style == "hydra":
+            extra = given.get("HYDRA_LAUNCHER_EXTRA_ARGS", "").split()
+            return {"HYDRA_LAUNCHER_EXTRA_ARGS": " ".join([*extra, *shield])}
+        name, daemon = "OMPI_MCA_orte_launch_agent", "orted"
+        if self.style == "prrte":
+            name, daemon = "PRTE_MCA_prte_launch_agent", "prted"
+        return {name: " ".join([*shield, given.get(name, daemon)])}

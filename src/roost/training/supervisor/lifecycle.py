@@ -1,0 +1,211 @@
+"""The life of a training job: check, `--pre`, run (with restarts), tear down, `--post`."""
+
+import math
+import os
+import shutil
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from roost.errors import RoostError
+from roost.training.request import magpie
+from roost.training.request.settings import Settings, count_of, show_duration
+from roost.training.supervisor import console, results
+from roost.training.supervisor import messages as m
+from roost.training.supervisor.agent_pool import AgentPool, CutShortError, NodeError
+from roost.training.supervisor.allocation import Allocation, find_allocation
+from roost.training.supervisor.launch import Launch
+from roost.training.supervisor.launchers import Layout
+from roost.training.supervisor.limits import Limits
+from roost.training.supervisor.preflight import Plan, check_nodes, describe
+from roost.training.supervisor.watch import Ending
+
+_OWN_LIMIT = "the --time limit"
+_EXIT_CODES = {"success": 0, "cancelled": 130}
+_AS_GOOD_AS_NO_LIMIT = 300 * 86_400
+
+
+def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
+    """Trains where this process stands, as a step of a job. Returns the exit code.
+
+    `requeue_request` is a file to make, instead of asking Roost to run the job again, when what is
+    ending is not Roost's to renew: the user's own allocation, or their use of this machine.
+    """
+    allocation = find_allocation(os.environ, settings.nodes)
+    if allocation.container:  # It is a path that the step named, and this is the host.
+        requeue_request = None
+    limits = _limits(settings, allocation)
+    with closing(Supervisor(settings, allocation, limits)) as supervisor:
+        ending = supervisor.train()
+        if ending == "stopped":  # before --post, which the limit may cut short
+            _requeue(settings, limits, requeue_request, allocation)
+        if not supervisor.tear_down(ending) and ending == "success":
+            ending = "failure"
+    console.set_outputs({"status": _status(ending)})
+    return _EXIT_CODES.get(ending, 1)
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, allocation: Allocation, limits: Limits) -> None:
+        self._settings, self._allocation, self._limits = settings, allocation, limits
+        self._crew = AgentPool(allocation, settings.python or _default_python(allocation), limits)
+        self._checkpoints = settings.checkpoint_dir or os.environ.get("ROOST_CHECKPOINT_DIR", "")
+        self._assembled = False
+
+    def close(self) -> None:
+        self._crew.hang_up()
+
+    def train(self) -> Ending:
+        settings = self._settings
+        try:
+            plan = check_nodes(self._crew, self._assemble(), settings, self._allocation)
+            self._announce(plan)
+            for hook in settings.pre:
+                replies = self._crew.ask(m.RunHook(hook, {}), m.Done)
+                _raise_faults(f"the --pre hook failed: {hook}", self._crew.names, replies)
+            measured = []
+            for layout in plan.layouts:
+                ending, launch = self._run_with_restarts(plan, layout)
+                if ending != "success":
+                    return ending
+                measured.append(results.publish(launch.meter, settings, plan, layout))
+            return "success" if results.judge(measured, settings) else "failure"
+        except CutShortError:
+            return "cancelled" if self._limits.cancelled else "stopped"
+        except RoostError as error:
+            _report(error)
+            return "failure"
+
+    def _assemble(self) -> list[m.Node]:
+        self._crew.assemble()
+        self._assembled = True
+        nodes, file = len(self._crew.names), self._settings.program.file
+        for node in range(nodes):
+            env = {"ROOST_NODES": str(nodes), "ROOST_NODE_RANK": str(node)}
+            if "TENSORFLOW_HOROVOD_SETUP" in os.environ:
+                env |= magpie.node_variables(os.environ, self._allocation, node)
+            self._crew.tell(m.SetVariables(env), [node])
+        self._use_checkpoints(self._checkpoints)
+        return self._crew.ask(m.Survey(file, self._settings.post), m.Node)
+
+    def _use_checkpoints(self, folder: str) -> None:
+        replies = self._crew.ask(m.UseCheckpoints(folder or "."), m.Done)
+        _raise_faults(f"cannot make the checkpoint folder {folder}", self._crew.names, replies)
+
+    def _announce(self, plan: Plan) -> None:
+        settings, limits = self._settings, self._limits
+        rows = describe(plan, settings, self._crew.names, self._allocation)
+        rows.append(f"  {'checkpoints':<15}{self._checkpoints}")
+        if limits.end - time.monotonic() < _AS_GOOD_AS_NO_LIMIT:
+            left, window = (
+                show_duration(limits.end - time.monotonic()),
+                show_duration(limits.window),
+            )
+            warning = f"{settings.warn_signal.name} {window} before"
+            rows.append(f"  {'time':<15}{left} until {limits.cause}; {warning}")
+        console.say(f"roost train: {settings.program.kind}", *rows)
+
+    def _run_with_restarts(self, plan: Plan, layout: Layout) -> tuple[Ending, Launch]:
+        settings, limits = self._settings, self._limits
+        checkpoints, restarts = self._checkpoints, 0
+        if settings.scale:  # No size may resume from where another finished.
+            checkpoints = os.path.join(checkpoints, f"ranks-{layout.ranks}")
+            console.say(f"roost train: measuring {count_of(layout.ranks, 'rank')}")
+        while True:
+            # A slow start may outlast a limit's warning, and a short job can then still finish.
+            is_first = not restarts and layout == plan.layouts[0] and not limits.signalled
+            if limits.cancelled or (time.monotonic() >= limits.warn_at and not is_first):
+                raise CutShortError
+            if not self._crew.is_whole:
+                self._assemble()
+            if settings.scale:
+                self._use_checkpoints(checkpoints)
+            launch = Launch(self._crew, plan, layout, settings, limits)
+            ending = launch.run(self._allocation, restarts)
+            if ending not in ("failure", "hung") or restarts >= settings.max_restarts:
+                return ending, launch
+            restarts += 1
+            console.say(f"roost train: restart {restarts} of {settings.max_restarts}")
+
+    def tear_down(self, ending: Ending) -> bool:
+        """Whether it all went well."""
+        went_well = self._assembled and self._sweep_and_post(ending)
+        self._crew.dismiss()
+        return went_well
+
+    def _sweep_and_post(self, ending: Ending) -> bool:
+        self._crew.heeds_cancellation = False
+        with suppress(CutShortError):
+            if not self._crew.is_whole:
+                try:
+                    self._assemble()  # New agents clear up after those that were killed.
+                except NodeError as error:
+                    _report(error)
+            self._crew.sweep(lambda _: None)
+            if self._settings.scale:
+                self._crew.tell(m.SetVariables({"ROOST_CHECKPOINT_DIR": self._checkpoints}))
+            status = {"ROOST_TRAIN_STATUS": _status(ending)}
+            worked = [self._run_post(hook, status) for hook in self._settings.post]
+            return all(worked)
+        console.command("error", "The teardown was cut short")
+        return False
+
+    def _run_post(self, hook: str, env: dict[str, str]) -> bool:
+        # It may overrun Roost's own limit. The others enforce themselves.
+        nodes = self._crew.present
+        try:
+            replies = self._crew.ask(m.RunHook(hook, env), m.Done, nodes, until=math.inf)
+            names = [self._crew.names[node] for node in nodes]
+            _raise_faults(f"the --post hook failed: {hook}", names, replies)
+        except NodeError as error:
+            _report(error)
+            return False
+        return True
+
+
+def _raise_faults(headline: str, names: list[str], replies: list[m.Done]) -> None:
+    pairs = zip(names, replies, strict=True)
+    if failed := [f"{name}: {done.fault}" for name, done in pairs if done.fault]:
+        raise NodeError("\n".join([headline, *failed]))
+
+
+def _status(ending: Ending) -> str:
+    return "failure" if ending == "hung" else ending
+
+
+def _report(error: RoostError) -> None:
+    headline, _, detail = str(error).partition("\n")
+    console.command("error", headline)
+    console.quote(detail)
+
+
+def _default_python(allocation: Allocation) -> str:
+    if allocation.container:
+        return allocation.container.python
+    return "python" if shutil.which("python") else "python3"
+
+
+def _limits(settings: Settings, allocation: Allocation) -> Limits:
+    now, clock = time.monotonic(), time.time()
+    ends = {}
+    if allocation.ends is not None:
+        ends["Slurm's time limit"] = now + allocation.ends - clock
+    with suppress(KeyError, ValueError):
+        ends["the job's timeout"] = now + float(os.environ["ROOST_DEADLINE"]) - clock
+    if settings.time:
+        ends[_OWN_LIMIT] = now + settings.time
+    return Limits(ends, settings.warn_before, bool(settings.post), now)
+
+
+def _requeue(
+    settings: Settings, limits: Limits, request: Path | None, allocation: Allocation
+) -> None:
+    reason = f"Training was stopped by {limits.cause}"
+    if not settings.requeue:
+        console.command("error", f"{reason}; with --requeue N it would resume")
+    elif request and (limits.preempted or (allocation.job and limits.cause != _OWN_LIMIT)):
+        console.say(f"roost train: {reason}")
+        request.touch()
+    else:
+        console.say(f"roost train: {reason}")
+        console.command(f"roost-requeue limit={settings.requeue}", reason)

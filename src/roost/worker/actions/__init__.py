@@ -1,0 +1,1 @@
+"""Finds the action that a step uses, and gives it its inputs."""

@@ -1,0 +1,190 @@
+"""actions/cache, with GitHub's rules for keys and for which branch may read whose entries."""
+
+import hashlib
+import os
+import shutil
+import tarfile
+import time
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import msgspec
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.store.files import list_folder, published_folder, remove_tree, safe_name
+from roost.worker.actions.builtins import Inputs, PostStep
+from roost.worker.runtime.job_context import JobContext
+from roost.worker.runtime.step_process import StepProcess
+
+_MAX_KEY_LENGTH = 512
+_MAX_KEYS = 10
+_MAX_RELOCATED_BYTES = 64 * 1024
+
+
+class _Entry(Struct, frozen=True):
+    key: str
+    created: int
+    job_folder: str  # of the job that saved it
+
+
+def restore_and_save(call: StepProcess, inputs: Inputs) -> PostStep:
+    matched = _restore(call, inputs)
+    if matched is not None:
+        call.outputs["cache-hit"] = str(matched == _key(inputs)).lower()
+
+    def post(call: StepProcess) -> None:
+        if matched == _key(inputs):
+            call.log.say("The cache was hit exactly, so it is not saved again.")
+        else:
+            save(call, inputs)
+
+    return post
+
+
+def restore(call: StepProcess, inputs: Inputs) -> None:
+    call.outputs["cache-primary-key"] = _key(inputs)
+    if (matched := _restore(call, inputs)) is not None:
+        call.outputs["cache-hit"] = str(matched == _key(inputs)).lower()
+        call.outputs["cache-matched-key"] = matched
+
+
+def _key(inputs: Inputs) -> str:
+    return _checked(inputs.required("key"))
+
+
+def _checked(key: str) -> str:
+    if len(key) > _MAX_KEY_LENGTH or "," in key:
+        raise RoostError(f"a cache key may have no comma and at most {_MAX_KEY_LENGTH} characters")
+    return key
+
+
+def _shelf(site: JobContext, inputs: Inputs, ref: str, trusted: bool) -> Path:
+    """Holds the entries for these paths that one ref has saved."""
+    paths = "\n".join(inputs.lines("path")) or inputs.required("path")
+    for name, folder in _anchors(site).items():
+        paths = paths.replace(folder, name) if folder != "/" else paths
+    scope = repr((site.spec.github("repository").lower(), ref, trusted, paths))
+    return site.spec.home.cache / "entries" / hashlib.sha256(scope.encode()).hexdigest()[:24]
+
+
+def _anchors(site: JobContext) -> dict[str, str]:
+    """These folders differ from job to job, so entries hold paths relative to them."""
+    work = site.executor.inside(site.folders.work)
+    return {"work": work, "home": site.executor.home(), "root": "/"}
+
+
+def _restore(call: StepProcess, inputs: Inputs) -> str | None:
+    keys = [_key(inputs), *map(_checked, inputs.lines("restore-keys"))]
+    if len(keys) > _MAX_KEYS:
+        raise RoostError(f"a cache may have at most {_MAX_KEYS - 1} restore-keys")
+    if found := _find(call, inputs, keys):
+        folder, entry = found
+        try:
+            if not inputs.flag("lookup-only"):
+                _extract(call.site, folder, entry)
+            os.utime(folder)
+        except (RoostError, OSError, tarfile.TarError) as error:  # As on GitHub, only a miss.
+            call.log.warn(f"The cache could not be restored: {error}")
+            if isinstance(error, tarfile.TarError):
+                remove_tree(folder)  # It would keep a sound one from being saved.
+        else:
+            call.log.say(f"Cache restored from key: {entry.key}")
+            return entry.key
+    if inputs.flag("fail-on-cache-miss"):
+        raise RoostError(f"no cache has the key {keys[0]}, and fail-on-cache-miss is set")
+    call.log.say(f"No cache for: {', '.join(keys)}")
+    return None
+
+
+def _find(call: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, _Entry] | None:
+    spec = call.site.spec
+    bases = (spec.github("base_ref"), spec.github("event", "repository", "default_branch"))
+    scopes = [(spec.github("ref"), spec.trusted), *((f"refs/heads/{b}", True) for b in bases if b)]
+    for ref, trusted in scopes:
+        entries = dict(_entries(call, _shelf(call.site, inputs, ref, trusted)))
+        for key in keys:
+            if fitting := [path for path, entry in entries.items() if entry.key.startswith(key)]:
+                best = max(fitting, key=lambda f: (entries[f].key == key, entries[f].created))
+                return best, entries[best]
+    return None
+
+
+def _entries(call: StepProcess, shelf: Path) -> Iterator[tuple[Path, _Entry]]:
+    for folder in (shelf / name for name in list_folder(shelf)):
+        try:
+            entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            remove_tree(folder)
+            continue
+        yield folder, msgspec.structs.replace(entry, key=call.log.masker.reveal(entry.key))
+
+
+def save(call: StepProcess, inputs: Inputs) -> None:
+    """As on GitHub, a cache that cannot be saved never fails a job."""
+    try:
+        _save(call, inputs)
+    except (RoostError, OSError) as error:
+        call.log.warn(f"The cache was not saved: {error}")
+
+
+def _save(call: StepProcess, inputs: Inputs) -> None:
+    site, key = call.site, call.log.masker.disguise(_key(inputs))
+    folder = _shelf(site, inputs, site.spec.github("ref"), site.spec.trusted) / safe_name(key)
+    if folder.exists():
+        call.log.say(f"A cache with the key {_key(inputs)} exists already, and is kept.")
+        return
+    # As on GitHub, a folder that matches is saved whole, so `!` cannot reach into it.
+    tops = site.glob(inputs.required("path"), descendants=False).matches()
+    if not (matches := dict(pair for top in tops for pair in _with_contents(*top))):
+        call.log.warn("None of the paths to cache exists, so nothing is saved.")
+        return
+    anchors = _anchors(site)
+    with published_folder(folder) as draft:
+        with tarfile.open(draft / "files.tar", "w") as archive:
+            for path, host in matches.items():
+                name = next(name for name, top in anchors.items() if path.is_relative_to(top))
+                archive.add(host, str(name / path.relative_to(anchors[name])), recursive=False)
+        entry = _Entry(key, time.time_ns(), str(site.folders.root))
+        (draft / "entry.json").write_bytes(msgspec.json.encode(entry))
+    call.log.say(f"Cache saved with key: {_key(inputs)}")
+
+
+def _with_contents(path: PurePosixPath, host: Path) -> Iterator[tuple[PurePosixPath, Path]]:
+    yield path, host
+    if not host.is_symlink() and host.is_dir():
+        for name in sorted(os.listdir(host)):
+            yield from _with_contents(path / name, host / name)
+
+
+def _extract(site: JobContext, folder: Path, entry: _Entry) -> None:
+    anchors, old, new = _anchors(site), entry.job_folder, str(site.folders.root)
+    with tarfile.open(folder / "files.tar") as archive:
+        for member in archive:
+            anchor, _, relative = member.name.partition("/")
+            path = PurePosixPath(anchors[anchor], relative)
+            if member.isdir():
+                site.locate(str(path)).mkdir(parents=True, exist_ok=True)
+                continue
+            target = site.locate(str(path.parent)) / path.name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            if member.issym():
+                target.symlink_to(member.linkname.replace(old, new))
+            elif content := archive.extractfile(member):
+                with open(target, "xb") as file:
+                    if _may_name_its_folder(path) and 0 < member.size < _MAX_RELOCATED_BYTES:
+                        file.write(_relocated(content.read(), old, new))
+                    shutil.copyfileobj(content, file)
+                target.chmod(member.mode & 0o777)
+                os.utime(target, (member.mtime, member.mtime))
+
+
+def _may_name_its_folder(path: PurePosixPath) -> bool:
+    """On GitHub every job has the same paths, and cached virtualenvs rely on that."""
+    is_editable_hook = path.name.startswith("__editable__")
+    return path.parent.name == "bin" or path.suffix in (".pth", ".cfg") or is_editable_hook
+
+
+def _relocated(content: bytes, old: str, new: str) -> bytes:
+    return content if b"\0" in content else content.replace(os.fsencode(old), os.fsencode(new))

@@ -1,0 +1,1 @@
+"""A job's containers: its own, its services' and those of its actions."""

@@ -1,0 +1,223 @@
+"""One job's containers, from the choice of a runtime to their removal."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from roost.config import expand_path
+from roost.executors.base import Executor
+from roost.executors.container import node, ownership
+from roost.executors.container.base import Container, Mount, Runtime
+from roost.executors.container.executor import HOME, ContainerExecutor, JobHooks
+from roost.executors.container.images import Images
+from roost.executors.container.services import Services
+from roost.executors.environment import DEFAULTS, cache_variables, select
+from roost.expressions.values import Object
+from roost.worker.actions.builtins import is_built_in
+from roost.worker.containers import layout
+from roost.worker.containers.requests import Request
+from roost.worker.containers.state import (
+    clear_files,
+    client_environment,
+    first_note,
+    holding_secrets,
+    progress_of,
+    trust_checkouts,
+    warn_of_unhonoured,
+)
+from roost.worker.containers.training import offer_training
+from roost.worker.output.recorder import StepLog
+from roost.worker.spec import JobSecrets, JobSpec
+from roost.worker.stopping import Watch
+from roost.workflow.model import flatten
+from roost.workflow.references import ImageReference, RemoteReference
+
+
+class JobContainers:
+    def __init__(
+        self,
+        spec: JobSpec,
+        private: JobSecrets,
+        allotted: Mapping[str, str],
+        runtime: Runtime,
+        log: StepLog,
+        watch: Watch,
+    ) -> None:
+        self.context: Object = {}
+        self._spec, self._private, self._allotted = spec, private, allotted
+        self._runtime, self._log = runtime, log
+        self._progress = progress_of(log, watch)
+        self._services = Services(runtime, self._progress)
+        self._note = first_note(spec, runtime)
+        self._has_extras = False
+
+    def open(self, job: Request | None, services: Sequence[Request]) -> ContainerExecutor | None:
+        try:
+            return self._open(job, services)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for name, text in self._services.logs().items():
+            with suppress(OSError):  # `roost shell` keeps no log.
+                self._log.write_aside(f"service-{name}", text.removesuffix("\n"))
+        self._runtime.remove_group(self._note.group)
+        self._services.close()
+        if self._has_extras:
+            self._runtime.remove_extras(self._note.group)
+        if fault := clear_files(self._spec, self._runtime, self._note.image):
+            self._log.note("warning", fault)
+
+    def _open(self, job: Request | None, services: Sequence[Request]) -> ContainerExecutor | None:
+        spec, runtime = self._spec, self._runtime
+        self._log.say(f"Containers run on {runtime.name} {runtime.version}")
+        if job and job.wants_host_network:
+            self._note = first_note(spec, runtime, on_host=True)
+        self._note.write(spec)
+        runtime.remove_abandoned()
+        own = self._describe(job, "job") if job else None
+        others = [self._describe(service, f"service-{n}") for n, service in enumerate(services)]
+        everyone = [*filter(None, [own]), *others]
+        self._note = replace(self._note, image=everyone[0].image)
+        self._note.write(spec)
+        self._has_extras = bool(others) or any(
+            not mount.is_bind for one in everyone for mount in one.mounts
+        )
+        if others:
+            on_host = self._note.around.network.kind == "host"
+            around = self._services.start(others, on_host, own.options if own else ())
+            self._note = replace(self._note, around=around)
+            self._note.write(spec)
+        self.context = self._context(own, others)
+        return self._start(own) if own else None
+
+    def _context(self, own: Container | None, services: Sequence[Container]) -> Object:
+        network = self._note.around.network
+        names = {"host": "host", "joined": f"container:{network.name}"}
+        name = names.get(network.kind, network.name)
+        ports = self._services.ports
+        return {
+            "container": {"network": name, "id": own.name} if own else {"network": name},
+            "services": {
+                service.alias: {
+                    "id": service.name,
+                    "network": name,
+                    "ports": {str(k): str(v) for k, v in ports[service.alias].items()},
+                }
+                for service in services
+            },
+        }
+
+    def _describe(self, request: Request, role: str) -> Container:
+        spec, progress = self._spec, self._progress
+        for warning in request.warnings:
+            progress.warn(warning)
+        gpus: tuple[str, ...] = ()
+        gpu_env: dict[str, str] = {}
+        if request.wants_gpus or not request.name:
+            gpus, gpu_env = layout.gpus_for(self._allotted, progress.warn)
+        env = self._service_env(request) if request.name else request.env
+        container = Container(
+            group=self._note.group,
+            role=role,
+            image=Images(self._runtime, spec.home.cache, progress).get(request.image),
+            folder=str(layout.state_folder(spec)),
+            entrypoint=request.entrypoint,
+            arguments=request.arguments,
+            env=env | gpu_env,
+            secret_names=holding_secrets(env, self._log) if request.name else (),
+            mounts=tuple(layout.existing(spec, request.mounts, progress.warn)),
+            ports=request.ports,
+            options=request.options,
+            alias=request.name,
+            gpus=gpus,
+            is_service=bool(request.name),
+            names_volumes=bool(request.name),
+            confined=not spec.trusted,
+        )
+        # The job's own variables do not pass through the runtime.
+        checked = container if request.name else replace(container, env={})
+        warn_of_unhonoured(self._runtime, checked, progress)
+        return container
+
+    def _service_env(self, request: Request) -> dict[str, str]:
+        """With what GitHub's runner adds to it."""
+        inherited = layout.inherited(self._spec, self._private, self._allotted)[0]
+        proxies = select(inherited, ["*_proxy", "*_PROXY"])
+        return {**DEFAULTS, **proxies, **request.env, "GITHUB_ACTIONS": "true"}
+
+    def _start(self, container: Container) -> ContainerExecutor:
+        spec, log = self._spec, self._log
+        env, certificates = layout.inherited(spec, self._private, self._allotted)
+        mounts = [*layout.job_mounts(spec), *certificates, *self._node(), *container.mounts]
+        around = self._note.around
+        if container.ports and around.network.kind not in ("own", "bridge"):
+            log.warn("The job's container shares a network, so its own ports are not published.")
+            container = replace(container, ports=())
+        container = replace(
+            container,
+            mounts=tuple({mount.target: mount for mount in mounts}.values()),
+            env=DEFAULTS | env | container.env | {"HOME": HOME},
+            cwd="/",
+        )
+        client = client_environment(self._private.environ, self._allotted)
+        container = offer_training(spec, self._runtime.name, container, client)
+        hooks = JobHooks(
+            check=self._progress.check,
+            is_secret=log.masker.finds,
+            lend=lambda path: layout.lend_action(spec, path),
+            after=self.close,
+        )
+        log.say(f"Starting the job's container from {container.image}")
+        executor = ContainerExecutor(
+            self._runtime,
+            around.admit(replace(container, names_volumes=True)),
+            spec.folders.root.parent,
+            hooks,
+            is_machine=not spec.plan.image,
+        )
+        if not executor.runs_as_user:
+            trust_checkouts(spec.folders.home)
+            ownership.open_up(layout.writable_folders(spec))
+        elif spec.host.package_caches:  # Another user would leave files there that none can prune.
+            executor.env = cache_variables(layout.PACKAGES) | dict(executor.env)
+        return executor
+
+    def _node(self) -> list[Mount]:
+        actions = [step.action for step in flatten(self._spec.job.steps) if step.action]
+        if all(
+            isinstance(action, ImageReference)
+            or (isinstance(action, RemoteReference) and is_built_in(action))
+            for action in actions
+        ):
+            return []
+        configured = self._spec.containers.node
+        folder = node.portable_node(
+            str(expand_path(configured)) if "/" in configured else configured,
+            client_environment(self._private.environ, self._allotted),
+            self._spec.home.cache,
+        )
+        return [Mount(str(folder), node.FOLDER, read_only=True)] if folder else []
+
+
+class _BesideServices:
+    """An executor of the host's, whose end is also that of the job's services."""
+
+    def __init__(self, host: Executor, containers: JobContainers) -> None:
+        self._host, self._containers = host, containers
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._host, name)
+
+    def close(self) -> None:
+        try:
+            self._host.close()
+        finally:
+            self._containers.close()
+
+
+def beside_services(host: Executor, containers: JobContainers) -> Executor:
+    return cast(Executor, _BesideServices(host, containers))

@@ -1,0 +1,156 @@
+"""What a job's containers see of the host: folders, variables and GPUs."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from roost.executors.container.base import Mount
+from roost.executors.container.executor import HOME
+from roost.executors.environment import NETWORK, package_cache, select
+from roost.expressions.values import lookup
+from roost.store.files import published_folder, safe_name
+from roost.worker.spec import JobSecrets, JobSpec
+from roost.workflow.model import flatten
+from roost.workflow.nodes import fields, written
+
+WORK = "/__w"
+PACKAGES = "/__roost/packages"
+# What a runner's `setup` sets for programs of the host, and would mislead those of an image.
+_OF_THE_HOST = """*PATH *_HOME *_ROOT *_DIR *_PREFIX* LD_* PYTHON* CONDA* _* MODULE* LMOD* LOADED*
+    BASH_* VIRTUAL_ENV* PS1 CC CXX FC *FLAGS APPTAINER* DOCKER_* CONTAINER* XDG_* SLURM_CONF"""
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+
+
+def state_folder(spec: JobSpec) -> Path:
+    """The job's, but never mounted whole."""
+    return spec.folders.root / "containers"
+
+
+def writable_folders(spec: JobSpec) -> list[Path]:
+    work = [spec.folders.work] if spec.trusted else _below_work(spec)
+    return [*work, spec.folders.home, spec.folders.checkpoint, *_own_tmp(spec)]
+
+
+def _below_work(spec: JobSpec) -> list[Path]:
+    folders = spec.folders
+    return [folders.temp, folders.tools, folders.actions, folders.workspace.parent]
+
+
+def _own_tmp(spec: JobSpec) -> list[Path]:
+    """Artifacts and caches are handled on the host, so a /tmp that they name has to be there."""
+    paths = [written(fields(step.inputs).get("path")) for step in flatten(spec.job.steps)]
+    is_named = any(re.search(r"^\s*/tmp\b", path, re.MULTILINE) for path in paths)
+    return [spec.folders.root / "tmp"] if is_named else []
+
+
+def job_mounts(spec: JobSpec) -> list[Mount]:
+    folders = spec.folders
+    mounts = [Mount(str(folders.work), WORK, read_only=not spec.trusted)]
+    if not spec.trusted:  # It must not be able to swap one of these for a symlink.
+        mounts += [Mount(str(folder), f"{WORK}/{folder.name}") for folder in _below_work(spec)]
+    mounts.append(Mount(str(folders.home), HOME))
+    mounts.append(Mount(str(folders.checkpoint), "/__roost/checkpoint"))
+    for folder in _own_tmp(spec):
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o1777)
+        mounts.append(Mount(str(folder), "/tmp"))
+    if spec.host.package_caches:
+        mounts.append(Mount(str(package_cache(spec.home.cache, spec.trusted)), PACKAGES))
+    actions = spec.home.cache / "actions"
+    mounts.append(Mount(str(actions if spec.trusted else _lent(spec)), str(actions), True))
+    for mount in mounts:
+        os.makedirs(mount.source, exist_ok=True)
+    return [*mounts, event_mount(spec), *git_mounts(spec)]
+
+
+def event_mount(spec: JobSpec) -> Mount:
+    """Container actions often hard-code the place where GitHub puts the event."""
+    folder = state_folder(spec) / "workflow"
+    if not folder.is_dir():
+        with published_folder(folder) as draft:
+            event = lookup(spec.contexts, "github", "event")
+            (draft / "event.json").write_bytes(msgspec.json.encode(event))
+            (draft / "event.json").chmod(0o644)
+            draft.chmod(0o755)
+    return Mount(str(folder), "/github/workflow", read_only=True)
+
+
+def git_mounts(spec: JobSpec) -> list[Mount]:
+    """Checkouts borrow their objects from these, by the host's paths."""
+    folders = [Path(spec.snapshot.objects), spec.run.source] if spec.snapshot else []
+    if spec.trusted:
+        folders.append(spec.home.cache / "clones")
+        folders[-1].mkdir(parents=True, exist_ok=True)
+    return [Mount(str(folder), str(folder), True) for folder in folders if folder.is_dir()]
+
+
+def lend_action(spec: JobSpec, path: Path) -> None:
+    """A fork sees only the actions that it uses, since the cache may hold private ones."""
+    actions = spec.home.cache / "actions"
+    if spec.trusted or not path.is_relative_to(actions):
+        return
+    tree = Path(*path.relative_to(actions).parts[:3])  # mirror, repository and commit
+    if len(tree.parts) == 3 and not (_lent(spec) / tree).exists():
+        with published_folder(_lent(spec) / tree) as draft:
+            shutil.copytree(actions / tree, draft, symlinks=True, dirs_exist_ok=True)
+
+
+def _lent(spec: JobSpec) -> Path:
+    return state_folder(spec) / "actions"
+
+
+def existing(spec: JobSpec, mounts: Sequence[Mount], warn: Callable[[str], None]) -> list[Mount]:
+    """Docker makes an empty folder for a source that is missing. Here it is one of the job's."""
+    found = []
+    for mount in mounts:
+        if mount.is_bind and not os.path.exists(mount.source):
+            hint = "[containers.mounts] in roost.toml can say where it is on this machine"
+            warn(f"{mount.source} does not exist, so {mount.target} is empty; {hint}.")
+            empty = state_folder(spec) / "empty" / safe_name(mount.source)
+            empty.mkdir(parents=True, exist_ok=True)
+            mount = Mount(str(empty), mount.target, mount.read_only)
+        found.append(mount)
+    return found
+
+
+def inherited(
+    spec: JobSpec, private: JobSecrets, allotted: Mapping[str, str]
+) -> tuple[dict[str, str], list[Mount]]:
+    """The variables that come from the host, and mounts for the certificates that they name."""
+    if spec.trusted:
+        unfit = select(allotted, [*_OF_THE_HOST.split(), *_GPU_VARIABLES])
+        env = select({**private.environ, **allotted}, [*NETWORK.split(), *spec.host.pass_env])
+        env |= {name: value for name, value in allotted.items() if name not in unfit}
+        env |= {name: value for name, value in private.runner_env.items() if name != "PATH"}
+    else:
+        env = dict(spec.containers.fork_env)
+    mounts = []
+    for name, value in select(env, NETWORK.split()).items():
+        if value.startswith("/") and os.path.exists(value):
+            mounts.append(Mount(value, f"/__roost/network/{name}", read_only=True))
+            env[name] = mounts[-1].target
+    return env, mounts
+
+
+def gpus_for(
+    allotted: Mapping[str, str], warn: Callable[[str], None]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The devices to give a container, and the variables that name them on the host."""
+    env = {"CUDA_VISIBLE_DEVICES": "", **select(allotted, _GPU_VARIABLES)}
+    if not (visible := env["CUDA_VISIBLE_DEVICES"]):
+        return (), env
+    if not has_gpu_driver():
+        warn(f"This machine has no NVIDIA driver, so the GPU slots {visible} come with no device.")
+        return (), env
+    # Under Slurm, CUDA counts only the job's GPUs, while a runtime counts all of the node's.
+    of_node = allotted.get("SLURM_STEP_GPUS") or allotted.get("SLURM_JOB_GPUS") or visible
+    by_name = not visible.replace(",", "").isdecimal()
+    return tuple((visible if by_name else of_node).split(",")), env
+
+
+def has_gpu_driver() -> bool:
+    return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg")))  # The second is WSL's.

@@ -1,0 +1,114 @@
+"""What a job's own container and its container actions share: a runtime, a network and files."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.executors.container import ownership
+from roost.executors.container.base import Container, Network, Runtime
+from roost.executors.container.client import Progress
+from roost.executors.container.groups import own_group
+from roost.executors.container.options import is_about_health
+from roost.executors.container.runtimes import choose_runtime
+from roost.executors.container.services import Neighbourhood
+from roost.executors.environment import for_workers
+from roost.processes import MARKER
+from roost.store.files import list_folder, remove_tree, write_whole
+from roost.worker.containers import layout
+from roost.worker.containers.requests import Request, objection
+from roost.worker.output.recorder import StepLog
+from roost.worker.spec import JobSpec
+from roost.worker.stopping import StepStoppedError, Watch
+
+_GIT_CONFIG = "[safe]\n\tdirectory = *\n"
+
+
+class Note(Struct, frozen=True):
+    """Left in the job's folder, for its container actions and for whoever has to clear up."""
+
+    runtime: str
+    group: str
+    around: Neighbourhood
+    image: str = ""  # one that can run chown
+
+    @classmethod
+    def read(cls, spec: JobSpec) -> "Note | None":
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((layout.state_folder(spec) / "note").read_bytes(), type=cls)
+        return None
+
+    def write(self, spec: JobSpec) -> None:
+        layout.state_folder(spec).mkdir(exist_ok=True)
+        write_whole(layout.state_folder(spec) / "note", msgspec.json.encode(self))
+
+
+def client_environment(environ: Mapping[str, str], allotted: Mapping[str, str]) -> dict[str, str]:
+    """For the runtime's own command, whose daemons serve other jobs too and so bear no marker."""
+    env = for_workers(environ, ["STORAGE_*"]) | dict(allotted)
+    env.pop(MARKER, None)
+    return env
+
+
+def runtime_for(
+    spec: JobSpec,
+    env: Mapping[str, str],
+    services: Sequence[Request] = (),
+    dockerfiles: Sequence[str] = (),
+) -> Runtime:
+    try:
+        return choose_runtime(
+            spec.containers.runtime,
+            env,
+            lambda found: objection(spec, found, services, dockerfiles),
+        )
+    except RoostError as error:
+        way_out = "; pass --containers host to run its steps on this machine" * spec.trusted
+        raise RoostError(f"no container runtime can run it ({error}){way_out}") from None
+
+
+def first_note(spec: JobSpec, runtime: Runtime, on_host: bool = False) -> Note:
+    on_host = on_host or spec.containers.network == "host" or not runtime.private_networks
+    around = Neighbourhood(Network("host" if on_host else "own"))
+    return Note(runtime.name, own_group(), around)
+
+
+def progress_of(log: StepLog, watch: Watch) -> Progress:
+    def check() -> None:
+        if interruption := watch():
+            raise StepStoppedError(interruption)
+
+    return Progress(log.say, log.warn, check)
+
+
+def holding_secrets(env: Mapping[str, str], log: StepLog) -> tuple[str, ...]:
+    return tuple(name for name, value in env.items() if log.masker.finds(value))
+
+
+def warn_of_unhonoured(runtime: Runtime, container: Container, progress: Progress) -> None:
+    options = tuple(option for option in container.options if not is_about_health(option))
+    if left_out := dict.fromkeys(runtime.unhonoured(replace(container, options=options))):
+        progress.warn(f"{runtime.name.title()} cannot honour {', '.join(left_out)}.")
+
+
+def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
+    """Once the containers are gone. The result is why some files are still not the user's."""
+    state = layout.state_folder(spec)
+    # The image's own chown may do the work, so a fork's is shown no more than its job was.
+    folders = [*layout.writable_folders(spec), *([state] if spec.trusted else [])]
+    fault = ownership.reclaim(runtime, image, folders) if image else None
+    if not spec.record_folder.failed_step.exists():  # Otherwise `roost shell` wants the overlay.
+        for name in list_folder(state):
+            if (state / name).is_dir():
+                remove_tree(state / name)
+    return fault
+
+
+def trust_checkouts(home: Path) -> None:
+    """Git refuses a repository of another user's, which is what the workspace is then."""
+    with suppress(FileExistsError), open(home / ".gitconfig", "x") as file:
+        file.write(_GIT_CONFIG)

@@ -1,0 +1,1 @@
+"""The way from a process's output to the stored log."""

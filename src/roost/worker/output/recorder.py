@@ -1,0 +1,124 @@
+"""The only way from a job into the store. All that passes is masked first."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from roost.expressions.values import Value
+from roost.planning.conditions import Conclusion
+from roost.store import events
+from roost.store.files import write_fully
+from roost.store.json_lines import Appender
+from roost.store.run_folder import AttemptFolder
+from roost.worker.output.masking import Masker, encode
+
+Level = Literal["error", "warning", "notice"]
+LEVELS: dict[str, Level] = {"error": "error", "warning": "warning", "notice": "notice"}
+MAX_ANNOTATIONS_PER_STEP = 50
+MAX_STEP_LOG_BYTES = 4 * 1024**3
+
+
+class Recorder:
+    """One attempt's events."""
+
+    def __init__(self, folder: AttemptFolder, appender: Appender, masker: Masker) -> None:
+        self.folder = folder
+        self.masker = masker
+        self.append = appender.append
+
+    def start_step(self, number: int, name: str, line: int) -> "StepLog":
+        self.append(events.StepStarted(number, self.masker.mask_text(name), line))
+        return StepLog(self, number)
+
+    def end_job(
+        self, status: Conclusion, reason: str, outputs: dict[str, str], url: str, terminated: bool
+    ) -> None:
+        mask = self.masker.mask_text
+        self.append(events.JobEnded(status, mask(reason), outputs, mask(url), terminated))
+
+
+class StepLog:
+    """One step's log. Marks such as `##[error]` are stored as GitHub stores them."""
+
+    def __init__(self, recorder: Recorder, number: int) -> None:
+        self.masker = recorder.masker
+        self.number = number
+        self._recorder = recorder
+        self._fd: int | None = None
+        self._size = 0
+        self._annotations = 0
+
+    def write(self, data: bytes) -> None:
+        if not data or self._size > MAX_STEP_LOG_BYTES:
+            return
+        if self._fd is None:
+            self._fd = _open_for_append(self._recorder.folder.log(self.number))
+        self._size += len(data)
+        write_fully(self._fd, self.masker.mask(data))
+        if self._size > MAX_STEP_LOG_BYTES:
+            write_fully(self._fd, b"\n##[warning]The rest of this step's output is not kept.\n")
+
+    def say(self, text: str) -> None:
+        self.write(encode(text) + b"\n")
+
+    def note(
+        self,
+        level: Level,
+        message: str,
+        title: str = "",
+        file: str = "",
+        line: int | None = None,
+        column: int | None = None,
+    ) -> None:
+        """An annotation for a line that is in the log already."""
+        self._annotations += 1
+        if self._annotations <= MAX_ANNOTATIONS_PER_STEP:
+            message, title, file = map(self.masker.mask_text, (message, title, file))
+            note = events.Annotated(self.number, level, message[:4096], title, file, line, column)
+            self._recorder.append(note)
+
+    def warn(self, message: str) -> None:
+        self.say(f"##[warning]{message}")
+        self.note("warning", message)
+
+    def write_aside(self, name: str, text: str) -> None:
+        """To a log of its own beside the step's, such as one rank's."""
+        path = self._recorder.folder.side_log(self.number, self.masker.mask_text(name))
+        self._append(path, encode(text) + b"\n")
+
+    def add_summary(self, markdown: bytes) -> None:
+        self._append(self._recorder.folder.summary(self.number), markdown)
+
+    def record(self, kind: str, data: Value) -> None:
+        mask = self.masker.mask_value
+        self._recorder.append(events.Recorded(self.number, self.masker.mask_text(kind), mask(data)))
+
+    def ask_for_requeue(self, limit: int, reason: str) -> None:
+        self._recorder.append(events.RequeueAsked(limit, self.masker.mask_text(reason)))
+
+    def end(self, outcome: Conclusion, conclusion: Conclusion, reason: str = "") -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+        reason = self.masker.mask_text(reason)
+        self._recorder.append(events.StepEnded(self.number, outcome, conclusion, reason))
+
+    def _append(self, path: Path, data: bytes) -> None:
+        with open(path, "ab") as file:
+            file.write(self.masker.mask(data))
+
+
+def _open_for_append(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+
+
+@contextmanager
+def discarded_log(masks: Iterable[str]) -> Iterator[StepLog]:
+    """For setting a job up a second time, which is no part of the stored run."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = AttemptFolder(Path(name))
+        yield Recorder(folder, Appender(folder.events), Masker(masks)).start_step(0, "", 0)

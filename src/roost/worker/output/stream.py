@@ -1,0 +1,117 @@
+"""Takes a process's output to the log in blocks, and picks out the lines that mean something."""
+
+import os
+import re
+from collections.abc import Callable
+
+from roost.worker.output.matchers import Matcher, Matching
+from roost.worker.output.recorder import LEVELS, StepLog
+
+_MAYBE_COMMAND = re.compile(rb"^[ \t]*::|##\[", re.MULTILINE)
+_LONGEST_HELD_LINE = 1024 * 1024
+_LONGEST_COMMAND = 16 * 1024 * 1024
+
+
+class OutputStream:
+    """Holds back an unfinished line, so that a secret split across two reads is still masked."""
+
+    def __init__(
+        self,
+        log: StepLog,
+        obey: Callable[[str], bool],
+        matchers: dict[str, Matcher],
+        workspace: str,
+    ) -> None:
+        """`obey` acts on a line and returns true if it is a workflow command."""
+        self._log = log
+        self._obey = obey
+        self._matchers = matchers
+        self._matching: dict[Matcher, Matching] = {}
+        self._workspace = workspace
+        self._held = bytearray()
+        self._after_return = False
+        self._inside_long_line = False
+
+    def feed(self, chunk: bytes) -> None:
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if end := chunk.rfind(b"\n") + 1:
+            block = bytes(self._held) + chunk[:end]
+            self._held = bytearray(chunk[end:])
+            self._take_lines(block)
+            return
+        self._held += chunk
+        is_command = not self._inside_long_line and self._held[:64].lstrip().startswith(b"::")
+        if len(self._held) > (_LONGEST_COMMAND if is_command else _LONGEST_HELD_LINE):
+            self._release_part_of_line()
+
+    def close(self) -> None:
+        if self._held or self._inside_long_line:
+            self._after_return = False
+            self.feed(b"\n")
+
+    def _release_part_of_line(self) -> None:
+        masker, held = self._log.masker, bytes(self._held)
+        cut = max(0, len(held) - masker.longest)
+        cut = next((start or end for start, end in masker.ranges(held) if start < cut < end), cut)
+        self._log.write(held[:cut])
+        del self._held[:cut]
+        self._inside_long_line = True
+
+    def _take_lines(self, block: bytes) -> None:
+        done = 0
+        if self._inside_long_line:
+            done, self._inside_long_line = block.index(b"\n") + 1, False
+            self._log.write(block[:done])
+        position = done if b"::" in block or b"##[" in block else len(block)
+        while match := _MAYBE_COMMAND.search(block, position):
+            start = block.rfind(b"\n", 0, match.start()) + 1
+            position = block.index(b"\n", match.start()) + 1
+            self._take_text(block[done:start])
+            obeyed = self._obey(block[start : position - 1].decode(errors="replace"))
+            done = position if obeyed else start
+        self._take_text(block[done:])
+
+    def _take_text(self, block: bytes) -> None:
+        if not self._matchers:
+            self._log.write(block)
+            return
+        newest_first = list(self._matchers.values())[::-1]
+        self._matching = {m: self._matching.get(m) or Matching(m) for m in newest_first}
+        plain: list[bytes] = []
+        # Masked first, since a pattern could capture a mere part of a secret.
+        for line in self._log.masker.mask(block).splitlines(keepends=True):
+            plain.append(line)
+            if problem := self._match(line[:-1].decode(errors="replace")):
+                self._log.write(b"".join(plain))
+                plain.clear()
+                self._annotate(problem)
+        self._log.write(b"".join(plain))
+
+    def _match(self, line: str) -> dict[str, str] | None:
+        for matching in self._matching.values():
+            if (found := matching.feed(line)) is None:
+                continue
+            for other in self._matching.values():
+                if other is not matching:
+                    other.reset()
+            if found.get("message", "").strip():
+                return found
+        return None
+
+    def _annotate(self, problem: dict[str, str]) -> None:
+        if level := LEVELS.get(problem["severity"].lower()):
+            if file := problem.get("file", ""):
+                start = os.path.dirname(problem["frompath"])
+                file = os.path.normpath(os.path.join(self._workspace, start, file))
+                file = file.removeprefix(f"{self._workspace}/")
+            line, column = (whole_number(problem.get(key)) for key in ("line", "column"))
+            title = problem.get("code", "")
+            self._log.note(level, problem["message"], title, file, line, column)
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None

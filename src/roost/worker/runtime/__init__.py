@@ -1,0 +1,1 @@
+"""What every step of a job works with: its contexts, its variables and its process."""

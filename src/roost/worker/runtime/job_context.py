@@ -1,0 +1,84 @@
+"""What stays the same for every step of a job, and what steps hand on to later ones."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.executors.base import Executor, JobFolders
+from roost.expressions.values import Value, to_string
+from roost.worker.output.matchers import Matcher
+from roost.worker.spec import JobSecrets, JobSpec
+
+if TYPE_CHECKING:
+    from roost.worker.runtime.globs import Glob
+
+
+class JobContext(Struct, frozen=True):
+    spec: JobSpec
+    private: JobSecrets
+    folders: JobFolders
+    executor: Executor
+    workspace: str  # as the job sees it
+    variables: dict[str, str]  # GITHUB_*, RUNNER_* and ROOST_*, which a workflow cannot override
+    serial: Iterator[int]  # names temporary files
+    matchers: dict[str, Matcher] = {}
+
+    def temporary_name(self, suffix: str) -> str:
+        """An unused path in RUNNER_TEMP, as the job sees it."""
+        return f"{self.variables['RUNNER_TEMP']}/_{next(self.serial)}_{suffix}"
+
+    def locate(self, path: str) -> Path:
+        """The host's path for one that a step gave, which may be relative or start with `~`."""
+        from roost.worker.runtime.globs import absolute
+
+        return self.executor.outside(absolute(path, self.workspace, self.executor.home()))
+
+    def glob(self, lines: str, descendants: bool = True) -> "Glob":
+        from roost.worker.runtime.globs import Glob
+
+        return Glob(lines, self.workspace, self.executor.home(), self.executor.outside, descendants)
+
+    def hash_files(self, *patterns: Value) -> str:
+        """A SHA-256 of the SHA-256 of each matching file in the workspace."""
+        import hashlib
+
+        texts = list(map(to_string, patterns))
+        follow_links = texts[0].lower() == "--follow-symbolic-links"
+        if texts[0].startswith("--") and not follow_links:
+            raise RoostError(f'hashFiles has no option "{texts[0]}", only --follow-symbolic-links')
+        digests = []
+        for path, host in self.glob("\n".join(texts[follow_links:])).files(follow_links):
+            if path.is_relative_to(self.workspace):
+                with open(host, "rb") as file:
+                    digests.append(hashlib.file_digest(file, "sha256").digest())
+        return hashlib.sha256(b"".join(digests)).hexdigest() if digests else ""
+
+
+class Exports:
+    """The job's variables and its additions to PATH."""
+
+    def __init__(self, env: dict[str, str], path: list[str]) -> None:
+        self.env = env
+        self.path = path  # newest first
+        self._set: dict[str, str] = {}
+        self._added: list[str] = []
+
+    def set_env(self, name: str, value: str) -> None:
+        self.env[name] = self._set[name] = value
+
+    def add_path(self, folder: str) -> None:
+        self.path = [folder, *(other for other in self.path if other != folder)]
+        self._added.append(folder)
+
+    def fork(self) -> "Exports":
+        """For a background step, whose changes count only once it has been waited for."""
+        return Exports(dict(self.env), self.path)
+
+    def absorb(self, fork: "Exports") -> None:
+        for name, value in fork._set.items():
+            self.set_env(name, value)
+        for folder in fork._added:
+            self.add_path(folder)

@@ -1,0 +1,98 @@
+"""One step at work: starts its process, and takes in what that hands back."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.executors.base import Command, Process
+from roost.training.cancelling import StepWithTraining
+from roost.worker.output.pump import pump
+from roost.worker.output.recorder import StepLog
+from roost.worker.output.stream import OutputStream
+from roost.worker.runtime import env_files
+from roost.worker.runtime.command_handler import Directives
+from roost.worker.runtime.job_context import Exports, JobContext
+from roost.worker.stopping import Watch
+
+MAX_SUMMARY_BYTES = 1024 * 1024
+
+
+class StepProcess(Struct):
+    site: JobContext
+    log: StepLog
+    exports: Exports
+    env: dict[str, str]  # the step's `env` context
+    variables: dict[str, str]  # built-in ones that differ from step to step
+    watch: Watch
+    state: dict[str, str]  # shared by an action's pre, main and post
+    files: str  # how the paths of GITHUB_ENV and its siblings start, as the job sees them
+    outputs: dict[str, str] = {}
+    cwd: str = ""  # of its process, once that has been asked for
+    exit_code: int = 0
+
+    def environment(self, extra: Mapping[str, str] = {}) -> dict[str, str]:
+        return {**self.env, **extra, **self.site.variables, **self.variables}
+
+    def host_path(self, temporary_name: str) -> str:
+        """A step may have emptied RUNNER_TEMP, or removed it."""
+        temp = self.site.executor.outside(self.site.variables["RUNNER_TEMP"])
+        if not os.path.isdir(temp):
+            os.mkdir(temp)
+        return f"{temp}/{os.path.basename(temporary_name)}"
+
+    def run(
+        self,
+        argv: Sequence[str],
+        cwd: str,
+        extra_env: Mapping[str, str] = {},
+        start: Callable[[Command], Process] | None = None,
+    ) -> None:
+        """Raises RoostError if the process fails. What it handed back counts all the same."""
+        site, self.cwd = self.site, cwd
+        stem = self.host_path(self.files)
+        env = self.environment(extra_env)
+        for name in env_files.NAMES:
+            env_files.create_file(stem + name)
+            env[f"GITHUB_{name}"] = self.files + name
+        directives = Directives(site, self.log, self.exports, self.outputs, self.state, env)
+        try:
+            process = (start or site.executor.start)(Command(argv, cwd, env, self.exports.path))
+            stdout, stderr = (
+                OutputStream(self.log, directives.obey, site.matchers, site.workspace)
+                for _ in range(2)
+            )
+            process = StepWithTraining(process, env, site.spec.marker)
+            self.exit_code = pump(process, stdout, stderr, self.watch)
+        finally:
+            for name in env_files.NAMES:
+                try:
+                    if content := env_files.take_file(stem + name, f"GITHUB_{name}"):
+                        self._apply(name, content, directives)
+                except (RoostError, OSError) as error:
+                    directives.faults.append(str(error))
+        if self.exit_code:
+            directives.faults.append(f"exit code {self.exit_code}")
+        if directives.faults:
+            raise RoostError("; ".join(directives.faults))
+
+    def _apply(self, name: str, content: bytes, directives: Directives) -> None:
+        if name == "STEP_SUMMARY":
+            if len(content) > MAX_SUMMARY_BYTES:
+                self.log.warn("The step's summary is over 1 MiB, and was dropped.")
+            else:
+                self.log.add_summary(content + b"\n")
+            return
+        text = content.decode("utf-8-sig", "replace")
+        if name == "PATH":
+            for folder in filter(None, text.splitlines()):
+                self.exports.add_path(folder)
+            return
+        for key, value in env_files.parse_assignments(text, f"GITHUB_{name}"):
+            if name == "ENV":
+                directives.export(key, value)
+            elif name == "OUTPUT":
+                directives.set_output(key, value)
+            else:
+                self.state[key] = value

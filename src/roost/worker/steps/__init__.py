@@ -1,0 +1,1 @@
+"""Runs a job's steps, of every kind."""

@@ -1,0 +1,107 @@
+"""`uses:` steps, in the three stages of an action: pre, main and post."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.worker.actions import builtins
+from roost.worker.actions.resolver import MAX_NESTING, ActionResolver, FoundAction
+from roost.worker.output.recorder import StepLog
+from roost.worker.runtime.job_context import JobContext
+from roost.worker.runtime.step_process import StepProcess
+from roost.worker.runtime.tasks import Limits, Prepared, Stage, Task, absolute_reference, prepare
+from roost.worker.steps import composite
+from roost.worker.steps.entry_points import action_inputs, run_entry_point
+from roost.workflow.action import Hook
+from roost.workflow.nodes import Expression
+from roost.workflow.references import (
+    ImageReference,
+    LocalReference,
+    RemoteReference,
+    SiblingReference,
+)
+from roost.workflow.resolver import Resolver
+
+
+class ActionStages:
+    def __init__(
+        self, site: JobContext, runner: composite.Runner, posts: dict[tuple[str, ...], Task]
+    ) -> None:
+        """Each step's post stage is put in `posts`, under the step's key."""
+        self._site = site
+        self._runner = runner
+        self._posts = posts
+        self._library = ActionResolver(site)
+
+    def pre_tasks(self, task: Task, log: StepLog) -> Iterator[Task]:
+        reference = absolute_reference(task.step, task.frame.origin)
+        if not isinstance(reference, RemoteReference | SiblingReference):
+            return
+        if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
+            return
+        try:
+            found = self._library.find(reference)
+        except RoostError as error:
+            if task.step.condition is None and not task.caller:
+                raise
+            log.warn(f"Line {task.line} will fail if it is reached: {error}")
+            return
+        if found.action.pre:
+            yield self._staged(task, "Pre", found, found.action.pre)
+        elif len(task.key) <= MAX_NESTING and any(step.action for step in found.action.steps):
+            try:
+                prepared = prepare(task, self._site)
+                inputs = _inputs(task, found, prepared.resolver)[0]
+            except RoostError:  # They may rest on steps that have yet to run.
+                prepared, inputs = None, {}
+            frame = composite.inner_frame(task, prepared, found, inputs, self._site)
+            for step in found.action.steps:
+                yield from self.pre_tasks(Task(step, frame, task), log)
+
+    def run_main(self, prepared: Prepared, call: StepProcess, limits: Limits) -> None:
+        task, resolver = prepared.task, prepared.resolver
+        reference = absolute_reference(task.step, task.frame.origin)
+        assert reference
+        if isinstance(reference, ImageReference):
+            from roost.worker.containers.selection import run_image
+
+            run_image(call, reference.image, resolver.variables(task.step.inputs, "with"))
+            return
+        if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
+            if post := builtins.run(reference, call, resolver.variables(task.step.inputs, "with")):
+                succeeded = Expression(task.step.span, "success()", bare=True)
+                stage = Stage("Post", succeeded, lambda call, _: post(call))
+                self._posts[task.key] = replace(task, stage=stage)
+            return
+        found = self._library.find(reference)
+        self._register_post(task, found)
+        inputs, warnings = _inputs(task, found, resolver)
+        if found.action.pre and isinstance(reference, LocalReference):
+            warnings.append("GitHub does not run the pre script of a local action.")
+        for warning in warnings:
+            call.log.warn(warning)
+        if found.action.using == "composite":
+            composite.run_composite(self._runner, prepared, found, inputs, call, limits)
+        else:
+            run_entry_point(call, found, found.action.main, inputs, True)
+
+    def _staged(
+        self, task: Task, name: Literal["Pre", "Post"], found: FoundAction, hook: Hook
+    ) -> Task:
+        def work(call: StepProcess, resolver: Resolver) -> None:
+            if name == "Pre":
+                self._register_post(task, found)
+            run_entry_point(call, found, hook.entry, _inputs(task, found, resolver)[0], False)
+
+        return replace(task, stage=Stage(name, hook.condition, work))
+
+    def _register_post(self, task: Task, found: FoundAction) -> None:
+        """Where pre has done so already, this keeps the place and brings the scope up to date."""
+        if found.action.post:
+            self._posts[task.key] = self._staged(task, "Post", found, found.action.post)
+
+
+def _inputs(task: Task, found: FoundAction, resolver: Resolver) -> tuple[dict[str, str], list[str]]:
+    return action_inputs(found, resolver.variables(task.step.inputs, "with"), resolver)

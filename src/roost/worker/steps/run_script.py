@@ -1,0 +1,54 @@
+"""`run:` steps, in each of GitHub's shells."""
+
+import os
+import shlex
+from contextlib import suppress
+
+from roost.errors import RoostError
+from roost.worker.output.masking import encode
+from roost.worker.runtime.env_files import create_file
+from roost.worker.runtime.step_process import StepProcess
+
+_POWERSHELL = "-command \". '{0}'\""
+SHELL_ARGUMENTS = {
+    "bash": "--noprofile --norc -e -o pipefail {0}",
+    "cmd": '/D /E:ON /V:OFF /S /C "CALL {0}"',
+    "powershell": _POWERSHELL,
+    "pwsh": _POWERSHELL,
+    "python": "{0}",
+    "sh": "-e {0}",
+}
+_EXTENSIONS = {"bash": ".sh", "sh": ".sh", "python": ".py", "pwsh": ".ps1", "powershell": ".ps1"}
+
+
+def run_script(call: StepProcess, script: str, shell: str, working_directory: str) -> None:
+    site = call.site
+    argv = shell_command(shell) if shell else [site.executor.default_shell(), "-e", "{0}"]
+    extension = _EXTENSIONS.get(argv[0], "")
+    if extension == ".ps1":
+        exit_as_last = r"if (Test-Path variable:\LASTEXITCODE) { exit $LASTEXITCODE }"
+        script = f"$ErrorActionPreference = 'stop'\n{script}\n{exit_as_last}"
+    seen_as = site.temporary_name(f"script{extension}")
+    path = call.host_path(seen_as)
+    cwd = os.path.normpath(os.path.join(site.workspace, working_directory))
+    create_file(path, encode(script))
+    try:
+        call.run([argument.replace("{0}", seen_as) for argument in argv], cwd)
+    finally:
+        with suppress(OSError):
+            os.unlink(path)  # Secrets may have been pasted into it.
+
+
+def shell_command(shell: str) -> list[str]:
+    """The arguments, with `{0}` where the script goes."""
+    name, _, arguments = shell.strip().partition(" ")
+    if not arguments and name.lower() in SHELL_ARGUMENTS:
+        name = name.lower()
+        arguments = SHELL_ARGUMENTS[name]
+    if "{0}" not in arguments:
+        hint = f'use one of {", ".join(SHELL_ARGUMENTS)}, or write "{shell} {{0}}"'
+        raise RoostError(f'"{shell}" is not a shell that GitHub knows; {hint}')
+    try:
+        return [name, *shlex.split(arguments)]
+    except ValueError:
+        raise RoostError(f"the shell {shell} has a quote that is never closed") from None

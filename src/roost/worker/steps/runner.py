@@ -1,0 +1,147 @@
+"""Runs one step of any kind: its condition, its time limit and `continue-on-error`."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.expressions.values import Object, to_string
+from roost.worker.output.recorder import StepLog
+from roost.worker.runtime.job_context import JobContext
+from roost.worker.runtime.step_process import StepProcess
+from roost.worker.runtime.step_scope import StepScope
+from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task, prepare
+from roost.worker.steps.run_script import run_script
+from roost.worker.stopping import Interruption, StepStoppedError
+from roost.workflow.model import Step, flatten
+from roost.workflow.resolver import Resolver
+
+if TYPE_CHECKING:
+    from roost.worker.steps.action_stages import ActionStages
+
+_ACTION_VARIABLES = ("action", "action_path", "action_ref", "action_repository")
+_LONGEST_TIMEOUT_MINUTES = 1_000_000
+
+
+class StepRunner:
+    def __init__(self, site: JobContext) -> None:
+        self._site = site
+        self._posts: dict[tuple[str, ...], Task] = {}
+        self._states: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+
+    @cached_property
+    def _actions(self) -> "ActionStages":
+        from roost.worker.steps.action_stages import ActionStages
+
+        return ActionStages(self._site, self, self._posts)
+
+    def pre_tasks(self, steps: tuple[Step, ...], frame: StepScope, log: StepLog) -> list[Task]:
+        """Fetches every published action, as GitHub does before a job's first step."""
+        tasks = (Task(step, frame) for step in flatten(steps) if step.action)
+        return [pre for task in tasks for pre in self._actions.pre_tasks(task, log)]
+
+    def post_tasks(self, job: StepScope) -> Iterator[Task]:
+        """Last first. Those of background steps now see the job as all others do."""
+        for task in reversed(self._posts.values()):
+            yield replace(task, frame=task.frame.rejoined(job))
+
+    def begin(self, task: Task) -> Prepared | Result:
+        """The task made ready to run, or its result if it is not to run."""
+        try:
+            prepared = prepare(task, self._site)
+            return prepared if task.holds(prepared.resolver) else SKIPPED
+        except (RoostError, OSError) as error:
+            return Result("failure", "failure", str(error))
+
+    def perform(self, prepared: Prepared, log: StepLog, limits: Limits) -> Result:
+        task, frame = prepared.task, prepared.task.frame
+        if task.step.timeout_minutes and (minutes := _timeout_minutes(prepared, log)):
+            limits = Limits(limits.outer, min(limits.deadline, time.time() + 60 * minutes))
+        call = StepProcess(
+            site=self._site,
+            log=log,
+            exports=frame.exports,
+            env=prepared.env,
+            variables=_variables(prepared, min(limits.deadline, frame.stop.deadline)),
+            watch=partial(_watch, prepared, limits),
+            state=self._states[task.key],
+            files=prepared.files,
+        )
+        try:
+            if task.stage:
+                task.stage.work(call, prepared.resolver)
+            elif task.step.action:
+                self._actions.run_main(prepared, call, limits)
+            else:
+                _run_script(task, call, prepared.resolver)
+            return Result("success", "success", call=call)
+        except StepStoppedError as stopped:
+            outcome, reason = stopped.interruption.outcome, str(stopped)
+        except (RoostError, OSError) as error:
+            outcome, reason = "failure", str(error)
+            frame.stop.take_exit_code(call.exit_code)
+        return self.conclude(task, Result(outcome, outcome, reason, call))
+
+    def conclude(self, task: Task, result: Result) -> Result:
+        """Applies `continue-on-error`, which may read the step's own outputs."""
+        if result.outcome != "failure":
+            return result
+        if task.step.continue_on_error is not None:
+            steps: Object = {task.step.id: {"outputs": result.outputs}}
+            try:
+                resolver = prepare(task, self._site).resolver.plus(steps=steps | task.frame.steps)
+                if resolver.flag(task.step.continue_on_error, "continue-on-error"):
+                    return replace(result, conclusion="success")
+            except (RoostError, OSError) as error:
+                return replace(result, reason=f"{result.reason}\n{error}")
+        if task.stage and task.caller:  # On GitHub, it is part of the caller's pre or post step.
+            return self.conclude(replace(task.caller, stage=task.stage), result)
+        return result
+
+
+def _timeout_minutes(prepared: Prepared, log: StepLog) -> int:
+    """0 for none. As on GitHub, a value that is no use is reported, and the step still runs."""
+    try:
+        minutes = prepared.resolver.number(prepared.task.step.timeout_minutes, "timeout-minutes")
+    except (RoostError, OSError) as error:
+        log.warn(f"The step has no time limit: {error}")
+        return 0
+    if minutes and minutes >= 1:
+        return int(min(minutes, _LONGEST_TIMEOUT_MINUTES))
+    log.warn("The step has no time limit: timeout-minutes must be 1 or more.")
+    return 0
+
+
+def _watch(prepared: Prepared, limits: Limits) -> Interruption | None:
+    if interruption := limits.reached():
+        return interruption
+    task, reason = prepared.task, prepared.task.frame.stop.reason
+    if not reason or prepared.after_cancel:
+        return None
+    # GitHub asks the condition again when the job is cancelled, so always() steps go on.
+    with suppress(RoostError, OSError):
+        if task.holds(task.frame.resolver(prepared.env, prepared.github, bool(task.stage))):
+            return None
+    return Interruption(reason)
+
+
+def _run_script(task: Task, call: StepProcess, resolver: Resolver) -> None:
+    step, defaults = task.step, task.frame.run_defaults
+    shell = resolver.text(step.shell, "shell") or defaults.get("shell", "")
+    if step.working_directory:  # Even an empty one sets the default aside.
+        folder = resolver.text(step.working_directory, "working-directory")
+    else:
+        folder = defaults.get("working-directory", "")
+    run_script(call, resolver.text(step.run, "run"), shell, folder)
+
+
+def _variables(prepared: Prepared, deadline: float) -> dict[str, str]:
+    github = prepared.task.frame.github | prepared.github
+    names = (name for name in _ACTION_VARIABLES if name in github)
+    variables = {f"GITHUB_{name.upper()}": to_string(github[name]) for name in names}
+    return variables | {"ROOST_DEADLINE": str(int(deadline))}

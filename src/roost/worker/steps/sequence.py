@@ -1,0 +1,164 @@
+"""Takes a job through its steps in order, with some of them left running in the background."""
+
+from functools import partial
+from itertools import count
+from threading import Event, Semaphore, Thread
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.errors import RoostError
+from roost.worker.output.recorder import Recorder, StepLog
+from roost.worker.runtime.step_scope import StepScope
+from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task
+from roost.worker.steps.runner import StepRunner
+from roost.worker.stopping import Interruption
+from roost.workflow.model import Step
+from roost.workflow.nodes import written
+from roost.workflow.resolver import Resolver
+
+MAX_BACKGROUND_STEPS = 10
+_CONTROL_NAMES = {
+    "wait": "Wait",
+    "wait-all": "Wait for all",
+    "cancel": "Cancel",
+    "parallel": "Parallel group",
+}
+
+
+class _Background(Struct):
+    task: Task
+    name: str
+    unwanted: Event
+    thread: Thread | None = None
+    result: Result = Result("failure", "failure", "the step ended without a result")
+    collected: bool = False
+
+
+class StepSequence:
+    def __init__(self, runner: StepRunner, frame: StepScope, recorder: Recorder) -> None:
+        self.first_failure: tuple[str, Result] | None = None  # with the step's name
+        self._runner = runner
+        self._frame = frame
+        self._recorder = recorder
+        self._numbers = count(1)
+        self._background: dict[str, _Background] = {}
+        self._slots = Semaphore(MAX_BACKGROUND_STEPS)
+
+    def run(self, pre_tasks: list[Task], steps: tuple[Step, ...]) -> None:
+        for task in pre_tasks:
+            self._run_task(task)
+        for step in steps:
+            for member in step.members:
+                self._run_task(Task(member, self._frame))
+            if step.kind in _CONTROL_NAMES:
+                self._control(step)
+            else:
+                self._run_task(Task(step, self._frame))
+        for name, result in self._collect(list(self._background.values())):
+            self._count(name, result)
+        for task in self._runner.post_tasks(self._frame):
+            self._run_task(task)
+
+    def _run_task(self, task: Task) -> None:
+        step, stop = task.step, self._frame.stop
+        in_background = step.background and not task.stage
+        if in_background:
+            frame = replace(
+                self._frame, exports=self._frame.exports.fork(), steps=dict(self._frame.steps)
+            )
+            task = Task(step, frame)
+        out_of_time = stop.forced() or stop.terminated
+        begun = SKIPPED if out_of_time else self._runner.begin(task)
+        name = _name(task, begun.resolver if isinstance(begun, Prepared) else None)
+        log = self._recorder.start_step(next(self._numbers), name, task.line)
+        if in_background and isinstance(begun, Prepared):
+            entry = self._background[step.id.lower()] = _Background(task, name, Event())
+            entry.thread = Thread(target=self._work_behind, args=(entry, begun, log), daemon=True)
+            entry.thread.start()
+            return
+        result = (
+            begun
+            if isinstance(begun, Result)
+            else self._runner.perform(begun, log, Limits(stop.forced))
+        )
+        _end(log, result)
+        if not task.stage:
+            self._frame.record(step, result.outputs, result.outcome, result.conclusion)
+        self._count(name, result)
+
+    def _count(self, name: str, result: Result) -> None:
+        if result.conclusion == "failure":
+            self._frame.result = "failure"
+        if result.conclusion == "failure" or (
+            result.conclusion == "cancelled" and self._frame.stop.timed_out
+        ):
+            self.first_failure = self.first_failure or (name, result)
+
+    def _work_behind(self, entry: _Background, prepared: Prepared, log: StepLog) -> None:
+        with self._slots:
+            if interruption := self._watch_behind(entry):
+                entry.result = Result("cancelled", "cancelled", interruption.reason)
+            else:
+                limits = Limits(partial(self._watch_behind, entry))
+                entry.result = self._runner.perform(prepared, log, limits)
+        _end(log, entry.result)
+
+    def _watch_behind(self, entry: _Background) -> Interruption | None:
+        """As on GitHub, cancelling the job ends a background step whatever its condition."""
+        stop = self._frame.stop
+        reason = "a later step cancelled it" if entry.unwanted.is_set() else stop.reason
+        return stop.forced() or (Interruption(reason) if reason else None)
+
+    def _control(self, step: Step) -> None:
+        """These have no `if`, and run whatever came before, so that no step is left behind."""
+        task = Task(step, self._frame)
+        name = _name(task, None)
+        log = self._recorder.start_step(next(self._numbers), name, task.line)
+        ids = [member.id for member in step.members] + [target.text for target in step.targets]
+        entries = [entry for id in ids if (entry := self._background.get(id.lower()))]
+        if step.kind == "wait-all":
+            entries = [entry for entry in self._background.values() if not entry.collected]
+        if step.kind == "cancel":
+            for entry in entries:
+                entry.unwanted.set()
+        self._collect(entries)
+        failed = next((e for e in entries if e.result.conclusion == "failure"), None)
+        result = Result("success", "success")
+        if failed and step.kind != "cancel":
+            result = Result("failure", "failure", f'"{failed.name}" failed')
+            result = self._runner.conclude(task, result)
+            self._count(failed.name, replace(failed.result, conclusion=result.conclusion))
+        elif step.kind != "cancel" and any(e.result.conclusion == "cancelled" for e in entries):
+            result = Result("cancelled", "cancelled")
+        _end(log, result)
+        self._frame.record(step, {}, result.outcome, result.conclusion)
+
+    def _collect(self, entries: list[_Background]) -> list[tuple[str, Result]]:
+        """Waits for the steps, and only now lets later ones see their outputs and variables."""
+        for entry in (entry for entry in entries if not entry.collected):
+            assert entry.thread
+            entry.thread.join()
+            entry.collected, result = True, entry.result
+            self._frame.exports.absorb(entry.task.frame.exports)
+            self._frame.record(entry.task.step, result.outputs, result.outcome, result.conclusion)
+        return [(entry.name, entry.result) for entry in entries]
+
+
+def _name(task: Task, resolver: Resolver | None) -> str:
+    step = task.step
+    resolver = resolver or task.frame.resolver(task.frame.environment(), {})
+    try:
+        name = resolver.text(step.name, "name")
+        subject = "" if name else written(step.uses) or resolver.text(step.run, "run")
+    except (RoostError, OSError):
+        name, subject = written(step.name), written(step.uses or step.run)
+    first_line = subject.strip().partition("\n")[0]
+    name = name.strip() or _CONTROL_NAMES.get(step.kind) or f"Run {first_line}".strip()
+    return f"{task.stage.name} {name}" if task.stage else name
+
+
+def _end(log: StepLog, result: Result) -> None:
+    if result.reason:
+        log.say(f"##[{'error' if result.outcome == 'failure' else 'notice'}]{result.reason}")
+    log.end(result.outcome, result.conclusion, result.reason)
