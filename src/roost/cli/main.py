@@ -55,10 +55,6 @@ def main() -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    if arguments[0] != "check":  # A remembered report needs no msgspec at all.
-        from roost.lean_imports import import_msgspec
-
-        import_msgspec()
     args = build_parser(arguments[0] if arguments[0] in COMMANDS else None).parse_args(arguments)
     try:
         code: int = args.main(args)

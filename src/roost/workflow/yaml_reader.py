@@ -2,7 +2,6 @@
 
 import re
 
-from roost.lean_imports import import_yaml
 from roost.workflow.nodes import START, Node, Span
 from roost.workflow.problems import Report
 
@@ -24,7 +23,6 @@ def read_yaml(report: Report) -> Node | None:
         span = Span(line, column, line, column + 1)
         report.add(span, "syntax", message, "remove it, or save the file as UTF-8")
         return None
-    import_yaml()
     from roost.workflow.yaml_composer import compose
 
     return compose(report)
