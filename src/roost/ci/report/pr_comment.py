@@ -9,6 +9,7 @@ from statistics import median
 
 import msgspec
 
+from roost.ansi import printable
 from roost.ci.report.statuses import job_url, outcome, overall
 from roost.store.history import records
 from roost.store.home import Home
@@ -22,7 +23,6 @@ _LONGEST_SUMMARY = 8_000
 _JOB_ROWS, _FAILURES, _ERRORS, _LOG_LINES, _BASE_RUNS = 60, 10, 5, 15, 10
 _LOG_BYTES = 3_000
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>|~&#$!:]")
-_CONTROL = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 _VERDICTS = {"success": "passed", "failure": "failed", "pending": "in progress"}
 
 
@@ -33,7 +33,7 @@ def plain(text: str) -> str:
 
 
 def fenced(text: str) -> str:
-    text = _CONTROL.sub("", text).strip("\n")
+    text = printable(text).strip("\n")
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
 

@@ -2,8 +2,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from roost.ansi import printable
 from roost.cli import arguments, preparing
-from roost.cli.display.style import Pen, printable
+from roost.cli.display.style import Pen
 from roost.config import load_config
 from roost.coordinator.loading import choose
 from roost.expressions.values import Unknown, Value, is_known

@@ -5,8 +5,9 @@ from itertools import islice
 
 import msgspec
 
+from roost.ansi import printable
 from roost.cli import arguments
-from roost.cli.display.style import COLOURS, Pen, duration, printable
+from roost.cli.display.style import COLOURS, Pen, duration
 from roost.store.history import summaries, summaries_with
 from roost.store.home import Home
 

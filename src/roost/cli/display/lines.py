@@ -5,7 +5,8 @@ from typing import TextIO
 
 from msgspec import Struct
 
-from roost.cli.display.style import SYMBOLS, duration, printable
+from roost.ansi import printable
+from roost.cli.display.style import SYMBOLS, duration
 from roost.store.events import SET_UP
 from roost.store.files import write_fully
 from roost.store.logs import LogFollower

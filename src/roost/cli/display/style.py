@@ -1,9 +1,10 @@
 """Symbols, colours and units."""
 
 import os
-import re
 import time
 from typing import TextIO
+
+from roost.ansi import printable
 
 SYMBOLS = {
     "success": "✓",
@@ -26,7 +27,6 @@ COLOURS = {
     "pending": "dim",
 }
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
-_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def is_terminal(stream: TextIO) -> bool:
@@ -50,11 +50,6 @@ class Pen:
     def indented(self, text: str, depth: int, colour: str = "") -> None:
         for line in printable(text).splitlines():
             self.line(" " * depth + (self.paint(line, colour) if colour else line))
-
-
-def printable(text: str) -> str:
-    """Without the codes by which a workflow's text could redraw the terminal."""
-    return _CONTROL.sub("", text)
 
 
 def duration(start: float | None, end: float | None) -> str:

@@ -2,8 +2,9 @@
 
 import shlex
 
+from roost.ansi import printable
 from roost.cli.display.lines import without_marks
-from roost.cli.display.style import COLOURS, Pen, duration, printable, size
+from roost.cli.display.style import COLOURS, Pen, duration, size
 from roost.planning.runners import count_of, describe_runner
 from roost.store.logs import last_lines
 from roost.store.record import RunRecord

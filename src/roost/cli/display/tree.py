@@ -8,8 +8,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
+from roost.ansi import printable
 from roost.cli.display.lines import without_marks
-from roost.cli.display.style import COLOURS, SYMBOLS, duration, printable
+from roost.cli.display.style import COLOURS, SYMBOLS, duration
 from roost.store.logs import last_lines
 from roost.store.view import JobView, RunView
 

@@ -11,13 +11,14 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
+from roost.ansi import without_escapes
+
 MAX_LINE_BYTES = 8192  # The rest of a line is only in the download.
 MAX_GROUPS = 5000  # Later ones are shown open.
 _BLOCK = 64 * 1024
 _GROUP_MARK = re.compile(rb"\n##\[(end)?group\]")
 _LONGEST_MARK = len(b"\n##[endgroup]")
 _MARK = re.compile(r"##\[(group|endgroup|error|warning|notice|debug|command)\]")
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 
 
 class Line(Struct, frozen=True, omit_defaults=True):
@@ -115,7 +116,7 @@ class LogFile:
         query, line, reported = query.lower(), 1, 0
         with suppress(FileNotFoundError), open(self._path, "rb") as file:
             while block := file.read(16 * _BLOCK) + file.readline(16 * _BLOCK):
-                text = _ESCAPE.sub("", block.decode(errors="replace"))
+                text = without_escapes(block.decode(errors="replace"))
                 text = f"\n{text}".replace("\n##[endgroup]", "\n").replace("\n##[group]", "\n")
                 text, position = text[1:].lower(), 0
                 while (hit := text.find(query, position)) >= 0:

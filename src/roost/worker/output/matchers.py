@@ -6,11 +6,11 @@ import warnings
 import msgspec
 from msgspec import Struct
 
+from roost.ansi import without_escapes
 from roost.errors import RoostError
 from roost.expressions.json_text import from_json
 from roost.expressions.values import Value
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m?")
 _LONGEST_LINE = 4096  # Python's regular expressions cannot be given a time limit.
 _FIELDS = ("file", "line", "column", "severity", "code", "message", "frompath")
 
@@ -77,7 +77,7 @@ class Matching:
 
     def feed(self, line: str) -> dict[str, str] | None:
         """The fields of the problem that this line completes, if any."""
-        line = _COLOUR.sub("", line[:_LONGEST_LINE])
+        line = without_escapes(line[:_LONGEST_LINE])
         begun, self._begun = {0: {}, **self._begun}, {}
         for index in sorted(begun, reverse=True):
             if not (match := self._expressions[index].search(line)):
