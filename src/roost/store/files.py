@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -27,31 +27,42 @@ def temporary_sibling(path: Path) -> Path:
     return path.with_name(f".{os.urandom(6).hex()}.tmp")
 
 
-def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
-    """Readers see the old file or the new, never a part."""
-    with _drafted(path, content, mode) as draft:
-        os.replace(draft, path)
+def write_whole(path: Path, content: bytes, mode: int = 0o666, durable: bool = False) -> None:
+    """Replace a file so that readers see the old content or the new, never a part.
+
+    With `durable`, the new content also outlasts a power cut.
+    """
+    _publish(path, content, mode, durable, os.replace)
 
 
-def write_once(path: Path, content: bytes) -> bool:
-    """False if the file exists already. Of several writers, exactly one succeeds."""
-    with _drafted(path, content, 0o666) as draft:
-        try:
-            os.link(draft, path)
-        except FileExistsError:
-            return False
+def write_once(path: Path, content: bytes, durable: bool = False) -> bool:
+    """Create a file whole, or return False if it exists. Of several writers, one succeeds."""
+    try:
+        _publish(path, content, 0o666, durable, os.link)
+    except FileExistsError:
+        return False
     return True
 
 
-@contextmanager
-def _drafted(path: Path, content: bytes, mode: int) -> Iterator[Path]:
+def _publish(
+    path: Path, content: bytes, mode: int, durable: bool, put: Callable[[Path, Path], None]
+) -> None:
     draft = temporary_sibling(path)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(content)
-        yield draft
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        put(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import codecs
 import os
-import shutil
-import tempfile
+import stat
 from difflib import unified_diff
+from pathlib import Path
 
 from roost.check.driver.survey import CheckedFile, Survey
 from roost.check.engine.repair import repair
 from roost.errors import RoostError
+from roost.store.files import write_whole
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -32,18 +33,12 @@ def repaired(file: CheckedFile, survey: Survey) -> tuple[bytes, int]:
 
 def write(file: CheckedFile, content: bytes) -> None:
     """All at once, through any symlink, and with the file's mode kept."""
-    path = os.path.realpath(file.target.path)
+    path = Path(file.target.path).resolve()
     if not os.access(path, os.W_OK):
         raise RoostError(f"cannot repair {file.shown_path}: it is read-only")
-    descriptor, scratch = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".roost-")
-    try:
-        with open(descriptor, "wb") as out:
-            out.write(content)
-        shutil.copymode(path, scratch)
-        os.replace(scratch, path)
-    except BaseException:
-        os.unlink(scratch)
-        raise
+    mode = stat.S_IMODE(path.stat().st_mode)
+    write_whole(path, content, mode)
+    path.chmod(mode)  # The umask may have narrowed it.
 
 
 def diff(file: CheckedFile, content: bytes) -> str:

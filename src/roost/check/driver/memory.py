@@ -48,15 +48,16 @@ def load(name: str) -> bytes:
 
 
 def store(name: str, content: bytes) -> None:
-    folder = cache_folder()
-    path = os.path.join(folder, name)
-    scratch = f"{path}.{os.urandom(4).hex()}"
+    # Not at the top: recalling a report is quicker without them.
+    from pathlib import Path
+
+    from roost.store.files import write_whole
+
+    folder = Path(cache_folder())
     with suppress(OSError):
-        os.makedirs(os.path.dirname(os.path.dirname(folder)), 0o700, exist_ok=True)
-        os.makedirs(folder, 0o700, exist_ok=True)
-        with open(scratch, "wb") as file:
-            file.write(content)
-        os.replace(scratch, path)
+        folder.parents[1].mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        write_whole(folder / name, content)
         with os.scandir(folder) as listing:
             entries = list(listing)
         if len(entries) > _MOST_FILES:

@@ -1,14 +1,13 @@
 """The server's state: folders of small JSON files, which outlast a crash or a power cut."""
 
 import logging
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
-from roost.store.files import list_folder, safe_name, temporary_sibling
+from roost.store.files import list_folder, safe_name, write_once, write_whole
 
 _Item = TypeVar("_Item", bound=msgspec.Struct)
 log = logging.getLogger("roost.ci")
@@ -32,15 +31,11 @@ class JsonStore(Generic[_Item]):
         return self._read(safe_name(name))
 
     def put(self, name: str, item: _Item) -> None:
-        self._write(name, item, replace=True)
+        write_whole(self._file_to_write(name), msgspec.json.encode(item), durable=True)
 
     def add(self, name: str, item: _Item) -> bool:
         """False if the name is taken. Of several writers, exactly one succeeds."""
-        try:
-            self._write(name, item, replace=False)
-        except FileExistsError:
-            return False
-        return True
+        return write_once(self._file_to_write(name), msgspec.json.encode(item), durable=True)
 
     def remove(self, name: str) -> None:
         (self.folder / safe_name(name)).unlink(missing_ok=True)
@@ -64,23 +59,6 @@ class JsonStore(Generic[_Item]):
             log.error("%s is damaged (%s); it is now %s", file, error, aside.name)
             return None
 
-    def _write(self, name: str, item: _Item, replace: bool) -> None:
+    def _file_to_write(self, name: str) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
-        path = self.folder / safe_name(name)
-        draft = temporary_sibling(path)
-        try:
-            with open(draft, "xb") as file:
-                file.write(msgspec.json.encode(item))
-                file.flush()
-                os.fsync(file.fileno())
-            if replace:
-                os.replace(draft, path)
-            else:
-                os.link(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
-        folder = os.open(self.folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        return self.folder / safe_name(name)
