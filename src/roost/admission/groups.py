@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.planning.legs import Concurrency
-from roost.store.files import folder_lock, list_folder, safe_name, write_whole
+from roost.store.files import list_folder, safe_name, write_whole
 from roost.store.home import Home
+from roost.store.lock import folder_lock
 from roost.store.view import is_active
 
 

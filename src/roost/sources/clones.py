@@ -11,8 +11,9 @@ from roost.sources.actions import (
     without_password,
 )
 from roost.sources.git import GitError, create_repository, git, token_settings
-from roost.store.files import folder_lock, published_folder
+from roost.store.files import published_folder
 from roost.store.home import Home
+from roost.store.lock import SILENT_SECONDS, folder_lock
 from roost.store.record import Snapshot
 from roost.workflow.calls import UnreachableError
 
@@ -44,7 +45,7 @@ def fetch_clone(home: Home, base_url: str, repository: str, token: str) -> tuple
 def _update(git_dir: Path, url: str, env: dict[str, str]) -> None:
     head = git(git_dir, "ls-remote", "--symref", "--", url, "HEAD", env=env, timeout=LOOKUP_SECONDS)
     refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    with folder_lock(git_dir / "fetching", FETCH_SECONDS):
+    with folder_lock(git_dir / "fetching", FETCH_SECONDS + SILENT_SECONDS):
         options = ("--quiet", "--prune", "--update-shallow")
         git(git_dir, "fetch", *options, "--", url, *refspecs, env=env, timeout=FETCH_SECONDS)
         if head.startswith("ref: "):

@@ -81,25 +81,6 @@ def published_folder(path: Path) -> Iterator[Path]:
         remove_tree(draft)
 
 
-@contextmanager
-def folder_lock(path: Path, stale_seconds: float = 10) -> Iterator[None]:
-    """For work of a few milliseconds. A lock older than `stale_seconds` has lost its holder."""
-    while True:
-        try:
-            path.mkdir()
-            break
-        except FileExistsError:
-            with suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > stale_seconds:
-                    path.rmdir()
-            time.sleep(0.005)
-    try:
-        yield
-    finally:
-        with suppress(FileNotFoundError):
-            path.rmdir()
-
-
 def list_folder(path: Path) -> list[str]:
     """Sorted names, without drafts. A missing folder is an empty one."""
     try:

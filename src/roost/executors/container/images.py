@@ -11,7 +11,7 @@ from msgspec import Struct
 from roost.errors import RoostError
 from roost.executors.container.base import Credentials, Runtime
 from roost.executors.container.client import Progress
-from roost.executors.container.image_lock import ImageLock, take_turn
+from roost.executors.container.image_lock import ImageLock, lock_image
 from roost.executors.container.references import is_file
 from roost.store.files import safe_name
 
@@ -50,7 +50,7 @@ class Images(Struct, frozen=True):
 
     def turn(self, name: str, subject: str) -> AbstractContextManager[ImageLock]:
         node = "" if self.runtime.shares_images else os.uname().nodename
-        return take_turn(self.cache, f"{name}{node}", subject, self.progress)
+        return lock_image(self.cache, f"{name}{node}", subject, self.progress)
 
     def _place(self, wanted: WantedImage) -> Path:
         name = wanted.reference

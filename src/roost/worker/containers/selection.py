@@ -106,7 +106,7 @@ def clear_leftovers(spec: JobSpec, private: JobSecrets) -> None:
     """Removes the containers of a job whose worker died before it could."""
     if not (spec.folders.root / "containers").exists():
         return
-    from roost.executors.container.image_lock import clear_dead_turns
+    from roost.executors.container.image_lock import clear_dead_locks
     from roost.executors.container.runtimes import choose_runtime
     from roost.worker.containers.state import Note, clear_files, client_environment
 
@@ -118,7 +118,7 @@ def clear_leftovers(spec: JobSpec, private: JobSecrets) -> None:
                 runtime.remove_group(note.group)
                 runtime.remove_extras(note.group)
                 clear_files(spec, runtime, note.image)
-    clear_dead_turns(spec.home.cache)
+    clear_dead_locks(spec.home.cache)
 
 
 def prefetch_images(spec: JobSpec, private: JobSecrets, actions: Sequence["Action"]) -> None:

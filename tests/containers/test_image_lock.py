@@ -9,7 +9,7 @@ import pytest
 from roost.errors import RoostError
 from roost.executors.container.base import Credentials
 from roost.executors.container.client import Progress
-from roost.executors.container.image_lock import take_turn
+from roost.executors.container.image_lock import lock_image
 from roost.executors.container.images import Images, WantedImage
 from roost.executors.container.logins import login_file
 from roost.executors.container.podman import Podman
@@ -18,8 +18,8 @@ from tests.project import write
 DIES_IN_ITS_TURN = """
 import os, pathlib, sys
 from roost.executors.container.client import Progress
-from roost.executors.container.image_lock import take_turn
-with take_turn(pathlib.Path(sys.argv[1]), "app", "it", Progress()) as turn:
+from roost.executors.container.image_lock import lock_image
+with lock_image(pathlib.Path(sys.argv[1]), "app", "it", Progress()) as turn:
     (turn.scratch / "half-an-image").touch()
     os._exit(0)
 """
@@ -40,24 +40,27 @@ def give_up():
 def test_a_dead_holders_turn_is_taken_at_once_and_its_files_go(tmp_path):
     subprocess.run([sys.executable, "-c", DIES_IN_ITS_TURN, tmp_path], check=True)
     assert list(tmp_path.rglob("half-an-image"))
-    with take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+    with lock_image(tmp_path, "app", "it", Progress(check=give_up)):
         assert not list(tmp_path.rglob("half-an-image"))
     assert os.listdir(tmp_path / "locks") == []
 
 
 def test_a_live_holder_keeps_its_turn_however_long_it_is_silent(tmp_path):
-    with take_turn(tmp_path, "app", "it", Progress()) as turn:
+    with lock_image(tmp_path, "app", "it", Progress()) as turn:
         os.utime(turn.scratch, (0, 0))
-        with pytest.raises(TimeoutError), take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+        with (
+            pytest.raises(TimeoutError),
+            lock_image(tmp_path, "app", "it", Progress(check=give_up)),
+        ):
             pass
 
 
 def test_a_holder_on_another_host_loses_its_turn_only_by_silence(tmp_path):
     (holder := tmp_path / "locks/app/elsewhere+boot+1+1+0").mkdir(parents=True)
-    with pytest.raises(TimeoutError), take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+    with pytest.raises(TimeoutError), lock_image(tmp_path, "app", "it", Progress(check=give_up)):
         pass
     os.utime(holder, (0, 0))
-    with take_turn(tmp_path, "app", "it", Progress(check=give_up)):
+    with lock_image(tmp_path, "app", "it", Progress(check=give_up)):
         assert not holder.exists()
 
 
