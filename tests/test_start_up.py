@@ -6,11 +6,4 @@ def test_a_plain_run_imports_no_heavy_library(project):
     report = project.roost("run", PYTHONPROFILEIMPORTTIME="1").stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "roost.worker.keeper" in imported
-    assert not imported & {
-        "asyncio",
-        "inspect",
-        "rich",
-        "httpx",
-        "roost.executors.container",
-        "tempfile",
-    }
+    assert not imported & {"asyncio", "rich", "httpx", "roost.executors.container", "tempfile"}

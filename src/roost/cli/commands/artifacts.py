@@ -2,8 +2,9 @@ import argparse
 import shutil
 from pathlib import Path
 
+from roost.ansi import printable
 from roost.cli import arguments
-from roost.cli.display.style import printable, size
+from roost.cli.display.style import size
 from roost.errors import RoostError, suggest
 from roost.planning.runners import count_of
 from roost.store.artifacts import list_artifacts
