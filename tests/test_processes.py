@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from roost import processes
-from roost.training.node import family
+from roost.training.node import children
 from tests.project import wait_until, write
 
 RESTLESS = {"execs": 'exec sh "$0" $(($1 - 1))', "forks and exits": 'sh "$0" $(($1 - 1)) &'}
@@ -17,7 +17,7 @@ AT_REST = '[ $1 -gt 0 ] || { while [ -e "$0" ]; do sleep 0.1; done; exit; }'
 PADDING = {f"PADDING_{number}": "x" * 4000 for number in range(100)}
 SEARCHES = {
     "job": (processes.MARKER, processes.kill_marked),
-    "training": (family.MARKER, family.kill_marked),
+    "training": (children.MARKER, children.kill_marked),
 }
 
 

@@ -1,25 +1,26 @@
-"""Names processes so that a reused PID is never mistaken for them, and ends whole families."""
+"""A job's processes: how they are named, marked and ended."""
 
 import os
 import signal
 import sys
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
 from msgspec import Struct
 
+from roost import process_table
+
 IS_LINUX = sys.platform == "linux"
-# GitHub's runner finds a job's processes by this variable too.
+# Every process of a job inherits this variable. GitHub's runner finds them by it too.
 MARKER = "RUNNER_TRACKING_ID"
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_TIME_TO_DIE = 0.005
-_LARGEST_ENVIRONMENT = 6 * 2**20
-_SEARCH_SECONDS = 10.0  # A process that is stuck in a driver may never die.
+# Every process of a step inherits this one, and no two steps of a job have the same value.
+STEP_MARKER = "GITHUB_STATE"
+_GRACEFUL_NAME = b"roost-train"
 
 
 class ProcessId(Struct, frozen=True):
+    """Names a process, so that one with a reused PID is never mistaken for it."""
+
     host: str
     boot: str
     pid: int
@@ -30,15 +31,14 @@ class ProcessId(Struct, frozen=True):
         return cls(os.uname().nodename, _boot_id(), os.getpid(), _start_time(os.getpid()) or "")
 
     def is_alive(self) -> bool | None:
-        """None for a process of another host."""
+        """Whether it still runs. None for a process of another host."""
         if self.host != os.uname().nodename:
             return None
         return self.boot == _boot_id() and self.started == _start_time(self.pid)
 
     def signal(self, number: int) -> None:
         if self.is_alive():
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, number)
+            process_table.send_signal(self.pid, number)
 
 
 @cache
@@ -48,18 +48,9 @@ def _boot_id() -> str:
     return ""
 
 
-def _stat_fields(pid: int | str) -> list[bytes]:
-    """/proc/PID/stat from its third field on. Empty if the process is gone."""
-    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
-        return file.read().rpartition(b") ")[2].split()
-    return []
-
-
 def _start_time(pid: int) -> str | None:
-    """None unless the process is running."""
     if IS_LINUX:  # psutil would cost every run its import time.
-        stat = _stat_fields(pid)
-        return stat[19].decode() if stat and stat[0] != b"Z" else None
+        return process_table.start_time(pid)
     import psutil
 
     with suppress(psutil.Error):
@@ -68,113 +59,50 @@ def _start_time(pid: int) -> str | None:
     return None
 
 
-@cache
-def load_prctl() -> Callable[[int, int], object]:
-    """A process that forks many others calls this first, so that they need not load it."""
-    if not IS_LINUX:
-        return lambda option, value: None
-    import ctypes
-
-    prctl = ctypes.CDLL(None).prctl
-    prctl.argtypes = [ctypes.c_int, ctypes.c_ulong]
-    return prctl
-
-
-def adopt_orphans() -> None:
-    """Makes daemons that descend from this process its children, rather than init's."""
-    load_prctl()(_PR_SET_CHILD_SUBREAPER, 1)
-
-
-def signal_when_parent_dies(number: int) -> None:
-    load_prctl()(_PR_SET_PDEATHSIG, number)
-
-
 def kill_descendants() -> None:
-    """Kills and reaps every descendant. With `adopt_orphans`, none can slip away."""
-    while True:
-        try:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
-        except ChildProcessError:
-            return
-        import psutil
-
-        descendants = psutil.Process().children(recursive=True)
-        killed = [process for process in descendants if _kill(process.pid)]
-        if descendants and not killed:  # They are spared, or belong to another user through sudo.
-            return
-        time.sleep(_TIME_TO_DIE)
+    """Kill and reap every descendant. With `adopt_orphans`, none can slip away."""
+    with suppress(ChildProcessError):
+        # What cannot be killed is spared, or belongs to another user through sudo.
+        while os.waitpid(-1, os.WNOHANG)[0] or process_table.kill_descendants():
+            pass
 
 
 def kill_marked(marker: str) -> None:
-    """Kills the processes whose environment has the marker: the way where no reaper is left."""
-    entry = os.fsencode(f"{MARKER}={marker}")
-    give_up = time.monotonic() + _SEARCH_SECONDS
-    settled = {os.getpid()}
-    # A process that forks and exits leaves a child that only the next list has.
-    while (pids := _pids() - settled) and time.monotonic() < give_up:
-        for pid in pids:
-            environment = _environment(pid)
-            if environment is not None and not (entry in environment and _kill(pid)):
-                settled.add(pid)
-        if not pids <= settled:
-            time.sleep(_TIME_TO_DIE)
-
-
-def _pids() -> set[int]:
+    """Kill the processes whose environment has the marker: the way where no reaper is left."""
     if IS_LINUX:
-        return set(map(int, filter(str.isdigit, os.listdir("/proc"))))
+        entry = os.fsencode(f"{MARKER}={marker}")
+        process_table.kill_matching(lambda pid: entry in process_table.environment(pid))
+        return
     import psutil
 
-    return set(psutil.pids())
+    for process in psutil.process_iter(["environ"]):
+        if (process.info["environ"] or {}).get(MARKER) == marker:
+            process_table.send_signal(process.pid, signal.SIGKILL)
 
 
-def _environment(pid: int) -> list[bytes] | None:
-    """None in the middle of an exec, when a process shows none."""
-    if IS_LINUX:
-        with suppress(OSError), open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
-            found = file.read(_LARGEST_ENVIRONMENT)  # at once, or an exec could cut it short
-            return found.split(b"\0") if found or not _was_in_exec(pid) else None
-        return []
-    import psutil
+def ask_for_grace() -> None:
+    """Ask the worker for this step's SIGINT, and for time to act on it before the step is killed.
 
-    with suppress(psutil.Error):
-        return [os.fsencode("=".join(item)) for item in psutil.Process(pid).environ().items()]
-    return []
+    The request is the name that `ps` shows.
+    """
+    with suppress(OSError), open("/proc/self/comm", "wb") as file:
+        file.write(_GRACEFUL_NAME)
 
 
-def _was_in_exec(pid: int) -> bool:
-    """Of one that has just shown no environment: it has no code yet, or an environment by now."""
-    if len(stat := _stat_fields(pid)) < 49:
-        return False
-    memory, code, environment_start, environment_end = (int(stat[i]) for i in (20, 23, 47, 48))
-    return memory > 0 and (not code or environment_start != environment_end)
-
-
-def _kill(pid: int) -> bool:
-    if _is_podmans_pause(pid):
-        return False
-    try:
-        os.kill(pid, signal.SIGKILL)
-    except ProcessLookupError:
-        pass
-    except PermissionError:
-        return False
-    return True
-
-
-def _is_podmans_pause(pid: int) -> bool:
-    """Whichever job starts this process, all of a user's rootless containers share it."""
-    for name, mark in (("cmdline", b"catatonit\0-P\0"), ("comm", b"podman pause\n")):
-        with suppress(OSError), open(f"/proc/{pid}/{name}", "rb") as file:
-            if os.path.basename(file.read()) == mark:
-                return True
-    return False
+def asking_for_grace(job_marker: str, step_marker: str) -> set[int]:
+    """The processes of one step that have called `ask_for_grace`."""
+    entries = {os.fsencode(f"{MARKER}={job_marker}"), os.fsencode(f"{STEP_MARKER}={step_marker}")}
+    return {
+        pid
+        for pid in process_table.all_pids()
+        if process_table.read(pid, "comm").strip() == _GRACEFUL_NAME
+        and entries.issubset(process_table.environment(pid))
+    }
 
 
 def hide_arguments(secrets: list[str]) -> None:
     """Overwrites `NAME=secret` in this process's argv, which `ps` shows and forks inherit."""
-    stat = _stat_fields("self")
+    stat = process_table.stat(os.getpid())
     if not secrets or len(stat) < 47:
         return
     start, end = int(stat[45]), int(stat[46])

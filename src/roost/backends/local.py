@@ -9,7 +9,7 @@ from importlib import import_module
 
 from msgspec import Struct
 
-from roost import processes
+from roost import process_table, processes
 from roost.backends.base import Gone, Held, leave_stop_request
 from roost.backends.forking import fork_detached
 from roost.store.view import AttemptView
@@ -42,7 +42,7 @@ def _warm_up(spec: JobSpec, private: JobSecrets) -> None:
 
 class LocalBackend:
     def __init__(self) -> None:
-        processes.load_prctl()
+        process_table.load_prctl()
         self._running: dict[str, _Running] = {}
         self._tidying: list[int] = []  # keepers that are still removing a workspace
 
@@ -54,7 +54,7 @@ class LocalBackend:
 
             def work() -> None:
                 if spec.direct:
-                    processes.signal_when_parent_dies(FORCE)
+                    process_table.signal_when_parent_dies(FORCE)
                 keep(spec, private, lease_fds, cleared)
 
             output = spec.record_folder.worker_output

@@ -9,5 +9,5 @@ to the one above it and ends everything below itself when that closes, so nothin
 launcher, since launchers disagree on what to do with them.
 
 `start.py`, `node/`, `rank/` and `benchmarks/` run in the user's Python (3.9 or later), where Roost
-is not installed. They import nothing from it.
+is not installed. Of the rest of Roost they import only `process_table`, by a relative import.
 """

@@ -12,6 +12,7 @@ if __name__ == "__main__":
 
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [folder for folder in sys.path if folder != here]
-    package = sys.modules["roost_training"] = type(sys)("roost_training")
-    package.__path__ = [here]
-    sys.exit(import_module("roost_training." + sys.argv[1]).main(sys.argv[2:]))
+    # Under another name, since the user's Python may have a Roost of its own.
+    package = sys.modules["roost_by_path"] = type(sys)("roost_by_path")
+    package.__path__ = [os.path.dirname(here)]
+    sys.exit(import_module("roost_by_path.training." + sys.argv[1]).main(sys.argv[2:]))

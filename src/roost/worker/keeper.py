@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from roost import processes
+from roost import process_table, processes
 from roost.processes import ProcessId
 from roost.store import events
 from roost.store.files import remove_tree
@@ -54,7 +54,7 @@ def keep(
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
     root = str(spec.folders.root)
     appender.append(events.Claimed(ProcessId.current(), node, root, gpus, slurm_job))
-    processes.adopt_orphans()
+    process_table.adopt_orphans()
     keeper = os.getpid()
     if not (worker := os.fork()):
         _work(spec, private, appender, lease_fds, keeper)
@@ -142,7 +142,7 @@ def _work(
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         os.setpgid(0, 0)  # Slurm may kill the keeper's group, which the steps are not in.
-        processes.signal_when_parent_dies(FORCE)
+        process_table.signal_when_parent_dies(FORCE)
         if os.getppid() != keeper:  # It died before that took effect.
             take_signal(FORCE)
         try:

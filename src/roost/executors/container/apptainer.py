@@ -3,17 +3,17 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost import process_table
 from roost.errors import RoostError
 from roost.executors.container.base import Container, Credentials, Health, Mount
 from roost.executors.container.client import Launch, Progress, kill_family
-from roost.executors.container.groups import abandoned_groups, processes_matching
+from roost.executors.container.groups import abandoned_groups, own_processes
 from roost.executors.container.image_lock import ImageLock
 from roost.executors.container.logins import login_file
 from roost.executors.container.overlays import (
@@ -159,15 +159,14 @@ class Apptainer:
 
     def remove_group(self, group: str) -> None:
         """A container outlives whoever launched it, and Apptainer keeps no list of them."""
-        for pid in processes_matching("environ", rf"{_MARK}{group}\b"):
-            kill_family(pid)
+        for pid, name in _marked_processes():
+            if re.match(rf"{group}\b", name):
+                kill_family(pid)
 
     def remove_abandoned(self) -> None:
-        for pid in processes_matching("environ", _MARK):
-            with suppress(OSError):
-                environ = Path(f"/proc/{pid}/environ").read_text(errors="replace")
-                if abandoned_groups(re.findall(rf"{_MARK}([\w-]+)", environ)):
-                    kill_family(pid)
+        for pid, name in _marked_processes():
+            if abandoned_groups([name]):
+                kill_family(pid)
 
     def remove_extras(self, group: str) -> None:
         """Volumes are folders of the job's."""
@@ -252,3 +251,11 @@ def _binds(container: Container) -> list[Mount]:
             folder.mkdir(parents=True, exist_ok=True)
             binds[index] = replace(mount, source=str(folder))
     return sorted({mount.target: mount for mount in binds}.values(), key=lambda m: m.target)
+
+
+def _marked_processes() -> Iterator[tuple[int, str]]:
+    """Each of the user's processes that is in a container, with the name of that container."""
+    for pid in own_processes():
+        for entry in map(os.fsdecode, process_table.environment(pid)):
+            if name := re.search(rf"{_MARK}([\w-]+)", entry):
+                yield pid, name[1]

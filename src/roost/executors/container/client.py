@@ -4,13 +4,13 @@ import os
 import select
 import signal
 import subprocess
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import IO
 
 from msgspec import Struct
 
+from roost import process_table
 from roost.errors import RoostError
 
 ANSWER_SECONDS = 300
@@ -128,18 +128,5 @@ def end_family(process: "subprocess.Popen[bytes]") -> None:
 
 
 def kill_family(pid: int) -> None:
-    """Returns once the process and its descendants can do no more."""
-    import psutil
-
-    family, killed = [], []
-    with suppress(psutil.Error):
-        head = psutil.Process(pid)
-        family = [*head.children(recursive=True), head]
-    for member in family:
-        with suppress(psutil.Error):
-            member.kill()
-            killed.append(member)
-    for member in killed:
-        with suppress(psutil.Error):
-            while member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.005)
+    """Kill a process and its descendants, and wait until they have died."""
+    process_table.kill_matching(lambda other: other == pid, with_descendants=True)

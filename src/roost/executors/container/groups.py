@@ -3,12 +3,12 @@
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost import process_table
 from roost.processes import ProcessId
 
 
@@ -29,17 +29,17 @@ def abandoned_groups(names: Iterable[str]) -> set[str]:
 
 def processes_handling(name: str) -> list[int]:
     """An engine's clients and monitors that are at work on this container or group."""
-    return processes_matching("cmdline", rf"\A[^\0]*(podman|conmon|docker)[^\0/]*\0.*{name}\b")
+    pattern = rf"[^\0]*(podman|conmon|docker)[^\0/]*\0.*{name}\b"
+    handles = re.compile(pattern.encode(), re.DOTALL).match
+    return [pid for pid in own_processes() if handles(process_table.read(pid, "cmdline"))]
 
 
-def processes_matching(file: str, pattern: str) -> list[int]:
-    """Those of the user's that have the pattern in that file of theirs in /proc."""
-    found, search = [], re.compile(pattern.encode(), re.DOTALL).search
-    for process in Path("/proc").glob("[0-9]*"):
+def own_processes() -> Iterator[int]:
+    """The PIDs of this user's processes."""
+    for pid in process_table.all_pids():
         with suppress(OSError):
-            if process.stat().st_uid == os.getuid() and search((process / file).read_bytes()):
-                found.append(int(process.name))
-    return found
+            if os.stat(f"/proc/{pid}").st_uid == os.getuid():
+                yield pid
 
 
 def kill_unlisted(handlers: Iterable[int]) -> None:

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from . import START, family, shield, survey, wire
+from ... import process_table
+from . import START, children, shield, survey, wire
 from .ranks import Ranks
 from .remote_shell import Calls
 
@@ -35,7 +36,7 @@ def main(argv: list[str]) -> int:
         reports = os.dup(orders)
     folder = f"{argv[0]}-{node}"
     if os.path.isdir(folder):  # An earlier agent of this job was killed.
-        family.kill_marked(folder)
+        children.kill_marked(folder)
         shutil.rmtree(folder)
     os.mkdir(folder, 0o700)
     try:
@@ -43,7 +44,7 @@ def main(argv: list[str]) -> int:
         wire.send(reports, "Hello", node=node, name=name, token=token)
         agent.serve(orders)
     finally:
-        family.kill_descendants()
+        process_table.kill_descendants()
         shutil.rmtree(folder, ignore_errors=True)
     return 0
 
@@ -58,7 +59,7 @@ class Agent:
         self._beacon: socket.socket | None = None
         self._last_hooks: list[str] = []
         self._serving = True
-        family.adopt_orphans()
+        process_table.adopt_orphans()
         self._loop.on_signals([signal.SIGCHLD, signal.SIGINT, *_NOTICES], self._on_signal)
 
     def serve(self, orders: int) -> None:
@@ -91,7 +92,7 @@ class Agent:
             if number == signal.SIGTERM:
                 self._ranks.note_warning()
             self._report("Signalled", number=number)
-        for pid, code in family.reap():
+        for pid, code in children.reap():
             if child := self._children.pop(pid, None):
                 child[0].returncode = code
                 child[1](code)
@@ -173,7 +174,7 @@ class Agent:
                 self._report("LauncherExited", code=code)
 
         for rank in ranks:
-            env = {**os.environ, "ROOST_TRAIN_RANK": str(rank), family.MARKER: self._folder}
+            env = {**os.environ, "ROOST_TRAIN_RANK": str(rank), children.MARKER: self._folder}
             argv = [sys.executable, START, "node.shim", *arguments]
             self._spawn(argv, env, "launcher", on_exit)
 
@@ -181,14 +182,14 @@ class Agent:
         def on_exit(code: int) -> None:
             self._report("LauncherExited", code=code)
 
-        env = {**os.environ, **order["env"], family.MARKER: self._folder}
+        env = {**os.environ, **order["env"], children.MARKER: self._folder}
         self._spawn(order["argv"], env, "launcher", on_exit)
 
     def _start_daemon(self, host: str, command: str) -> None:
         def on_exit(code: int) -> None:
             self._report("DaemonExited", host=host, code=code if code >= 0 else 128 - code)
 
-        env = {**os.environ, family.MARKER: self._folder}
+        env = {**os.environ, children.MARKER: self._folder}
         # The shell too must outlast a preemption's notice.
         self._spawn(
             ["/bin/sh", "-c", f"trap '' TERM USR1 USR2; {command}"], env, "launcher", on_exit

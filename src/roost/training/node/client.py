@@ -14,7 +14,8 @@ import socket
 import subprocess
 import sys
 
-from . import family, wire
+from ... import process_table
+from . import wire
 
 _PASSED_ON = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -45,7 +46,7 @@ def main(argv: list[str]) -> int:
         else:
             loop.forget(orders.fileno())
 
-    family.adopt_orphans()
+    process_table.adopt_orphans()
     loop.on_signals(_PASSED_ON, on_signal)
     loop.when_readable(orders.fileno(), on_order)
     loop.follow(link, wire.by_message(results.append), lambda: results.append({"code": 1}))

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from . import family, wire
+from ... import process_table
+from . import children, wire
 
 # mpirun copies the first node's environment to every rank. These belong to each node.
 _OWN = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURMD_NODENAME", "SLURM_NODEID")
@@ -62,11 +63,11 @@ class Ranks:
         (self._folder / "ending").touch()
         self._launch = None
         for pid in self._pids.values():
-            family.send_signal(pid, signal.SIGTERM)
+            process_table.send_signal(pid, signal.SIGTERM)
 
     def dump_stacks(self) -> None:
         for pid in self._pids.values():
-            family.send_signal(pid, _DUMP_STACK)
+            process_table.send_signal(pid, _DUMP_STACK)
 
     def report_stacks(self) -> None:
         for rank in self._pids:
@@ -79,7 +80,7 @@ class Ranks:
         for pid in self._pids.values():
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
-        family.kill_marked(str(self._folder))
+        children.kill_marked(str(self._folder))
         for drain in self._drains:
             drain()
         self._drains = []
@@ -87,8 +88,8 @@ class Ranks:
     def _warn(self, rank: int) -> None:
         if self._launch:
             pid, number = self._pids[rank], self._launch["warn_signal"]
-            handled = family.catches(pid, number)
-            family.send_signal(pid, number)  # not its group: data loaders would die of it
+            handled = process_table.catches(pid, number)
+            process_table.send_signal(pid, number)  # not its group: data loaders would die of it
             self._report("Warned", rank=rank, handled=handled)
 
     def _accept(self) -> None:

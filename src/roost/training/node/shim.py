@@ -13,7 +13,8 @@ import socket
 import sys
 from contextlib import suppress
 
-from . import family, wire
+from ... import process_table
+from . import children, wire
 
 _RANK = (
     "ROOST_TRAIN_RANK",
@@ -42,12 +43,12 @@ def main(argv: list[str]) -> int:
     if local_rank is None or "ROOST_TRAIN_RANK" in os.environ or len(glob.glob(f"{stem}-*")) > 1:
         local_rank = rank % per_node
     # Two processes, so that whichever is killed, the other is left to end the rank's family.
-    family.adopt_orphans()
+    process_table.adopt_orphans()
     for number in _NOTICES:
         signal.signal(number, lambda *_: None)
     if inner := os.fork():
         status = os.waitpid(inner, 0)[1]
-        family.kill_descendants()
+        process_table.kill_descendants()
         return int(status != 0)
     os.setsid()
     return Shim(rank, local_rank, folders[0]).run()
@@ -76,7 +77,7 @@ class Shim:
         self._agent = connection.detach()
 
     def run(self) -> int:
-        family.adopt_orphans()
+        process_table.adopt_orphans()
         loop = wire.Loop()
         loop.on_signals([signal.SIGCHLD, *_NOTICES], self._reap)
         loop.follow(self._agent, wire.by_message(self._start), self._dismiss)
@@ -85,14 +86,14 @@ class Shim:
         if self._pid:
             with suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)
-        family.kill_descendants()
+        process_table.kill_descendants()
         return 0
 
     def _dismiss(self) -> None:
         self._dismissed = True
 
     def _reap(self, _: int) -> None:
-        for pid, code in family.reap():
+        for pid, code in children.reap():
             if pid == self._pid:
                 self._code = code
                 wire.send(self._agent, "Exited", code=code)
@@ -117,7 +118,7 @@ class Shim:
 
     def _become_rank(self, order: wire.Message) -> None:
         signal.set_wakeup_fd(-1)
-        family.die_with_parent()
+        process_table.signal_when_parent_dies(signal.SIGKILL)
         os.setpgid(0, 0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.set_inheritable(self._notices, True)
@@ -138,7 +139,7 @@ class Shim:
         env["RANK"] = env["ROLE_RANK"] = str(self._rank)
         env["LOCAL_RANK"] = str(self._local_rank)
         env["ROOST_TRAIN_NOTICES"] = str(self._notices)
-        env[family.MARKER] = self._folder
+        env[children.MARKER] = self._folder
         path = [f"{_RANK_FILES}/startup", env.get("PYTHONPATH"), f"{_RANK_FILES}/importable"]
         env["PYTHONPATH"] = os.pathsep.join(filter(None, path))
         return env

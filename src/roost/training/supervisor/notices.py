@@ -6,7 +6,7 @@ import subprocess
 import time
 from contextlib import suppress
 
-from roost.training.cancelling import await_cancellation
+from roost.processes import ask_for_grace
 from roost.training.node import shield, wire
 from roost.training.supervisor.allocation import without_task_shape
 from roost.training.supervisor.limits import Limits
@@ -37,7 +37,7 @@ class Notices:
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
             signal.signal(signal.SIGHUP, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        await_cancellation()
+        ask_for_grace()
         self._sentinel: subprocess.Popen[bytes] | None = None
         if needs_sentinel:
             with suppress(OSError):

@@ -10,7 +10,8 @@ import socket
 import subprocess
 from contextlib import suppress
 
-from roost.training.node import family, shield, wire
+from roost import process_table
+from roost.training.node import children, shield, wire
 from roost.training.supervisor import messages as m
 
 
@@ -22,7 +23,7 @@ class OwnLauncher:
         env = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
         self._process = subprocess.Popen(
             order.argv,
-            env={**env, **order.env, family.MARKER: f"{stem}-launcher"},
+            env={**env, **order.env, children.MARKER: f"{stem}-launcher"},
             stdin=subprocess.PIPE,
             stdout=theirs.fileno(),
             stderr=theirs.fileno(),
@@ -51,4 +52,4 @@ class OwnLauncher:
 
 def _prepare() -> None:
     shield.block_notices()
-    family.die_with_parent()
+    process_table.signal_when_parent_dies(signal.SIGKILL)

@@ -19,22 +19,21 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost import training
+import roost
 from roost.executors.container.base import Container, Mount
 from roost.executors.environment import select
 from roost.executors.host.shims import roost_command
 from roost.expressions.values import lookup, to_string
-from roost.processes import MARKER
+from roost.processes import MARKER, STEP_MARKER
 from roost.store.files import write_whole
-from roost.training.cancelling import STEP_VARIABLE
 from roost.training.container import VARIABLE, StepContainer
 from roost.worker.containers.layout import state_folder
 from roost.worker.spec import JobSpec
 
 _SOCKETS = "/__roost/train"
-_CODE = os.path.dirname(os.path.realpath(training.__file__))
+_CODE = os.path.dirname(os.path.realpath(roost.__file__))
 _FROM_THE_STEP = f"""ROOST_DEADLINE ROOST_GPUS ROOST_CHECKPOINT_DIR MAGPIE_* TENSORFLOW_HOROVOD_*
-    MPIRUN_OPTIONS MASTER_ADDR {STEP_VARIABLE}"""
+    MPIRUN_OPTIONS MASTER_ADDR {STEP_MARKER}"""
 _FILES = ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
 _SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _LONGEST_REQUEST = 1 << 20
@@ -49,7 +48,7 @@ for word; do
 done
 for python in "$python" "$MAGPIE_PYTHON" python python3; do
   command -v "$python" >/dev/null &&
-    exec "$python" {shlex.quote(_CODE)}/start.py node.client {_SOCKETS}/socket "$@"
+    exec "$python" {shlex.quote(_CODE)}/training/start.py node.client {_SOCKETS}/socket "$@"
 done
 echo "roost: there is no Python on the PATH of this job's image; name one with --python" >&2
 exit 2

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.executors.base import Command, Process
-from roost.training.cancelling import StepWithTraining
 from roost.worker.output.pump import pump
 from roost.worker.output.recorder import StepLog
 from roost.worker.output.stream import OutputStream
 from roost.worker.runtime import env_files
 from roost.worker.runtime.command_handler import Directives
+from roost.worker.runtime.grace import GracefulProcess
 from roost.worker.runtime.job_context import Exports, JobContext
 from roost.worker.stopping import Watch
 
@@ -63,7 +63,7 @@ class StepProcess(Struct):
                 OutputStream(self.log, directives.obey, site.matchers, site.workspace)
                 for _ in range(2)
             )
-            process = StepWithTraining(process, env, site.spec.marker)
+            process = GracefulProcess(process, env, site.spec.marker)
             self.exit_code = pump(process, stdout, stderr, self.watch)
         finally:
             for name in env_files.NAMES:
