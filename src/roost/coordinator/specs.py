@@ -5,9 +5,9 @@ import sys
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.config import Config, Environment, expand_path
+from roost.config import FINDS_SLURM, Config, Environment, expand_path
 from roost.coordinator.decisions import Start
-from roost.executors.environment import FINDS_SLURM, select
+from roost.executors.environment import select
 from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan
 from roost.planning.runners import NoRunnerError, Placement, Placer, count_of
 from roost.store.home import Home

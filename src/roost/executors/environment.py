@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from roost.config import FINDS_SLURM
+
 # How this machine reaches packages. Containers get these too.
 NETWORK = """
     http_proxy https_proxy all_proxy no_proxy ftp_proxy
@@ -16,7 +18,6 @@ NETWORK = """
     CONDA_CHANNEL_ALIAS HF_ENDPOINT HF_HUB_*_TIMEOUT HF_HUB_OFFLINE HF_HUB_DISABLE_XET
 """
 # Unlike Slurm's other variables, these say where the cluster is, and nothing of an allocation.
-FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET")
 _MACHINE = """
     PATH LD_LIBRARY_PATH LANG LANGUAGE LC_* TZ USER LOGNAME SHELL TMPDIR JAVA_HOME
     CUDA_HOME CUDA_PATH NCCL_* OPENBLAS_* ROOST_CONFIG

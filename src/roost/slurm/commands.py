@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from roost.config import FINDS_SLURM
 from roost.errors import RoostError
-from roost.executors.environment import FINDS_SLURM
 from roost.planning.runners import Placement
 
 # All that a submission inherits. Slurm stores a job's environment, so nothing else may be in it,
