@@ -1,7 +1,7 @@
 """Times `roost runs` and the dashboard's first page over a short and a long history, in turns.
 
 The stored runs are copies of a real run that passed and, for the oldest three, of one that failed.
-So a search for those has to get past all the others. docs/dashboard.md has the figures.
+So a search for those has to get past all the others. docs/benchmarks.md has the figures.
 """
 
 import argparse
@@ -22,7 +22,7 @@ import httpx
 
 ROOST = str(Path(sys.executable).with_name("roost"))
 WORKFLOW = "on: push\njobs:\n  a:\n    runs-on: ubuntu-latest\n    steps: [run: exit $CODE]\n"
-TARGET = 1.5
+TARGET_MS = 100  # that the long history may add
 FAILURES, OLD_COMMIT = 3, "5f3a9c1e" * 5
 REQUESTS = 11  # in a round, of those that leave nothing changed
 
@@ -125,12 +125,12 @@ CASES = {
 
 
 def compare(name, measure, short, long, rounds):
-    """Returns the median of the rounds' ratios. The first round only warms up."""
+    """Returns the median of the rounds' differences, in ms. The first round only warms up."""
     pairs = [(measure(short), measure(long)) for _ in range(rounds + 1)][1:]
-    low, ratio, high = statistics.quantiles(b / a for a, b in pairs)
+    low, added, high = statistics.quantiles(1000 * (b - a) for a, b in pairs)
     a, b = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
-    print(f"{name:32}{a:9.1f} ms{b:9.1f} ms{ratio:8.2f}  ({low:.2f} to {high:.2f})", flush=True)
-    return ratio
+    print(f"{name:32}{a:9.1f} ms{b:9.1f} ms{added:7.1f} ms  ({low:.1f} to {high:.1f})", flush=True)
+    return added
 
 
 def main():
@@ -148,10 +148,10 @@ def main():
             page = history.page_after_a_start(rare=True, status="failure")
             once = f"{command:.1f} s by command, and {page:.1f} s on the dashboard"
             print(f"The first search of {history.size} runs that were never read takes {once}.")
-        print(f"{'stored runs':32}{short.size:12}{long.size:12}   ratio  (quartiles)")
+        print(f"{'stored runs':32}{short.size:12}{long.size:12}     added  (quartiles)")
         worst = max(compare(*case, short, long, args.rounds) for case in CASES.items())
-    print(f"worst ratio {worst:.2f}, target {TARGET}; load average {os.getloadavg()[0]:.1f}")
-    return int(worst > TARGET)
+    print(f"most added {worst:.0f} ms, target {TARGET_MS}; load average {os.getloadavg()[0]:.1f}")
+    return int(worst > TARGET_MS)
 
 
 if __name__ == "__main__":

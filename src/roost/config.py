@@ -12,7 +12,7 @@ from roost.errors import RoostError, suggest
 from roost.planning.runners import Count, Runner, Size
 
 ContainerRuntime: TypeAlias = Literal["auto", "host", "docker", "podman", "apptainer"]
-# The variables by which Slurm's commands find their cluster.
+# Unlike Slurm's other variables, these say where the cluster is, and nothing of an allocation.
 FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET")
 _Settings = TypeVar("_Settings", bound=Struct)
 

@@ -1,41 +1,29 @@
 import json
-import os
 import random
 import shutil
-from itertools import count
 
 import pytest
 
-from roost.server.readers import run_list, run_row
+from roost.server.readers import run_row
 from roost.server.readers.run_list import RunFilter, RunList
-from roost.store import arrivals
 from roost.store import history as past
-from roost.store.arrivals import Stamp, note_arrival
 from roost.store.home import Home
 
 
 class Copies:
-    """A home of copies of a real run. Its folder's clock moves on with each change."""
+    """A home of copies of a real run."""
 
     def __init__(self, folder, original):
-        self.home, self._original, self._clock = Home(folder), original, count(1)
+        self.home, self._original = Home(folder), original
         self.home.prepare()
-        self.tick()
 
-    def tick(self):
-        os.utime(self.home.runs, (0, next(self._clock)))
-
-    def add(self, run_id, status="success", branch="main", noted=True):
-        before = Stamp.of(self.home)
+    def add(self, run_id, status="success", branch="main"):
         record = json.loads((self._original / "run.json").read_bytes()) | {"id": run_id}
         record["event"]["ref"] = f"refs/heads/{branch}"
         self.home.run(run_id).path.mkdir()
         (self.home.runs / run_id / "run.json").write_text(json.dumps(record))
         if status != "interrupted":
             self.end(run_id, status)
-        self.tick()
-        if noted:
-            note_arrival(self.home, run_id, before)
 
     def end(self, run_id, status):
         entry = json.dumps({"type": "RunConcluded", "status": status, "time": 1})
@@ -43,7 +31,6 @@ class Copies:
 
     def remove(self, run_id):
         shutil.rmtree(self.home.run(run_id).path)
-        self.tick()
 
 
 @pytest.fixture
@@ -53,7 +40,7 @@ def copies(history, tmp_path):
 
 @pytest.fixture
 def looks(monkeypatch):
-    """The names of the folders that are opened or listed."""
+    """The names of the folders that are opened."""
     names = []
 
     def watch(module, name):
@@ -67,17 +54,11 @@ def looks(monkeypatch):
 
     watch(run_row, "summarise")
     watch(past, "summarise")
-    watch(arrivals, "list_folder")
     return names
 
 
 def ids(runs, limit=500, before="", **wanted):
     return [run.id for run in runs.page(RunFilter(**wanted), before, limit).runs]
-
-
-def skip_unless_subfolders_are_counted(home):
-    if Stamp.of(home).links < 2:
-        pytest.skip("this file system does not count a folder's subfolders")
 
 
 def ids_with(home, status):
@@ -89,12 +70,11 @@ def test_a_page_reads_only_its_own_runs_and_only_once(copies, looks):
         copies.add(run_id)
     runs = RunList(copies.home)
     assert ids(runs, 1) == ids(runs, 1) == ["d"]
-    assert looks == ["runs", "d", "c"]  # One more tells if a page follows.
-    skip_unless_subfolders_are_counted(copies.home)
+    assert looks == ["d", "c"]  # One more tells if a page follows.
     copies.add("f")
     copies.add("e")
     assert ids(runs, 1) == ["f"]
-    assert looks[3:] == ["f", "e"]
+    assert looks[2:] == ["f", "e"]
 
 
 def test_a_later_search_opens_no_run_that_an_earlier_one_has_read(copies, looks):
@@ -104,7 +84,7 @@ def test_a_later_search_opens_no_run_that_an_earlier_one_has_read(copies, looks)
         looks.clear()
         assert ids(RunList(copies.home), status="failure") == ["a"]
         assert ids_with(copies.home, "failure") == ["a"]
-    assert looks == ["runs", "a"]
+    assert looks == ["a"]
 
 
 @pytest.mark.parametrize("damage", [b"", b'["a","succ', b"\0\xff\n[]\n{}\n", None])
@@ -121,7 +101,7 @@ def test_a_damaged_or_deleted_catalogue_changes_no_answer(copies, damage):
 def test_a_commit_is_found_by_its_start(copies):
     copies.add("a")
     sha, runs = copies.home.run("a").read_record().event.sha, RunList(copies.home)
-    for _ in ("from its folder", "from the index"):
+    for _ in ("from its folder", "from memory"):
         assert ids(runs, q=sha[:7].upper()) == ids(runs, q=sha) == ["a"]
         assert ids(runs, q=sha[:7] + "x") == []
 
@@ -135,23 +115,12 @@ def test_pruned_runs_leave_the_catalogue(copies):
     assert (copies.home.root / "catalogues/statuses.jsonl").read_text() == '["b","success"]\n'
 
 
-def test_a_change_within_one_tick_of_the_folders_clock_is_seen(copies):
-    copies.add("a")
-    folder, tick = copies.home.runs, 4_000_000_000
-    os.utime(folder, (tick, tick))
-    runs = RunList(copies.home)
-    (folder / "a").rename(folder / "b")
-    os.utime(folder, (tick, tick))
-    assert ids(runs) == ["b"]
-
-
-def test_searches_agree_with_the_folders_through_any_changes(copies, monkeypatch):
-    monkeypatch.setattr(run_list, "_RUNS_IN_A_BATCH", 4)
+def test_searches_agree_with_the_folders_through_any_changes(copies):
     chance, stored, runs = random.Random(1), {}, RunList(copies.home)
     statuses, branches = ("success", "failure", "interrupted"), ("main", "Fast", "faster")
     for run_id in chance.sample([f"run-{number:03}" for number in range(150)], 150):
         stored[run_id] = chance.choice(statuses), chance.choice(branches)
-        copies.add(run_id, *stored[run_id], noted=chance.random() < 0.8)
+        copies.add(run_id, *stored[run_id])
         other = chance.choice(list(stored))
         if chance.random() < 0.3:
             copies.remove(other)
@@ -174,14 +143,3 @@ def test_searches_agree_with_the_folders_through_any_changes(copies, monkeypatch
         unfinished = sorted(name for name in stored if stored[name][0] == "interrupted")
         assert [run.id for run in runs.unfinished()] == unfinished
         assert ids_with(copies.home, "interrupted") == unfinished[::-1]
-
-
-def test_a_real_run_is_found_without_a_listing(project, looks):
-    project.steps("- run: 'true'")
-    first, home = project.run()["id"], Home(project.roost_home)
-    skip_unless_subfolders_are_counted(home)
-    os.utime(home.runs, (1, 1))
-    runs = RunList(home)
-    second = project.run()["id"]
-    assert ids(runs) == [second, first]
-    assert looks.count("runs") == 1

@@ -16,7 +16,6 @@ from roost.coordinator.loop import Coordinator
 from roost.executors.environment import for_workers
 from roost.planning.event import Event, RunNumbers
 from roost.sources.actions import actions_url
-from roost.store.arrivals import Stamp, note_arrival
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
@@ -116,7 +115,6 @@ def create_run(
     home.prepare()
     run = home.run(record.id)
     draft = RunFolder(temporary_sibling(run.path))
-    before = Stamp.of(home)
     draft.path.mkdir()
     try:
         draft.write_record(record)
@@ -135,7 +133,6 @@ def create_run(
         remove_tree(draft.path)
         remove_tree(home.secrets_of(record.id))
         raise
-    note_arrival(home, record.id, before)
     return OwnedRun(home, lease.moved_to(run), record, loaded, secrets, config)
 
 

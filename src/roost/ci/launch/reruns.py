@@ -8,7 +8,6 @@ from roost.ci.launch import launch
 from roost.ci.state.json_store import JsonStore
 from roost.ci.state.repository import ServedRepository
 from roost.errors import RoostError
-from roost.store.arrivals import StoredRuns
 
 
 class _Newest(Struct, frozen=True):
@@ -18,15 +17,13 @@ class _Newest(Struct, frozen=True):
 class Reruns:
     def __init__(self, project: ServedRepository) -> None:
         self._project = project
-        self._stored = StoredRuns(project.home)
         self._marks = JsonStore(project.folder, _Newest)
         self._seen: set[str] | None = None
 
     def follow_new_ones(self) -> None:
         """Following a run twice does no harm: the forge is told only what it has not heard."""
         project = self._project
-        self._stored.refresh()
-        ids = self._stored.ids
+        ids = project.home.run_ids()
         if self._seen is None:
             if (mark := self._marks.get("reruns")) is None:
                 self._marks.put("reruns", mark := _Newest(max(ids, default="")))
