@@ -16,7 +16,7 @@ from roost.ci.launch import approvals, intake, reruns
 from roost.ci.report import reporter
 from roost.ci.state import inbox, outbox
 from roost.processes import ProcessId
-from roost.runs import spawn
+from roost.runs import claims
 from roost.store import artifacts, events, journal, record, secrets
 from roost.training.supervisor import results
 from roost.worker import failed_step, spec
@@ -38,7 +38,7 @@ STORED = {
     "containers/note": state.Note,
     "gpu-ticket": gpu_leases.Claimant,
     "serve/approvals": approvals.Approval,
-    "serve/claims": spawn.Claim,
+    "serve/claims": claims.Claim,
     "serve/comments": reporter._Thread,
     "serve/events/done": inbox.Outcome,
     "serve/events/waiting": inbox.Delivery,

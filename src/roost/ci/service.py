@@ -17,7 +17,7 @@ from roost.expressions.values import lookup, to_string
 from roost.forges.base import Forge
 from roost.forges.payloads import PayloadError
 from roost.store.home import Home
-from roost.store.view import RunView
+from roost.store.record import RunRecord
 from roost.workflow.events import ACTIVITY_TYPES
 from roost.workflow.model import Parameter
 from roost.workflow.nodes import written
@@ -174,15 +174,12 @@ class Service:
             raise RoostError(f'roost.toml has no [[serve.repository]] named "{repository}"')
         return launch.dispatch(watcher.project, workflow_path, ref, inputs)
 
-    def rerun(self, run_id: str, failed_only: bool) -> str | None:
-        """None if the run is not a forge's."""
-        run = RunView.read(self._home.find_run(run_id))
-        watcher = self._watchers.get(run.record.event.repository.lower())
-        if not watcher or not watcher.project.has_made(run.record):
+    def rerun(self, run: RunRecord, failed_only: bool) -> str | None:
+        """Run an ended run again, and return the new id. None if it is not a forge's run."""
+        watcher = self._watchers.get(run.event.repository.lower())
+        if not watcher or not watcher.project.has_made(run):
             return None
-        if not run.conclusion:
-            raise RoostError(f"run {run.record.id} has not ended; cancel it or wait for it")
-        return launch.rerun(watcher.project, run.record, failed_only)
+        return launch.rerun(watcher.project, run, failed_only)
 
 
 def _open_forge(settings: ForgeSettings) -> Forge:

@@ -12,6 +12,8 @@ from roost.config import Config, ContainerRuntime
 from roost.errors import RoostError, suggest
 from roost.expressions.values import Object, Value
 from roost.processes import hide_arguments
+from roost.runs.request import WorkingTree
+from roost.sources.payloads import EventRequest
 from roost.store.home import Home
 from roost.store.record import RunOptions
 from roost.store.view import JobView, RunView
@@ -103,7 +105,16 @@ def hide_secret_arguments(args: argparse.Namespace) -> None:
     hide_arguments([value for text in args.secret if (value := text.partition("=")[2])])
 
 
-def run_options(args: argparse.Namespace, config: Config) -> RunOptions:
+def working_tree(args: argparse.Namespace, config: Config) -> WorkingTree:
+    """What the options of `run` or `plan` ask for."""
+    event = EventRequest(args.event, args.repository, args.base, args.ref, _payload_overrides(args))
+    options = _run_options(args, config)
+    return WorkingTree(
+        str(args.folder), tuple(args.workflows), event, dict(args.input), options, args.force
+    )
+
+
+def _run_options(args: argparse.Namespace, config: Config) -> RunOptions:
     names = dict.fromkeys(name for name, _ in args.matrix)
     return RunOptions(
         vars=config.vars | dict(args.var),
@@ -119,7 +130,7 @@ def run_options(args: argparse.Namespace, config: Config) -> RunOptions:
     )
 
 
-def payload_overrides(args: argparse.Namespace) -> Object:
+def _payload_overrides(args: argparse.Namespace) -> Object:
     given: Value = {}
     try:
         if args.payload:

@@ -44,8 +44,8 @@ def open_display(args: argparse.Namespace, run: RunView) -> Display:
     return TreeDisplay(stream, run)
 
 
-def start(owned: "OwnedRun", args: argparse.Namespace) -> int:
-    """Coordinates the run here, or with --detach elsewhere."""
+def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
+    """Coordinate the run here and show it, or with --detach hand it on. Returns the exit code."""
     run, pen = RunView(owned.lease.run, owned.record), Pen(messages_stream(args))
     with suppress(BrokenPipeError):
         pen.line(pen.paint(heading(run.record), "bold"))

@@ -34,6 +34,9 @@ class LoadedWorkflows(Struct, frozen=True):
     def all(self) -> list[Workflow]:
         return [*self.workflows.values(), *self.callees.workflows.values()]
 
+    def texts(self) -> dict[str, str]:
+        return {workflow.path: workflow.source.text for workflow in self.all()}
+
     def uses_actions(self) -> bool:
         jobs = (job for workflow in self.all() for job in workflow.jobs.values())
         return any(step.action for job in jobs for step in flatten(job.steps))

@@ -1,23 +1,29 @@
-"""From a folder and a command line to the workflows that are to run, and their event."""
+"""Finds the workflows of a working tree that are to run, and their event."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.config import Config
 from roost.coordinator import loading
 from roost.coordinator.loading import LoadedWorkflows, Parsed
+from roost.coordinator.specs import environment_secrets, placer_for
 from roost.errors import RoostError, suggest
 from roost.planning.event import Event
+from roost.planning.forewarnings import Forewarning, forewarnings
+from roost.planning.preview import JobPreview, Previewer
+from roost.runs.request import WorkingTree
 from roost.sources.actions import actions_url
 from roost.sources.payloads import Comparison, EventRequest, compare, event_ref, simulate_event
 from roost.sources.repository import WORKFLOWS, Repository, find_root, start_reading
 from roost.store.files import list_folder
 from roost.store.home import Home
 from roost.store.record import ChosenWorkflow, RunOptions, Snapshot
+from roost.workflow.events import ACTIVITY_TYPES
 from roost.workflow.model import Workflow
 from roost.workflow.problems import Problem, raise_errors
 from roost.workflow.source import Source
@@ -25,8 +31,11 @@ from roost.workflow.yaml_reader import MAX_CHARACTERS
 
 
 class Selection(Struct, frozen=True):
+    """The workflows of a working tree that an event triggers. `run` and `plan` both start here."""
+
     repository: Repository
     request: EventRequest
+    options: RunOptions
     base: Comparison
     event: Event  # before the working tree is frozen
     loaded: LoadedWorkflows  # those that are to run
@@ -35,7 +44,7 @@ class Selection(Struct, frozen=True):
     ignored_errors: list[Problem]  # in workflows that the event does not trigger anyway
 
     def freeze(self, home: Home) -> tuple[Event, Snapshot | None]:
-        """Without actions nothing can read the source, so nothing is stored."""
+        """Take the snapshot. Without actions nothing can read the source, so there is none."""
         if not self.loaded.uses_actions():
             return self.event, None
         from roost.sources.snapshot import freeze
@@ -45,27 +54,44 @@ class Selection(Struct, frozen=True):
         snapshot = freeze(home, self.repository, ref, merge_into)
         return simulate_event(self.repository, self.request, self.base, snapshot), snapshot
 
+    def preview(self, chosen: ChosenWorkflow, config: Config) -> list[JobPreview]:
+        """What can be known of one workflow's jobs before they run."""
+        workflow, options = self.loaded.workflows[chosen.path], self.options
+        previewer = Previewer(self.loaded.callees, placer_for(config, options), options.matrix)
+        contexts = loading.contexts_of(chosen, workflow, self.event, options)
+        return previewer.preview(workflow, contexts, options.jobs)
 
-def select_workflows(
-    home: Home,
-    folder: Path,
-    names: Sequence[str],
-    request: EventRequest,
-    inputs: dict[str, str],
-    options: RunOptions,
-    force: bool,
-    keep_going: bool,
-) -> Selection:
-    """An empty `request.name` stands for the event that the user most likely means.
+    def forewarnings(
+        self, previews: Sequence[JobPreview], secrets: Collection[str], config: Config
+    ) -> list[Forewarning]:
+        """What is likely to go wrong, such as a secret that a job reads and was not given."""
+        used = {preview.plan.environment.lower() for preview in previews if preview.plan}
+        by_environment = {
+            name.lower(): environment_secrets(environment)
+            for name, environment in config.environments.items()
+            if name.lower() in used
+        }
+        broken = [
+            Forewarning(p.source.path, p.span.line, f"GitHub would refuse this file: {p.message}")
+            for p in self.ignored_errors
+        ]
+        return [*broken, *forewarnings(previews, secrets, by_environment)]
+
+
+def select_workflows(home: Home, tree: WorkingTree, keep_going: bool = False) -> Selection:
+    """Read the workflows, and find those that the event triggers.
 
     An invalid workflow raises, or with `keep_going` is left out and listed in `errors`.
     """
+    folder, names, inputs, force = Path(tree.folder), tree.workflows, tree.inputs, tree.force
+    if (name := tree.event.name) and name not in ACTIVITY_TYPES and not force:
+        raise RoostError(f'GitHub has no event "{name}"; {suggest(name, ACTIVITY_TYPES)}')
     root = _root(folder, names)
     finish_reading = start_reading(root)
     paths = dict.fromkeys(_find(root, folder, name) for name in names) or _all_workflows(root)
-    files = [loading.parse(_read(root, path)) for path in paths]
+    files = [loading.parse(read_workflow(root, path)) for path in paths]
     repository = finish_reading()
-    request = replace(request, name=request.name or _likely_event(files, bool(names), bool(inputs)))
+    request = replace(tree.event, name=name or _likely_event(files, bool(names), bool(inputs)))
     # As on GitHub, a broken file does not hold up the others, if it is not for this event.
     others_go_on = not (names or force) and any(_is_for(file, request.name) for file in files)
     bystanders = [f for f in files if others_go_on and f.errors and not _is_for(f, request.name)]
@@ -73,17 +99,20 @@ def select_workflows(
     valid = [file.workflow for file in files if file.workflow and not file.errors]
     if not (keep_going and valid):
         raise_errors(errors)
-    loading.check_names(valid, request.name, inputs, options.jobs)
+    loading.check_names(valid, request.name, inputs, tree.options.jobs)
 
     base = compare(repository, request)
     event = simulate_event(repository, request, base, None)
-    reasons = {w.path: loading.why_left_out(w, event, options, force) for w in valid}
+    reasons = {w.path: loading.why_left_out(w, event, tree.options, force) for w in valid}
     for workflow in (w for w in valid if not (names or reasons[w.path])):
         reasons[workflow.path] = _lacking_input(workflow, request.name, inputs)
-    read = loading.with_other_repositories(lambda path: _read(root, path), home, actions_url())
+    read = loading.with_other_repositories(
+        lambda path: read_workflow(root, path), home, actions_url()
+    )
     return Selection(
         repository=repository,
         request=request,
+        options=tree.options,
         base=base,
         event=event,
         loaded=loading.link([w for w in valid if not reasons[w.path]], read),
@@ -120,13 +149,17 @@ def _is_for(file: Parsed, event: str) -> bool:
     return bool(re.search(r"""(?m)^[\s{]*["']?on\b""", file.source.text))
 
 
+def workflow_paths(root: Path) -> list[str]:
+    names = list_folder(root / WORKFLOWS)
+    return [f"{WORKFLOWS}/{name}" for name in names if name.endswith((".yml", ".yaml"))]
+
+
 def _all_workflows(root: Path) -> list[str]:
-    names = [name for name in list_folder(root / WORKFLOWS) if name.endswith((".yml", ".yaml"))]
-    if not names:
+    if not (paths := workflow_paths(root)):
         raise RoostError(
             f"there are no workflows in {root / WORKFLOWS}; name a file, or pass -C DIR"
         )
-    return [f"{WORKFLOWS}/{name}" for name in names]
+    return paths
 
 
 def _find(root: Path, folder: Path, name: str) -> str:
@@ -146,7 +179,7 @@ def _find(root: Path, folder: Path, name: str) -> str:
     raise RoostError(f'there is no workflow "{name}"; {hint}')
 
 
-def _read(root: Path, path: str) -> Source:
+def read_workflow(root: Path, path: str) -> Source:
     try:
         with open(root / path, "rb") as file:
             return Source.decode(path, file.read(4 * MAX_CHARACTERS + 4))

@@ -1,132 +1,112 @@
-"""Puts coordinators on runs, from a short-lived process: one with threads must not fork them.
+"""Starts and takes over runs for a server, from a short-lived process.
 
-The process outlives a server that is killed, and the next server will ask for the same event's
-run again. So it first claims the event, by writing the next numbered file with the run's id. A
-claim is final if its run exists, and void if its process has died without making the run.
+A coordinator is forked, and a process with threads must not fork. The order goes to the new
+process on standard input, so no secret is in its arguments, and the reply comes back as JSON.
 """
 
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from roost.ci.state.json_store import JsonStore
 from roost.config import Config
-from roost.coordinator.loading import load_stored_workflows
 from roost.errors import RoostError
-from roost.processes import ProcessId
-from roost.runs import lifecycle
-from roost.store.files import write_whole
+from roost.runs import claims, lifecycle
+from roost.runs.request import Grant, RunRequest, decode_request
+from roost.runs.start import start
 from roost.store.home import Home
-from roost.store.lease import SILENCE_SECONDS
-from roost.store.record import RunRecord
-from roost.store.secrets import job_tokens_file
-from roost.store.view import RunView
 
-_REFUSED = 2
+_SECONDS_TO_START = 300
 
 
-class Grant(Struct, frozen=True):
-    secrets: dict[str, str] = {}
-    job_tokens: dict[str, str] = {}
-
-
-class Create(Struct, frozen=True, tag=True):
-    record: RunRecord
+class _Start(Struct, frozen=True, tag="start"):
+    request: msgspec.Raw  # Its version is read before the rest.
     grant: Grant
-    claims: str  # a folder
-    key: str
+    claim: str
 
 
-class Repeat(Struct, frozen=True, tag=True):
+class _TakeOver(Struct, frozen=True, tag="take-over"):
     run_id: str
-    grant: Grant
-    failed_only: bool
-
-
-class Resume(Struct, frozen=True, tag=True):
-    run_id: str
-
-
-class Claim(Struct, frozen=True):
-    process: ProcessId
-    run_id: str
+    needs_secrets: bool
 
 
 class _Order(Struct, frozen=True):
     home: str
     config: Config
-    task: Create | Repeat | Resume
+    task: _Start | _TakeOver
 
 
-def start(home: Home, config: Config, task: Create | Repeat | Resume) -> str:
-    """The run's id. Raises OSError where trying again may help."""
-    done = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        input=msgspec.json.encode(_Order(str(home.root), config, task)),
-        env={name: value for name, value in os.environ.items() if name != "ROOST_TOKEN"},
-        capture_output=True,
-        start_new_session=True,
-    )
-    complaint = done.stderr.decode(errors="replace").strip()
-    if done.returncode == _REFUSED:
-        raise RoostError(complaint)
+class _Reply(Struct, frozen=True):
+    run_id: str = ""
+    error: str = ""
+    may_pass: bool = False
+
+
+def start_detached(
+    home: Home, config: Config, request: RunRequest, grant: Grant, claim: Path | None = None
+) -> str:
+    """Start a run, and return its id. Raises OSError where trying again may help.
+
+    Of all the requests with one `claim`, only the first makes a run.
+    """
+    encoded = msgspec.Raw(msgspec.json.encode(request))
+    return _send(_Order(str(home.root), config, _Start(encoded, grant, str(claim or ""))))
+
+
+def take_over_detached(home: Home, config: Config, run_id: str, needs_secrets: bool = True) -> None:
+    """Give a run a new coordinator, if its own has died."""
+    _send(_Order(str(home.root), config, _TakeOver(run_id, needs_secrets)))
+
+
+def _send(order: _Order) -> str:
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", __name__],
+            input=msgspec.json.encode(order),
+            env={name: value for name, value in os.environ.items() if name != "ROOST_TOKEN"},
+            capture_output=True,
+            timeout=_SECONDS_TO_START,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise TimeoutError(f"a run took more than {_SECONDS_TO_START} s to start") from None
     if done.returncode:
-        raise OSError(f"a run could not be started: {complaint or f'exit {done.returncode}'}")
-    return done.stdout.decode().strip()
+        last_words = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
+        raise OSError(f"a run could not be started: {last_words}")
+    reply = msgspec.json.decode(done.stdout, type=_Reply)
+    if reply.may_pass:
+        raise OSError(f"a run could not be started: {reply.error}")
+    if reply.error:
+        raise RoostError(reply.error)
+    return reply.run_id
 
 
-def _claim(home: Home, task: Create) -> str:
-    """The id of the event's run: an existing one, or `task`'s, which is then ours to make."""
-    claims, number = JsonStore(Path(task.claims), Claim), 1
-    while not claims.add(
-        name := f"{task.key}.{number}", Claim(ProcessId.current(), task.record.id)
-    ):
-        if earlier := claims.get(name):
-            alive = earlier.process.is_alive()  # Asked first: it may make the run, then exit.
-            if home.run(earlier.run_id).path.exists():
-                return earlier.run_id
-            if alive or (alive is None and time.time() - claims.written(name) < SILENCE_SECONDS):
-                time.sleep(0.05)
-                continue
-        number += 1
-    return task.record.id
-
-
-def _carry_out(home: Home, config: Config, task: Create | Repeat | Resume) -> str:
-    if isinstance(task, Resume):
-        if owned := lifecycle.take_over(home, config, home.run(task.run_id)):
+def _carry_out(order: _Order) -> str:
+    home, config, task = Home(Path(order.home)), order.config, order.task
+    if isinstance(task, _TakeOver):
+        if owned := lifecycle.take_over(home, config, home.run(task.run_id), task.needs_secrets):
             owned.detach()
         return task.run_id
-    secrets = lifecycle.run_secrets(task.grant.secrets, config)
-    if isinstance(task, Repeat):
-        earlier = RunView.read(home.run(task.run_id))
-        owned = lifecycle.repeat(home, config, earlier, secrets, task.failed_only)
-    elif (run_id := _claim(home, task)) != task.record.id:
+    request = decode_request(bytes(task.request))
+    run_id = claims.claim(home, Path(task.claim), request.run_id) if task.claim else request.run_id
+    if run_id != request.run_id:
         return run_id
-    else:
-        owned = lifecycle.create_run(
-            home, config, task.record, load_stored_workflows(task.record), secrets
-        )
-    if tokens := task.grant.job_tokens:
-        write_whole(job_tokens_file(home, owned.record.id), msgspec.json.encode(tokens), 0o600)
+    owned = start(home, config, request, task.grant)
     owned.detach()
     return owned.record.id
 
 
-def main() -> int:
-    order = msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)
+def main() -> None:
     try:
-        print(_carry_out(Home(Path(order.home)), order.config, order.task))
-    except (RoostError, OSError) as error:
-        print(error, file=sys.stderr)
-        return _REFUSED if isinstance(error, RoostError) else 1
-    return 0
+        reply = _Reply(_carry_out(msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)))
+    except (RoostError, OSError, UnicodeEncodeError) as error:
+        printable = str(error).encode(errors="backslashreplace").decode()
+        reply = _Reply(error=printable, may_pass=isinstance(error, OSError))
+    sys.stdout.buffer.write(msgspec.json.encode(reply))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -38,7 +38,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
             home=home,
             token=token,
             service=service,
-            controls=Controls(service, folder),
+            controls=Controls(home, service, folder),
             runs=RunList(home),
             gpus=find_gpus(config.gpus.devices),
             leases=expand_path(config.gpus.leases),

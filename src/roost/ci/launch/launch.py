@@ -17,9 +17,9 @@ from roost.expressions.values import Object, lookup, to_string
 from roost.forges.base import UnavailableError
 from roost.forges.payloads import PullRequest, read_as
 from roost.planning.event import Event
-from roost.runs import spawn
-from roost.runs.lifecycle import new_record, numbers_for
-from roost.runs.spawn import Grant
+from roost.runs.lifecycle import numbers_for
+from roost.runs.request import Frozen, Grant, Rerun, RunRequest
+from roost.runs.spawn import start_detached
 from roost.sources.actions import actions_url
 from roost.store.record import RunOptions, RunRecord, Snapshot
 from roost.store.run_folder import new_run_id
@@ -73,20 +73,21 @@ def launch(
         refs[subject.ref.removesuffix("merge") + "head"] = subject.head
     elif number := event.read("pull_request", "number"):
         refs[f"refs/pull/{number}/head"] = subject.head
-    record = new_record(
-        home,
-        project.config,
-        mirror.git_dir,
-        event,
-        [loading.choose(w, event, options, {}, numbers_for(home, event, w.path)) for w in chosen],
-        loaded,
-        options,
-        Snapshot(str(mirror.git_dir / "objects"), subject.sha, subject.head, refs),
+    frozen = Frozen(
+        directory=str(mirror.git_dir),
+        event=event,
+        workflows=tuple(
+            loading.choose(w, event, options, {}, numbers_for(home, event, w.path)) for w in chosen
+        ),
+        texts=loaded.texts(),
+        unreachable=loaded.callees.unreachable,
+        options=options,
+        snapshot=Snapshot(str(mirror.git_dir / "objects"), subject.sha, subject.head, refs),
     )
+    request = RunRequest(frozen, new_run_id())
     # Before the run exists, so that no crash can leave a run that nobody reports on.
-    project.outbox.follow(record.id, target_of(event.name, event.payload, subject.head), key)
-    task = spawn.Create(record, grant, str(project.claims.folder), key)
-    run_id = spawn.start(home, project.config, task)
+    project.outbox.follow(request.run_id, target_of(event.name, event.payload, subject.head), key)
+    run_id = start_detached(home, project.config, request, grant, project.claims.folder / key)
     project.outbox.keep_only(run_id, key)
     return run_id
 
@@ -117,8 +118,8 @@ def rerun(project: ServedRepository, record: RunRecord, failed_only: bool) -> st
         if record.options.trusted
         else Grant()
     )
-    task = spawn.Repeat(record.id, grant, failed_only)
-    run_id = spawn.start(project.home, project.config, task)
+    request = RunRequest(Rerun(record.id, failed_only))
+    run_id = start_detached(project.home, project.config, request, grant)
     follow(project, run_id, record)
     return run_id
 

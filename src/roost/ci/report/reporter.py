@@ -18,7 +18,7 @@ from roost.ci.state.repository import ServedRepository
 from roost.coordinator.loading import load_stored_workflows
 from roost.errors import RoostError
 from roost.forges.base import RefusedError, Status
-from roost.runs import spawn
+from roost.runs.spawn import take_over_detached
 from roost.store.view import RunView
 
 _SECONDS_TO_APPEAR = 600  # A run is followed from just before it is made.
@@ -77,7 +77,7 @@ class Reporter:
             if followed.run.status == "interrupted":
                 log.warning("run %s has lost its coordinator; starting another", run_id)
                 followed.resumed = time.time()
-                spawn.start(project.home, project.config, spawn.Resume(run_id))
+                take_over_detached(project.home, project.config, run_id)
 
     def report(self) -> None:
         reports = self._project.outbox.reports

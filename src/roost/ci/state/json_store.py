@@ -40,9 +40,6 @@ class JsonStore(Generic[_Item]):
     def remove(self, name: str) -> None:
         (self.folder / safe_name(name)).unlink(missing_ok=True)
 
-    def written(self, name: str) -> float:
-        return (self.folder / safe_name(name)).stat().st_mtime
-
     def forget(self, before: float) -> None:
         for file in (self.folder / name for name in self.names()):
             if file.stat().st_mtime < before:

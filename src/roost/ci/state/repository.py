@@ -13,7 +13,7 @@ from roost.ci.state.mirror import Mirror
 from roost.ci.state.outbox import Outbox
 from roost.config import Config
 from roost.forges.base import Forge
-from roost.runs.spawn import Claim
+from roost.runs.claims import Claim
 from roost.store.files import safe_name
 from roost.store.home import Home
 from roost.store.record import RunRecord

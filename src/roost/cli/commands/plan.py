@@ -3,8 +3,9 @@ import sys
 from collections.abc import Sequence
 
 from roost.ansi import printable
-from roost.cli import arguments, preparing
+from roost.cli import arguments
 from roost.cli.display.style import Pen
+from roost.cli.display.summary import print_forewarnings
 from roost.config import load_config
 from roost.coordinator.loading import choose
 from roost.expressions.values import Unknown, Value, is_known
@@ -12,7 +13,7 @@ from roost.planning.event import RunNumbers
 from roost.planning.forewarnings import Forewarning
 from roost.planning.preview import JobPreview
 from roost.planning.runners import describe_runner
-from roost.runs.selection import Selection
+from roost.runs.selection import Selection, select_workflows
 from roost.store.home import Home
 from roost.store.secrets import obtain_secrets
 from roost.workflow.problems import raise_errors
@@ -25,25 +26,25 @@ _WORDS = {"run": "runs", "maybe": "may run", "skip": "is skipped", "fail": "cann
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
     config = load_config()
-    options = arguments.run_options(args, config)
-    selection = preparing.select(args, Home.locate(), options, keep_going=True)
+    tree = arguments.working_tree(args, config)
+    selection, options = select_workflows(Home.locate(), tree, keep_going=True), tree.options
     secrets = {*obtain_secrets([], args.secret_file), *map(str.upper, options.secret_names)}
     previews, warnings = {}, []
     for path, workflow in selection.loaded.workflows.items():
-        chosen = choose(workflow, selection.event, options, dict(args.input), RunNumbers(), True)
-        previews[path] = preparing.preview(selection, chosen, options, config)
+        chosen = choose(workflow, selection.event, options, tree.inputs, RunNumbers(), True)
+        previews[path] = selection.preview(chosen, config)
         for name in (name for name, value in chosen.inputs.items() if isinstance(value, Unknown)):
             line = workflow.triggers[selection.event.name].span.line
             warnings.append(Forewarning(path, line, f"a run needs --input {name}=VALUE"))
     jobs = [job for listed in previews.values() for job in listed]
-    warnings += preparing.find_forewarnings(selection, jobs, secrets, config)
+    warnings += selection.forewarnings(jobs, secrets, config)
     nothing = all(job.verdict == "skip" for job in jobs)
     if args.json:
         arguments.print_json(_report(selection, jobs, warnings))
     else:
         pen = Pen(sys.stdout)
         _print_plan(pen, selection, previews)
-        preparing.print_forewarnings(pen, warnings)
+        print_forewarnings(pen, warnings)
         if nothing and not selection.errors:
             pen.line(pen.paint("NOTHING WOULD RUN. The reasons are above.", "yellow"))
     sys.stdout.flush()

@@ -12,12 +12,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from roost.cli.direct import run_command
+from roost.cli import watching
+from roost.cli.display.lines import LineDisplay
 from roost.config import Config, load_config
-from roost.errors import RoostError, suggest
+from roost.errors import INTERRUPTED, RoostError, suggest
 from roost.executors.host.shims import roost_command
 from roost.planning.runners import Placement, Runner
+from roost.runs.request import Command, Grant, RunRequest
+from roost.runs.start import start
 from roost.store.home import Home
+from roost.store.view import RunView
 from roost.training.request.settings import Settings
 from roost.training.supervisor import allocation
 
@@ -38,19 +42,32 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
     if runner.backend == "slurm":
         python = config.slurm.python
         roost = [python, "-m", "roost"] if python else roost_command("roost")
-        return run_command([*roost, "train", *arguments], name, runner, minutes)
+        return _run(
+            Command(os.getcwd(), (*roost, "train", *arguments), name, runner, minutes), config
+        )
     if in_allocation and settings.requeue and not settings.checkpoint_dir:
         arguments = [f"--checkpoint-dir={_lasting_checkpoints(arguments)}", *arguments]
     with tempfile.TemporaryDirectory(prefix="roost-") as folder:
         request = Path(folder, "requeue")
         option = f"--requeue-request={request}"
         _pass_notices_on(option)
-        argv = [*roost_command("roost"), "train", option, *arguments]
-        code = run_command(argv, name, runner, minutes)
+        argv = (*roost_command("roost"), "train", option, *arguments)
+        code = _run(Command(os.getcwd(), argv, name, runner, minutes), config)
         wants_requeue = request.exists()
     if wants_requeue and in_allocation:
         print(f"roost train: {allocation.requeue(os.environ, settings.requeue)}", flush=True)
     return code
+
+
+def _run(command: Command, config: Config) -> int:
+    """Show the command's output as it comes, and return Roost's exit code for it."""
+    owned = start(Home.locate(), config, RunRequest(command), Grant())
+    run = RunView(owned.lease.run, owned.record)
+    interrupted = watching.coordinate(owned, run, LineDisplay(sys.stdout, bare=True))
+    (job,) = run.jobs
+    reason = f" ({job.reason})" if job.reason and not job.reason.startswith('"') else ""
+    print(f"Run {run.record.id}: {job.status}{reason}", file=sys.stderr)
+    return INTERRUPTED if interrupted else int(job.status != "success")
 
 
 def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Placement:

@@ -1,10 +1,12 @@
 """How a run went: its jobs, and for each failure the step, its place and its last lines."""
 
 import shlex
+from collections.abc import Sequence
 
 from roost.ansi import printable
 from roost.cli.display.lines import without_marks
 from roost.cli.display.style import COLOURS, Pen, duration, size
+from roost.planning.forewarnings import Forewarning
 from roost.planning.runners import count_of, describe_runner
 from roost.store.logs import last_lines
 from roost.store.record import RunRecord
@@ -20,6 +22,11 @@ def heading(record: RunRecord) -> str:
     return printable(
         f"Run {record.id}: {record.title} ({event.name}, {event.ref.split('/', 2)[-1]})"
     )
+
+
+def print_forewarnings(pen: Pen, warnings: Sequence[Forewarning]) -> None:
+    for warning in warnings:
+        pen.indented(f"{warning.path}:{warning.line}: warning: {warning.message}", 0, "yellow")
 
 
 def nothing_ran(run: RunView) -> bool:

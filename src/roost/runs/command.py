@@ -1,0 +1,39 @@
+"""Makes a workflow of one job out of a command, so that it can be stored and run like any other."""
+
+import json
+import shlex
+from pathlib import Path
+
+from roost.runs.lifecycle import numbers_for
+from roost.runs.request import Command, Frozen
+from roost.sources.payloads import Comparison, EventRequest, simulate_event
+from roost.sources.repository import find_root, read_repository
+from roost.store.home import Home
+from roost.store.record import ChosenWorkflow, DirectCommand, RunOptions
+
+_PATH = "command.yml"
+_NO_LIMIT_MINUTES = 365 * 24 * 60
+
+
+def as_workflow(home: Home, command: Command) -> Frozen:
+    # Split in two, a "${{" in an argument is the same to the shell and no expression to GitHub.
+    script = "exec " + shlex.join(command.argv).replace("${{", "${''{")
+    job = {
+        "name": command.name,
+        "runs-on": "self-hosted",
+        "timeout-minutes": command.timeout_minutes or _NO_LIMIT_MINUTES,
+        "steps": [{"id": "command", "name": command.name, "run": script}],
+    }
+    document = {"name": command.name, "on": "workflow_dispatch", "jobs": {"main": job}}
+    repository = read_repository(find_root(Path(command.folder)))
+    base = Comparison(repository.default_branch, None, None)
+    event = simulate_event(repository, EventRequest("workflow_dispatch"), base, None)
+    return Frozen(
+        directory=command.folder,
+        event=event,
+        workflows=(ChosenWorkflow(_PATH, command.name, numbers=numbers_for(home, event, _PATH)),),
+        texts={_PATH: json.dumps(document, indent=2, ensure_ascii=False)},
+        unreachable={},
+        options=RunOptions(direct=DirectCommand(command.placement)),
+        snapshot=None,
+    )

@@ -1,0 +1,78 @@
+"""A request to start a run. It is plain data, so that it can travel to another process."""
+
+import msgspec
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.planning.event import Event
+from roost.planning.runners import Placement
+from roost.sources.payloads import EventRequest
+from roost.store.record import ChosenWorkflow, RunOptions, Snapshot
+
+VERSION = 1
+
+
+class WorkingTree(Struct, frozen=True, tag="working-tree"):
+    """Workflows of a checkout, as its files are now."""
+
+    folder: str
+    workflows: tuple[str, ...]  # none stands for all that the event triggers
+    event: EventRequest  # no name stands for the event that the user most likely means
+    inputs: dict[str, str] = {}
+    options: RunOptions = RunOptions()
+    force: bool = False  # run them whatever their triggers say
+
+
+class Frozen(Struct, frozen=True, tag="frozen"):
+    """Workflows whose text, event and source are settled, such as those of a forge's commit."""
+
+    directory: str
+    event: Event
+    workflows: tuple[ChosenWorkflow, ...]
+    texts: dict[str, str]  # of those workflows and all that they call, by path
+    unreachable: dict[str, str]
+    options: RunOptions
+    snapshot: Snapshot | None
+
+
+class Command(Struct, frozen=True, tag="command"):
+    """One command, run as a job in the user's own folder and environment."""
+
+    folder: str
+    argv: tuple[str, ...]
+    name: str
+    placement: Placement
+    timeout_minutes: float | None = None
+
+
+class Rerun(Struct, frozen=True, tag="rerun"):
+    """The source, workflows, event and action commits of a run that has ended."""
+
+    run_id: str
+    failed_only: bool = False
+
+
+class RunRequest(Struct, frozen=True):
+    """What to run. It holds no secret: those go beside it, in a `Grant`."""
+
+    subject: WorkingTree | Frozen | Command | Rerun
+    run_id: str = ""  # for a caller that must know it before the run exists
+    version: int = VERSION
+
+
+class Grant(Struct, frozen=True):
+    """The secrets that a run is given."""
+
+    secrets: dict[str, str] = {}
+    job_tokens: dict[str, str] = {}  # by "WORKFLOW_PATH/JOB_ID"
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def decode_request(content: bytes) -> RunRequest:
+    if (version := msgspec.json.decode(content, type=_Versioned).version) != VERSION:
+        hint = "both sides need the same release; restart roost serve after an upgrade"
+        raise RoostError(f"the request for a run has version {version}, not {VERSION}; {hint}")
+    return msgspec.json.decode(content, type=RunRequest)

@@ -1,0 +1,134 @@
+"""Turns a request into a stored run. Every run begins here."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from roost.config import Config, expand_path
+from roost.coordinator.loading import LoadedWorkflows, choose, load_stored_workflows
+from roost.errors import RoostError
+from roost.planning.forewarnings import Forewarning
+from roost.runs.command import as_workflow
+from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
+from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
+from roost.runs.selection import select_workflows
+from roost.store.files import remove_tree, temporary_sibling, write_whole
+from roost.store.home import Home
+from roost.store.lease import Lease
+from roost.store.record import RunRecord
+from roost.store.run_folder import RunFolder, new_run_id
+from roost.store.secrets import RunSecrets, job_tokens_file, save_run_secrets
+from roost.store.view import RunView
+
+Warn = Callable[[Sequence[Forewarning]], None]
+
+
+def start(
+    home: Home, config: Config, request: RunRequest, grant: Grant, warn: Warn = lambda _: None
+) -> OwnedRun:
+    """Store the run, for the caller to coordinate or detach. `warn` hears what may go wrong."""
+    home.prepare()
+    subject, loaded, inherited = request.subject, None, list[Path]()
+    if isinstance(subject, WorkingTree):
+        subject, loaded = _freeze(home, config, subject, grant, warn)
+    elif isinstance(subject, Command):
+        subject = as_workflow(home, subject)
+    run_id = request.run_id or new_run_id()
+    scratch = expand_path(config.storage.scratch) if config.storage.scratch else home.root / "work"
+    if isinstance(subject, Rerun):
+        record, inherited = _next_attempt(RunView.read(home.run(subject.run_id)), subject)
+        record = replace(record, id=run_id, created=time.time(), scratch=str(scratch / run_id))
+    else:
+        record = RunRecord(
+            id=run_id, created=time.time(), scratch=str(scratch / run_id), **asdict(subject)
+        )
+    loaded = loaded or load_stored_workflows(record)
+    secrets = run_secrets(grant.secrets, config, record.options)
+    lease = _store(home, record, secrets, grant.job_tokens, inherited)
+    return OwnedRun(home, lease, record, loaded, secrets, config)
+
+
+def check_ended(run: RunView) -> None:
+    """Refuse a rerun of a run that has not ended."""
+    if not run.conclusion:
+        raise RoostError(f"run {run.record.id} has not ended; attach to it, or cancel it first")
+
+
+def _freeze(
+    home: Home, config: Config, tree: WorkingTree, grant: Grant, warn: Warn
+) -> tuple[Frozen, LoadedWorkflows]:
+    selection = select_workflows(home, tree)
+    event, snapshot = selection.freeze(home)
+    loaded = selection.loaded
+    chosen = [
+        choose(workflow, event, tree.options, tree.inputs, numbers_for(home, event, path))
+        for path, workflow in loaded.workflows.items()
+    ]
+    previews = [job for workflow in chosen for job in selection.preview(workflow, config)]
+    warn(selection.forewarnings(previews, grant.secrets, config))
+    frozen = Frozen(
+        directory=str(selection.repository.root),
+        event=event,
+        workflows=(*chosen, *selection.left_out),
+        texts=loaded.texts(),
+        unreachable=loaded.callees.unreachable,
+        options=tree.options,
+        snapshot=snapshot,
+    )
+    return frozen, loaded
+
+
+def _next_attempt(earlier: RunView, rerun: Rerun) -> tuple[RunRecord, list[Path]]:
+    """The earlier run's record one attempt on, and the folders that go with it."""
+    check_ended(earlier)
+    succeeded = [job for job in earlier.jobs if rerun.failed_only and job.status == "success"]
+    record = replace(
+        earlier.record,
+        workflows=tuple(
+            replace(w, numbers=replace(w.numbers, attempt=w.numbers.attempt + 1))
+            for w in earlier.record.workflows
+        ),
+        rerun_of=earlier.record.id,
+        kept={job.key: job.conclusion.outputs for job in succeeded if job.conclusion},
+    )
+    folder = earlier.folder
+    return record, [folder.pins, folder.artifacts] if rerun.failed_only else [folder.pins]
+
+
+def _store(
+    home: Home,
+    record: RunRecord,
+    secrets: RunSecrets,
+    job_tokens: dict[str, str],
+    inherited: Sequence[Path],
+) -> Lease:
+    """Write the run's folder so that it appears whole, and already owned."""
+    run = home.run(record.id)
+    draft = RunFolder(temporary_sibling(run.path))
+    draft.path.mkdir()
+    try:
+        draft.write_record(record)
+        if record.snapshot:
+            from roost.sources.snapshot import publish
+
+            default_branch = record.event.read("repository", "default_branch")
+            publish(record.snapshot, default_branch, draft.source)
+        for folder in filter(Path.is_dir, inherited):
+            import shutil
+
+            shutil.copytree(folder, draft.path / folder.name, copy_function=os.link)
+        lease = Lease.take(draft)
+        assert lease
+        save_run_secrets(home, record.id, secrets)
+        if job_tokens:
+            write_whole(job_tokens_file(home, record.id), msgspec.json.encode(job_tokens), 0o600)
+        draft.path.rename(run.path)
+    except BaseException:
+        remove_tree(draft.path)
+        remove_tree(home.secrets_of(record.id))
+        raise
+    return lease.moved_to(run)
