@@ -1,8 +1,9 @@
-"""Measures `roost check`. docs/checks.md has the figures.
+"""Measures `roost check`. docs/benchmarks.md has the figures.
 
 check.py speed [REPOSITORY]     beside actionlint, both with shellcheck
 check.py agreement TESTDATA     the lines that actionlint's own test data expects to be flagged
 check.py sample REPOSITORY...   every error, and a random draw of warnings to read
+check.py names LIST             the repositories to clone for `sample`, from check-repositories.toml
 """
 
 import argparse
@@ -16,10 +17,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections import Counter
 from pathlib import Path
 
 ROOST = str(Path(sys.executable).with_name("roost"))
+REPOSITORIES = tomllib.loads(Path(__file__).with_name("check-repositories.toml").read_text())
 WORKFLOWS = 25
 JOB = """\
   job{job}:
@@ -151,12 +154,17 @@ def sample(args):
     return not any(row["message"].startswith("Roost failed") for row in rows)
 
 
+def names(args):
+    print(*REPOSITORIES[args.list], sep="\n")
+    return True
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    parsers = {run: commands.add_parser(run.__name__) for run in (speed, agreement, sample)}
+    parsers = {run: commands.add_parser(run.__name__) for run in (speed, agreement, sample, names)}
     for run, command in parsers.items():
         command.set_defaults(run=run)
     parsers[speed].add_argument("repository", nargs="?", type=Path, help="default: a generated one")
@@ -165,6 +173,7 @@ def main():
     parsers[sample].add_argument("repositories", nargs="+", type=Path)
     parsers[sample].add_argument("--seed", type=int, default=1)
     parsers[sample].add_argument("--size", type=int, default=50)
+    parsers[names].add_argument("list", choices=REPOSITORIES)
     args = parser.parse_args()
     return 0 if args.run(args) else 1
 
