@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from roost.check.driver import manual
-from roost.check.driver.disk import Disk
+from roost.check.driver.file_tracker import FileTracker
 from roost.check.driver.repository import DiskRepository
-from roost.check.engine import review
+from roost.check.engine import lint
 from roost.check.engine.catalog import RULES
-from roost.check.engine.subject import Surroundings
+from roost.check.engine.parsed_file import RuleConfig
 from roost.planning.runners import Runner
 from roost.workflow.source import Source
 
@@ -28,10 +28,10 @@ RUNNERS = (
 
 
 def problems_in(text, path=".github/workflows/case.yml", runners=()):
-    around = Surroundings(DiskRepository(str(HERE / "project"), True, Disk()), runners)
-    subject, defects = review.load(Source(path, text), around)
-    defects += review.apply_rules(subject) if subject else []
-    return [defect.problem for defect in review.in_order(defects)]
+    repository = DiskRepository(str(HERE / "project"), True, FileTracker())
+    file, problems = lint.load(Source(path, text), repository, RuleConfig(runners))
+    problems += lint.apply_rules(file) if file else []
+    return lint.in_order(problems)
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
@@ -61,9 +61,14 @@ def test_every_rule_has_a_case():
 
 
 def test_every_rule_file_is_in_the_catalog():
-    folder = Path(review.__file__).with_name("rules")
+    folder = Path(lint.__file__).with_name("rules")
     names = {path.stem.replace("_", "-") for path in folder.glob("[a-z]*.py")}
     assert names - RULES.keys() == {"refused"}
+
+
+def test_every_rule_has_a_one_line_summary_and_an_explanation():
+    for rule in RULES.values():
+        assert re.fullmatch(r".+\.", rule.summary) and rule.explanation, rule.name
 
 
 def test_the_manual_lists_the_rules_as_they_are():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from roost.check.driver import memory
+from roost.check.driver import cache
 from roost.sources.actions import fetch_tree
 from roost.store.home import Home
 from roost.workflow.references import RemoteReference
@@ -345,7 +345,7 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(project):
 @pytest.mark.parametrize("named", ["", "~/elsewhere"])
 def test_the_cache_is_in_roost_home(named, monkeypatch):
     monkeypatch.setenv("ROOST_HOME", named)
-    assert Path(memory.cache_folder()) == Home.locate().cache / "check"
+    assert Path(cache.cache_folder()) == Home.locate().cache / "check"
 
 
 def test_the_pre_commit_hook_selects_workflows_and_actions():

@@ -10,13 +10,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from roost import config
-from roost.check.driver.disk import Disk
+from roost.check.driver.file_tracker import FileTracker
+from roost.check.driver.ignoring import CheckSettings, Ignored
 from roost.check.driver.repository import DiskRepository
-from roost.check.engine import review
+from roost.check.engine import lint
 from roost.check.engine.catalog import RULES
-from roost.check.engine.ignoring import CheckSettings, Ignored
+from roost.check.engine.parsed_file import RuleConfig
 from roost.check.engine.repair import repair
-from roost.check.engine.subject import Surroundings
 from roost.errors import RoostError
 from roost.executors.container import options
 from roost.executors.container.base import Health
@@ -43,8 +43,8 @@ KNOWN = {
     "vars": {},
     "inputs": {},
 }
-AROUND = Surroundings(
-    DiskRepository(str(CHECKS / "project"), True, Disk()),
+REPOSITORY = DiskRepository(str(CHECKS / "project"), True, FileTracker())
+RULE_CONFIG = RuleConfig(
     (Runner("cards", labels=("self-hosted", "cards"), gpus=1, max_gpus=4, max_memory="64G"),),
 )
 
@@ -97,17 +97,17 @@ def action(text):
 def checks(text):
     path = "actions/greet/action.yml" if "runs:" in text else ".github/workflows/w.yml"
     source = Source(path, text)
-    subject, defects = review.load(source, AROUND)
+    file, problems = lint.load(source, REPOSITORY, RULE_CONFIG)
     for rule in RULES.values():  # not through `apply_rules`, which would catch a failure
-        findings = rule.check(subject) if subject and rule.check else ()
-        defects += (review.as_defect(source, rule.name, finding) for finding in findings)
+        findings = rule.check(file) if file and rule.check else ()
+        problems += (lint.as_problem(source, rule.name, finding) for finding in findings)
     ignored = Ignored(source, CheckSettings())
-    for defect in defects:
-        assert 1 <= defect.problem.span.line <= len(source.lines()) + 1
-        assert defect.problem in ignored or defect.problem.render()
-    repaired, count = repair(source, defects)
+    for problem in problems:
+        assert 1 <= problem.span.line <= len(source.lines()) + 1
+        assert problem in ignored or problem.render()
+    repaired, count = repair(source, problems)
     if count:
-        review.load(Source(path, repaired), AROUND)
+        lint.load(Source(path, repaired), REPOSITORY, RULE_CONFIG)
 
 
 def glob(text):

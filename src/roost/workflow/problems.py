@@ -1,4 +1,4 @@
-"""Defects in a file, and how they are shown."""
+"""Problems in a file, and how they are shown."""
 
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
@@ -13,6 +13,14 @@ Severity: TypeAlias = Literal["error", "warning", "note"]
 _SHOWN_WIDTH = 160
 
 
+class Edit(Struct, frozen=True):
+    """Part of a repair. It is made only where the file has exactly `old` at the span."""
+
+    span: Span
+    old: str
+    new: str
+
+
 class Problem(Struct, frozen=True):
     source: Source
     span: Span
@@ -20,6 +28,7 @@ class Problem(Struct, frozen=True):
     message: str
     hint: str = ""
     severity: Severity = "error"
+    edits: tuple[Edit, ...] = ()  # what `roost check --fix` changes
 
     def render(self) -> str:
         """Compiler style: the place and the message, the source line, a caret and the hint."""

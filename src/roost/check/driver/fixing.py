@@ -6,7 +6,7 @@ import stat
 from difflib import unified_diff
 from pathlib import Path
 
-from roost.check.driver.survey import CheckedFile, Survey
+from roost.check.driver.checker import CheckedFile, Checker
 from roost.check.engine.repair import repair
 from roost.errors import RoostError
 from roost.store.files import write_whole
@@ -18,15 +18,15 @@ _MARKS = {
 }
 
 
-def repaired(file: CheckedFile, survey: Survey) -> tuple[bytes, int]:
+def repaired(file: CheckedFile, checker: Checker) -> tuple[bytes, int]:
     """The file's new content, and the number of repairs in it."""
-    text, count = repair(file.source, file.defects)
+    text, count = repair(file.source, file.problems)
     if not count:
         return file.content, 0
     mark = next((mark for mark in _MARKS if file.content.startswith(mark)), b"")
     content = mark + text.encode(_MARKS.get(mark, "utf-8"))
     before, after = (
-        survey.load(file.target, version).defects for version in (file.content, content)
+        checker.load(file.target, version).problems for version in (file.content, content)
     )
     return (content, count) if len(after) <= len(before) else (file.content, 0)
 

@@ -7,8 +7,9 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from roost import __version__
-from roost.check.driver.survey import CheckedFile
+from roost.check.driver.checker import CheckedFile
 from roost.check.engine.catalog import RULES
+from roost.planning.runners import count_of
 from roost.workflow.problems import Problem
 from roost.workflow.source import Source
 
@@ -19,9 +20,9 @@ def problems_of(files: list[CheckedFile]) -> list[Problem]:
     """Each with the path by which the user would name its file."""
     sources = [Source(file.shown_path, file.source.text) for file in files]
     return [
-        replace(defect.problem, source=source)
+        replace(problem, source=source)
         for file, source in zip(files, sources, strict=True)
-        for defect in file.defects
+        for problem in file.problems
     ]
 
 
@@ -114,16 +115,13 @@ def _sarif_result(problem: Problem) -> object:
 
 
 def summary(files: list[CheckedFile], shows_notes: bool) -> str:
-    defects = [defect for file in files for defect in file.defects]
-    counts = Counter(defect.problem.severity for defect in defects)
-    found = [counted(counts[level], level) for level in ("error", "warning") if counts[level]]
-    line = f"{' and '.join(found) or 'No problems'} in {counted(len(files), 'file')}."
-    if repairable := sum(bool(defect.edits) for defect in defects):
+    problems = [problem for file in files for problem in file.problems]
+    counts = Counter(problem.severity for problem in problems)
+    found = [count_of(counts[level], level) for level in ("error", "warning") if counts[level]]
+    line = f"{' and '.join(found) or 'No problems'} in {count_of(len(files), 'file')}."
+    if repairable := sum(bool(problem.edits) for problem in problems):
         line += f" --fix repairs {repairable}."
     if counts["note"]:
-        line += f" {'Also' if shows_notes else '--notes shows'} {counted(counts['note'], 'note')}."
+        lead = "Also" if shows_notes else "--notes shows"
+        line += f" {lead} {count_of(counts['note'], 'note')}."
     return line
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

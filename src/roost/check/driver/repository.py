@@ -4,9 +4,9 @@ import os
 import re
 from functools import cached_property
 
-from roost.check.driver.disk import Disk
-from roost.check.driver.memory import cache_folder
-from roost.check.engine.subject import PathKind
+from roost.check.driver.cache import cache_folder
+from roost.check.driver.file_tracker import FileTracker
+from roost.check.engine.parsed_file import PathKind
 from roost.errors import RoostError
 from roost.workflow.action import FILE_NAMES, Action, load_action
 from roost.workflow.calls import UnreachableError
@@ -15,15 +15,15 @@ from roost.workflow.source import Source
 
 
 class DiskRepository:
-    def __init__(self, root: str, is_known: bool, disk: Disk) -> None:
-        self.root, self.is_known, self._disk = root, is_known, disk
+    def __init__(self, root: str, is_known: bool, tracker: FileTracker) -> None:
+        self.root, self.is_known, self._tracker = root, is_known, tracker
         self._actions: dict[Reference, Action | None] = {}
         self.local_actions: list[str] = []  # the files of those that were asked for
 
     def kind(self, path: str) -> PathKind | None:
         if os.path.normpath(path) in self._submodules:
             return "submodule"
-        kind = self._disk.kind(os.path.join(self.root, path))
+        kind = self._tracker.kind(os.path.join(self.root, path))
         return "folder" if kind == "folder" else "file" if kind else None
 
     def action(self, reference: Reference) -> Action | None:
@@ -38,7 +38,7 @@ class DiskRepository:
             root, inner = self._fetched(reference) or "", reference.path
         try:
             if root:
-                return Source.decode(path, self._disk.read(_inside(root, inner)))
+                return Source.decode(path, self._tracker.read(_inside(root, inner)))
         except OSError as error:
             if root != self.root or self.is_known:
                 raise RoostError(f"cannot read {path}: {error.strerror}") from None
@@ -52,7 +52,7 @@ class DiskRepository:
         for name in FILE_NAMES if root else ():
             shown = os.path.normpath(os.path.join(reference.path, name))
             try:
-                content = self._disk.read(path := _inside(root or "", shown))
+                content = self._tracker.read(path := _inside(root or "", shown))
             except OSError:
                 continue
             if not is_remote:
@@ -74,18 +74,20 @@ class DiskRepository:
 
     @cached_property
     def _has_fetched_any(self) -> bool:
-        """Also has the disk note all that a later fetch would change."""
+        """Also has the tracker note all that a later fetch would change."""
         store = os.path.join(os.path.dirname(cache_folder()), "actions")
-        origins = [os.path.join(store, name) for name in self._disk.names(store)]
-        for folder in (os.path.join(o, name) for o in origins for name in self._disk.names(o)):
-            self._disk.names(folder)
-            self._disk.stamp(os.path.join(folder, "refs"))
+        origins = [os.path.join(store, name) for name in self._tracker.names(store)]
+        for folder in (os.path.join(o, name) for o in origins for name in self._tracker.names(o)):
+            self._tracker.names(folder)
+            self._tracker.stamp(os.path.join(folder, "refs"))
         return bool(origins)
 
     @cached_property
     def _submodules(self) -> set[str]:
         try:
-            text = self._disk.read(os.path.join(self.root, ".gitmodules")).decode(errors="replace")
+            text = self._tracker.read(os.path.join(self.root, ".gitmodules")).decode(
+                errors="replace"
+            )
         except OSError:
             return set()
         return set(re.findall(r"(?m)^\s*path\s*=\s*(.*?)/?\s*$", text))

@@ -7,11 +7,11 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from roost.check.driver import memory
-from roost.check.driver.disk import Disk, digest
+from roost.check.driver import cache
+from roost.check.driver.file_tracker import FileTracker, digest
 from roost.check.engine.shellcheck import EXCLUDED, Comment
 
-_MOST_REMEMBERED = 5000
+_MOST_CACHED = 5000
 _MOST_PER_PROCESS = 2000
 _CHARACTERS_WORTH_A_PROCESS = 2000
 _LIMIT_SECONDS = 120
@@ -21,10 +21,10 @@ class _Output(msgspec.Struct):
     comments: list[Comment]
 
 
-def find_shellcheck(disk: Disk) -> str | None:
+def find_shellcheck(tracker: FileTracker) -> str | None:
     for folder in filter(os.path.isabs, os.get_exec_path()):
         path = os.path.join(folder, "shellcheck")
-        if disk.stamp(path) and os.path.isfile(path) and os.access(path, os.X_OK):
+        if tracker.stamp(path) and os.path.isfile(path) and os.access(path, os.X_OK):
             return path
     return None
 
@@ -32,14 +32,14 @@ def find_shellcheck(disk: Disk) -> str | None:
 class Shellcheck(ExitStack):
     """Starts on construction. Leaving the `with` block ends whatever is still running."""
 
-    def __init__(self, program: str, scripts: list[str], memory_key: str | None) -> None:
+    def __init__(self, program: str, scripts: list[str], cache_key: str | None) -> None:
         super().__init__()
         self.failure = ""
         self._program = program
-        self._memory = memory_key and "shell-" + digest(ascii([memory_key, EXCLUDED]).encode())
+        self._cache_name = cache_key and "shell-" + digest(ascii([cache_key, EXCLUDED]).encode())
         self._known: dict[str, list[Comment]] = {}
         with suppress(msgspec.DecodeError):
-            stored = memory.load(self._memory) if self._memory else b""
+            stored = cache.load(self._cache_name) if self._cache_name else b""
             self._known = msgspec.json.decode(stored, type=dict[str, list[Comment]])
         self._pending = {key: s for s in scripts if (key := _key(s)) not in self._known}
         self._running: list[tuple[subprocess.Popen[bytes], list[str], str]] = []
@@ -90,9 +90,9 @@ class Shellcheck(ExitStack):
             self._known |= {key: [] for key in batch}
             for comment in comments:
                 self._known.get(comment.file, []).append(comment)
-        if self._memory and self._running:
-            newest = dict(list(self._known.items())[-_MOST_REMEMBERED:])
-            memory.store(self._memory, msgspec.json.encode(newest))
+        if self._cache_name and self._running:
+            newest = dict(list(self._known.items())[-_MOST_CACHED:])
+            cache.store(self._cache_name, msgspec.json.encode(newest))
 
     def comments(self, script: str) -> list[Comment]:
         return self._known.get(_key(script), [])

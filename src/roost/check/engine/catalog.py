@@ -1,4 +1,4 @@
-"""All rules. Each has the module of its name in `rules/`, unless the loader enforces it alone."""
+"""All rules, by name. Each has its module in `rules/`, unless the loader enforces it alone."""
 
 from importlib import import_module
 
@@ -11,7 +11,13 @@ _MODULES = """action action_file always_true broad_permissions credentials cron 
     runner_label secret_in_url shared_memory shell shell_name unknown_job unpinned_action
     unsafe_json untrusted_checkout untrusted_runner unused_anchor useless_value workflow_call"""
 
-_OWN: list[Rule] = [
-    import_module(f"roost.check.engine.rules.{name}").RULE for name in _MODULES.split()
-]
-RULES = {rule.name: rule for rule in sorted((*refused.RULES, *_OWN), key=lambda rule: rule.name)}
+
+def _rule(module_name: str) -> Rule:
+    module = import_module(f"roost.check.engine.rules.{module_name}")
+    summary, _, explanation = (module.__doc__ or "").strip().partition("\n\n")
+    repairs = getattr(module, "REPAIRS", False)
+    return Rule(module_name.replace("_", "-"), summary, explanation, module.check, repairs)
+
+
+_ALL = (*refused.RULES, *map(_rule, _MODULES.split()))
+RULES = {rule.name: rule for rule in sorted(_ALL, key=lambda rule: rule.name)}

@@ -1,20 +1,12 @@
 """What a rule is, and what it reports."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
 from roost.workflow.nodes import Span
-from roost.workflow.problems import Severity
-
-
-class Edit(Struct, frozen=True):
-    """A repair. It is made only where the file has exactly `old` at the span."""
-
-    span: Span
-    old: str
-    new: str
+from roost.workflow.problems import Edit, Severity
 
 
 class Finding(Struct, frozen=True):
@@ -25,9 +17,12 @@ class Finding(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
 
 
+Findings = Iterator[Finding]
+
+
 class Rule(Struct, frozen=True):
     name: str
     summary: str
     explanation: str  # Markdown
-    check: Callable[[Subject], Iterable[Finding]] | None = None  # none where the loader does it all
+    check: Callable[[ParsedFile], Findings] | None = None  # none where the loader does it all
     repairs: bool = False

@@ -1,11 +1,11 @@
-"""`roost check`. The rules are imported only if no remembered report still holds."""
+"""`roost check`. The rules are imported only if no cached report still holds."""
 
 import argparse
 import os
 import sys
 
-from roost.check.driver import memory
-from roost.check.driver.disk import Disk
+from roost.check.driver import cache
+from roost.check.driver.file_tracker import FileTracker
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,55 +29,60 @@ def main(args: argparse.Namespace) -> int:
         return 0
     in_color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     options = [args.paths, args.format, args.notes, args.ignore, args.no_shellcheck, in_color]
-    is_plain = not (args.no_cache or args.fix or args.diff)
-    output = memory.recall(options) if is_plain else None
+    uses_cache = not (args.no_cache or args.fix or args.diff)
+    output = cache.load_report(options) if uses_cache else None
     if output is None:
-        disk = Disk()
-        output, is_repeatable = _check(args, disk, in_color)
-        if is_plain and is_repeatable:
-            memory.remember(options, disk, output)
+        tracker = FileTracker()
+        output, is_cacheable = _check(args, tracker, in_color)
+        if uses_cache and is_cacheable:
+            cache.store_report(options, tracker, output)
     out, err, code = output
     print(out, end="", flush=True)
     print(err, end="", file=sys.stderr)
     return code
 
 
-def _check(args: argparse.Namespace, disk: Disk, in_color: bool) -> tuple[memory.Output, bool]:
+def _check(
+    args: argparse.Namespace, tracker: FileTracker, in_color: bool
+) -> tuple[cache.Output, bool]:
     import gc
 
     gc.disable()  # The run is short, and nearly all that it makes lives until the end.
     from roost.check.driver import formats
+    from roost.check.driver.checker import Checker
     from roost.check.driver.discovery import find_targets
-    from roost.check.driver.survey import Survey
 
-    targets = find_targets(args.paths, disk)
-    follows = not args.paths or any(map(os.path.isdir, args.paths))
-    survey = Survey(disk, not args.no_shellcheck, not args.no_cache, args.ignore)
-    files = survey.check(targets, follows)
+    targets = find_targets(args.paths, tracker)
+    follow_actions = not args.paths or any(map(os.path.isdir, args.paths))
+    checker = Checker(tracker, not args.no_shellcheck, not args.no_cache, args.ignore)
+    files = checker.check(targets, follow_actions)
     notices = []
     if args.fix or args.diff:
         from roost.check.driver import fixing
+        from roost.planning.runners import count_of
 
-        repairs = [(file, *fixing.repaired(file, survey)) for file in files]
+        repairs = [(file, *fixing.repaired(file, checker)) for file in files]
         repairs = [repair for repair in repairs if repair[2]]
         if args.diff:
             patch = "".join(fixing.diff(file, content) for file, content, _ in repairs)
             return (patch, "", int(bool(patch))), False
         for file, content, count in repairs:
             fixing.write(file, content)
-            notices.append(f"made {formats.counted(count, 'repair')} in {file.shown_path}")
+            notices.append(f"made {count_of(count, 'repair')} in {file.shown_path}")
         if repairs:
-            survey = Survey(Disk(), not args.no_shellcheck, not args.no_cache, args.ignore)
-            files = survey.check(targets, follows)
+            checker = Checker(FileTracker(), not args.no_shellcheck, not args.no_cache, args.ignore)
+            files = checker.check(targets, follow_actions)
 
     problems = formats.problems_of(files)
     serious = [problem for problem in problems if problem.severity != "note"]
     shown = problems if args.notes else serious
-    err = "".join(f"roost: {notice}\n" for notice in (*notices, *survey.notices))
+    err = "".join(f"roost: {notice}\n" for notice in (*notices, *checker.notices))
     if args.format == "text":
         out = formats.as_text(shown, in_color) + formats.summary(files, args.notes) + "\n"
     elif args.format == "github":
         out = formats.as_github(shown)
+    elif args.format == "json":
+        out = formats.as_json(problems)
     else:
-        out = formats.as_json(problems) if args.format == "json" else formats.as_sarif(problems)
-    return (out, err, int(bool(serious))), survey.is_repeatable
+        out = formats.as_sarif(problems)
+    return (out, err, int(bool(serious))), checker.is_cacheable

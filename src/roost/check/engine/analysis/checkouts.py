@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from roost.check.engine.analysis.forks import fork_can_run, results_for_a_fork
 from roost.check.engine.analysis.scripts import scripts_by_job
-from roost.check.engine.subject import Subject, action_name
+from roost.check.engine.parsed_file import ParsedFile, action_name
 from roost.workflow.model import Job, Step, flatten
 from roost.workflow.nodes import Expression, Node, Span, fields, written
 
@@ -32,15 +32,15 @@ def checkout_folder(step: Step) -> str | None:
     return None
 
 
-def head_checkouts(subject: Subject, job: Job) -> Iterator[tuple[Span, str]]:
+def head_checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Span, str]]:
     """Where the job checks out a stranger's code, and under which privileged event."""
-    events = [event for event in _HEADS if event in subject.triggers]
+    events = [event for event in _HEADS if event in file.triggers]
     if not events:
         return
-    for step, span, ref in _checkouts(subject, job):
+    for step, span, ref in _checkouts(file, job):
         for event in events:
             is_head = re.search(_HEADS[event], _for_a_fork(ref, event))
-            if is_head and fork_can_run(subject, job, event, step.condition):
+            if is_head and fork_can_run(file, job, event, step.condition):
                 yield span, event
                 break
 
@@ -53,13 +53,13 @@ def _for_a_fork(ref: Node | str, event: str) -> str:
     return ref if isinstance(ref, str) else written(ref)
 
 
-def _checkouts(subject: Subject, job: Job) -> Iterator[tuple[Step, Span, Node | str]]:
+def _checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Step, Span, Node | str]]:
     """Each with the input, or the commands, that say what is checked out."""
     for step in flatten(job.steps):
         ref = fields(step.inputs).get("ref")
         if action_name(step) == "actions/checkout" and ref and _may_be_run(job, step):
             yield step, ref.span, ref
-    for script in scripts_by_job(subject)[job.id]:
+    for script in scripts_by_job(file)[job.id]:
         fetches = [c.text for c in script.commands if c.words[:2] == ("git", "fetch")]
         for command in script.commands:
             if _SWITCHES_COMMIT.match(command.text):

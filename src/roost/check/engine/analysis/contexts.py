@@ -2,7 +2,7 @@
 
 from roost.check.engine.analysis import types
 from roost.check.engine.analysis.inference import Inference
-from roost.check.engine.analysis.locations import NodeLocation, expression_sites
+from roost.check.engine.analysis.locations import NodeLocation, expression_locations
 from roost.check.engine.analysis.popular_actions import known_outputs
 from roost.check.engine.analysis.types import (
     ANY,
@@ -14,7 +14,7 @@ from roost.check.engine.analysis.types import (
     Type,
     record,
 )
-from roost.check.engine.subject import Subject, once
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.workflow.model import Job, Step, flatten
 from roost.workflow.nodes import Expression, Mapping, Node, Scalar, Sequence, entries, fields
 from roost.workflow.references import LocalReference, SiblingReference
@@ -49,33 +49,36 @@ _AUTOMATIC_SECRETS = ("github_token", "actions_step_debug", "actions_runner_debu
 _INPUT_TYPES = {"boolean": BOOLEAN, "number": NUMBER}
 
 
-@once
-def inferences(subject: Subject) -> list[tuple[Expression, NodeLocation, Inference]]:
-    contexts = _Contexts(subject)
-    return [(node, site, contexts.infer(node, site)) for node, site in expression_sites(subject)]
+@cached_per_file
+def inferences(file: ParsedFile) -> list[tuple[Expression, NodeLocation, Inference]]:
+    contexts = _Contexts(file)
+    return [
+        (node, location, contexts.infer(node, location))
+        for node, location in expression_locations(file)
+    ]
 
 
 class _Contexts:
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, file: ParsedFile) -> None:
+        self._file = file
         self._matrices: dict[str, Type] = {}
         self._results: dict[int, Type] = {}  # by id() of the step
-        variables = subject.surroundings.variables
+        variables = file.config.variables
         self._whole_file = _FIXED | {
             "github": self._github(),
             "secrets": self._secrets(),
             "vars": STRINGS if variables is None else types.strings(variables),
         }
 
-    def infer(self, node: Expression, site: NodeLocation) -> Inference:
-        return Inference(node, lambda name: self._context(name, site))
+    def infer(self, node: Expression, location: NodeLocation) -> Inference:
+        return Inference(node, lambda name: self._context(name, location))
 
-    def _context(self, name: str, site: NodeLocation) -> Type:
-        workflow, job = self._subject.workflow, site.job
+    def _context(self, name: str, location: NodeLocation) -> Type:
+        workflow, job = self._file.workflow, location.job
         if name == "inputs":
-            return self._inputs(site)
-        if name == "steps" and job and not site.keys[-1].endswith("-if"):
-            return self._steps(job, site.step)
+            return self._inputs(location)
+        if name == "steps" and job and not location.keys[-1].endswith("-if"):
+            return self._steps(job, location.step)
         if workflow and name == "jobs":
             return record({job.id: self._result(job) for job in workflow.jobs.values()})
         if workflow and job and name == "needs":
@@ -83,34 +86,34 @@ class _Contexts:
             named = {need.text.lower(): ANY for need in job.needs}
             existing = {need.id.lower(): self._result(need) for need in workflow.needed_by(job)}
             return record(named | existing)
-        if workflow and job and name == "matrix" and "strategy" not in site.keys[2:3]:
+        if workflow and job and name == "matrix" and "strategy" not in location.keys[2:3]:
             if job.id not in self._matrices:
                 self._matrices[job.id] = self._matrix(job)
             return self._matrices[job.id]
         return self._whole_file.get(name, ANY)
 
     def _github(self) -> Type:
-        triggers, event = self._subject.triggers, OPEN
+        triggers, event = self._file.triggers, OPEN
         if "workflow_dispatch" in triggers and "workflow_call" not in triggers:
             names = (parameter.name for parameter in triggers["workflow_dispatch"].inputs)
             event = record({"inputs": types.strings(names)}, ANY)
         return record(_GITHUB_MEMBERS | {"event": event})
 
     def _secrets(self) -> Type:
-        triggers = self._subject.triggers
-        call = fields(fields(self._subject.root.get("on")).get("workflow_call"))
+        triggers = self._file.triggers
+        call = fields(fields(self._file.root.get("on")).get("workflow_call"))
         if list(triggers) != ["workflow_call"] or "secrets" not in call:
             return STRINGS
         declared = (secret.name for secret in triggers["workflow_call"].secrets)
         return types.strings((*declared, *_AUTOMATIC_SECRETS))
 
-    def _inputs(self, site: NodeLocation) -> Type:
-        if action := self._subject.action:
+    def _inputs(self, location: NodeLocation) -> Type:
+        if action := self._file.action:
             return types.strings(parameter.name for parameter in action.inputs)
         declared: dict[str, Type] = {}
-        for event, trigger in self._subject.triggers.items():
+        for event, trigger in self._file.triggers.items():
             for parameter in trigger.inputs:
-                if site.keys[:4] == ("on", event, "inputs", parameter.name):
+                if location.keys[:4] == ("on", event, "inputs", parameter.name):
                     break  # A default sees only the inputs before it.
                 found, name = _INPUT_TYPES.get(parameter.type, STRING), parameter.name.lower()
                 declared[name] = types.either([found, declared.get(name, found)])
@@ -129,7 +132,7 @@ class _Contexts:
         return record(earlier)
 
     def _step_outputs(self, step: Step) -> Type:
-        action = self._subject.repository.action(step.action) if step.action else None
+        action = self._file.repository.action(step.action) if step.action else None
         is_own = isinstance(step.action, LocalReference | SiblingReference)
         # Another project's code can set outputs that it never declared.
         if action and (action.using == "composite" or (is_own and action.outputs)):
@@ -140,7 +143,7 @@ class _Contexts:
     def _result(self, job: Job) -> Type:
         outputs = types.strings(fields(job.outputs))
         if job.uses:
-            callee = self._subject.callee(job)
+            callee = self._file.callee(job)
             call = callee.triggers.get("workflow_call") if callee else None
             outputs = types.strings(call.outputs) if call else STRINGS
         return record({"result": STRING, "outputs": outputs})
@@ -149,10 +152,10 @@ class _Contexts:
         matrix = fields(job.strategy).get("matrix")
         if not isinstance(matrix, Mapping):
             return OPEN if isinstance(matrix or job.strategy, Expression) else record({})
-        site = NodeLocation(matrix, ("jobs", job.id, "strategy"), (), job, None)
+        location = NodeLocation(matrix, ("jobs", job.id, "strategy"), (), job, None)
         combinations = [record({})]
         for key, values in matrix.entries:
-            listed = self._node_type(values, site)
+            listed = self._node_type(values, location)
             item = (listed.rest or ANY) if listed.kind == "array" else ANY
             if isinstance(key, Expression) or (key.text == "include" and item.kind != "object"):
                 return OPEN
@@ -160,18 +163,18 @@ class _Contexts:
                 combinations.append(item if key.text == "include" else record({key.text: item}))
         return types.either(combinations)
 
-    def _node_type(self, node: Node, site: NodeLocation) -> Type:
+    def _node_type(self, node: Node, location: NodeLocation) -> Type:
         if isinstance(node, Scalar):
             return types.type_of(node.value)
         if isinstance(node, Expression):
-            return self.infer(node, site).type
+            return self.infer(node, location).type
         if isinstance(node, Sequence):
-            return types.array(types.either(self._item_type(item, site) for item in node.items))
+            return types.array(types.either(self._item_type(item, location) for item in node.items))
         if any(isinstance(key, Expression) for key, _ in node.entries):
             return OPEN
-        return record({key.text: self._node_type(value, site) for key, value in entries(node)})
+        return record({key.text: self._node_type(value, location) for key, value in entries(node)})
 
-    def _item_type(self, item: Node, site: NodeLocation) -> Type:
-        found = self._node_type(item, site)
+    def _item_type(self, item: Node, location: NodeLocation) -> Type:
+        found = self._node_type(item, location)
         is_spliced = isinstance(item, Expression) and found.kind == "array"
         return (found.rest or ANY) if is_spliced else found

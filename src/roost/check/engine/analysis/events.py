@@ -7,7 +7,7 @@ from itertools import product
 from msgspec.structs import replace
 
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
-from roost.check.engine.subject import Subject, once
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.expressions.evaluator import Scope, evaluate
 from roost.expressions.tree import (
     Call,
@@ -56,12 +56,12 @@ REF_PREFIX = "ref prefix"  # kept among the contexts, under a name that no expre
 _MOST_VARIANTS = 32
 
 
-@once
-def event_scopes(subject: Subject) -> list[Scope]:
+@cached_per_file
+def event_scopes(file: ParsedFile) -> list[Scope]:
     """Every run of the workflow fits one of these."""
-    if not subject.triggers or "workflow_call" in subject.triggers:
+    if not file.triggers or "workflow_call" in file.triggers:
         return [ALL_UNKNOWN]
-    return [scope for trigger in subject.triggers.values() for scope in _scopes(trigger)]
+    return [scope for trigger in file.triggers.values() for scope in _scopes(trigger)]
 
 
 def can_hold(condition: Expression | None, scope: Scope) -> bool:
@@ -75,11 +75,11 @@ def can_hold(condition: Expression | None, scope: Scope) -> bool:
         return True
 
 
-def enabled_jobs(subject: Subject) -> list[Job]:
+def enabled_jobs(file: ParsedFile) -> list[Job]:
     """All but those that are switched off, which can harm no machine."""
-    if subject.workflow and not subject.triggers:
+    if file.workflow and not file.triggers:
         return []
-    return [job for job in subject.jobs if can_hold(job.condition, ALL_UNKNOWN)]
+    return [job for job in file.jobs if can_hold(job.condition, ALL_UNKNOWN)]
 
 
 def _knowing_ref_prefix(expr: Expr, prefix: str) -> Expr:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from roost.check.engine.analysis.events import can_hold, payload_variants
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
 from roost.check.engine.analysis.taint import Taint
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
 from roost.expressions.evaluator import Scope, calls_status_function, evaluate
 from roost.expressions.tree import Expr, ExpressionError, Literal, Logical, access_path, walk
 from roost.expressions.values import UNKNOWN, Object, PartlyKnownObject, Value, truth
@@ -21,33 +21,33 @@ _NEVER_EMPTY = re.compile(r"github\.(sha|ref|base_ref|.*\.default_branch|.*\.bas
 
 
 def fork_can_run(
-    subject: Subject, job: Job, event: str, condition: Expression | None = None
+    file: ParsedFile, job: Job, event: str, condition: Expression | None = None
 ) -> bool:
     """Whether a stranger's pull request gets past the job's gates and `condition`."""
-    is_vetted = any(gate.environment or _looks_up_access(gate) for gate in _gates(subject, job))
-    return not is_vetted and _meets_conditions(subject, job, event, condition, accepted=False)
+    is_vetted = any(gate.environment or _looks_up_access(gate) for gate in _gates(file, job))
+    return not is_vetted and _meets_conditions(file, job, event, condition, accepted=False)
 
 
 def _meets_conditions(
-    subject: Subject, job: Job, event: str, condition: Expression | None, accepted: bool
+    file: ParsedFile, job: Job, event: str, condition: Expression | None, accepted: bool
 ) -> bool:
     """With `accepted`, a maintainer may have labelled or merged the pull request."""
-    conditions = [c for c in (condition, *(gate.condition for gate in _gates(subject, job))) if c]
-    variants = payload_variants(subject.triggers[event])
+    conditions = [c for c in (condition, *(gate.condition for gate in _gates(file, job))) if c]
+    variants = payload_variants(file.triggers[event])
     payloads = [payload for payload in variants if accepted or payload.get("action") != "labeled"]
     guesses = product(_guesses([c.tree for c in conditions]), payloads)
     scopes = (_fork_scope(event, *guess, payload, accepted) for guess, payload in guesses)
     return any(all(can_hold(c, scope) for c in conditions) for scope in scopes)
 
 
-def past_gates(subject: Subject, job: Job, step: Step | None, taint: Taint) -> Taint:
+def past_gates(file: ParsedFile, job: Job, step: Step | None, taint: Taint) -> Taint:
     """Where no fork gets, a branch's name is one of the repository's own."""
-    events = [event for event in taint.branch_of if event in subject.triggers]
-    if not events or "workflow_call" in subject.triggers:
+    events = [event for event in taint.branch_of if event in file.triggers]
+    if not events or "workflow_call" in file.triggers:
         return taint
     condition = step.condition if step else None
     # Whoever reviews a fork's code seldom reads its branch's name.
-    if any(_meets_conditions(subject, job, event, condition, accepted=True) for event in events):
+    if any(_meets_conditions(file, job, event, condition, accepted=True) for event in events):
         return taint
     return replace(taint, author="pusher")
 
@@ -98,12 +98,12 @@ def _guesses(conditions: list[Expr]) -> Iterator[tuple[str, str]]:
     return product(names, causes)
 
 
-def _gates(subject: Subject, job: Job) -> list[Job]:
+def _gates(file: ParsedFile, job: Job) -> list[Job]:
     """The job, and those that must have run before it."""
     runs_anyway = job.condition and calls_status_function(job.condition.tree)
-    if subject.workflow is None or runs_anyway:
+    if file.workflow is None or runs_anyway:
         return [job]
-    return [job, *subject.workflow.ancestors(job)]
+    return [job, *file.workflow.ancestors(job)]
 
 
 def _looks_up_access(job: Job) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from roost.check.engine.subject import Subject, once
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.errors import RoostError
 from roost.expressions.availability import CONTEXTS
 from roost.expressions.evaluator import Scope
@@ -18,7 +18,7 @@ from roost.workflow.resolver import NotYetKnownError, Resolver
 ALL_UNKNOWN = Scope(dict.fromkeys(CONTEXTS, UNKNOWN))
 
 
-class Placement(Struct, frozen=True):
+class LegRequirements(Struct, frozen=True):
     """Where some legs of a job ask to run. What rests on run-time values is left as written."""
 
     request: RunnerRequest
@@ -30,34 +30,34 @@ class Placement(Struct, frozen=True):
         return [label.lower() for label in self.request.labels]
 
 
-@once
-def matrices(subject: Subject) -> dict[str, list[Value]]:
+@cached_per_file
+def matrices(file: ParsedFile) -> dict[str, list[Value]]:
     """By job id, the `matrix` context of each leg; one unknown value where it is computed."""
-    resolver = Resolver(subject.source, ALL_UNKNOWN)
+    resolver = Resolver(file.source, ALL_UNKNOWN)
     found: dict[str, list[Value]] = {}
-    for job in subject.jobs:
+    for job in file.jobs:
         try:
-            legs = expand_strategy(job, resolver).legs if subject.workflow else ()
+            legs = expand_strategy(job, resolver).legs if file.workflow else ()
             found[job.id] = [leg.matrix for leg in legs] or [UNKNOWN]
         except (NotYetKnownError, RoostError):
             found[job.id] = [UNKNOWN]
     return found
 
 
-@once
-def placements(subject: Subject) -> dict[str, list[Placement]]:
+@cached_per_file
+def leg_requirements(file: ParsedFile) -> dict[str, list[LegRequirements]]:
     """By job id."""
     found = {}
-    for job in subject.jobs:
+    for job in file.jobs:
         resolvers = (
-            Resolver(subject.source, ALL_UNKNOWN.plus(matrix=matrix))
-            for matrix in (matrices(subject)[job.id] if job.runs_on else ())
+            Resolver(file.source, ALL_UNKNOWN.plus(matrix=matrix))
+            for matrix in (matrices(file)[job.id] if job.runs_on else ())
         )
-        found[job.id] = list(dict.fromkeys(_placement(job, resolver) for resolver in resolvers))
+        found[job.id] = list(dict.fromkeys(_requirements(job, resolver) for resolver in resolvers))
     return found
 
 
-def _placement(job: Job, resolver: Resolver) -> Placement:
+def _requirements(job: Job, resolver: Resolver) -> LegRequirements:
     container = fields(job.container)
     image = _text(container.get("image") if container else job.container, resolver)
     options = _text(container.get("options"), resolver)
@@ -68,7 +68,7 @@ def _placement(job: Job, resolver: Resolver) -> Placement:
         labels = tuple(node.text for node in _label_nodes(job) if isinstance(node, Scalar))
         is_complete = False
     request = RunnerRequest(labels, resolver.source.path, job.id, options)
-    return Placement(request, image, is_complete)
+    return LegRequirements(request, image, is_complete)
 
 
 def _text(node: Node | None, resolver: Resolver) -> str:
@@ -102,11 +102,11 @@ def system_of(label: str) -> str | None:
     return "linux" if word == "ubuntu" else word if word in ("linux", "macos", "windows") else None
 
 
-def systems(subject: Subject, job: Job) -> set[str | None]:
+def systems(file: ParsedFile, job: Job) -> set[str | None]:
     """The systems of the job's legs. None stands for one that the labels do not tell."""
     found: set[str | None] = set()
-    for placement in placements(subject)[job.id]:
-        named = {system_of(label) for label in placement.labels} - {None}
-        hinted = "windows" in " ".join((written(job.runs_on).lower(), *placement.labels))
+    for leg in leg_requirements(file)[job.id]:
+        named = {system_of(label) for label in leg.labels} - {None}
+        hinted = "windows" in " ".join((written(job.runs_on).lower(), *leg.labels))
         found |= named or {"windows" if hinted else None}
     return found or {None}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from roost.check.engine.subject import Subject, once
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.workflow import shapes
 from roost.workflow.action import action_shape
 from roost.workflow.model import Job, Step, flatten
@@ -22,17 +22,19 @@ class NodeLocation(Struct, frozen=True):
     key_span: Span = START
 
 
-@once
-def all_locations(subject: Subject) -> list[NodeLocation]:
-    shape = action_shape(subject.action.using) if subject.action else WORKFLOW
-    job = subject.jobs[0] if subject.action else None
-    return list(_walk(subject, NodeLocation(subject.root, (), (shape,), job, None)))
+@cached_per_file
+def all_locations(file: ParsedFile) -> list[NodeLocation]:
+    shape = action_shape(file.action.using) if file.action else WORKFLOW
+    job = file.jobs[0] if file.action else None
+    return list(_walk(file, NodeLocation(file.root, (), (shape,), job, None)))
 
 
-@once
-def expression_sites(subject: Subject) -> list[tuple[Expression, NodeLocation]]:
+@cached_per_file
+def expression_locations(file: ParsedFile) -> list[tuple[Expression, NodeLocation]]:
     return [
-        (site.node, site) for site in all_locations(subject) if isinstance(site.node, Expression)
+        (location.node, location)
+        for location in all_locations(file)
+        if isinstance(location.node, Expression)
     ]
 
 
@@ -42,32 +44,32 @@ def _options(shape: Shape) -> tuple[Shape, ...]:
     return shape.options if isinstance(shape, shapes.OneOf) else (shape,)
 
 
-def _walk(subject: Subject, site: NodeLocation) -> Iterator[NodeLocation]:
-    yield site
-    node, job, step = site.node, site.job, site.step
+def _walk(file: ParsedFile, location: NodeLocation) -> Iterator[NodeLocation]:
+    yield location
+    node, job, step = location.node, location.job, location.step
     if isinstance(node, Sequence):
-        shape = next((s.item for s in site.wanted if isinstance(s, shapes.ListOf)), shapes.ANYTHING)
-        holds_steps = job and site.keys[-1:] in (("steps",), ("parallel",))
+        shape = next(
+            (s.item for s in location.wanted if isinstance(s, shapes.ListOf)), shapes.ANYTHING
+        )
+        holds_steps = job and location.keys[-1:] in (("steps",), ("parallel",))
         steps = {step.span: step for step in flatten(job.steps)} if job and holds_steps else {}
         for item in node.items:
             inner = NodeLocation(
-                item, (*site.keys, "-"), _options(shape), job, steps.get(item.span, step)
+                item, (*location.keys, "-"), _options(shape), job, steps.get(item.span, step)
             )
-            yield from _walk(subject, inner)
+            yield from _walk(file, inner)
     elif isinstance(node, Mapping):
-        fields = _fields(node, site.wanted)
+        fields = _fields(node, location.wanted)
         for key, value in node.entries:
-            keys = (*site.keys, key.text)
-            if subject.workflow and site.keys == ("jobs",):
-                job = subject.workflow.jobs.get(key.text.lower())
+            keys = (*location.keys, key.text)
+            if file.workflow and location.keys == ("jobs",):
+                job = file.workflow.jobs.get(key.text.lower())
             shape = fields.known.get(key.text) or fields.others or shapes.ANYTHING
             if isinstance(key, Expression):
                 shape = shapes.ANYTHING
                 if not is_insertion(key):
                     yield NodeLocation(key, keys, (shapes.STRING,), job, step)
-            yield from _walk(
-                subject, NodeLocation(value, keys, _options(shape), job, step, key.span)
-            )
+            yield from _walk(file, NodeLocation(value, keys, _options(shape), job, step, key.span))
 
 
 def _fields(node: Mapping, wanted: tuple[Shape, ...]) -> shapes.Fields:

@@ -1,6 +1,6 @@
 """Facts about much-used actions, so that they can be checked without a network."""
 
-from roost.check.engine.subject import action_name
+from roost.check.engine.parsed_file import action_name
 from roost.workflow.model import Step
 
 # The first version that does not run on Node 16 or older.

@@ -14,7 +14,7 @@ from roost.check.engine.analysis.scripts import (
     run_setting,
     steps_with_scripts,
 )
-from roost.check.engine.subject import Subject, action_name, is_in_submodule, once
+from roost.check.engine.parsed_file import ParsedFile, action_name, cached_per_file, is_in_submodule
 from roost.workflow.model import Job, Step
 from roost.workflow.nodes import Expression, Span, fields, written
 
@@ -38,17 +38,17 @@ class MissingFile(Struct, frozen=True):
     path: str  # from the repository's root
 
 
-@once
-def missing_files(subject: Subject) -> list[MissingFile]:
-    if not (subject.workflow and subject.repository.is_known):
+@cached_per_file
+def missing_files(file: ParsedFile) -> list[MissingFile]:
+    if not (file.workflow and file.repository.is_known):
         return []
-    return [missing for job in subject.jobs for missing in _missing_in(subject, job)]
+    return [missing for job in file.jobs for missing in _missing_in(file, job)]
 
 
-def _missing_in(subject: Subject, job: Job) -> Iterator[MissingFile]:
+def _missing_in(file: ParsedFile, job: Job) -> Iterator[MissingFile]:
     top = None  # where the repository has been checked out
     earlier = ""  # all that has run since, in which a file may have been made
-    for step, script in steps_with_scripts(subject, job):
+    for step, script in steps_with_scripts(file, job):
         if folder := checkout_folder(step):
             top = folder
         elif not script:
@@ -59,7 +59,7 @@ def _missing_in(subject: Subject, job: Job) -> Iterator[MissingFile]:
                 return
             earlier += "" if _ONLY_SETS_UP.fullmatch(name) else f" {given}"
         elif top and script.is_understood and not _is_guarded(step):
-            yield from _missing_in_script(subject, script, top, earlier)
+            yield from _missing_in_script(file, script, top, earlier)
         earlier += f"\n{script.text}" if script else ""
 
 
@@ -69,9 +69,9 @@ def _is_guarded(step: Step) -> bool:
 
 
 def _missing_in_script(
-    subject: Subject, script: Script, top: str, earlier: str
+    file: ParsedFile, script: Script, top: str, earlier: str
 ) -> Iterator[MissingFile]:
-    start = run_setting(subject, script.job, script.step.working_directory, "working-directory")
+    start = run_setting(file, script.job, script.step.working_directory, "working-directory")
     if isinstance(start, Expression):
         return
     folder = written(start)
@@ -88,7 +88,7 @@ def _missing_in_script(
                 continue
             path = path.removeprefix(f"{top}/")
             before = f"{earlier}\n{script.text[: command.syntax.start_byte]}"
-            if script.is_constant(command.parts[position]) and _is_missing(subject, path, before):
+            if script.is_constant(command.parts[position]) and _is_missing(file, path, before):
                 yield MissingFile(script, script.span(command.parts[position]), path)
 
 
@@ -110,11 +110,11 @@ def _called(command: Command) -> list[int]:
     return []
 
 
-def _is_missing(subject: Subject, path: str, before: str) -> bool:
-    kind = subject.repository.kind
+def _is_missing(file: ParsedFile, path: str, before: str) -> bool:
+    kind = file.repository.kind
     if path.startswith(("/", "..", "~", "$")) or _BUILT_FOLDER.search(path) or kind(path):
         return False
-    if is_in_submodule(subject.repository, path):
+    if is_in_submodule(file.repository, path):
         return False
     parts = path.split("/")
     absent = next(part for at, part in enumerate(parts, 1) if not kind("/".join(parts[:at])))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from roost.check.engine.analysis.legs import systems
-from roost.check.engine.subject import Subject, once
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.expressions.parser import template_spans
 from roost.expressions.tree import Expr, Interpolation, children
 from roost.workflow.model import Job, Step, flatten
@@ -55,12 +55,12 @@ def holes_in(node: Text) -> list[Hole]:
 class Script:
     """All offsets are into the text of the `run:` value."""
 
-    def __init__(self, subject: Subject, job: Job, step: Step, node: Text) -> None:
-        self._subject = subject
+    def __init__(self, file: ParsedFile, job: Job, step: Step, node: Text) -> None:
+        self._file = file
         self.job, self.step, self.node = job, step, node
         self.text = node.text
         self.holes = holes_in(node)
-        self.shell = _shell_name(subject, job, step)
+        self.shell = _shell_name(file, job, step)
 
     @property
     def is_posix(self) -> bool:
@@ -133,7 +133,7 @@ class Script:
         return self.locate(syntax.start_byte, syntax.end_byte)
 
     def locate(self, start: int, end: int) -> Span:
-        return self._subject.locate(self.node, start, end)
+        return self._file.source.locate(self.node, start, end)
 
 
 def _start(syntax: "Syntax") -> int:
@@ -147,43 +147,43 @@ def is_inside(syntax: "Syntax", *kinds: str) -> bool:
     return parent is not None
 
 
-@once
-def scripts_by_job(subject: Subject) -> dict[str, list[Script]]:
-    found: dict[str, list[Script]] = {job.id: [] for job in subject.jobs}
-    for job, step in subject.steps():
+@cached_per_file
+def scripts_by_job(file: ParsedFile) -> dict[str, list[Script]]:
+    found: dict[str, list[Script]] = {job.id: [] for job in file.jobs}
+    for job, step in file.steps():
         if step.run:
-            found[job.id].append(Script(subject, job, step, step.run))
+            found[job.id].append(Script(file, job, step, step.run))
     return found
 
 
-def all_scripts(subject: Subject) -> list[Script]:
-    return [script for scripts in scripts_by_job(subject).values() for script in scripts]
+def all_scripts(file: ParsedFile) -> list[Script]:
+    return [script for scripts in scripts_by_job(file).values() for script in scripts]
 
 
-def steps_with_scripts(subject: Subject, job: Job) -> list[tuple[Step, Script | None]]:
-    scripts = iter(scripts_by_job(subject)[job.id])
+def steps_with_scripts(file: ParsedFile, job: Job) -> list[tuple[Step, Script | None]]:
+    scripts = iter(scripts_by_job(file)[job.id])
     return [(step, next(scripts) if step.run else None) for step in flatten(job.steps)]
 
 
-def run_setting(subject: Subject, job: Job, own: Node | None, key: str) -> Node | None:
+def run_setting(file: ParsedFile, job: Job, own: Node | None, key: str) -> Node | None:
     """A step's `shell` or `working-directory`, after the defaults of its job and workflow."""
-    defaults = (job.run_defaults, subject.workflow.run_defaults if subject.workflow else None)
+    defaults = (job.run_defaults, file.workflow.run_defaults if file.workflow else None)
     return own or next((node for d in defaults if (node := fields(d).get(key))), None)
 
 
-def _shell_name(subject: Subject, job: Job, step: Step) -> str:
+def _shell_name(file: ParsedFile, job: Job, step: Step) -> str:
     """Empty where it cannot be told."""
-    shell = run_setting(subject, job, step.shell, "shell")
+    shell = run_setting(file, job, step.shell, "shell")
     if isinstance(shell, Expression):
         return ""
     if words := written(shell).lower().split():
         return words[0].rpartition("/")[2]
-    found = systems(subject, job)
+    found = systems(file, job)
     if re.search(r"(?i)==\s*'windows", written(step.condition)):
         return "pwsh"
     if "windows" in found:
         return "pwsh" if len(found) == 1 else ""
-    return "bash" if subject.workflow else ""
+    return "bash" if file.workflow else ""
 
 
 @cache

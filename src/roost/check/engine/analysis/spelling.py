@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from roost.errors import nearest
 
 
-def slip_for(word: str, candidates: Iterable[str]) -> str | None:
+def typo_of(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` is within a character or two of."""
     from difflib import SequenceMatcher
 

@@ -1,10 +1,15 @@
-from collections.abc import Iterator
+"""A step names no action, or gives one the wrong inputs.
+
+GitHub ignores an unknown input and does not enforce a required one, so the action runs with
+its defaults. Inputs are checked for local actions, for those that `roost run` has already fetched,
+and for GitHub's own most used ones. Nothing is fetched to check a file.
+"""
 
 from roost.check.engine.analysis.checkouts import checkout_folder
 from roost.check.engine.analysis.popular_actions import RENAMED_INPUTS, known_inputs
-from roost.check.engine.analysis.spelling import slip_for
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject, action_name, is_in_submodule
+from roost.check.engine.analysis.spelling import typo_of
+from roost.check.engine.parsed_file import ParsedFile, action_name, is_in_submodule
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import nearest, suggest
 from roost.workflow.action import FILE_NAMES, Action
 from roost.workflow.model import Job, Step, flatten
@@ -12,18 +17,18 @@ from roost.workflow.nodes import Expression, Scalar, Text, entries
 from roost.workflow.references import ImageReference, LocalReference, SiblingReference
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for job, step in subject.steps():
+def check(file: ParsedFile) -> Findings:
+    for job, step in file.steps():
         if not (step.uses and step.action):
             continue
         if isinstance(step.action, ImageReference):
             if not step.action.image or step.action.image.endswith(":"):
                 message = "the image's name or tag is empty"
                 yield Finding(step.uses.span, message, "complete it", "error")
-        elif action := subject.repository.action(step.action):
+        elif action := file.repository.action(step.action):
             yield from _check_inputs(step, step.uses, action)
         elif isinstance(step.action, LocalReference | SiblingReference):
-            yield from _check_exists(subject, job, step, step.uses, step.action.path)
+            yield from _check_exists(file, job, step, step.uses, step.action.path)
         else:
             yield from _check_popular(step, step.uses)
 
@@ -32,7 +37,7 @@ def _given(step: Step) -> dict[str, Text]:
     return {key.text.lower(): key for key, _ in entries(step.inputs) if isinstance(key, Scalar)}
 
 
-def _check_required(step: Step, uses: Scalar, required: list[str]) -> Iterator[Finding]:
+def _check_required(step: Step, uses: Scalar, required: list[str]) -> Findings:
     keys = [key for key, _ in entries(step.inputs)]
     lacking = [f'"{name}"' for name in required if name.lower() not in _given(step)]
     if lacking and not any(isinstance(node, Expression) for node in (step.inputs, *keys)):
@@ -40,7 +45,7 @@ def _check_required(step: Step, uses: Scalar, required: list[str]) -> Iterator[F
         yield Finding(uses.span, message, 'add it under "with"')
 
 
-def _check_inputs(step: Step, uses: Scalar, action: Action) -> Iterator[Finding]:
+def _check_inputs(step: Step, uses: Scalar, action: Action) -> Findings:
     declared = {parameter.name.lower(): parameter for parameter in action.inputs}
     required = [p.name for p in action.inputs if p.required and p.default is None]
     yield from _check_required(step, uses, required)
@@ -53,7 +58,7 @@ def _check_inputs(step: Step, uses: Scalar, action: Action) -> Iterator[Finding]
             yield Finding(key.span, f'{uses.text} has no input "{key.text}"', hint)
 
 
-def _check_popular(step: Step, uses: Scalar) -> Iterator[Finding]:
+def _check_popular(step: Step, uses: Scalar) -> Findings:
     for name, key in _given(step).items():
         if replacement := RENAMED_INPUTS.get(action_name(step), {}).get(name):
             message = f'the input "{key.text}" is deprecated'
@@ -66,14 +71,12 @@ def _check_popular(step: Step, uses: Scalar) -> Iterator[Finding]:
             match = nearest(name, known)
             hint = f'did you mean "{match}"?' if match else "remove it, unless it is a new input"
             message = f'{uses.text} has no input "{key.text}"'
-            yield Finding(key.span, message, hint, "warning" if slip_for(name, known) else "note")
+            yield Finding(key.span, message, hint, "warning" if typo_of(name, known) else "note")
 
 
-def _check_exists(
-    subject: Subject, job: Job, step: Step, uses: Scalar, path: str
-) -> Iterator[Finding]:
-    repository, path = subject.repository, path.rstrip("/") or "."
-    if not (subject.workflow and repository.is_known):
+def _check_exists(file: ParsedFile, job: Job, step: Step, uses: Scalar, path: str) -> Findings:
+    repository, path = file.repository, path.rstrip("/") or "."
+    if not (file.workflow and repository.is_known):
         return
     if any(repository.kind(f"{path}/{name}") for name in (*FILE_NAMES, "Dockerfile")):
         return
@@ -87,13 +90,3 @@ def _check_exists(
     )
     if not is_brought and not is_in_submodule(repository, path):
         yield Finding(uses.span, f"the repository has no {path}/action.yml", "correct the path")
-
-
-RULE = Rule(
-    "action",
-    "A step names no action, or gives one the wrong inputs.",
-    """GitHub ignores an unknown input and does not enforce a required one, so the action runs with
-its defaults. Inputs are checked for local actions, for those that `roost run` has already fetched,
-and for GitHub's own most used ones. Nothing is fetched to check a file.""",
-    check,
-)

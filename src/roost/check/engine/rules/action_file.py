@@ -1,8 +1,13 @@
-import posixpath
-from collections.abc import Iterator
+"""An `action.yml` names a file that is missing, or has keys that do nothing.
 
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+All other rules apply to a composite action's steps as they do to a job's. This one covers
+the rest of the file: `main`, `pre`, `post` and `image`, outputs without a value, and metadata.
+"""
+
+import posixpath
+
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import suggest
 from roost.workflow.action import Action
 from roost.workflow.nodes import START, Scalar, entries, fields, written
@@ -12,13 +17,13 @@ _INPUT_KEYS = ("description", "required", "default", "deprecationMessage")
 _COLORS = ("white", "black", "yellow", "blue", "green", "orange", "red", "purple", "gray-dark")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    if action := subject.action:
+def check(file: ParsedFile) -> Findings:
+    if action := file.action:
         yield from _check_metadata(action)
-        yield from _check_files(subject, action)
+        yield from _check_files(file, action)
 
 
-def _check_metadata(action: Action) -> Iterator[Finding]:
+def _check_metadata(action: Action) -> Findings:
     root = action.root
     for name in ("name", "description"):
         if not written(root.get(name)):
@@ -44,8 +49,8 @@ def _check_metadata(action: Action) -> Iterator[Finding]:
         yield Finding(color.span, "the Marketplace has no such color", hint, "note")
 
 
-def _check_files(subject: Subject, action: Action) -> Iterator[Finding]:
-    runs, folder = fields(action.root.get("runs")), posixpath.dirname(subject.source.path)
+def _check_files(file: ParsedFile, action: Action) -> Findings:
+    runs, folder = fields(action.root.get("runs")), posixpath.dirname(file.source.path)
     for key in ("image",) if action.using == "docker" else ("main", "pre", "post"):
         node = runs.get(key)
         if not isinstance(node, Scalar) or node.text.startswith("docker://"):
@@ -53,15 +58,6 @@ def _check_files(subject: Subject, action: Action) -> Iterator[Finding]:
         if key == "image" and "dockerfile" not in node.text.lower():
             message = "this is neither a Dockerfile nor an image"
             yield Finding(node.span, message, f"write docker://{node.text}")
-        elif not subject.repository.kind(posixpath.join(folder, node.text)):
+        elif not file.repository.kind(posixpath.join(folder, node.text)):
             message = f"the action has no {node.text}"
             yield Finding(node.span, message, "correct the path, or commit the file")
-
-
-RULE = Rule(
-    "action-file",
-    "An `action.yml` names a file that is missing, or has keys that do nothing.",
-    """All other rules apply to a composite action's steps as they do to a job's. This one covers
-the rest of the file: `main`, `pre`, `post` and `image`, outputs without a value, and metadata.""",
-    check,
-)

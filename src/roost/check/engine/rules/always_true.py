@@ -1,10 +1,17 @@
-from collections.abc import Iterator
+"""A condition is always true.
+
+Anything beside `${{ }}`, even the line break that `if: |` adds, turns a condition into a
+string, and every string but the empty one is true. So `${{ always() }} && github.ref == 'x'`
+tests nothing. Write `always() && github.ref == 'x'`. `--fix` does that.
+
+`a == 'x' || 'y'` and `a != 'x' || a != 'y'` are reported too. A constant `if: true` is a note.
+"""
 
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
-from roost.check.engine.analysis.locations import expression_sites
+from roost.check.engine.analysis.locations import expression_locations
 from roost.check.engine.analysis.scripts import holes_in
-from roost.check.engine.rule import Edit, Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.expressions.evaluator import evaluate
 from roost.expressions.parser import parse
 from roost.expressions.tree import (
@@ -21,11 +28,14 @@ from roost.expressions.tree import (
 from roost.expressions.values import loosely_equal, truth
 from roost.workflow import shapes
 from roost.workflow.nodes import Expression, Span
+from roost.workflow.problems import Edit
+
+REPAIRS = True
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for node, site in expression_sites(subject):
-        if site.wanted != (shapes.CONDITION,):
+def check(file: ParsedFile) -> Findings:
+    for node, location in expression_locations(file):
+        if location.wanted != (shapes.CONDITION,):
             continue
         if isinstance(node.tree, Interpolation):
             around = "".join(part for part in node.tree.parts if isinstance(part, str))
@@ -34,12 +44,12 @@ def check(subject: Subject) -> Iterator[Finding]:
                 node.span,
                 f"this condition is always true: {cause} beside ${{{{ }}}} makes it a string",
                 "put the whole condition inside one ${{ }}, or use none",
-                edits=_repair(subject, node),
+                edits=_repair(file, node),
             )
         elif _is_true(node.tree):
             yield _constant(node)
         else:
-            yield from _check_parts(subject, node)
+            yield from _check_parts(file, node)
 
 
 def _is_true(expr: Expr) -> bool:
@@ -58,7 +68,7 @@ def _constant(node: Expression) -> Finding:
     return Finding(node.span, "this condition is always true", 'remove the "if"', "note")
 
 
-def _check_parts(subject: Subject, node: Expression) -> Iterator[Finding]:
+def _check_parts(file: ParsedFile, node: Expression) -> Findings:
     for expr in walk(node.tree):
         if not isinstance(expr, Logical) or expr.operator != "||":
             continue
@@ -71,11 +81,11 @@ def _check_parts(subject: Subject, node: Expression) -> Iterator[Finding]:
                 if not loosely_equal(first.value, test.right.value):
                     name = ".".join(path)
                     message = f"this is always true: {name} differs from one of two values"
-                    yield Finding(subject.locate(node, expr.start, expr.end), message, "use &&")
+                    yield Finding(file.source.locate(node, expr.start, expr.end), message, "use &&")
                     break
 
 
-def _repair(subject: Subject, node: Expression) -> tuple[Edit, ...]:
+def _repair(file: ParsedFile, node: Expression) -> tuple[Edit, ...]:
     """Drops the braces, where what remains is one expression that means what was written."""
     text, holes = node.text, holes_in(node)
     edits, bare = [], text
@@ -92,7 +102,7 @@ def _repair(subject: Subject, node: Expression) -> tuple[Edit, ...]:
         opening, closing = ("(", ")") if is_unsafe or binds_weakly else ("", "")
         bare = bare[: hole.start] + opening + text[start:end] + closing + bare[hole.end :]
         for at, stop, new in ((hole.start, start, opening), (end, hole.end, closing)):
-            edits.append(_replace_braces(subject, node, at, stop, new))
+            edits.append(_replace_braces(file, node, at, stop, new))
     try:
         parse(bare)
     except ExpressionError:
@@ -100,24 +110,11 @@ def _repair(subject: Subject, node: Expression) -> tuple[Edit, ...]:
     return tuple(edits)
 
 
-def _replace_braces(subject: Subject, node: Expression, start: int, end: int, new: str) -> Edit:
+def _replace_braces(file: ParsedFile, node: Expression, start: int, end: int, new: str) -> Edit:
     """Takes the padding inside the braces with them, unless they have a line of their own."""
-    old, span = node.text[start:end], subject.locate(node, start, end)
-    line = subject.source.lines()[span.line - 1]
+    old, span = node.text[start:end], file.source.locate(node, start, end)
+    line = file.source.lines()[span.line - 1]
     column = span.column - (len(old) - len(old.lstrip()))
     if column < 1 or not line.startswith(old, column - 1) or line.strip() == old.strip():
         return Edit(span, old.strip(), new)
     return Edit(Span(span.line, column, span.line, column + len(old)), old, new)
-
-
-RULE = Rule(
-    "always-true",
-    "A condition is always true.",
-    """Anything beside `${{ }}`, even the line break that `if: |` adds, turns a condition into a
-string, and every string but the empty one is true. So `${{ always() }} && github.ref == 'x'`
-tests nothing. Write `always() && github.ref == 'x'`. `--fix` does that.
-
-`a == 'x' || 'y'` and `a != 'x' || a != 'y'` are reported too. A constant `if: true` is a note.""",
-    check,
-    repairs=True,
-)

@@ -1,22 +1,26 @@
-from collections.abc import Iterator
+"""A registry password is written out, or half of a login is missing.
+
+Whoever can read the repository or its history can read the password. Store it as a secret.
+A container's `credentials` need both `username` and `password`.
+"""
 
 from roost.check.engine.analysis.locations import all_locations
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.nodes import Mapping, Scalar
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for site in all_locations(subject):
-        if not (_is_login(site.keys) and isinstance(site.node, Mapping)):
+def check(file: ParsedFile) -> Findings:
+    for location in all_locations(file):
+        if not (_is_login(location.keys) and isinstance(location.node, Mapping)):
             continue
-        password = site.node.get("password")
+        password = location.node.get("password")
         if isinstance(password, Scalar) and password.text:
             hint = "use ${{ secrets.NAME }}, and change the password"
             yield Finding(password.span, "this password is readable in the repository", hint)
-        if lacking := [key for key in ("username", "password") if not site.node.get(key)]:
+        if lacking := [key for key in ("username", "password") if not location.node.get(key)]:
             message = f'"credentials" lacks "{lacking[0]}", so no login happens'
-            yield Finding(site.key_span, message, "give both a username and a password")
+            yield Finding(location.key_span, message, "give both a username and a password")
 
 
 def _is_login(keys: tuple[str, ...]) -> bool:
@@ -24,12 +28,3 @@ def _is_login(keys: tuple[str, ...]) -> bool:
         case ("jobs", _, "container", "credentials") | ("jobs", _, "services", _, "credentials"):
             return True
     return False
-
-
-RULE = Rule(
-    "credentials",
-    "A registry password is written out, or half of a login is missing.",
-    """Whoever can read the repository or its history can read the password. Store it as a secret.
-A container's `credentials` need both `username` and `password`.""",
-    check,
-)

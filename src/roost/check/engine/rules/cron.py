@@ -1,10 +1,15 @@
+"""A schedule is invalid, or more frequent than GitHub allows.
+
+`cron` has five fields, and `timezone` is an IANA name. `* */6 * * *` means every minute of
+every sixth hour: write `0 */6 * * *`.
+"""
+
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice, pairwise
 
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import nearest
 from roost.workflow.nodes import Scalar
 
@@ -12,8 +17,8 @@ _SHORTEST_SECONDS = 300
 _START = datetime(2024, 1, 1)
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    if not (trigger := subject.triggers.get("schedule")):
+def check(file: ParsedFile) -> Findings:
+    if not (trigger := file.triggers.get("schedule")):
         return
     if not trigger.schedules:
         yield Finding(trigger.span, "the schedule has no times", 'add "- cron:" under it')
@@ -23,7 +28,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield from _check_timezone(schedule.timezone)
 
 
-def _check_cron(cron: Scalar) -> Iterator[Finding]:
+def _check_cron(cron: Scalar) -> Findings:
     from cronsim import CronSim, CronSimError
 
     order = "write minute, hour, day of month, month and day of week"
@@ -55,7 +60,7 @@ def _check_cron(cron: Scalar) -> Iterator[Finding]:
         yield Finding(cron.span, message, "fix the minute, as in 0 or */5")
 
 
-def _check_timezone(zone: Scalar) -> Iterator[Finding]:
+def _check_timezone(zone: Scalar) -> Findings:
     from zoneinfo import available_timezones
 
     known = available_timezones()  # empty on a machine without a time zone database
@@ -63,12 +68,3 @@ def _check_timezone(zone: Scalar) -> Iterator[Finding]:
         match = nearest(zone.text, known)
         hint = f'did you mean "{match}"?' if match else "write an IANA name, such as Europe/Paris"
         yield Finding(zone.span, f'there is no time zone "{zone.text}"', hint)
-
-
-RULE = Rule(
-    "cron",
-    "A schedule is invalid, or more frequent than GitHub allows.",
-    """`cron` has five fields, and `timezone` is an IANA name. `* */6 * * *` means every minute of
-every sixth hour: write `0 */6 * * *`.""",
-    check,
-)

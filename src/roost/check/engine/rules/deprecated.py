@@ -1,31 +1,39 @@
+"""A script uses `set-output`, `save-state`, `set-env` or `add-path`.
+
+GitHub has deprecated the first two and switched off the others. Append to the file that
+`$GITHUB_OUTPUT`, `$GITHUB_STATE`, `$GITHUB_ENV` or `$GITHUB_PATH` names instead. `--fix` rewrites
+a plain `echo` in bash or sh, unless the script escapes line breaks for the old command.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.scripts import Script, all_scripts
-from roost.check.engine.rule import Edit, Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
+from roost.workflow.problems import Edit
 
+REPAIRS = True
 _COMMAND = re.compile(r"::(?:(set-output|save-state|set-env)\s+name=([^:\s]+)|(add-path))::")
 _FILES = {"set-output": "OUTPUT", "save-state": "STATE", "set-env": "ENV", "add-path": "PATH"}
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for script in all_scripts(subject):
+def check(file: ParsedFile) -> Findings:
+    for script in all_scripts(file):
         for match in _COMMAND.finditer(script.text):
             if script.text[: match.start()].rpartition("\n")[2].lstrip().startswith("#"):
                 continue
             name = match[1] or match[3]
-            entry, file = f"{match[2]}=" if match[2] else "", f'"$GITHUB_{_FILES[name]}"'
+            entry, target = f"{match[2]}=" if match[2] else "", f'"$GITHUB_{_FILES[name]}"'
             state = "switched off" if name in ("set-env", "add-path") else "deprecated"
             yield Finding(
                 script.locate(*match.span()),
                 f"the {name} command is {state}",
-                f'write: echo "{entry}VALUE" >> {file}',
-                edits=_repair(script, match, entry, file),
+                f'write: echo "{entry}VALUE" >> {target}',
+                edits=_repair(script, match, entry, target),
             )
 
 
-def _repair(script: Script, match: re.Match[str], entry: str, file: str) -> tuple[Edit, ...]:
+def _repair(script: Script, match: re.Match[str], entry: str, target: str) -> tuple[Edit, ...]:
     # A value with escaped line breaks needs the multi-line form, and a quoted scalar new escapes.
     if (
         not script.is_understood
@@ -46,20 +54,9 @@ def _repair(script: Script, match: re.Match[str], entry: str, file: str) -> tupl
             old = script.text[match.start() : end]
             last = script.text[end - 1]
             if end == match.end():
-                return (Edit(script.locate(match.start(), end), old, f"{entry} >> {file}"),)
+                return (Edit(script.locate(match.start(), end), old, f"{entry} >> {target}"),)
             return (
                 Edit(script.locate(*match.span()), match[0], entry),
-                Edit(script.locate(end - 1, end), last, f"{last} >> {file}"),
+                Edit(script.locate(end - 1, end), last, f"{last} >> {target}"),
             )
     return ()
-
-
-RULE = Rule(
-    "deprecated",
-    "A script uses `set-output`, `save-state`, `set-env` or `add-path`.",
-    """GitHub has deprecated the first two and switched off the others. Append to the file that
-`$GITHUB_OUTPUT`, `$GITHUB_STATE`, `$GITHUB_ENV` or `$GITHUB_PATH` names instead. `--fix` rewrites
-a plain `echo` in bash or sh, unless the script escapes line breaks for the old command.""",
-    check,
-    repairs=True,
-)

@@ -1,8 +1,14 @@
-import math
-from collections.abc import Iterator
+"""`on` has an unknown event, activity type or filter, or an input that cannot work.
 
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+An unknown event or activity type is an error. GitHub ignores a filter that it does not know,
+such as `branch` for `branches`, so the workflow runs more often than was meant: that is a warning.
+An input's default must fit its type and options.
+"""
+
+import math
+
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import suggest
 from roost.expressions.values import parse_number
 from roost.workflow.model import Parameter
@@ -11,8 +17,8 @@ from roost.workflow.nodes import Scalar
 _MOST_DISPATCH_INPUTS = 25
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for event, trigger in subject.triggers.items():
+def check(file: ParsedFile) -> Findings:
+    for event, trigger in file.triggers.items():
         if event == "workflow_run" and not trigger.filters.get("workflows"):
             message = "workflow_run names no workflow to follow"
             yield Finding(trigger.span, message, 'add "workflows"')
@@ -25,7 +31,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield from _check_default(event, parameter, parameter.default)
 
 
-def _check_options(parameter: Parameter) -> Iterator[Finding]:
+def _check_options(parameter: Parameter) -> Findings:
     name = parameter.name
     if parameter.type == "choice" and not parameter.options:
         yield Finding(parameter.span, f'the choice "{name}" has no options', 'add "options"')
@@ -37,7 +43,7 @@ def _check_options(parameter: Parameter) -> Iterator[Finding]:
             yield Finding(option.span, f'the option "{option.text}" is listed twice', "remove one")
 
 
-def _check_default(event: str, parameter: Parameter, default: Scalar) -> Iterator[Finding]:
+def _check_default(event: str, parameter: Parameter, default: Scalar) -> Findings:
     text, options = default.text, [option.text for option in parameter.options]
     if event == "workflow_call" and parameter.required:
         message = f'"{parameter.name}" is required, so its default is never used'
@@ -51,13 +57,3 @@ def _check_default(event: str, parameter: Parameter, default: Scalar) -> Iterato
     elif parameter.type == "choice" and options and text not in options:
         message = f'the default "{text}" is not an option'
         yield Finding(default.span, message, suggest(text, options))
-
-
-RULE = Rule(
-    "event",
-    "`on` has an unknown event, activity type or filter, or an input that cannot work.",
-    """An unknown event or activity type is an error. GitHub ignores a filter that it does not know,
-such as `branch` for `branches`, so the workflow runs more often than was meant: that is a warning.
-An input's default must fit its type and options.""",
-    check,
-)

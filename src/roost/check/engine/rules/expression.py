@@ -1,13 +1,21 @@
+"""An expression cannot be read, uses what its key does not offer, or mixes up types.
+
+A syntax error, an unknown function and a context that the key does not offer are errors.
+
+GitHub gives an unknown member the value null and goes on, so a misspelt step id, output, input
+or matrix key silently becomes empty text. These are warnings, as are comparisons that cannot
+hold. The usual one is `inputs.flag == 'true'` for a boolean input: write `inputs.flag`.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.contexts import inferences
 from roost.check.engine.analysis.inference import Mismatch
 from roost.check.engine.analysis.locations import NodeLocation
-from roost.check.engine.analysis.spelling import slip_for
+from roost.check.engine.analysis.spelling import typo_of
 from roost.check.engine.analysis.types import Type
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import suggest
 from roost.expressions.tree import Expr, Logical, Not, children, walk
 from roost.workflow import shapes
@@ -30,36 +38,38 @@ _NOUNS = {
 }
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for node, site, inference in inferences(subject):
+def check(file: ParsedFile) -> Findings:
+    for node, location, inference in inferences(file):
         for mismatch in inference.mismatches:
-            if not subject.lacks_job(mismatch.missing):  # which is for `unknown-job` to report
-                yield _explain(subject, node, site, mismatch)
-        yield from _check_result(subject, node, site, inference.type)
+            if not file.lacks_job(mismatch.missing):  # which is for `unknown-job` to report
+                yield _explain(file, node, location, mismatch)
+        yield from _check_result(file, node, location, inference.type)
 
 
-def _explain(subject: Subject, node: Expression, site: NodeLocation, mismatch: Mismatch) -> Finding:
-    span = subject.locate(node, mismatch.expr.start, mismatch.expr.end)
+def _explain(
+    file: ParsedFile, node: Expression, location: NodeLocation, mismatch: Mismatch
+) -> Finding:
+    span = file.source.locate(node, mismatch.expr.start, mismatch.expr.end)
     hint, severity = mismatch.hint, mismatch.severity
     match mismatch.missing:
         case ("needs", name):
             hint = f'add "{name}" to this job\'s "needs"'
-        case ("steps", name) if site.job and any(s.id == name for s in site.job.steps):
+        case ("steps", name) if location.job and any(s.id == name for s in location.job.steps):
             hint = "that step has not run yet: move this one after it"
-        case ("matrix", *_, name) if not slip_for(name, mismatch.known):
-            if _EXTRAS.search(name) or _is_optional(node, site, mismatch.expr):
+        case ("matrix", *_, name) if not typo_of(name, mismatch.known):
+            if _EXTRAS.search(name) or _is_optional(node, location, mismatch.expr):
                 severity = "note"
         case ("secrets", _):
             hint, severity = 'declare it, unless all callers say "secrets: inherit"', "note"
     line = node.text[: mismatch.expr.start].rpartition("\n")[2]
-    if mismatch.missing and site.keys[-1] == "run" and line.lstrip().startswith("#"):
+    if mismatch.missing and location.keys[-1] == "run" and line.lstrip().startswith("#"):
         severity = "note"
     return Finding(span, mismatch.message, hint, severity)
 
 
-def _is_optional(node: Expression, site: NodeLocation, expr: Expr) -> bool:
+def _is_optional(node: Expression, location: NodeLocation, expr: Expr) -> bool:
     """Whether the value is only tested or has a fallback, as with a switch that no leg sets."""
-    is_condition = site.wanted == (shapes.CONDITION,)
+    is_condition = location.wanted == (shapes.CONDITION,)
     if expr is node.tree:
         return is_condition
     # Outside a condition, the last operand is the fallback itself.
@@ -71,39 +81,27 @@ def _is_optional(node: Expression, site: NodeLocation, expr: Expr) -> bool:
 
 
 def _check_result(
-    subject: Subject, node: Expression, site: NodeLocation, found: Type
-) -> Iterator[Finding]:
+    file: ParsedFile, node: Expression, location: NodeLocation, found: Type
+) -> Findings:
     """Holds the whole value against what its key wants."""
-    wanted = site.wanted
-    if site.keys[:3] == ("on", "workflow_call", "inputs") and site.keys[-1] == "default":
-        declared = {p.name: p.type for p in subject.triggers["workflow_call"].inputs}
-        wanted = (_INPUT_SHAPES.get(declared.get(site.keys[3], ""), shapes.STRING),)
+    wanted = location.wanted
+    if location.keys[:3] == ("on", "workflow_call", "inputs") and location.keys[-1] == "default":
+        declared = {p.name: p.type for p in file.triggers["workflow_call"].inputs}
+        wanted = (_INPUT_SHAPES.get(declared.get(location.keys[3], ""), shapes.STRING),)
     takes_all = any(isinstance(shape, shapes.Anything | shapes.Condition) for shape in wanted)
     if takes_all or found.kind == "any":
         return
     takes_text = any(isinstance(shape, shapes.String) for shape in wanted)
     kinds = [_KINDS[type(shape)] for shape in wanted if type(shape) in _KINDS]
-    is_spliced = site.keys[-1] == "-" and found.kind == "array"
+    is_spliced = location.keys[-1] == "-" and found.kind == "array"
     for shape in wanted:
         if isinstance(shape, shapes.Fields) and shape.others is None:
             for name in (name for name in found.members if name not in shape.known):
-                message = f'"{site.keys[-1]}" has no key "{name}", which this value holds'
+                message = f'"{location.keys[-1]}" has no key "{name}", which this value holds'
                 yield Finding(node.span, message, suggest(name, shape.known))
     if found.kind in kinds or is_spliced or (takes_text and not found.is_container):
         return
-    key = next(key for key in reversed(site.keys) if key != "-")
+    key = next(key for key in reversed(location.keys) if key != "-")
     noun = "text" if takes_text else " or ".join(_NOUNS[kind] for kind in kinds)
     hint = "use toJSON(), or pick a member" if found.is_container else "convert it with fromJSON()"
     yield Finding(node.span, f'"{key}" must be {noun}, but this is {found.noun}', hint)
-
-
-RULE = Rule(
-    "expression",
-    "An expression cannot be read, uses what its key does not offer, or mixes up types.",
-    """A syntax error, an unknown function and a context that the key does not offer are errors.
-
-GitHub gives an unknown member the value null and goes on, so a misspelt step id, output, input
-or matrix key silently becomes empty text. These are warnings, as are comparisons that cannot
-hold. The usual one is `inputs.flag == 'true'` for a boolean input: write `inputs.flag`.""",
-    check,
-)

@@ -1,15 +1,21 @@
-import re
-from collections.abc import Iterator
+"""A branch, tag or path filter is invalid or can never match.
 
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+Filters are not regular expressions: `*` stops at `/`, `**` does not, and `?` and `+` repeat
+the character before them. Paths are those of changed files, from the repository's root, so
+`./src/**` and `docs/` match nothing. Nor does `*.{js,ts}`: braces are not expanded.
+"""
+
+import re
+
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.planning.filters import PatternError, compile_pattern
 from roost.workflow.nodes import Scalar
 from roost.workflow.problems import Severity
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for trigger in subject.triggers.values():
+def check(file: ParsedFile) -> Findings:
+    for trigger in file.triggers.values():
         for name, patterns in trigger.filters.items():
             if not name.startswith(("branches", "tags", "paths", "versions")):
                 continue
@@ -22,7 +28,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield Finding(patterns[0].span, message, hint, severity)
 
 
-def _check_pattern(pattern: Scalar, is_path: bool) -> Iterator[Finding]:
+def _check_pattern(pattern: Scalar, is_path: bool) -> Findings:
     text = pattern.text.removeprefix("!")
     try:
         compile_pattern(text)
@@ -64,13 +70,3 @@ def _ref_fault(text: str) -> tuple[str, str] | None:
     if text.startswith(("refs/heads/", "refs/tags/")):
         return "names are compared without refs/heads/ or refs/tags/", "remove that"
     return None
-
-
-RULE = Rule(
-    "glob",
-    "A branch, tag or path filter is invalid or can never match.",
-    """Filters are not regular expressions: `*` stops at `/`, `**` does not, and `?` and `+` repeat
-the character before them. Paths are those of changed files, from the repository's root, so
-`./src/**` and `docs/` match nothing. Nor does `*.{js,ts}`: braces are not expanded.""",
-    check,
-)

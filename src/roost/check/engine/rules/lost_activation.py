@@ -1,10 +1,18 @@
+"""A step activates a virtualenv, conda environment or module for later steps.
+
+Each step is a new shell, so later steps get the system's Python and packages. An activation
+is reported when its own step does nothing after it, or when it only installs or lists packages
+and a later step runs Python without activating.
+
+Activate in each step, or add the environment's `bin` folder to `$GITHUB_PATH`.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.script_state import in_main_shell, runs_something_after
 from roost.check.engine.analysis.scripts import Command, Script, run_setting, scripts_by_job
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.nodes import written
 
 _NEEDS_PYTHON = re.compile(r"python[\d.]*|pip3?|pytest|torchrun|deepspeed|accelerate|horovodrun")
@@ -13,15 +21,15 @@ _ONLY_LOOKS = re.compile(r"(echo|which) .*|\S+ (-V|--version|info|list|freeze)|n
 _KEEPS_IT = re.compile(r"GITHUB_(PATH|ENV)|bashrc|profile|add-path|set-env")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for scripts in scripts_by_job(subject).values():
+def check(file: ParsedFile) -> Findings:
+    for scripts in scripts_by_job(file).values():
         for position, script in enumerate(scripts[:-1]):
             if "activate" not in script.text and "module" not in script.text:
                 continue
             if any(_KEEPS_IT.search(earlier.text) for earlier in scripts[: position + 1]):
                 break
             for command in filter(_activates, script.commands):
-                user = _relying_step(subject, script, command, scripts[position + 1 :])
+                user = _relying_step(file, script, command, scripts[position + 1 :])
                 if user and in_main_shell(script, command.syntax):
                     yield Finding(
                         script.span(command.syntax),
@@ -41,7 +49,7 @@ def _activates(command: Command) -> bool:
 
 
 def _relying_step(
-    subject: Subject, script: Script, command: Command, later: list[Script]
+    file: ParsedFile, script: Script, command: Command, later: list[Script]
 ) -> Script | None:
     if not runs_something_after(script, command.syntax) and "activate" not in later[0].text:
         return later[0]
@@ -50,8 +58,8 @@ def _relying_step(
     if not (any(map(_INSTALLS.search, rest)) or all(map(_ONLY_LOOKS.fullmatch, rest))):
         return None
     for other in later:
-        shell = written(run_setting(subject, other.job, other.step.shell, "shell"))
-        env = subject.env_of(other.job, other.step).keys()
+        shell = written(run_setting(file, other.job, other.step.shell, "shell"))
+        env = file.env_of(other.job, other.step).keys()
         if "{0}" in shell or env & {"PATH", "BASH_ENV"} or _KEEPS_IT.search(other.text):
             return None
         sources = any(c.name in (".", "source") or _activates(c) for c in other.commands)
@@ -60,15 +68,3 @@ def _relying_step(
         if needs_python and not (sources or installs or "PATH=" in other.text):
             return other
     return None
-
-
-RULE = Rule(
-    "lost-activation",
-    "A step activates a virtualenv, conda environment or module for later steps.",
-    """Each step is a new shell, so later steps get the system's Python and packages. An activation
-is reported when its own step does nothing after it, or when it only installs or lists packages
-and a later step runs Python without activating.
-
-Activate in each step, or add the environment's `bin` folder to `$GITHUB_PATH`.""",
-    check,
-)

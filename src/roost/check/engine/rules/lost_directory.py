@@ -1,20 +1,26 @@
-from collections.abc import Iterator
+"""A step changes folder for the next step, which starts in the old one.
+
+Each step is a new shell that starts in the workspace. A `cd` is reported when its own step
+does nothing after it, or when the next step runs a script that exists only in that folder. Use
+`working-directory`, on the step or under `defaults.run`.
+"""
+
 from itertools import pairwise
 
 from roost.check.engine.analysis.script_files import missing_files
 from roost.check.engine.analysis.script_state import in_main_shell, mentions, runs_something_after
 from roost.check.engine.analysis.scripts import Command, Script, scripts_by_job
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for scripts in scripts_by_job(subject).values():
+def check(file: ParsedFile) -> Findings:
+    for scripts in scripts_by_job(file).values():
         for script, following in pairwise(scripts):
             if "cd " not in script.text or following.step.working_directory:
                 continue
             moves = [command for command in script.commands if command.name == "cd"]
-            if len(moves) == 1 and _is_relied_on(subject, script, moves[0], following):
+            if len(moves) == 1 and _is_relied_on(file, script, moves[0], following):
                 yield Finding(
                     script.span(moves[0].syntax),
                     "this cd ends with its step, "
@@ -23,7 +29,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def _is_relied_on(subject: Subject, script: Script, move: Command, following: Script) -> bool:
+def _is_relied_on(file: ParsedFile, script: Script, move: Command, following: Script) -> bool:
     if len(move.words) != 2 or move.words[1] == "-" or not in_main_shell(script, move.syntax):
         return False
     folder = move.words[1]
@@ -34,16 +40,6 @@ def _is_relied_on(subject: Subject, script: Script, move: Command, following: Sc
     if not is_used_here:
         return True
     return script.is_constant(move.parts[1]) and any(
-        missing.script is following and subject.repository.kind(f"{folder}/{missing.path}")
-        for missing in missing_files(subject)
+        missing.script is following and file.repository.kind(f"{folder}/{missing.path}")
+        for missing in missing_files(file)
     )
-
-
-RULE = Rule(
-    "lost-directory",
-    "A step changes folder for the next step, which starts in the old one.",
-    """Each step is a new shell that starts in the workspace. A `cd` is reported when its own step
-does nothing after it, or when the next step runs a script that exists only in that folder. Use
-`working-directory`, on the step or under `defaults.run`.""",
-    check,
-)

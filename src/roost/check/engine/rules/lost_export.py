@@ -1,10 +1,16 @@
+"""A step exports a variable for later steps, which never see it.
+
+Each step is a new shell. An `export` is reported when nothing after it in the step could use
+it, or when a later step reads the variable and nothing else sets it. Write
+`echo "NAME=VALUE" >> "$GITHUB_ENV"`, or for PATH `echo DIR >> "$GITHUB_PATH"`.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.script_state import in_main_shell, mentions, runs_something_after
 from roost.check.engine.analysis.scripts import EXPANSIONS, Script, scripts_by_job
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.expressions.tree import access_path
 from roost.workflow.nodes import fields
 
@@ -12,16 +18,16 @@ _LOST = "this export is lost when the step ends"
 _SET_ANYWAY = re.compile(r"\w*PATH|HOME|USER|LANG|TMPDIR|CI|(GITHUB|RUNNER)_\w+")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for scripts in scripts_by_job(subject).values():
+def check(file: ParsedFile) -> Findings:
+    for scripts in scripts_by_job(file).values():
         for position, script in enumerate(scripts):
             if "export" in script.text:
-                yield from _check_script(subject, script, scripts, position)
+                yield from _check_script(file, script, scripts, position)
 
 
 def _check_script(
-    subject: Subject, script: Script, scripts: list[Script], position: int
-) -> Iterator[Finding]:
+    file: ParsedFile, script: Script, scripts: list[Script], position: int
+) -> Findings:
     for export in script.find("declaration_command"):
         if not script.written(export).startswith("export") or not in_main_shell(script, export):
             continue
@@ -34,7 +40,7 @@ def _check_script(
             yield Finding(script.span(export), message, hint.format(unused[0]))
             continue
         for name in names:
-            reader = next((s for s in scripts[position + 1 :] if _expects(subject, s, name)), None)
+            reader = next((s for s in scripts[position + 1 :] if _expects(file, s, name)), None)
             if reader:
                 line = reader.step.span.line
                 message = f"{_LOST}, but the step on line {line} reads {name}"
@@ -50,12 +56,12 @@ def _is_stored(name: str, scripts: list[Script]) -> bool:
     return any(entry.search(text) for text in texts if "GITHUB_ENV" in text or "::set-env" in text)
 
 
-def _expects(subject: Subject, script: Script, name: str) -> bool:
+def _expects(file: ParsedFile, script: Script, name: str) -> bool:
     """Whether the script reads the variable, and nothing else could have set it."""
     if name not in script.text or _SET_ANYWAY.fullmatch(name):
         return False
     container_env = fields(fields(script.job.container).get("env"))
-    if name in subject.env_of(script.job, script.step) or name in container_env:
+    if name in file.env_of(script.job, script.step) or name in container_env:
         return False
     if any(command.name in (".", "source", "eval") for command in script.commands):
         return False
@@ -63,13 +69,3 @@ def _expects(subject: Subject, script: Script, name: str) -> bool:
         return True
     reads = [e for e in script.find(*EXPANSIONS) if script.written(e).strip("${}") == name]
     return 0 < len(reads) == len(re.findall(rf"(?<!\w){re.escape(name)}(?!\w)", script.text))
-
-
-RULE = Rule(
-    "lost-export",
-    "A step exports a variable for later steps, which never see it.",
-    """Each step is a new shell. An `export` is reported when nothing after it in the step could use
-it, or when a later step reads the variable and nothing else sets it. Write
-`echo "NAME=VALUE" >> "$GITHUB_ENV"`, or for PATH `echo DIR >> "$GITHUB_PATH"`.""",
-    check,
-)

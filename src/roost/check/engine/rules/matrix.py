@@ -1,8 +1,12 @@
-from collections.abc import Iterator
+"""A matrix is empty, too large, repeats a value, or excludes what it does not have.
+
+The matrix is expanded as `roost run` would expand it. An `exclude` that matches nothing
+leaves running the very leg that it was meant to remove.
+"""
 
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.expressions.values import loosely_equal
 from roost.planning.matrix import expand_strategy
 from roost.workflow.model import Job
@@ -20,8 +24,8 @@ from roost.workflow.problems import InvalidFileError
 from roost.workflow.resolver import NotYetKnownError, Resolver
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for job in subject.jobs:
+def check(file: ParsedFile) -> Findings:
+    for job in file.jobs:
         matrix = fields(job.strategy).get("matrix")
         axes = {key.lower(): node for key, node in fields(matrix).items()}
         axes.pop("include", None)
@@ -38,10 +42,10 @@ def check(subject: Subject) -> Iterator[Finding]:
         has_empty_axis = not all(map(items, axes.values()))
         excludes_unknown_key = any(key.text.lower() not in axes for key, _ in excluded)
         if matrix and not (has_empty_axis or excludes_unknown_key or any(expressions_in(matrix))):
-            yield from _expand(subject, job)
+            yield from _expand(file, job)
 
 
-def _duplicates(name: str, values: Node) -> Iterator[Finding]:
+def _duplicates(name: str, values: Node) -> Findings:
     seen = set()
     for value in items(values):
         if (identity := _identity(value)) in seen:
@@ -74,20 +78,11 @@ def _may_match(value: Node | None, pattern: Node) -> bool:
     return isinstance(value, Scalar) and loosely_equal(value.value, pattern.value)
 
 
-def _expand(subject: Subject, job: Job) -> Iterator[Finding]:
+def _expand(file: ParsedFile, job: Job) -> Findings:
     try:
-        expand_strategy(job, Resolver(subject.source, ALL_UNKNOWN))
+        expand_strategy(job, Resolver(file.source, ALL_UNKNOWN))
     except NotYetKnownError:
         return
     except InvalidFileError as error:
         for problem in error.problems:
             yield Finding(problem.span, problem.message, problem.hint)
-
-
-RULE = Rule(
-    "matrix",
-    "A matrix is empty, too large, repeats a value, or excludes what it does not have.",
-    """The matrix is expanded as `roost run` would expand it. An `exclude` that matches nothing
-leaves running the very leg that it was meant to remove.""",
-    check,
-)

@@ -1,21 +1,16 @@
-from collections.abc import Iterator
+"""A step runs a script, or installs a requirements file, that the repository lacks.
+
+The path is followed through `working-directory` and `cd`, in jobs that check out this
+repository. A file that an earlier command could have made or fetched is left alone, as is one
+inside a submodule or a build folder.
+"""
 
 from roost.check.engine.analysis.script_files import missing_files
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for missing in missing_files(subject):
+def check(file: ParsedFile) -> Findings:
+    for missing in missing_files(file):
         message = f"the repository has no {missing.path}"
         yield Finding(missing.span, message, "correct the path, or add the file")
-
-
-RULE = Rule(
-    "missing-script",
-    "A step runs a script, or installs a requirements file, that the repository lacks.",
-    """The path is followed through `working-directory` and `cd`, in jobs that check out this
-repository. A file that an earlier command could have made or fetched is left alone, as is one
-inside a submodule or a build folder.""",
-    check,
-)

@@ -1,9 +1,17 @@
-from collections.abc import Iterator
+"""No trigger of the workflow, or no leg of the matrix, can make a condition true.
+
+The condition is evaluated for each event in `on`, with all that the event fixes: its name,
+its activity types, the branches that it is filtered to, and the parts of the payload that it
+lacks. A condition copied from a pull-request workflow into a dispatched one is the usual case:
+`github.base_ref` is empty there, the job is skipped, and the run looks green.
+
+A constant `if: false` is a note.
+"""
 
 from roost.check.engine.analysis.events import REF_PREFIX, can_hold, event_scopes
 from roost.check.engine.analysis.legs import ALL_UNKNOWN, matrices
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.expressions.evaluator import Scope, evaluate, operands
 from roost.expressions.tree import ExpressionError, access_path, walk
 from roost.expressions.values import Unknown, Value, describe, lookup
@@ -11,22 +19,22 @@ from roost.workflow.model import flatten
 from roost.workflow.nodes import Expression
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for job in subject.jobs:
-        scopes = event_scopes(subject)
+def check(file: ParsedFile) -> Findings:
+    for job in file.jobs:
+        scopes = event_scopes(file)
         if job.condition:
-            yield from _check(subject, f'job "{job.id}"', job.condition, scopes, [])
+            yield from _check(file, f'job "{job.id}"', job.condition, scopes, [])
         # What the job's own condition rules out is ruled out for its steps too.
         scopes = [scope for scope in scopes if can_hold(job.condition, scope)] or [ALL_UNKNOWN]
         for step in flatten(job.steps):
             if step.condition:
-                legs = matrices(subject)[job.id]
-                yield from _check(subject, "this step", step.condition, scopes, legs)
+                legs = matrices(file)[job.id]
+                yield from _check(file, "this step", step.condition, scopes, legs)
 
 
 def _check(
-    subject: Subject, what: str, condition: Expression, scopes: list[Scope], legs: list[Value]
-) -> Iterator[Finding]:
+    file: ParsedFile, what: str, condition: Expression, scopes: list[Scope], legs: list[Value]
+) -> Findings:
     if not can_hold(condition, ALL_UNKNOWN):
         hint = "remove it, unless it is switched off on purpose"
         yield Finding(condition.span, f"{what} never runs: its condition is false", hint, "note")
@@ -70,16 +78,3 @@ def _facts(condition: Expression, scopes: list[Scope]) -> str:
             if all(prefixes):
                 facts["github.ref"] = " or ".join(f"{prefix}..." for prefix in prefixes)
     return "; ".join(f"{name} is always {value}" for name, value in list(facts.items())[:3])
-
-
-RULE = Rule(
-    "never-runs",
-    "No trigger of the workflow, or no leg of the matrix, can make a condition true.",
-    """The condition is evaluated for each event in `on`, with all that the event fixes: its name,
-its activity types, the branches that it is filtered to, and the parts of the payload that it
-lacks. A condition copied from a pull-request workflow into a dispatched one is the usual case:
-`github.base_ref` is empty there, the job is skipped, and the run looks green.
-
-A constant `if: false` is a note.""",
-    check,
-)

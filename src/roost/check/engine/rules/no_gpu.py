@@ -1,60 +1,56 @@
-import re
-from collections.abc import Iterator
+"""`--gpus` is used on a runner that has no GPU.
 
-from roost.check.engine.analysis.legs import Placement, placements
-from roost.check.engine.analysis.machines import HOSTED, configured_runner
+Docker fails to start the container. GitHub's standard runners have no GPUs, and a runner in
+`roost.toml` has those that its `gpus` gives it.
+"""
+
+import re
+
+from roost.check.engine.analysis.legs import LegRequirements, leg_requirements
+from roost.check.engine.analysis.runners import HOSTED, configured_runner
 from roost.check.engine.analysis.scripts import scripts_by_job
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.model import Job
 from roost.workflow.nodes import as_text, fields
 
 _HINT = "run the job on a GPU runner, or drop --gpus"
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for job in subject.jobs:
-        yield from _check_container(subject, job)
-        yield from _check_scripts(subject, job)
+def check(file: ParsedFile) -> Findings:
+    for job in file.jobs:
+        yield from _check_container(file, job)
+        yield from _check_scripts(file, job)
 
 
-def _check_container(subject: Subject, job: Job) -> Iterator[Finding]:
+def _check_container(file: ParsedFile, job: Job) -> Findings:
     if not (options := as_text(fields(job.container).get("options"))):
         return
-    for leg in placements(subject)[job.id]:
+    for leg in leg_requirements(file)[job.id]:
         is_conditional = "&&" in leg.request.container_options
         asks = leg.request.container_gpus is not None and not is_conditional
-        if asks and (name := _gpuless(subject, leg)):
+        if asks and (name := _gpuless(file, leg)):
             found = re.search(r"--gpus\S*", options.text)
-            span = subject.locate(options, *found.span()) if found else options.span
+            span = file.source.locate(options, *found.span()) if found else options.span
             yield Finding(span, f"the container asks for GPUs, but {name} has none", _HINT)
 
 
-def _check_scripts(subject: Subject, job: Job) -> Iterator[Finding]:
+def _check_scripts(file: ParsedFile, job: Job) -> Findings:
     """A script can choose by leg, so only a job with no GPU in any leg is judged."""
-    names = [_gpuless(subject, leg) for leg in placements(subject)[job.id]]
+    names = [_gpuless(file, leg) for leg in leg_requirements(file)[job.id]]
     if not (names and all(names)):
         return
     message = f"this asks for GPUs, but {names[0]} has none"
-    for script in scripts_by_job(subject)[job.id]:
+    for script in scripts_by_job(file)[job.id]:
         for command in script.commands if "--gpus" in script.text else ():
             for word, part in zip(command.words, command.parts, strict=True):
                 if "docker" in command.words[:2] and word.partition("=")[0] == "--gpus":
                     yield Finding(script.span(part), message, _HINT)
 
 
-def _gpuless(subject: Subject, leg: Placement) -> str | None:
+def _gpuless(file: ParsedFile, leg: LegRequirements) -> str | None:
     """The runner's name, if it is known to have no GPU."""
-    if runner := configured_runner(subject, leg):
+    if runner := configured_runner(file, leg):
         return None if runner.gpus else f'the runner "{runner.name}"'
     is_hosted = leg.is_complete and leg.labels and HOSTED.issuperset(leg.labels)
     return leg.labels[0] if is_hosted else None
-
-
-RULE = Rule(
-    "no-gpu",
-    "`--gpus` is used on a runner that has no GPU.",
-    """Docker fails to start the container. GitHub's standard runners have no GPUs, and a runner in
-`roost.toml` has those that its `gpus` gives it.""",
-    check,
-)

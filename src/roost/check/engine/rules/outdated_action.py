@@ -1,23 +1,30 @@
+"""An action is written for a retired version of Node.
+
+GitHub forces such an action onto a newer Node than it was tested with, and the old artifact
+and cache actions talk to services that are gone. Popular actions are judged by a table that comes
+with Roost, and local or already fetched ones by their `action.yml`. Node 16 and older are
+warnings; Node 20 is a note.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.popular_actions import PAST_NODE_16, PAST_NODE_20
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject, action_name
+from roost.check.engine.parsed_file import ParsedFile, action_name
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.nodes import Scalar, Span, fields
 from roost.workflow.references import Reference, RemoteReference
 
 _VERSION = r"v?(\d{1,4}(?:\.\d{1,4})*)"
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    if subject.action and (using := fields(subject.root.get("runs")).get("using")):
-        yield from _check_runtime(using.span, "this action", subject.action.using, "write node24")
-    for _, step in subject.steps():
+def check(file: ParsedFile) -> Findings:
+    if file.action and (using := fields(file.root.get("runs")).get("using")):
+        yield from _check_runtime(using.span, "this action", file.action.using, "write node24")
+    for _, step in file.steps():
         if not (step.uses and step.action):
             continue
         name = action_name(step)
-        version = _version(subject, step.uses, step.action)
+        version = _version(file, step.uses, step.action)
         current = PAST_NODE_20.get(name) or PAST_NODE_16.get(name, ())
         hint = f"use version {'.'.join(map(str, current))} or later" if current else "update it"
         if _is_before(version, PAST_NODE_16.get(name, ())):
@@ -25,16 +32,16 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield Finding(step.uses.span, message, hint)
         elif _is_before(version, PAST_NODE_20.get(name, ())):
             yield from _check_runtime(step.uses.span, step.uses.text, "node20", hint)
-        elif action := subject.repository.action(step.action):
+        elif action := file.repository.action(step.action):
             yield from _check_runtime(step.uses.span, step.uses.text, action.using, hint)
 
 
-def _version(subject: Subject, uses: Scalar, action: Reference) -> tuple[int, ...]:
+def _version(file: ParsedFile, uses: Scalar, action: Reference) -> tuple[int, ...]:
     """From the ref, or from the comment after a commit hash."""
     ref = action.ref if isinstance(action, RemoteReference) else ""
     match = re.fullmatch(_VERSION, ref)
     if re.fullmatch(r"[0-9a-f]{40}", ref):
-        rest = subject.source.lines()[uses.span.end_line - 1][uses.span.end_column - 1 :]
+        rest = file.source.lines()[uses.span.end_line - 1][uses.span.end_column - 1 :]
         match = re.fullmatch(rf"\s*#\s*{_VERSION}\s*", rest)
     return tuple(map(int, match[1].split("."))) if match else ()
 
@@ -44,18 +51,7 @@ def _is_before(version: tuple[int, ...], first: tuple[int, ...]) -> bool:
     return bool(version) and version < first[: len(version)]
 
 
-def _check_runtime(span: Span, what: str, using: str, hint: str) -> Iterator[Finding]:
+def _check_runtime(span: Span, what: str, using: str, hint: str) -> Findings:
     if (node := re.fullmatch(r"node(\d{1,4})", using)) and int(node[1]) <= 20:
         message = f"{what} is written for Node {node[1]}, which is retired"
         yield Finding(span, message, hint, "note" if int(node[1]) == 20 else "warning")
-
-
-RULE = Rule(
-    "outdated-action",
-    "An action is written for a retired version of Node.",
-    """GitHub forces such an action onto a newer Node than it was tested with, and the old artifact
-and cache actions talk to services that are gone. Popular actions are judged by a table that comes
-with Roost, and local or already fetched ones by their `action.yml`. Node 16 and older are
-warnings; Node 20 is a note.""",
-    check,
-)

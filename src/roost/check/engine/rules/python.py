@@ -1,3 +1,8 @@
+"""A `shell: python` script has a syntax error or an undefined name.
+
+The script is compiled, never run, by the Python that runs Roost.
+"""
+
 import builtins
 import re
 import warnings
@@ -5,21 +10,21 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from roost.check.engine.analysis.scripts import Script, all_scripts
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import nearest
 
 if TYPE_CHECKING:
     from symtable import SymbolTable
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for script in all_scripts(subject):
+def check(file: ParsedFile) -> Findings:
+    for script in all_scripts(file):
         if re.fullmatch(r"python[\d.]*", script.shell):
             yield from _check_script(script)
 
 
-def _check_script(script: Script) -> Iterator[Finding]:
+def _check_script(script: Script) -> Findings:
     import symtable
 
     try:
@@ -56,11 +61,3 @@ def _tables(table: "SymbolTable") -> Iterator["SymbolTable"]:
     yield table
     for child in table.get_children():
         yield from _tables(child)
-
-
-RULE = Rule(
-    "python",
-    "A `shell: python` script has a syntax error or an undefined name.",
-    "The script is compiled, never run, by the Python that runs Roost.",
-    check,
-)

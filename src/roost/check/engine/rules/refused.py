@@ -1,4 +1,4 @@
-"""Rules that the loader enforces by itself, since `roost run` must refuse these files too."""
+"""Mistakes for which GitHub refuses a file. The loader finds them, for `roost run` too."""
 
 from roost.check.engine.rule import Rule
 

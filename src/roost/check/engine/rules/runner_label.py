@@ -1,12 +1,24 @@
+"""`runs-on` has a label that is retired, misspelt or at odds with another.
+
+A job whose labels no runner has waits for a day and then fails. Labels are resolved for each
+leg of the matrix. Those of the runners in `roost.toml`, those under `[check] labels`, and any
+beside `self-hosted` are taken as yours. Another unknown label is a note, unless it looks like a
+slip for one of GitHub's.
+"""
+
 import re
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from roost.check.engine.analysis.legs import Placement, label_span, placements, system_of
-from roost.check.engine.analysis.machines import HOSTED, RETIRED
-from roost.check.engine.analysis.spelling import slip_for
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.analysis.legs import (
+    LegRequirements,
+    label_span,
+    leg_requirements,
+    system_of,
+)
+from roost.check.engine.analysis.runners import HOSTED, RETIRED
+from roost.check.engine.analysis.spelling import typo_of
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import nearest
 from roost.workflow.model import Job
 
@@ -16,24 +28,25 @@ _STANDARD = re.compile(
 _LOOKS_HOSTED = re.compile(r"(ubuntu|windows|macos|linux)-([\d.]+|\w*est)")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    around = subject.surroundings
-    configured = [label for runner in around.runners for label in runner.labels if label != "*"]
-    patterns = [pattern.lower() for pattern in (*around.labels, *configured)]
-    for job in subject.jobs:
-        for placement in placements(subject)[job.id]:
-            yield from _conflicts(job, placement)
-            is_in_group = any(label.startswith("group:") for label in placement.labels)
-            if is_in_group or "self-hosted" in placement.labels:
+def check(file: ParsedFile) -> Findings:
+    configured = [
+        label for runner in file.config.runners for label in runner.labels if label != "*"
+    ]
+    patterns = [pattern.lower() for pattern in (*file.config.labels, *configured)]
+    for job in file.jobs:
+        for leg in leg_requirements(file)[job.id]:
+            yield from _conflicts(job, leg)
+            is_in_group = any(label.startswith("group:") for label in leg.labels)
+            if is_in_group or "self-hosted" in leg.labels:
                 continue
-            for label in placement.labels:
+            for label in leg.labels:
                 is_known = label in HOSTED or _STANDARD.fullmatch(label)
                 if not is_known and not any(fnmatchcase(label, pattern) for pattern in patterns):
                     yield _unknown(job, label)
 
 
-def _conflicts(job: Job, placement: Placement) -> Iterator[Finding]:
-    labels = placement.labels
+def _conflicts(job: Job, leg: LegRequirements) -> Findings:
+    labels = leg.labels
     named = [label for label in labels if label in HOSTED or label in ("linux", "macos", "windows")]
     hosted = {label for label in labels if label in HOSTED}
     if len(set(map(system_of, named))) > 1 or len(hosted) > 1:
@@ -48,18 +61,7 @@ def _unknown(job: Job, label: str) -> Finding:
     match = nearest(label, sorted(HOSTED))
     message = f'GitHub has no runner "{label}"'
     is_variant = label.rpartition("-")[0] in HOSTED  # as larger runners tend to be named
-    if match and not is_variant and (slip_for(label, [match]) or _LOOKS_HOSTED.fullmatch(label)):
+    if match and not is_variant and (typo_of(label, [match]) or _LOOKS_HOSTED.fullmatch(label)):
         return Finding(span, message, f'did you mean "{match}"?')
     hint = "if it is your own, list it under [check] labels in roost.toml"
     return Finding(span, message, hint, "note")
-
-
-RULE = Rule(
-    "runner-label",
-    "`runs-on` has a label that is retired, misspelt or at odds with another.",
-    """A job whose labels no runner has waits for a day and then fails. Labels are resolved for each
-leg of the matrix. Those of the runners in `roost.toml`, those under `[check] labels`, and any
-beside `self-hosted` are taken as yours. Another unknown label is a note, unless it looks like a
-slip for one of GitHub's.""",
-    check,
-)

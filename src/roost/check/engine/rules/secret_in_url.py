@@ -1,9 +1,16 @@
+"""A secret is the password or a query parameter of a URL.
+
+git writes such a URL to `.git/config`, and other users of the machine see it in the process
+list. Masking covers only the job's log. Use a credential helper, such as the one that
+`gh auth setup-git` sets up, or a variable that the program reads by itself. The job's own token,
+which expires with the job, is a note.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.locations import NodeLocation, all_locations
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.nodes import as_text, written
 
 _URL = re.compile(r"\b(?:https?|ftp)://(?:\$\{\{.*?\}\}|[^\s'\"])+")
@@ -13,9 +20,9 @@ _SECRET_PARAMETER = re.compile(r"(?i)(token|key|secret|pass\w*|auth|sig)=$")
 _VALUE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{\{.*?\}\}|\$\{?(\w+)\}?")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for site in all_locations(subject):
-        node = as_text(site.node)
+def check(file: ParsedFile) -> Findings:
+    for location in all_locations(file):
+        node = as_text(location.node)
         if node is None or "://" not in node.text:
             continue
         for url in _URL.finditer(node.text):
@@ -23,27 +30,16 @@ def check(subject: Subject) -> Iterator[Finding]:
                 is_password = node.text.startswith("@", value.end())
                 before = node.text[url.start() : value.start()]
                 is_parameter = "?" in before and _SECRET_PARAMETER.search(before)
-                if (is_password or is_parameter) and (secrets := _secrets(subject, site, value)):
+                if (is_password or is_parameter) and (secrets := _secrets(file, location, value)):
                     yield Finding(
-                        subject.locate(node, *value.span()),
+                        file.source.locate(node, *value.span()),
                         "this secret is part of a URL, and so of whatever stores or logs the URL",
                         "use a credential helper, or pass it in a variable or header",
                         "note" if all(map(_OWN_TOKEN.search, secrets)) else "warning",
                     )
 
 
-def _secrets(subject: Subject, site: NodeLocation, value: re.Match[str]) -> list[str]:
+def _secrets(file: ParsedFile, location: NodeLocation, value: re.Match[str]) -> list[str]:
     if name := value[1] or value[2]:
-        return _SECRET.findall(written(subject.env_of(site.job, site.step).get(name)))
+        return _SECRET.findall(written(file.env_of(location.job, location.step).get(name)))
     return _SECRET.findall(value[0])
-
-
-RULE = Rule(
-    "secret-in-url",
-    "A secret is the password or a query parameter of a URL.",
-    """git writes such a URL to `.git/config`, and other users of the machine see it in the process
-list. Masking covers only the job's log. Use a credential helper, such as the one that
-`gh auth setup-git` sets up, or a variable that the program reads by itself. The job's own token,
-which expires with the job, is a note.""",
-    check,
-)

@@ -1,12 +1,18 @@
+"""A PyTorch container has only Docker's 64 MB of shared memory.
+
+DataLoader workers and NCCL pass tensors through `/dev/shm`. When it fills, they die with
+"Bus error", usually only once the batches are large. Add `--shm-size=8g` or `--ipc=host` to the
+container's `options`. It is a note for a job that has no GPU and runs no tests or training.
+"""
+
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.events import enabled_jobs
-from roost.check.engine.analysis.legs import placements
-from roost.check.engine.analysis.machines import uses_gpu
+from roost.check.engine.analysis.legs import leg_requirements
+from roost.check.engine.analysis.runners import uses_gpu
 from roost.check.engine.analysis.scripts import Command, Script, scripts_by_job
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.model import Job
 from roost.workflow.nodes import fields, items, written
 
@@ -22,25 +28,25 @@ _MESSAGE = "this PyTorch container has Docker's default 64 MB of shared memory"
 _HINT = "add the option --shm-size=8g, or --ipc=host"
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for job in enabled_jobs(subject):
-        yield from _check_container(subject, job)
-        for script in scripts_by_job(subject)[job.id]:
+def check(file: ParsedFile) -> Findings:
+    for job in enabled_jobs(file):
+        yield from _check_container(file, job)
+        for script in scripts_by_job(file)[job.id]:
             for command in script.commands if "docker" in script.text else ():
-                if _is_cramped_docker_run(command):
+                if _is_docker_run_with_default_shm(command):
                     yield Finding(script.span(command.parts[0]), _MESSAGE, _HINT)
 
 
-def _check_container(subject: Subject, job: Job) -> Iterator[Finding]:
+def _check_container(file: ParsedFile, job: Job) -> Findings:
     keys = fields(job.container)
     if not job.container or any("/dev/shm" in written(v) for v in items(keys.get("volumes"))):
         return
-    scripts = scripts_by_job(subject)[job.id]
+    scripts = scripts_by_job(file)[job.id]
     trains = any(_TORCH_COMMAND.search(script.text) for script in scripts)
-    for leg in placements(subject)[job.id]:
+    for leg in leg_requirements(file)[job.id]:
         is_torch = (trains or _TORCH_IMAGE.search(leg.image)) and "builder" not in leg.image
         if leg.image and is_torch and not _ENLARGED.search(leg.request.container_options):
-            has_work = uses_gpu(subject, leg) or any(map(_runs_models, scripts))
+            has_work = uses_gpu(file, leg) or any(map(_runs_models, scripts))
             is_at_risk = trains or (has_work and "cpu" not in leg.image)
             span = (keys.get("image") or job.container).span
             yield Finding(span, _MESSAGE, _HINT, "warning" if is_at_risk else "note")
@@ -50,20 +56,10 @@ def _runs_models(script: Script) -> bool:
     return any(_RUNS_MODELS.match(command.text) for command in script.commands)
 
 
-def _is_cramped_docker_run(command: Command) -> bool:
+def _is_docker_run_with_default_shm(command: Command) -> bool:
     if "docker run" not in " ".join(command.words[:3]) or "--gpus" not in command.text:
         return False
     image = next((at for at, word in enumerate(command.words) if _TORCH_IMAGE.search(word)), None)
     may_hide_options = any(word.startswith("$") for word in command.words[:image])
     is_enlarged = _ENLARGED.search(command.text.replace("$", ""))
     return image is not None and not (may_hide_options or is_enlarged)
-
-
-RULE = Rule(
-    "shared-memory",
-    "A PyTorch container has only Docker's 64 MB of shared memory.",
-    """DataLoader workers and NCCL pass tensors through `/dev/shm`. When it fills, they die with
-"Bus error", usually only once the batches are large. Add `--shm-size=8g` or `--ipc=host` to the
-container's `options`. It is a note for a job that has no GPU and runs no tests or training.""",
-    check,
-)

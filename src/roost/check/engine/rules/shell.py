@@ -1,12 +1,20 @@
-"""The shell mistakes that are found with or without shellcheck."""
+"""A `run:` script has a shell mistake.
+
+A comparison of two constants, as in `[ res == "failure" ]`, and an exit status outside 0 to
+255 are always found; `--fix` writes the status that bash would have used.
+
+With [shellcheck](https://www.shellcheck.net) on PATH, its findings are added at their place in
+the YAML. Those about quoting and style are notes. Ignore one by its code, as in `SC2086`.
+"""
 
 import re
-from collections.abc import Iterator
 
 from roost.check.engine.analysis.scripts import Script, all_scripts
-from roost.check.engine.rule import Edit, Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
+from roost.workflow.problems import Edit
 
+REPAIRS = True
 _OPERATORS = ("=", "==", "!=")
 _BEFORE_OPERAND = ("[", "[[", "!", "-a", "-o", "&&", "||", "(")
 _AFTER_OPERAND = ("]", "]]", "-a", "-o", "&&", "||", ")")
@@ -14,14 +22,14 @@ _WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\([^)]*\)|[^\s"'])+""")
 _CONSTANT = re.compile(r"[^$`*?~\\]+")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for script in all_scripts(subject):
+def check(file: ParsedFile) -> Findings:
+    for script in all_scripts(file):
         if script.is_posix and re.search(r"\[|exit|return", script.text):
             yield from _constant_comparisons(script)
             yield from _exit_codes(script)
 
 
-def _constant_comparisons(script: Script) -> Iterator[Finding]:
+def _constant_comparisons(script: Script) -> Findings:
     for test in script.find("test_command"):
         words = list(_WORD.finditer(script.masked, test.start_byte, test.end_byte))
         for at in range(len(words) - 4):
@@ -38,7 +46,7 @@ def _constant_comparisons(script: Script) -> Iterator[Finding]:
                 yield Finding(span, "this compares two constants (SC2050)", hint)
 
 
-def _exit_codes(script: Script) -> Iterator[Finding]:
+def _exit_codes(script: Script) -> Findings:
     for command in script.commands:
         if command.name in ("exit", "return") and len(command.words) == 2:
             code, span = command.words[1], script.span(command.parts[1])
@@ -53,16 +61,3 @@ def _exit_codes(script: Script) -> Iterator[Finding]:
                     + ("" if actual else ", since this one counts as success"),
                     edits=(Edit(span, code, str(actual)),) if actual else (),
                 )
-
-
-RULE = Rule(
-    "shell",
-    "A `run:` script has a shell mistake.",
-    """A comparison of two constants, as in `[ res == "failure" ]`, and an exit status outside 0 to
-255 are always found; `--fix` writes the status that bash would have used.
-
-With [shellcheck](https://www.shellcheck.net) on PATH, its findings are added at their place in
-the YAML. Those about quoting and style are notes. Ignore one by its code, as in `SC2086`.""",
-    check,
-    repairs=True,
-)

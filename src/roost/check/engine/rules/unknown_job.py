@@ -1,28 +1,23 @@
-from collections.abc import Iterator
+"""`needs`, or an expression, names a job that does not exist.
 
-from roost.check.engine.analysis.locations import expression_sites
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+GitHub refuses a file whose `needs` names no job. In an expression, `needs.NAME` for such a
+job is null, and the run goes on with empty values. Both usually follow the renaming of a job.
+"""
+
+from roost.check.engine.analysis.locations import expression_locations
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.errors import suggest
 from roost.expressions.tree import access_path, walk
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for node, site in expression_sites(subject):
+def check(file: ParsedFile) -> Findings:
+    for node, location in expression_locations(file):
         for expr in walk(node.tree):
-            if subject.lacks_job(path := access_path(expr) or ()):
-                others = [job.id for job in subject.jobs if job is not site.job]
+            if file.lacks_job(path := access_path(expr) or ()):
+                others = [job.id for job in file.jobs if job is not location.job]
                 yield Finding(
-                    subject.locate(node, expr.start, expr.end),
+                    file.source.locate(node, expr.start, expr.end),
                     f'there is no job "{path[1]}", so this is always empty',
                     suggest(path[1], others) or "remove it",
                 )
-
-
-RULE = Rule(
-    "unknown-job",
-    "`needs`, or an expression, names a job that does not exist.",
-    """GitHub refuses a file whose `needs` names no job. In an expression, `needs.NAME` for such a
-job is null, and the run goes on with empty values. Both usually follow the renaming of a job.""",
-    check,
-)

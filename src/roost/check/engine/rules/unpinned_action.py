@@ -1,16 +1,21 @@
-import re
-from collections.abc import Iterator
+"""An action is named by a tag or branch, which its owner can move.
 
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+A moved tag runs new code with your secrets. Write the commit hash, with the version in a
+comment: `uses: owner/action@HASH # v4.1.0`. This is a note.
+"""
+
+import re
+
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.model import Job, Step
 from roost.workflow.references import ImageReference, RemoteReference, parse_reference
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    users: list[Job | Step] = [*subject.jobs, *(step for _, step in subject.steps())]
+def check(file: ParsedFile) -> Findings:
+    users: list[Job | Step] = [*file.jobs, *(step for _, step in file.steps())]
     for uses in (user.uses for user in users if user.uses):
         reference = parse_reference(uses.text)
         if isinstance(reference, RemoteReference) and not _COMMIT.fullmatch(reference.ref):
@@ -19,12 +24,3 @@ def check(subject: Subject) -> Iterator[Finding]:
         elif isinstance(reference, ImageReference) and "@sha256:" not in reference.image:
             message = f"the owner of {reference.image} can change what it runs"
             yield Finding(uses.span, message, "pin it to a digest", "note")
-
-
-RULE = Rule(
-    "unpinned-action",
-    "An action is named by a tag or branch, which its owner can move.",
-    """A moved tag runs new code with your secrets. Write the commit hash, with the version in a
-comment: `uses: owner/action@HASH # v4.1.0`. This is a note.""",
-    check,
-)

@@ -1,22 +1,30 @@
-from collections.abc import Iterator
+"""JSON for `fromJSON` is pasted together from a user's text.
 
-from roost.check.engine.analysis.flow import flow
-from roost.check.engine.analysis.locations import expression_sites
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+`"[$names]"` is JSON only if the user typed the quotes and commas. Otherwise the job that
+reads it fails, or gets keys of the user's choosing. Let a program do the quoting:
+
+```sh
+echo "matrix=$(jq -cn --arg d "$DIRS" '{directory: ($d | split(" "))}')" >> "$GITHUB_OUTPUT"
+```
+"""
+
+from roost.check.engine.analysis.locations import expression_locations
+from roost.check.engine.analysis.taint_flow import trace_taints
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.expressions.tree import Call, walk
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def check(file: ParsedFile) -> Findings:
     reported = set()
-    for node, site in expression_sites(subject):
+    for node, location in expression_locations(file):
         for call in walk(node.tree):
             if not (isinstance(call, Call) and call.name == "fromjson" and call.arguments):
                 continue
-            taint = flow(subject).at(site.job, site.step).of(call.arguments[0])
+            taint = trace_taints(file).at(location.job, location.step).of(call.arguments[0])
             if not taint or not taint.is_pasted:
                 continue
-            reader = subject.locate(node, call.start, call.end)
+            reader = file.source.locate(node, call.start, call.end)
             if (span := taint.stored_at or reader) not in reported:
                 reported.add(span)
                 yield Finding(
@@ -26,16 +34,3 @@ def check(subject: Subject) -> Iterator[Finding]:
                     "build it with jq --arg, or toJSON()",
                     "note" if taint.author == "caller" else "warning",
                 )
-
-
-RULE = Rule(
-    "unsafe-json",
-    "JSON for `fromJSON` is pasted together from a user's text.",
-    """`"[$names]"` is JSON only if the user typed the quotes and commas. Otherwise the job that
-reads it fails, or gets keys of the user's choosing. Let a program do the quoting:
-
-```sh
-echo "matrix=$(jq -cn --arg d "$DIRS" '{directory: ($d | split(" "))}')" >> "$GITHUB_OUTPUT"
-```""",
-    check,
-)

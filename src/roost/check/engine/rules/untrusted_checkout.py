@@ -1,27 +1,22 @@
-from collections.abc import Iterator
+"""A privileged trigger checks out the head of a pull request.
+
+`pull_request_target`, `workflow_run` and `issue_comment` run with the repository's secrets
+even for a fork. Once the fork's code is checked out, any build or install step hands them over.
+Build under `pull_request`, and pass results to the privileged workflow as artifacts. A condition
+that keeps strangers out, a step that looks up the author's access, or an `environment` satisfies
+the rule.
+"""
 
 from roost.check.engine.analysis.checkouts import head_checkouts
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for job in subject.jobs:
-        for span, event in head_checkouts(subject, job):
+def check(file: ParsedFile) -> Findings:
+    for job in file.jobs:
+        for span, event in head_checkouts(file, job):
             yield Finding(
                 span,
                 f"this checks out a fork's code under {event}, which has access to secrets",
                 "use the pull_request event, or run nothing from the checkout",
             )
-
-
-RULE = Rule(
-    "untrusted-checkout",
-    "A privileged trigger checks out the head of a pull request.",
-    """`pull_request_target`, `workflow_run` and `issue_comment` run with the repository's secrets
-even for a fork. Once the fork's code is checked out, any build or install step hands them over.
-Build under `pull_request`, and pass results to the privileged workflow as artifacts. A condition
-that keeps strangers out, a step that looks up the author's access, or an `environment` satisfies
-the rule.""",
-    check,
-)

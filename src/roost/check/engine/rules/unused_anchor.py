@@ -1,21 +1,17 @@
-import re
-from collections.abc import Iterator
+"""A YAML anchor is never used.
 
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+`&name` defines an anchor and `*name` uses it; they are easily mixed up. This is a note.
+"""
+
+import re
+
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow.yaml_reader import unused_anchors
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    if re.search(r"[\s\[{,]&[\w-]", subject.source.text):
-        for name, span in unused_anchors(subject.source.text):
+def check(file: ParsedFile) -> Findings:
+    if re.search(r"[\s\[{,]&[\w-]", file.source.text):
+        for name, span in unused_anchors(file.source.text):
             hint = f"remove it, or did you mean *{name}?"
             yield Finding(span, f"no alias uses the anchor &{name}", hint, "note")
-
-
-RULE = Rule(
-    "unused-anchor",
-    "A YAML anchor is never used.",
-    "`&name` defines an anchor and `*name` uses it; they are easily mixed up. This is a note.",
-    check,
-)

@@ -1,8 +1,12 @@
-from collections.abc import Iterator
+"""A value is empty, repeated or out of range, and so does not do what it says.
+
+GitHub accepts a job without steps, `timeout-minutes: 0`, `needs: []` and the like, but they
+are slips or leftovers. Those that do no harm are notes.
+"""
 
 from roost.check.engine.analysis.locations import NodeLocation, all_locations
-from roost.check.engine.rule import Finding, Rule
-from roost.check.engine.subject import Subject
+from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.rule import Finding, Findings
 from roost.workflow import shapes
 from roost.workflow.nodes import Mapping, Scalar, Sequence, fields
 from roost.workflow.problems import Severity
@@ -12,14 +16,14 @@ _MUST_BE_FILLED = ("runs-on", "labels", "steps", "on")
 _NEEDS_TEXT = ("image", "username", "password", "container", "value")
 
 
-def check(subject: Subject) -> Iterator[Finding]:
-    for site in all_locations(subject):
-        if site.keys and site.wanted != (shapes.ANYTHING,):
-            yield from _check_empty(subject, site)
-        if shapes.NUMBER in site.wanted and len(site.wanted) == 1:
-            yield from _check_number(site)
-    for job in subject.jobs if subject.workflow else ():
-        keys = fields(fields(subject.root.get("jobs")).get(job.id))
+def check(file: ParsedFile) -> Findings:
+    for location in all_locations(file):
+        if location.keys and location.wanted != (shapes.ANYTHING,):
+            yield from _check_empty(file, location)
+        if shapes.NUMBER in location.wanted and len(location.wanted) == 1:
+            yield from _check_number(location)
+    for job in file.jobs if file.workflow else ():
+        keys = fields(fields(file.root.get("jobs")).get(job.id))
         if not keys.keys() & {"steps", "uses"} and "runs-on" in keys:
             yield Finding(job.span, f'job "{job.id}" has no steps', 'add "steps"')
         names = [need.text.lower() for need in job.needs]
@@ -28,43 +32,34 @@ def check(subject: Subject) -> Iterator[Finding]:
                 yield Finding(need.span, f'"{need.text}" is needed twice', "remove one", "note")
 
 
-def _check_empty(subject: Subject, site: NodeLocation) -> Iterator[Finding]:
-    node, key = site.node, site.keys[-1]
+def _check_empty(file: ParsedFile, location: NodeLocation) -> Findings:
+    node, key = location.node, location.keys[-1]
     if isinstance(node, Sequence | Mapping):
-        is_event = site.keys[0] == "on" and len(site.keys) == 2
-        if _is_written_empty(subject, node) and key not in _MAY_BE_EMPTY and not is_event:
+        is_event = location.keys[0] == "on" and len(location.keys) == 2
+        if _is_written_empty(file, node) and key not in _MAY_BE_EMPTY and not is_event:
             severity: Severity = "warning" if key in _MUST_BE_FILLED else "note"
             yield Finding(node.span, f'"{key}" is empty', "fill it in, or remove it", severity)
     elif isinstance(node, Scalar) and not node.text:
-        is_argument = {"with", "env"} & set(site.keys)
-        if not is_argument and (key in _NEEDS_TEXT or site.keys[-2:] == ("options", "-")):
+        is_argument = {"with", "env"} & set(location.keys)
+        if not is_argument and (key in _NEEDS_TEXT or location.keys[-2:] == ("options", "-")):
             yield Finding(node.span, "this value is empty", "fill it in, or remove it", "note")
 
 
-def _is_written_empty(subject: Subject, node: Sequence | Mapping) -> bool:
+def _is_written_empty(file: ParsedFile, node: Sequence | Mapping) -> bool:
     """As opposed to emptied by the loader, which drops what it has reported."""
     if node.items if isinstance(node, Sequence) else node.entries:
         return False
-    span, source = node.span, subject.source
+    span, source = node.span, file.source
     start = source.offset(span.line, span.column)
     end = source.offset(span.end_line, span.end_column)
     return "".join(source.text[start:end].split()) in ("[]", "{}")
 
 
-def _check_number(site: NodeLocation) -> Iterator[Finding]:
-    node, key = site.node, site.keys[-1]
+def _check_number(location: NodeLocation) -> Findings:
+    node, key = location.node, location.keys[-1]
     if isinstance(node, Scalar) and isinstance(node.value, float):
         if not node.value > 0:
             yield Finding(node.span, f'"{key}" must be above 0', "raise it, or remove it")
         elif not node.value.is_integer():
             severity: Severity = "warning" if node.value < 1 else "note"
             yield Finding(node.span, f'"{key}" is cut to a whole number', "write one", severity)
-
-
-RULE = Rule(
-    "useless-value",
-    "A value is empty, repeated or out of range, and so does not do what it says.",
-    """GitHub accepts a job without steps, `timeout-minutes: 0`, `needs: []` and the like, but they
-are slips or leftovers. Those that do no harm are notes.""",
-    check,
-)

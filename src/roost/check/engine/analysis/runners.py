@@ -2,8 +2,8 @@
 
 import re
 
-from roost.check.engine.analysis.legs import Placement, system_of
-from roost.check.engine.subject import Subject
+from roost.check.engine.analysis.legs import LegRequirements, system_of
+from roost.check.engine.parsed_file import ParsedFile
 from roost.errors import RoostError
 from roost.planning.runners import Runner, RunnerRequest, choose_runner
 
@@ -18,26 +18,26 @@ _GPU_WORDS = r"gpus?|cuda|nvidia|rocm|[ahbv][12]00|a10g?|t4|l40?s?|mi[23]\d\dx?"
 _GPU_LABEL = re.compile(rf"(?<![a-z])(?<!no-)(?<!non-)(multi)?({_GPU_WORDS})(?![a-z]|=0)")
 
 
-def choose(subject: Subject, request: RunnerRequest) -> Runner:
+def choose(file: ParsedFile, request: RunnerRequest) -> Runner:
     """As `roost run` would on the system that the job asks for."""
     system = next(filter(None, map(system_of, request.labels)), "linux")
-    return choose_runner(request, subject.surroundings.runners, system)
+    return choose_runner(request, file.config.runners, system)
 
 
-def configured_runner(subject: Subject, placement: Placement) -> Runner | None:
+def configured_runner(file: ParsedFile, leg: LegRequirements) -> Runner | None:
     try:
-        is_decided = subject.surroundings.runners and placement.is_complete
-        return choose(subject, placement.request) if is_decided else None
+        is_decided = file.config.runners and leg.is_complete
+        return choose(file, leg.request) if is_decided else None
     except RoostError:
         return None
 
 
-def uses_gpu(subject: Subject, placement: Placement) -> bool:
-    runner = configured_runner(subject, placement)
+def uses_gpu(file: ParsedFile, leg: LegRequirements) -> bool:
+    runner = configured_runner(file, leg)
     # Services that start runners on demand take such labels as the job's name, not the machine's.
-    labels = (label for label in placement.labels if not label.startswith(("tag=", "name=")))
+    labels = (label for label in leg.labels if not label.startswith(("tag=", "name=")))
     return (
-        placement.request.container_gpus is not None
+        leg.request.container_gpus is not None
         or any(map(_GPU_LABEL.search, labels))
         or bool(runner and runner.gpus)
     )

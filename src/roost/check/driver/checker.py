@@ -7,15 +7,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from roost.check.driver.discovery import Target, target_for
-from roost.check.driver.disk import Disk
+from roost.check.driver.file_tracker import FileTracker
+from roost.check.driver.ignoring import SHELLCHECK_CODE, CheckSettings, Ignored
 from roost.check.driver.repository import DiskRepository
 from roost.check.driver.shellcheck import Shellcheck, find_shellcheck
-from roost.check.engine import review, shellcheck
+from roost.check.engine import lint, shellcheck
 from roost.check.engine.analysis.scripts import Script, all_scripts
 from roost.check.engine.catalog import RULES
-from roost.check.engine.ignoring import SHELLCHECK_CODE, CheckSettings, Ignored
-from roost.check.engine.review import Defect
-from roost.check.engine.subject import Subject, Surroundings
+from roost.check.engine.parsed_file import ParsedFile, RuleConfig
 from roost.config import config_files, load_config, load_section, user_file
 from roost.errors import RoostError, suggest
 from roost.workflow.nodes import START
@@ -27,8 +26,8 @@ class CheckedFile(Struct):
     target: Target
     content: bytes
     source: Source
-    subject: Subject | None
-    defects: list[Defect]
+    parsed: ParsedFile | None
+    problems: list[Problem]
 
     @property
     def shown_path(self) -> str:
@@ -37,20 +36,20 @@ class CheckedFile(Struct):
         return relative if is_at_hand else self.target.path
 
 
-class Survey:
+class Checker:
     def __init__(
-        self, disk: Disk, uses_shellcheck: bool, uses_cache: bool, ignore: list[str]
+        self, tracker: FileTracker, uses_shellcheck: bool, uses_cache: bool, ignore: list[str]
     ) -> None:
-        self._disk, self._uses_cache, self._ignore = disk, uses_cache, tuple(ignore)
+        self._tracker, self._uses_cache, self._ignore = tracker, uses_cache, tuple(ignore)
         _check_rule_names(self._ignore, "--ignore")
         for path in (os.environ.get("ROOST_CONFIG") or "/etc/roost/roost.toml", str(user_file())):
-            disk.watch(path)
+            tracker.watch(path)
         self._runners = load_config().runner
         self._uses_shellcheck = uses_shellcheck
         self._settings: dict[str, CheckSettings] = {}
         self._repositories: dict[tuple[str, bool], DiskRepository] = {}
         self.notices: list[str] = []
-        self.is_repeatable = True
+        self.is_cacheable = True
 
     def check(self, targets: list[Target], follow_actions: bool) -> list[CheckedFile]:
         """With `follow_actions`, the local actions that the files use are checked as well."""
@@ -60,37 +59,36 @@ class Survey:
             if target.path in files or self.settings(target).excludes(target.relative_path):
                 continue
             file = files[target.path] = self.load(target)
-            if follow_actions and file.subject:
+            if follow_actions and file.parsed:
                 repository = self._repository(target)
                 known = len(repository.local_actions)
-                for _, step in file.subject.steps():
+                for _, step in file.parsed.steps():
                     if step.action:
                         repository.action(step.action)
                 pending += (
-                    target_for(path, self._disk) for path in repository.local_actions[known:]
+                    target_for(path, self._tracker) for path in repository.local_actions[known:]
                 )
-        self._inspect(list(files.values()))
+        self._apply_rules(list(files.values()))
         return list(files.values())
 
     def load(self, target: Target, content: bytes | None = None) -> CheckedFile:
-        """The file, or `content` in its place, with only the defects that loading finds."""
+        """The file, or `content` in its place, with only the problems that loading finds."""
         try:
-            content = self._disk.read(target.path) if content is None else content
+            content = self._tracker.read(target.path) if content is None else content
         except OSError as error:
             source = Source(target.relative_path, "")
             message = f"cannot read the file: {error.strerror}"
             problem = Problem(source, START, "syntax", message, "check its permissions and links")
-            return CheckedFile(target, b"", source, None, [Defect(problem)])
+            return CheckedFile(target, b"", source, None, [problem])
         source, settings = Source.decode(target.relative_path, content), self.settings(target)
-        around = Surroundings(
-            self._repository(target), self._runners, settings.labels, settings.variables
-        )
-        return CheckedFile(target, content, source, *review.load(source, around))
+        config = RuleConfig(self._runners, settings.labels, settings.variables)
+        parsed, problems = lint.load(source, self._repository(target), config)
+        return CheckedFile(target, content, source, parsed, problems)
 
     def settings(self, target: Target) -> CheckSettings:
         if target.root not in self._settings:
             own = Path(target.root, "roost.toml")
-            self._disk.watch(str(own))
+            self._tracker.watch(str(own))
             files = [*config_files(), *([own] if own.is_file() else [])]
             for file in files:
                 alone = load_section("check", CheckSettings, [file])
@@ -101,52 +99,51 @@ class Survey:
     def _repository(self, target: Target) -> DiskRepository:
         key = target.root, target.is_in_repository
         if key not in self._repositories:
-            self._repositories[key] = DiskRepository(*key, self._disk)
+            self._repositories[key] = DiskRepository(*key, self._tracker)
         return self._repositories[key]
 
-    def _inspect(self, files: list[CheckedFile]) -> None:
+    def _apply_rules(self, files: list[CheckedFile]) -> None:
         running = self._start_shellcheck(files)
         with running or nullcontext():
             for file in files:
-                file.defects += review.apply_rules(file.subject) if file.subject else ()
+                file.problems += lint.apply_rules(file.parsed) if file.parsed else ()
             if running:
                 running.wait()
         if running and running.failure:
             self.notices.append(
                 f"shellcheck failed, so scripts got only the built-in checks: {running.failure}"
             )
-            self.is_repeatable = False
+            self.is_cacheable = False
         for file in files:
-            file.defects += _shellcheck_defects(file, running) if running else ()
+            file.problems += _shellcheck_problems(file, running) if running else ()
             ignored = Ignored(file.source, self.settings(file.target), self._ignore)
-            file.defects = review.in_order([d for d in file.defects if d.problem not in ignored])
+            file.problems = lint.in_order([p for p in file.problems if p not in ignored])
 
     def _start_shellcheck(self, files: list[CheckedFile]) -> Shellcheck | None:
         scripts = [shellcheck.prepare(script) for file in files for script in _shell_scripts(file)]
         if not (scripts and self._uses_shellcheck):
             return None
-        if not (program := find_shellcheck(self._disk)):
+        if not (program := find_shellcheck(self._tracker)):
             self.notices.append(
                 "shellcheck is not on PATH, so scripts got only the built-in checks"
             )
             return None
-        key = f"{program} {self._disk.stamp(program)} {files[0].target.root}"
+        key = f"{program} {self._tracker.stamp(program)} {files[0].target.root}"
         return Shellcheck(program, scripts, key if self._uses_cache else None)
 
 
-def _shellcheck_defects(file: CheckedFile, finished: Shellcheck) -> list[Defect]:
-    known = [defect.problem for defect in file.defects]
+def _shellcheck_problems(file: CheckedFile, finished: Shellcheck) -> list[Problem]:
     findings = []
     for script in _shell_scripts(file):
         comments = finished.comments(shellcheck.prepare(script))
-        findings += shellcheck.interpret(script, comments, known)
-    return [review.as_defect(file.source, "shell", finding) for finding in findings]
+        findings += shellcheck.interpret(script, comments, file.problems)
+    return [lint.as_problem(file.source, "shell", finding) for finding in findings]
 
 
 def _shell_scripts(file: CheckedFile) -> list[Script]:
     with suppress(Exception):  # The `shell` rule meets the same failure, and reports it.
-        if file.subject:
-            return [script for script in all_scripts(file.subject) if script.is_posix]
+        if file.parsed:
+            return [script for script in all_scripts(file.parsed) if script.is_posix]
     return []
 
 

@@ -30,7 +30,7 @@ class Stored(Struct, frozen=True):
     taint: Taint | None
 
 
-class ShellFlow:
+class ScriptTaints:
     def __init__(
         self, script: Script, env: dict[str, Taint], of_expr: Callable[[Expr], Taint | None]
     ) -> None:

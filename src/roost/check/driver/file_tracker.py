@@ -58,7 +58,7 @@ _PROBES: dict[str, Callable[[str], str]] = {
 }
 
 
-class Disk:
+class FileTracker:
     def __init__(self) -> None:
         self.seen: dict[str, str] = {}  # "PROBE PATH" -> the answer
 
@@ -94,7 +94,7 @@ class Disk:
 
 
 def is_unchanged(seen: dict[str, str]) -> bool:
-    again = Disk()
+    again = FileTracker()
     for key, answer in seen.items():
         probe, _, path = key.partition(" ")
         if probe not in _PROBES or again._probe(probe, path) != answer:

@@ -2,23 +2,17 @@
 
 import posixpath
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.check.engine.catalog import RULES
-from roost.check.engine.rule import Edit, Finding
-from roost.check.engine.subject import Subject, Surroundings
+from roost.check.engine.parsed_file import ParsedFile, Repository, RuleConfig
+from roost.check.engine.rule import Finding
 from roost.workflow.action import FILE_NAMES, load_action
-from roost.workflow.calls import Callees, link_calls
+from roost.workflow.calls import link_calls
 from roost.workflow.loader import load_workflow
 from roost.workflow.nodes import START
 from roost.workflow.problems import Problem
 from roost.workflow.source import Source
-
-
-class Defect(Struct, frozen=True):
-    problem: Problem
-    edits: tuple[Edit, ...] = ()
 
 
 def is_action_file(path: str) -> bool:
@@ -26,19 +20,20 @@ def is_action_file(path: str) -> bool:
     return name in FILE_NAMES and posixpath.basename(folder) != "workflows"
 
 
-def load(source: Source, surroundings: Surroundings) -> tuple[Subject | None, list[Defect]]:
-    """`source.path` is relative to the repository's root."""
-    callees = Callees()
+def load(
+    source: Source, repository: Repository, config: RuleConfig
+) -> tuple[ParsedFile | None, list[Problem]]:
+    """Parses a file and links its calls. `source.path` is relative to the repository's root."""
     model, problems = (load_action if is_action_file(source.path) else load_workflow)(source)
     if model is None:
-        return None, list(map(Defect, problems))
-    subject = Subject(model, surroundings, callees.workflows)
-    if subject.workflow:
-        linked = link_calls(subject.workflow, surroundings.repository.workflow, callees)
+        return None, problems
+    file = ParsedFile(model, repository, config)
+    if file.workflow:
+        linked = link_calls(file.workflow, repository.workflow, file.callees)
         # A callee's own problems are reported when it is checked, and an unfetched one has none.
         own = (p for p in linked if p.source.path == source.path and p.severity != "note")
         problems += map(_soften_if_computed, own)
-    return subject, list(map(Defect, problems))
+    return file, problems
 
 
 def _soften_if_computed(problem: Problem) -> Problem:
@@ -48,25 +43,24 @@ def _soften_if_computed(problem: Problem) -> Problem:
     return replace(problem, severity="warning") if is_computed else problem
 
 
-def apply_rules(subject: Subject) -> list[Defect]:
-    defects: list[Defect] = []
+def apply_rules(file: ParsedFile) -> list[Problem]:
+    problems: list[Problem] = []
     for rule in RULES.values():
         findings: list[Finding] = []
         try:
-            findings.extend(rule.check(subject) if rule.check else ())
+            findings.extend(rule.check(file) if rule.check else ())
         except Exception as error:  # One rule's bug must not hide what the others find.
             message = f"Roost failed while applying this rule: {error!r}"
             findings.append(Finding(START, message, "please report this, with the file"))
-        defects += (as_defect(subject.source, rule.name, finding) for finding in findings)
-    return defects
+        problems += (as_problem(file.source, rule.name, finding) for finding in findings)
+    return problems
 
 
-def as_defect(source: Source, rule: str, finding: Finding) -> Defect:
-    problem = Problem(source, finding.span, rule, finding.message, finding.hint, finding.severity)
-    return Defect(problem, finding.edits)
+def as_problem(source: Source, rule: str, found: Finding) -> Problem:
+    return Problem(source, found.span, rule, found.message, found.hint, found.severity, found.edits)
 
 
-def in_order(defects: list[Defect]) -> list[Defect]:
-    """By position, and each once: an alias or a matrix can lead to the same one many times."""
-    unique = {(d.problem.span, d.problem.rule, d.problem.message): d for d in defects}
-    return sorted(unique.values(), key=lambda d: (d.problem.span.line, d.problem.span.column))
+def in_order(problems: list[Problem]) -> list[Problem]:
+    """Sorts by position, without repeats: an alias or a matrix can lead to one many times."""
+    unique = {(problem.span, problem.rule, problem.message): problem for problem in problems}
+    return sorted(unique.values(), key=lambda problem: (problem.span.line, problem.span.column))

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 import roost
-from roost.check.driver.disk import Disk, digest, is_unchanged
+from roost.check.driver.file_tracker import FileTracker, digest, is_unchanged
 from roost.user import roost_home
 
 _MOST_FILES = 200
@@ -19,7 +19,7 @@ def cache_folder() -> str:
     return os.path.join(roost_home(), "cache", "check")
 
 
-def recall(options: object) -> Output | None:
+def load_report(options: object) -> Output | None:
     with suppress(ValueError, TypeError, AttributeError):
         seen, out, err, code = json.loads(load(_name(options)))
         if isinstance(out, str) and isinstance(err, str) and code in (0, 1) and is_unchanged(seen):
@@ -27,16 +27,16 @@ def recall(options: object) -> Output | None:
     return None
 
 
-def remember(options: object, disk: Disk, output: Output) -> None:
+def store_report(options: object, tracker: FileTracker, output: Output) -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "roost" and module.__file__:
-            disk.stamp(module.__file__)
-    store(_name(options), json.dumps([disk.seen, *output]).encode())
+            tracker.stamp(module.__file__)
+    store(_name(options), json.dumps([tracker.seen, *output]).encode())
 
 
 def _name(options: object) -> str:
-    around = [os.getcwd(), roost.__file__, roost.__version__, *map(os.environ.get, _VARIABLES)]
-    return "report-" + digest(ascii([options, around]).encode())
+    environment = [os.getcwd(), roost.__file__, roost.__version__, *map(os.environ.get, _VARIABLES)]
+    return "report-" + digest(ascii([options, environment]).encode())
 
 
 def load(name: str) -> bytes:

@@ -1,4 +1,4 @@
-"""One file under check, and what surrounds it."""
+"""What a rule is given: one parsed file, its repository, and the configuration."""
 
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from roost.planning.runners import Runner
 from roost.workflow.action import Action
-from roost.workflow.calls import callee_path
+from roost.workflow.calls import Callees, callee_path
 from roost.workflow.model import Job, Step, Trigger, Workflow, flatten
-from roost.workflow.nodes import Node, Span, Text, fields
+from roost.workflow.nodes import Node, fields
 from roost.workflow.references import Reference, RemoteReference
 from roost.workflow.source import Source
 
@@ -36,33 +36,34 @@ class Repository(Protocol):
         """A called workflow, as `link_calls` wants it read."""
 
 
-class Surroundings(Struct, frozen=True):
-    repository: Repository
+class RuleConfig(Struct, frozen=True):
+    """What the rules need from roost.toml."""
+
     runners: tuple[Runner, ...] = ()
     labels: tuple[str, ...] = ()  # patterns for runner labels that exist elsewhere
     variables: tuple[str, ...] | None = None  # every name in `vars`, where the user lists them
 
 
-class Subject:
+class ParsedFile:
     """A workflow, or an action, whose steps are then presented as a single job."""
 
     def __init__(
-        self, model: Workflow | Action, surroundings: Surroundings, callees: dict[str, Workflow]
+        self, model: Workflow | Action, repository: Repository, config: RuleConfig
     ) -> None:
         self.source = model.source
         self.root = model.root
         self.workflow = model if isinstance(model, Workflow) else None
         self.action = model if isinstance(model, Action) else None
-        self.surroundings = surroundings
-        self.repository = surroundings.repository
-        self._callees = callees  # by path
-        self.triggers: dict[str, Trigger] = model.triggers if isinstance(model, Workflow) else {}
-        self.jobs: list[Job] = (
-            list(model.jobs.values())
-            if isinstance(model, Workflow)
-            else [Job("runs", model.root.span, steps=model.steps)]
-        )
-        self.analyses: dict[object, object] = {}
+        self.repository = repository
+        self.config = config
+        self.callees = Callees()  # empty until its calls are linked
+        self.triggers: dict[str, Trigger] = {}
+        if isinstance(model, Workflow):
+            self.triggers = model.triggers
+            self.jobs = list(model.jobs.values())
+        else:
+            self.jobs = [Job("runs", model.root.span, steps=model.steps)]
+        self.analyses: dict[object, object] = {}  # for `cached_per_file`
 
     def steps(self) -> Iterator[tuple[Job, Step]]:
         return ((job, step) for job in self.jobs for step in flatten(job.steps))
@@ -70,7 +71,7 @@ class Subject:
     def callee(self, job: Job) -> Workflow | None:
         """The workflow that the job calls, if it is at hand."""
         path = callee_path(self.workflow, job) if self.workflow else None
-        return self._callees.get(path or "")
+        return self.callees.workflows.get(path or "")
 
     def lacks_job(self, path: tuple[str, ...]) -> bool:
         """Whether `path` is `needs.NAME` or `jobs.NAME` for a job that does not exist."""
@@ -83,18 +84,15 @@ class Subject:
         levels = (self.root.get("env"), *(owner.env for owner in (job, step) if owner))
         return {name: value for env in levels for name, value in fields(env).items()}
 
-    def locate(self, node: Text, start: int, end: int) -> Span:
-        return self.source.locate(node, start, end)
 
-
-def once(analyse: Callable[[Subject], _Result]) -> Callable[[Subject], _Result]:
+def cached_per_file(analyse: Callable[[ParsedFile], _Result]) -> Callable[[ParsedFile], _Result]:
     """Lets all rules share one result of an analysis."""
 
     @wraps(analyse)
-    def shared(subject: Subject) -> _Result:
-        if analyse not in subject.analyses:
-            subject.analyses[analyse] = analyse(subject)
-        return cast(_Result, subject.analyses[analyse])
+    def shared(file: ParsedFile) -> _Result:
+        if analyse not in file.analyses:
+            file.analyses[analyse] = analyse(file)
+        return cast(_Result, file.analyses[analyse])
 
     return shared
 

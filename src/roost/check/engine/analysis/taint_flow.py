@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from roost.check.engine.analysis.forks import past_gates
 from roost.check.engine.analysis.scripts import Script, steps_with_scripts
-from roost.check.engine.analysis.shell_flow import ShellFlow
+from roost.check.engine.analysis.shell_taint import ScriptTaints
 from roost.check.engine.analysis.taint import Taint, is_free_text, pasted_into, reads, worst
-from roost.check.engine.subject import Subject, once
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.errors import nearest
 from roost.expressions.tree import (
     Call,
@@ -27,7 +27,7 @@ from roost.workflow.nodes import Expression, Mapping, Node, entries, expressions
 _Path = tuple[str, ...]
 
 
-class Reach(Struct, frozen=True):
+class TaintScope(Struct, frozen=True):
     """The tainted values that expressions can read at one place, by lower-case path."""
 
     values: dict[_Path, Taint]
@@ -82,50 +82,50 @@ class Reach(Struct, frozen=True):
             return worst([taint for name, taint in self.env.items() if name.lower() == path[1]])
         return worst([taint for known, taint in self.values.items() if reads(path, known, whole)])
 
-    def with_env(self, node: Node | None) -> "Reach":
+    def with_env(self, node: Node | None) -> "TaintScope":
         env = dict(self.env)
         for key, value in entries(node):
             env.pop(key.text, None)
             if taint := self.of_node(value):
                 env[key.text] = _stored(taint, value).through(_hop(f"env.{key.text}", key))
-        return Reach(self.values, env)
+        return TaintScope(self.values, env)
 
 
-class Flow(Struct, frozen=True):
+class FileTaints(Struct, frozen=True):
     """What is tainted at the top of the file, in each job and in each step."""
 
-    file: Reach
-    jobs: dict[str, Reach] = {}
-    steps: dict[int, Reach] = {}  # by id() of the step
+    top: TaintScope
+    jobs: dict[str, TaintScope] = {}
+    steps: dict[int, TaintScope] = {}  # by id() of the step
 
-    def at(self, job: Job | None, step: Step | None) -> Reach:
-        return self.steps[id(step)] if step else self.jobs[job.id] if job else self.file
+    def at(self, job: Job | None, step: Step | None) -> TaintScope:
+        return self.steps[id(step)] if step else self.jobs[job.id] if job else self.top
 
 
-@once
-def flow(subject: Subject) -> Flow:
-    workflow = subject.workflow
-    found = Flow(Reach(dict(_inputs(subject))).with_env(workflow.env if workflow else None))
+@cached_per_file
+def trace_taints(file: ParsedFile) -> FileTaints:
+    workflow = file.workflow
+    found = FileTaints(TaintScope(dict(_inputs(file))).with_env(workflow.env if workflow else None))
     outputs: dict[str, dict[str, Taint]] = {}
-    for job in [*(workflow.in_order() if workflow else ()), *subject.jobs]:
+    for job in [*(workflow.in_order() if workflow else ()), *file.jobs]:
         if job.id in found.jobs:
             continue
-        values = dict(found.file.values)
+        values = dict(found.top.values)
         for need in (need.text.lower() for need in job.needs):
             # A misspelt need is reported elsewhere, and must not hide what lies behind it.
             meant = need if workflow and need in workflow.jobs else nearest(need, outputs)
             for name, taint in outputs.get(meant or "", {}).items():
                 values["needs", need, "outputs", name] = taint
-        values |= _matrix(job, Reach(values))
-        reach = _follow_steps(subject, job, Reach(values, found.file.env).with_env(job.env), found)
-        found.jobs[job.id] = reach
-        outputs[job.id.lower()] = dict(_outputs(job, reach))
+        values |= _matrix(job, TaintScope(values))
+        scope = _follow_steps(file, job, TaintScope(values, found.top.env).with_env(job.env), found)
+        found.jobs[job.id] = scope
+        outputs[job.id.lower()] = dict(_outputs(job, scope))
     return found
 
 
-def _outputs(job: Job, reach: Reach) -> Iterator[tuple[str, Taint]]:
+def _outputs(job: Job, scope: TaintScope) -> Iterator[tuple[str, Taint]]:
     for key, value in entries(job.outputs):
-        if taint := reach.of_node(value):
+        if taint := scope.of_node(value):
             hop = _hop(f"jobs.{job.id}.outputs.{key.text}", key)
             yield key.text.lower(), _stored(taint, value).through(hop)
 
@@ -138,9 +138,9 @@ def _stored(taint: Taint, node: Node) -> Taint:
     return replace(taint, stored_at=taint.stored_at or node.span) if taint.is_pasted else taint
 
 
-def _inputs(subject: Subject) -> Iterator[tuple[_Path, Taint]]:
-    call, dispatch = map(subject.triggers.get, ("workflow_call", "workflow_dispatch"))
-    for parameter in subject.action.inputs if subject.action else call.inputs if call else ():
+def _inputs(file: ParsedFile) -> Iterator[tuple[_Path, Taint]]:
+    call, dispatch = map(file.triggers.get, ("workflow_call", "workflow_dispatch"))
+    for parameter in file.action.inputs if file.action else call.inputs if call else ():
         if parameter.type == "string":
             yield ("inputs", parameter.name.lower()), Taint("caller", (f"inputs.{parameter.name}",))
     for parameter in dispatch.inputs if dispatch else ():
@@ -150,7 +150,7 @@ def _inputs(subject: Subject) -> Iterator[tuple[_Path, Taint]]:
             yield ("github", "event", "inputs", parameter.name.lower()), taint
 
 
-def _matrix(job: Job, reach: Reach) -> dict[_Path, Taint]:
+def _matrix(job: Job, scope: TaintScope) -> dict[_Path, Taint]:
     matrix = fields(job.strategy).get("matrix")
     leaves = list(_leaves(("matrix", "*"), matrix)) if isinstance(matrix, Expression) else []
     for key, values in entries(matrix):
@@ -159,7 +159,7 @@ def _matrix(job: Job, reach: Reach) -> dict[_Path, Taint]:
     return {
         path: taint.through(_hop(".".join(path).removesuffix(".*"), node))
         for path, node in leaves
-        if (taint := reach.of(node.tree))
+        if (taint := scope.of(node.tree))
     }
 
 
@@ -173,22 +173,24 @@ def _leaves(path: _Path, node: Node) -> Iterator[tuple[_Path, Expression]]:
             yield from ((path, expression) for expression in expressions_in(item))
 
 
-def _follow_steps(subject: Subject, job: Job, reach: Reach, into: Flow) -> Reach:
-    for step, script in steps_with_scripts(subject, job):
-        own = into.steps[id(step)] = reach.with_env(step.env)
+def _follow_steps(file: ParsedFile, job: Job, scope: TaintScope, into: FileTaints) -> TaintScope:
+    for step, script in steps_with_scripts(file, job):
+        own = into.steps[id(step)] = scope.with_env(step.env)
         if script and ("GITHUB_" in script.text or "::set-" in script.text):
-            reach = _after(subject, job, script, own, reach)
-    return reach
+            scope = _after(file, job, script, own, scope)
+    return scope
 
 
-def _after(subject: Subject, job: Job, script: Script, own: Reach, reach: Reach) -> Reach:
-    values, env, step = dict(reach.values), dict(reach.env), script.step
-    for stored in ShellFlow(script, own.env, own.of).stored():
-        taint = stored.taint and past_gates(subject, job, step, stored.taint)
+def _after(
+    file: ParsedFile, job: Job, script: Script, own: TaintScope, scope: TaintScope
+) -> TaintScope:
+    values, env, step = dict(scope.values), dict(scope.env), script.step
+    for stored in ScriptTaints(script, own.env, own.of).stored():
+        taint = stored.taint and past_gates(file, job, step, stored.taint)
         if taint and stored.file == "ENV":
             env[stored.name] = taint.through(_hop(f"env.{stored.name}", script.node))
         elif taint:
             hop = _hop(f"steps.{step.id}.outputs.{stored.name}", script.node)
             path = ("steps", step.id.lower(), "outputs", stored.name.lower())
             values[path] = taint.through(hop)
-    return Reach(values, env)
+    return TaintScope(values, env)
