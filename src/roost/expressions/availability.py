@@ -13,7 +13,7 @@ CONTEXTS = frozenset(
 
 
 def find_misuses(expr: Expr, available: frozenset[str]) -> Iterator[ExpressionError]:
-    """`available` holds lower-case context names and scoped function names."""
+    """Finds the use of what is not `available`: lower-case names of contexts and functions."""
     for node in walk(expr):
         if isinstance(node, Context) and node.name not in available:
             yield _unavailable_context(node, sorted(available - SCOPED_FUNCTIONS))
@@ -54,5 +54,5 @@ def _call_error(call: Call, available: frozenset[str]) -> ExpressionError | None
 
 
 def _names_jobs(call: Call, available: frozenset[str]) -> bool:
-    """In a job's condition, though not a step's, `success` and `failure` may name jobs."""
+    """Whether the call may name jobs, as `success` and `failure` may in a job's condition."""
     return call.name in ("success", "failure") and "steps" not in available

@@ -16,6 +16,8 @@ class ExpressionError(RoostError):
 
 
 class Expr(Struct, frozen=True):
+    """A node of the syntax tree."""
+
     start: int
     end: int
 

@@ -38,7 +38,7 @@ _INFINITIES = {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.i
 
 
 def parse_number(text: str) -> float:
-    """NaN for text that is not a number."""
+    """Reads a number as GitHub does. NaN for text that is not one."""
     text = text.strip()
     if not text:
         return 0.0
@@ -47,7 +47,8 @@ def parse_number(text: str) -> float:
     if re.fullmatch(_HEX_OR_OCTAL, text):
         # The runner reads these as 32-bit two's complement.
         bits = int(text, 0)
-        return math.nan if bits >= 2**32 else float(bits - 2**32 if bits >= 2**31 else bits)
+        signed = bits - 2**32 if bits >= 2**31 else bits
+        return float(signed) if bits < 2**32 else math.nan
     return _INFINITIES.get(text.lower(), math.nan)
 
 
@@ -81,7 +82,7 @@ def to_number(value: Value) -> float:
 
 
 def truth(value: Value) -> bool | None:
-    """None where only running can tell."""
+    """Whether the value counts as true. None where only running can tell."""
     if isinstance(value, Unknown):
         return value.truth
     if isinstance(value, list | dict):

@@ -3,10 +3,13 @@
 from msgspec import Struct
 
 from roost.expressions.values import Object, is_primitive, lookup, to_string
+from roost.workflow.events import PULL_REQUEST_EVENTS
 from roost.workflow.model import Workflow
 
 
 class Event(Struct, frozen=True):
+    """What started a run, whether a forge sent it or Roost simulated it."""
+
     name: str
     payload: Object
     repository: str  # owner/name
@@ -34,7 +37,7 @@ def github_context(event: Event, workflow: Workflow, numbers: RunNumbers, inputs
     """All of the context that is known before a job is on a runner."""
     owner = event.repository.partition("/")[0]
     short_ref = event.ref.split("/", 2)[-1]
-    is_pull_request = event.name in ("pull_request", "pull_request_target")
+    is_pull_request = event.name in PULL_REQUEST_EVENTS
     return {
         "actor": event.actor,
         "actor_id": event.read("sender", "id"),
@@ -68,7 +71,7 @@ def github_context(event: Event, workflow: Workflow, numbers: RunNumbers, inputs
 
 
 def _payload_for(event: Event, workflow: Workflow, inputs: Object) -> Object:
-    """One run may hold several workflows, and these parts of the payload are each one's own."""
+    """The payload with this workflow's own parts: one run may hold several workflows."""
     if event.name == "workflow_dispatch":
         texts = {name: to_string(v) if is_primitive(v) else v for name, v in inputs.items()}
         return event.payload | {"inputs": texts, "workflow": workflow.path}

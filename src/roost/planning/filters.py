@@ -14,12 +14,12 @@ _Element = tuple[re.Pattern[str], str]
 
 
 class PatternError(RoostError):
-    pass
+    """A filter pattern that is not valid."""
 
 
 @lru_cache(maxsize=1024)
 def compile_pattern(pattern: str) -> tuple[_Element, ...]:
-    """Unlike in a shell, `?` and `+` repeat the character before them."""
+    """Parses a pattern. Unlike in a shell, `?` and `+` repeat the character before them."""
     parts: list[tuple[str, str]] = []
     repeatable = False
     for piece in _PIECE.findall(pattern):
@@ -41,12 +41,12 @@ def compile_pattern(pattern: str) -> tuple[_Element, ...]:
 
 @lru_cache(maxsize=1024)
 def _plain_ending(pattern: str) -> str:
-    """Rules most names out at once, which counts when thousands of files have changed."""
+    """The literal end of a pattern, which rules out most of thousands of names at once."""
     return re.split(r"[*?+\]/]|\\.", pattern)[-1]
 
 
 def _matches(elements: tuple[_Element, ...], name: str) -> bool:
-    """Keeps every place that a match can have reached. One regular expression can take for ever."""
+    """Matches by tracking every place reached. One regular expression can take for ever."""
     places = {0}
     for test, repeat in elements:
         reached = set(places) if repeat in ("?", "*", "/") else set()
@@ -71,7 +71,7 @@ def _character_class(piece: str, pattern: str) -> str:
 
 
 def selects(patterns: Iterable[str], name: str) -> bool:
-    """The last pattern that matches decides; one that starts with `!` decides against."""
+    """Whether the last pattern that matches `name` is one without a leading `!`."""
     selected = False
     for pattern in patterns:
         body = pattern.removeprefix("!")

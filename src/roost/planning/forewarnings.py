@@ -1,4 +1,4 @@
-"""What a user should know before a run starts: missing secrets, and steps that reach far."""
+"""What a user should know before a run starts: missing secrets, and steps with outside effects."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -41,9 +41,9 @@ def forewarnings(
     secrets: Collection[str],
     environment_secrets: Mapping[str, Collection[str]],
 ) -> list[Forewarning]:
-    """`secrets` holds the run's upper-case names; `environment_secrets`, each environment's."""
+    """Lists the warnings. Secrets are given by upper-case name, also for each environment."""
     missing: dict[str, Forewarning] = {}
-    reaching: dict[Forewarning, None] = {}
+    with_effects: dict[Forewarning, None] = {}
     seen = set()
     for preview in previews:
         job, path = preview.job, preview.workflow.path
@@ -54,16 +54,15 @@ def forewarnings(
         held = {*secrets, *environment_secrets.get(environment, ())}
         whole_job = fields(preview.workflow.root.get("jobs")).get(job.id)
         for name, span in _secrets_read(preview.workflow.env, whole_job):
-            if name not in held and (
-                preview.passed_secrets is None or name in preview.passed_secrets
-            ):
+            is_passed = preview.passed_secrets is None or name in preview.passed_secrets
+            if is_passed and name not in held:
                 message = f"the secret {name} is not set, so it is empty; pass --secret {name}"
                 missing.setdefault(name, Forewarning(path, span.line, message))
         for step in flatten(job.steps):
-            if deeds := _deeds(step):
-                message = f"this step {' and '.join(deeds)}"
-                reaching[Forewarning(path, step.span.line, message)] = None
-    return [*missing.values(), *reaching]
+            if effects := _effects(step):
+                message = f"this step {' and '.join(effects)}"
+                with_effects[Forewarning(path, step.span.line, message)] = None
+    return [*missing.values(), *with_effects]
 
 
 def _secrets_read(*nodes: Node | None) -> Iterator[tuple[str, Span]]:
@@ -73,14 +72,14 @@ def _secrets_read(*nodes: Node | None) -> Iterator[tuple[str, Span]]:
                 yield path[1].upper(), expression.span
 
 
-def _deeds(step: Step) -> list[str]:
+def _effects(step: Step) -> list[str]:
     if isinstance(step.action, RemoteReference):
         name = step.action.repository.lower()
-        return [deed for deed, pattern in _IN_ACTION_NAMES.items() if re.search(pattern, name)]
+        return [effect for effect, pattern in _IN_ACTION_NAMES.items() if re.search(pattern, name)]
     script = written(step.run)
     return [
-        deed
-        for deed, (words, pattern) in _IN_SCRIPTS.items()
+        effect
+        for effect, (words, pattern) in _IN_SCRIPTS.items()
         if any(word in script for word in words)
         and re.search(_COMMAND + pattern, re.sub(r"(?m)^\s*#.*", "", script), re.M | re.X)
     ]

@@ -10,7 +10,6 @@ from roost.workflow.nodes import Expression, Node, fields, written
 from roost.workflow.problems import Report, raise_errors
 from roost.workflow.resolver import NotYetKnownError, Resolver
 
-_SHAPES: dict[str, shapes.Shape] = {"boolean": shapes.BOOLEAN, "number": shapes.NUMBER}
 _EMPTY: Object = {"boolean": False, "number": 0.0}
 
 
@@ -81,13 +80,14 @@ def call_inputs(job: Job, caller: Resolver, callee: Workflow) -> Object:
 
 def _argument(parameter: Parameter, node: Node, resolver: Resolver) -> Value:
     try:
-        return resolver.value(node, _SHAPES.get(parameter.type, shapes.STRING), parameter.name)
+        shape = shapes.OF_INPUT_TYPE.get(parameter.type, shapes.STRING)
+        return resolver.value(node, shape, parameter.name)
     except NotYetKnownError:
         return UNKNOWN
 
 
 def call_secrets(job: Job, caller: Resolver, held: Mapping[str, str]) -> dict[str, str]:
-    """Only what the call passes on, and always the token. Names are in upper case."""
+    """A callee's secrets, by upper-case name: what the call passes on, and always the token."""
     if written(job.secrets) == "inherit":
         return dict(held)
     passed = caller.plus(secrets=dict(held)).variables(job.secrets, "secrets")
@@ -96,5 +96,5 @@ def call_secrets(job: Job, caller: Resolver, held: Mapping[str, str]) -> dict[st
 
 
 def callee_contexts(caller: Resolver, inputs: Object) -> Object:
-    """A called workflow sees its caller's event and variables, but not its `env`."""
+    """A called workflow's contexts: its caller's event and variables, but not its `env`."""
     return {name: caller.scope.contexts[name] for name in ("github", "vars")} | {"inputs": inputs}

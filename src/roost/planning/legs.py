@@ -26,6 +26,8 @@ class Concurrency(Struct, frozen=True):
 
 
 class LegPlan(Struct, frozen=True):
+    """One leg's runner request, image and limits, with their expressions evaluated."""
+
     request: RunnerRequest
     image: str
     has_services: bool

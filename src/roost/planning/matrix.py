@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from roost.expressions.values import Object, Value, find_key, lookup, loosely_equal, to_string
 from roost.workflow.model import Job
-from roost.workflow.nodes import Span, fields
+from roost.workflow.nodes import fields
 from roost.workflow.resolver import Resolver
 from roost.workflow.schema import STRATEGY
 
@@ -24,6 +24,8 @@ class Leg(Struct, frozen=True):
 
 
 class Strategy(Struct, frozen=True):
+    """A job's `strategy`, with its matrix expanded."""
+
     legs: tuple[Leg, ...]
     fail_fast: bool = True
     max_parallel: int | None = None
@@ -38,7 +40,7 @@ class Strategy(Struct, frozen=True):
 
 
 class _MatrixError(Exception):
-    pass
+    """Its arguments are a message, and perhaps a hint."""
 
 
 def expand_strategy(job: Job, resolver: Resolver) -> Strategy:
@@ -47,14 +49,10 @@ def expand_strategy(job: Job, resolver: Resolver) -> Strategy:
     try:
         legs = _legs(matrix) if isinstance(matrix, dict) else [Leg(None, "")]
     except _MatrixError as error:
-        raise resolver.error(_matrix_span(job), *error.args) from None
+        culprit = fields(job.strategy).get("matrix") or job.strategy or job
+        raise resolver.error(culprit.span, *error.args) from None
     max_parallel = int(min(limit, MAX_LEGS)) if isinstance(limit, float) and limit >= 1 else None
     return Strategy(tuple(legs), strategy.get("fail-fast") is not False, max_parallel)
-
-
-def _matrix_span(job: Job) -> Span:
-    node = fields(job.strategy).get("matrix") or job.strategy
-    return node.span if node else job.span
 
 
 def _legs(matrix: Object) -> list[Leg]:

@@ -25,6 +25,8 @@ _MAX_JOBS = 5000
 
 
 class JobPreview(Struct, frozen=True):
+    """What would become of one leg of a job, and why."""
+
     workflow: Workflow
     job: Job
     id: str  # with the ids of the jobs that call it
@@ -39,6 +41,8 @@ class JobPreview(Struct, frozen=True):
 
 
 class Previewer(Struct, frozen=True):
+    """Walks a workflow and those that it calls, as a run would."""
+
     callees: Callees
     placer: Placer
     matrix: Mapping[str, Sequence[str]]
@@ -113,7 +117,7 @@ class Previewer(Struct, frozen=True):
             return [replace(base, verdict="fail", reason=str(error))]
 
     def _placed_if_known(self, base: JobPreview, resolver: Resolver) -> JobPreview:
-        """`runs-on` is often known when a job's image or time limit is not."""
+        """Places a job by `runs-on` alone, which is often known when its image is not."""
         try:
             return replace(base, runner=self.placer.place(runner_request(base.job, resolver))[0])
         except NotYetKnownError:
@@ -131,14 +135,13 @@ class Previewer(Struct, frozen=True):
 
 
 def _called(preview: JobPreview, caller: JobPreview) -> JobPreview:
+    inherits = written(caller.job.secrets) == "inherit"
     passed = frozenset(map(str.upper, fields(caller.job.secrets)))
     return replace(
         preview,
         id=f"{caller.id}/{preview.id}",
         name=f"{caller.name} / {preview.name}",
-        passed_secrets=caller.passed_secrets
-        if written(caller.job.secrets) == "inherit"
-        else passed,
+        passed_secrets=caller.passed_secrets if inherits else passed,
         verdict=caller.verdict,
         reason=caller.reason,
     )

@@ -71,6 +71,8 @@ class Runner(Placement, frozen=True, forbid_unknown_fields=True):
 
 
 class RunnerRequest(Struct, frozen=True):
+    """All that a runner is chosen by."""
+
     labels: tuple[str, ...]  # a runner group appears as "group:NAME"
     workflow: str
     job: str
@@ -138,7 +140,7 @@ def describe_runner(runner: Placement) -> str:
 
 
 def count_of(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def choose_runner(request: RunnerRequest, runners: Sequence[Runner], system: str) -> Runner:

@@ -15,7 +15,7 @@ def selected_jobs(workflow: Workflow, ids: Sequence[str]) -> list[Job]:
 
 
 def is_selected(leg: Leg, wanted: Mapping[str, Sequence[str]]) -> bool:
-    """A leg without the key is kept, so that the jobs around a matrix still run."""
+    """Whether `--matrix` keeps the leg. One without the key stays, so other jobs still run."""
     matrix = leg.matrix or {}
     for name, texts in wanted.items():
         if (key := find_key(matrix, name)) is not None:

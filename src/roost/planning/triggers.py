@@ -2,9 +2,8 @@
 
 from roost.planning.event import Event
 from roost.planning.filters import PatternError, compile_pattern, selects
-from roost.workflow.events import DEFAULT_PULL_REQUEST_TYPES, PULL_REQUEST_EVENTS
 from roost.workflow.model import Trigger, Workflow
-from roost.workflow.problems import Problem
+from roost.workflow.problems import Problem, Report
 
 _PATTERN_FILTERS = ("branches", "tags", "paths")
 _BRANCH_IN_PAYLOAD = {
@@ -16,7 +15,7 @@ _BRANCH_IN_PAYLOAD = {
 
 
 def pattern_problems(workflow: Workflow) -> list[Problem]:
-    problems = []
+    report = Report(workflow.source)
     for trigger in workflow.triggers.values():
         for name, patterns in trigger.filters.items():
             for pattern in patterns if name.startswith(_PATTERN_FILTERS) else ():
@@ -24,10 +23,8 @@ def pattern_problems(workflow: Workflow) -> list[Problem]:
                     compile_pattern(pattern.text.removeprefix("!"))
                 except PatternError as error:
                     hint = "put \\ before a character that is meant literally"
-                    problems.append(
-                        Problem(workflow.source, pattern.span, "glob", str(error), hint)
-                    )
-    return problems
+                    report.add(pattern.span, "glob", str(error), hint)
+    return report.problems
 
 
 def why_not_triggered(workflow: Workflow, event: Event) -> str | None:
@@ -42,15 +39,8 @@ def why_not_triggered(workflow: Workflow, event: Event) -> str | None:
     )
 
 
-def _patterns(trigger: Trigger, name: str) -> list[str]:
-    return [pattern.text for pattern in trigger.filters.get(name, ())]
-
-
 def _type_mismatch(trigger: Trigger, event: Event) -> str | None:
-    types = _patterns(trigger, "types")
-    if not types and event.name in PULL_REQUEST_EVENTS:
-        types = list(DEFAULT_PULL_REQUEST_TYPES)
-    action = event.read("action")
+    types, action = trigger.activity_types(), event.read("action")
     if types and action and action not in types:
         return f'the activity type "{action}" is not among types: {", ".join(types)}'
     return None
@@ -69,7 +59,7 @@ def _ref_mismatch(trigger: Trigger, event: Event) -> str | None:
 
 
 def _name_mismatch(trigger: Trigger, key: str, name: str, noun: str) -> str | None:
-    wanted, ignored = _patterns(trigger, key), _patterns(trigger, f"{key}-ignore")
+    wanted, ignored = trigger.patterns(key), trigger.patterns(f"{key}-ignore")
     if not name:
         return None
     if wanted and not (name in wanted if key == "workflows" else selects(wanted, name)):
@@ -83,7 +73,7 @@ def _path_mismatch(trigger: Trigger, event: Event) -> str | None:
     changed = event.changed_files
     if changed is None or event.ref.startswith("refs/tags/"):
         return None
-    wanted, ignored = _patterns(trigger, "paths"), _patterns(trigger, "paths-ignore")
+    wanted, ignored = trigger.patterns("paths"), trigger.patterns("paths-ignore")
     listing = ", ".join(changed[:3]) + (f" and {len(changed) - 3} more" if changed[3:] else "")
     suffix = f" (changed: {listing or 'nothing'})"
     if wanted and not any(selects(wanted, path) for path in changed):

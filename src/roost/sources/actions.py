@@ -41,7 +41,7 @@ def without_password(text: str) -> str:
 
 
 def cache_name(base_url: str, repository: str) -> str:
-    """Each mirror has its own: the same name may be other code there."""
+    """A repository's path in the cache, by mirror: the same name may be other code there."""
     origin = safe_name(without_password(base_url).partition("://")[2] or base_url)
     return f"{origin}/{safe_name(repository.lower().replace('/', '+'))}"
 

@@ -19,7 +19,7 @@ from roost.workflow.calls import UnreachableError
 
 
 def fetch_clone(home: Home, base_url: str, repository: str, token: str) -> tuple[Path, Snapshot]:
-    """Brought up to date if the network allows. The snapshot's head is the default branch."""
+    """Clones it, or updates it if the network allows. The head is the default branch."""
     url = repository_url(base_url, repository)
     # What a token could read must not be served to a job that has none, such as a fork's.
     access = "+authenticated" if token else ""

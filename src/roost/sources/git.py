@@ -15,7 +15,7 @@ NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 class GitError(RoostError):
-    pass
+    """Git failed, or did not answer in time."""
 
 
 class RunningGit:
@@ -36,7 +36,7 @@ class RunningGit:
             raise RoostError(message) from None
 
     def output(self, stdin: str | None = None, timeout: float | None = None) -> str:
-        """Without the final newline."""
+        """Waits for the command, and returns its output without the final newline."""
         with self._process as process:
             try:
                 printed, complaints = process.communicate((stdin or "").encode(), timeout)
@@ -104,7 +104,7 @@ def token_header(url: str, token: str) -> list[tuple[str, str]]:
 
 
 def config_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
-    """Like `git -c`, but out of sight of `ps`."""
+    """Variables that act like `git -c`, but out of sight of `ps`."""
     variables = {"GIT_CONFIG_COUNT": str(len(settings))}
     for index, (key, value) in enumerate(settings):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}

@@ -16,6 +16,8 @@ _ABOUT_PULL_REQUESTS = (*PULL_REQUEST_EVENTS, "pull_request_review", "pull_reque
 
 
 class EventRequest(Struct, frozen=True):
+    """What the command line says about the event to simulate."""
+
     name: str
     repository: str = ""
     base: str = ""

@@ -28,6 +28,8 @@ class Commit(Struct, frozen=True):
 
 
 class Repository(Struct, frozen=True):
+    """The state of the user's checkout when it was read."""
+
     root: Path
     name: str  # owner/name
     actor: str
@@ -40,7 +42,7 @@ class Repository(Struct, frozen=True):
     uncommitted: tuple[str, ...] = ()
 
     def branch_tip(self, branch: str) -> str | None:
-        """As the forge has it, if that is known."""
+        """The branch's commit: as the forge has it, if that is known."""
         names = (f"refs/remotes/origin/{branch}", f"refs/heads/{branch}", f"refs/remotes/{branch}")
         return next((self.refs[name] for name in names if name in self.refs), None)
 
@@ -48,7 +50,7 @@ class Repository(Struct, frozen=True):
         return try_git(self.root, "merge-base", commit, self.head.sha)
 
     def changed_since(self, commit: str | None) -> tuple[str, ...] | None:
-        """Uncommitted changes included. With no commit, every file counts as changed."""
+        """The files changed since `commit`, uncommitted ones too. With no commit, all files."""
         if self.head.sha == NO_COMMIT:
             return None
         if commit is None:
@@ -74,7 +76,7 @@ def read_repository(root: Path) -> Repository:
 
 
 def start_reading(root: Path) -> Callable[[], Repository]:
-    """Git works while the caller does something else. What this returns waits for the result."""
+    """Starts git in the background, and returns a function that waits for the result."""
     if not (root / ".git").exists():
         return lambda: Repository(root, _name(root, ""), login_name())
     folders = RunningGit(root, "rev-parse", "--git-dir", "--git-common-dir")

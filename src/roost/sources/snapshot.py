@@ -19,7 +19,7 @@ _IDENTITY = {
 
 
 def freeze(home: Home, repository: Repository, ref: str, merge_into: str | None) -> Snapshot:
-    """`ref` will name the result: with `merge_into`, a merge, unless there is a conflict."""
+    """Commits the working tree as `ref`, merged into `merge_into` unless there is a conflict."""
     pool = home.root / "sources" / safe_name(str(repository.root))
     if not pool.is_dir():
         with published_folder(pool) as draft:
@@ -38,7 +38,7 @@ def freeze(home: Home, repository: Repository, ref: str, merge_into: str | None)
     if repository.uncommitted or head == NO_COMMIT:
         head = _commit_working_tree(repository, home, pool, env)
     commit = (merge_into and _merge(repository.root, merge_into, head, env)) or head
-    refs = _as_the_forge_would_have_them(repository) | {ref: commit}
+    refs = _refs_on_forge(repository) | {ref: commit}
     if ref.startswith("refs/pull/"):
         refs[ref.removesuffix("merge") + "head"] = head
         if repository.branch_tip(repository.branch) != merge_into:
@@ -56,8 +56,8 @@ def publish(snapshot: Snapshot, default_branch: str, git_dir: Path) -> None:
         config.write("[receive]\n\tshallowUpdate = true\n")
 
 
-def _as_the_forge_would_have_them(repository: Repository) -> dict[str, str]:
-    """Origin's branches win over local ones of the same name; other remotes stay as they are."""
+def _refs_on_forge(repository: Repository) -> dict[str, str]:
+    """The refs as the forge would have them: origin's branches win over local ones."""
     prefix = "refs/remotes/origin/"
     refs = {name: sha for name, sha in repository.refs.items() if not name.startswith(prefix)}
     for name, sha in repository.refs.items():

@@ -42,6 +42,8 @@ class Hook(Struct, frozen=True):
 
 
 class Action(Struct, frozen=True):
+    """An `action.yml`. `using` tells which fields apply."""
+
     source: Source
     root: Mapping
     name: str
@@ -137,5 +139,6 @@ def load_action(source: Source) -> tuple[Action | None, list[Problem]]:
 
 def _hook(runs: dict[str, Node], stage: str) -> Hook | None:
     entry = written(runs.get(stage) or runs.get(f"{stage}-entrypoint"))
-    condition = runs.get(f"{stage}-if")
-    return Hook(entry, condition if isinstance(condition, Expression) else None) if entry else None
+    node = runs.get(f"{stage}-if")
+    condition = node if isinstance(node, Expression) else None
+    return Hook(entry, condition) if entry else None

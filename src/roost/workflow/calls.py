@@ -63,7 +63,7 @@ class _Linker:
         self.problems: list[Problem] = []
 
     def link(self, caller: Workflow, chain: tuple[str, ...], held: dict[str, str] | None) -> None:
-        """`held` is the caller's permissions, or None where the repository's settings decide."""
+        """Checks each call. `held` is the caller's permissions, or None for the defaults."""
         visit = (caller.path, len(chain), repr(held))
         if visit in self._linked:
             return
@@ -172,8 +172,9 @@ def _permissions(node: Node | None) -> dict[str, str] | None:
     if isinstance(node, Scalar):
         level = node.text.removesuffix("-all")
         # id-token has no level between none and write, and models none above read.
+        fallback = "read" if level == "write" else "none"
         return {
-            scope: level if level in levels else "read" if level == "write" else "none"
+            scope: level if level in levels else fallback
             for scope, levels in PERMISSION_LEVELS.items()
         }
     return None if node is None else {key.text: written(value) for key, value in entries(node)}

@@ -28,7 +28,7 @@ _MOST_SUGGESTIONS = 20  # Each one compares a name with those of all jobs.
 
 
 def load_workflow(source: Source) -> tuple[Workflow | None, list[Problem]]:
-    """The model holds all that is valid. It is fit to run only if no problem is an error."""
+    """Loads all that is valid. The model is fit to run only if no problem is an error."""
     report = Report(source)
     document = read_yaml(report)
     root = validate(document, WORKFLOW, report, "the workflow") if document else None
@@ -169,7 +169,7 @@ def _check_runner_group(group: Node | None, report: Report) -> None:
 
 
 def _check_needs(workflow: Workflow, declared: list[str], report: Report) -> None:
-    """`declared` includes jobs too broken to be in the model: needing one is no second fault."""
+    """Reports unknown and circular needs. `declared` includes jobs too broken to be loaded."""
     known = {name.lower() for name in declared}
     needs = ((job, need) for job in workflow.jobs.values() for need in job.needs)
     unknown = ((job, need) for job, need in needs if need.text.lower() not in known)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from roost.workflow.events import DEFAULT_PULL_REQUEST_TYPES, PULL_REQUEST_EVENTS
 from roost.workflow.nodes import Expression, Mapping, Node, Scalar, Span, Text
 from roost.workflow.references import Reference
 from roost.workflow.source import Source
@@ -15,6 +16,8 @@ StepKind = Literal["run", "uses", "wait", "wait-all", "cancel", "parallel"]
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
+    """A step of a job or composite action. `kind` tells which fields apply."""
+
     span: Span
     kind: StepKind
     id: str  # starts with "__" where the file gives none
@@ -44,6 +47,8 @@ def flatten(steps: tuple[Step, ...]) -> list[Step]:
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
+    """A job as written, before its matrix is expanded."""
+
     id: str
     span: Span  # of its id
     name: Text | None = None
@@ -89,6 +94,8 @@ class Schedule(Struct, frozen=True):
 
 
 class Trigger(Struct, frozen=True):
+    """One event under `on`, with its settings."""
+
     event: str
     span: Span
     filters: dict[str, tuple[Scalar, ...]] = {}  # by key: "types", "branches-ignore", ...
@@ -97,8 +104,18 @@ class Trigger(Struct, frozen=True):
     secrets: tuple[Parameter, ...] = ()
     outputs: dict[str, Text] = {}
 
+    def patterns(self, key: str) -> list[str]:
+        return [pattern.text for pattern in self.filters.get(key, ())]
+
+    def activity_types(self) -> list[str]:
+        """Those that start the workflow. Empty if all do."""
+        default = DEFAULT_PULL_REQUEST_TYPES if self.event in PULL_REQUEST_EVENTS else ()
+        return self.patterns("types") or list(default)
+
 
 class Workflow(Struct, frozen=True):
+    """A workflow file: its triggers, its jobs, and what they share."""
+
     source: Source
     root: Mapping  # the whole validated file
     name: str

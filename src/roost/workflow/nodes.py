@@ -58,9 +58,6 @@ class Mapping(Struct, frozen=True, array_like=True, tag="mapping"):
     def get(self, name: str) -> "Node | None":
         return next((value for key, value in self.entries if key.text == name), None)
 
-    def key(self, name: str) -> Scalar | Expression | None:
-        return next((key for key, _ in self.entries if key.text == name), None)
-
 
 Text: TypeAlias = Scalar | Expression
 Node: TypeAlias = Scalar | Expression | Sequence | Mapping

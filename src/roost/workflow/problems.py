@@ -22,6 +22,8 @@ class Edit(Struct, frozen=True):
 
 
 class Problem(Struct, frozen=True):
+    """An error, warning or note at one place in a file."""
+
     source: Source
     span: Span
     rule: str

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 
 class Shape(Struct, frozen=True):
-    pass
+    """What a schema allows at one place."""
 
 
 class Anything(Shape, frozen=True):
-    pass
+    """Any value, expressions included."""
 
 
 class Unread(Shape, frozen=True):
@@ -18,15 +18,15 @@ class Unread(Shape, frozen=True):
 
 
 class Null(Shape, frozen=True):
-    pass
+    """An empty value."""
 
 
 class Boolean(Shape, frozen=True):
-    pass
+    """`true` or `false`, without quotes."""
 
 
 class Number(Shape, frozen=True):
-    pass
+    """A number, without quotes."""
 
 
 class String(Shape, frozen=True):
@@ -92,6 +92,7 @@ NAME = String(may_be_empty=False)
 NAMES = OneOf((NAME, ListOf(NAME)))
 SCALAR = OneOf((BOOLEAN, NUMBER, STRING))
 VARIABLES = Fields(others=STRING)
+OF_INPUT_TYPE: dict[str, Shape] = {"boolean": BOOLEAN, "number": NUMBER}  # Any other is text.
 
 
 def choice(*choices: str) -> String:

@@ -14,12 +14,14 @@ _ESCAPE = re.compile(r"\\(?:x..|u....|U........|.)")
 
 
 class Source(Struct, frozen=True):
+    """A file's path, as messages show it, and its text."""
+
     path: str
     text: str
 
     @classmethod
     def decode(cls, path: str, content: bytes) -> "Source":
-        """Bytes that are not text become NUL, which the YAML reader reports with its line."""
+        """Decodes a file. Invalid bytes become NUL, which the YAML reader reports by line."""
         encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         try:
             return cls(path, content.decode(encoding))

@@ -1,6 +1,7 @@
-"""Holds a node against a shape. What does not fit is reported and left out of the result."""
+"""Validates a node against a shape. What does not fit is reported and left out of the result."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.errors import suggest
 from roost.expressions.availability import find_misuses
@@ -38,7 +39,7 @@ def validate(node: Node, shape: Shape, report: Report, name: str) -> Node | None
 
 
 def validate_result(node: Node, shape: Shape, report: Report, name: str) -> Node | None:
-    """The same for what an expression produced, in which `${{` is only text."""
+    """Like `validate`, for what an expression produced, in which `${{` is only text."""
     place = _Place(name, node.span, frozenset(), "expression")
     return _Validator(report, False).fit(node, shape, place)
 
@@ -53,11 +54,9 @@ class _Validator:
             return None
         match shape:
             case shapes.Offering():
-                place = _Place(place.name, place.span, shape.available, place.rule)
-                return self.fit(node, shape.shape, place)
+                return self.fit(node, shape.shape, replace(place, available=shape.available))
             case shapes.Named():
-                place = _Place(place.name, place.span, place.available, shape.rule)
-                return self.fit(node, shape.shape, place)
+                return self.fit(node, shape.shape, replace(place, rule=shape.rule))
             case shapes.Unread():
                 return node
         if isinstance(node, Scalar):
@@ -69,7 +68,7 @@ class _Validator:
         for option in options:
             if _is_kind(node, option):
                 return self._fit_kind(node, option, place)
-        wanted = " or ".join(dict.fromkeys(map(_kind_name, options)))
+        wanted = " or ".join(dict.fromkeys(map(kind_name, options)))
         message = f"{place.name} must be {wanted}, not {_found_name(node)}"
         self._report.add(node.span, place.rule, message, _kind_hint(node, options))
         return None
@@ -165,7 +164,7 @@ class _Validator:
                 kept.append((key, fitted))
         if not any(isinstance(key, Expression) for key, _ in kept):
             for name in shape.required:
-                if node.key(name) is None:
+                if node.get(name) is None:
                     message = f'{place.name} lacks "{name}"'
                     self._report.add(place.span, place.rule, message, f'add "{name}:"')
         return Mapping(node.span, tuple(kept))
@@ -222,7 +221,7 @@ def _is_kind(node: Node, shape: Shape) -> bool:
     return isinstance(shape, shapes.String | shapes.Condition)
 
 
-def _kind_name(shape: Shape) -> str:
+def kind_name(shape: Shape) -> str:
     names: dict[type[Shape], str] = {
         shapes.Null: "empty",
         shapes.Boolean: "true or false",

@@ -26,10 +26,3 @@ def read_yaml(report: Report) -> Node | None:
     from roost.workflow.yaml_composer import compose
 
     return compose(report)
-
-
-def unused_anchors(text: str) -> list[tuple[str, Span]]:
-    """The anchors of a readable document that no alias refers to."""
-    from roost.workflow import yaml_composer
-
-    return yaml_composer.unused_anchors(text)

@@ -1,1 +1,1 @@
-"""The I/O environment the rules: finding files, running shellcheck, repairing and remembering."""
+"""The I/O environment the rules: finding files, running shellcheck, repairing and caching."""

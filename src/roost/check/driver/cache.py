@@ -1,4 +1,4 @@
-"""Remembers whole reports, and what each rested on. Losing any of it costs only time."""
+"""Caches whole reports, with the files that each rests on. Losing any of it costs only time."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def load(name: str) -> bytes:
 
 
 def store(name: str, content: bytes) -> None:
-    # Not at the top: recalling a report is quicker without them.
+    # Not at the top: loading a report is quicker without them.
     from pathlib import Path
 
     from roost.store.files import write_whole

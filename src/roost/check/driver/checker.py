@@ -23,6 +23,8 @@ from roost.workflow.source import Source
 
 
 class CheckedFile(Struct):
+    """A file and its problems. `parsed` is None if it could not be loaded."""
+
     target: Target
     content: bytes
     source: Source
@@ -37,6 +39,8 @@ class CheckedFile(Struct):
 
 
 class Checker:
+    """One run of `roost check`: its settings, and the repositories that it has read."""
+
     def __init__(
         self, tracker: FileTracker, uses_shellcheck: bool, uses_cache: bool, ignore: list[str]
     ) -> None:
@@ -52,7 +56,7 @@ class Checker:
         self.is_cacheable = True
 
     def check(self, targets: list[Target], follow_actions: bool) -> list[CheckedFile]:
-        """With `follow_actions`, the local actions that the files use are checked as well."""
+        """Checks the targets, and with `follow_actions` the local actions that they use."""
         files: dict[str, CheckedFile] = {}
         pending = list(targets)
         for target in pending:

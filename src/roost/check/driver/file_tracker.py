@@ -32,7 +32,9 @@ def _content(path: str) -> str:
 
 
 def _kind(path: str) -> str:
-    return "folder" if os.path.isdir(path) else "file" if os.path.lexists(path) else ""
+    if os.path.isdir(path):
+        return "folder"
+    return "file" if os.path.lexists(path) else ""
 
 
 def _names(path: str) -> str:
@@ -59,6 +61,8 @@ _PROBES: dict[str, Callable[[str], str]] = {
 
 
 class FileTracker:
+    """Read access to the file system that records every answer it gives."""
+
     def __init__(self) -> None:
         self.seen: dict[str, str] = {}  # "PROBE PATH" -> the answer
 
@@ -79,11 +83,11 @@ class FileTracker:
         return [name for name in self._probe("names", folder).split("/") if name]
 
     def watch(self, path: str) -> None:
-        """For a file that something else reads."""
+        """Records the content of a file that something else reads."""
         self._probe("content", path)
 
     def stamp(self, path: str) -> str:
-        """Changes when the file does, or when a folder's entries do."""
+        """A value that changes when the file does, or when a folder's entries do."""
         return self._probe("stamp", path)
 
     def _probe(self, probe: str, path: str) -> str:

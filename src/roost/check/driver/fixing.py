@@ -1,4 +1,4 @@
-"""`--fix` and `--diff`."""
+"""Repairs files for `--fix`, or shows the repairs as a patch for `--diff`."""
 
 import codecs
 import os
@@ -32,7 +32,7 @@ def repaired(file: CheckedFile, checker: Checker) -> tuple[bytes, int]:
 
 
 def write(file: CheckedFile, content: bytes) -> None:
-    """All at once, through any symlink, and with the file's mode kept."""
+    """Replaces the file atomically, through any symlink, and keeps its mode."""
     path = Path(file.target.path).resolve()
     if not os.access(path, os.W_OK):
         raise RoostError(f"cannot repair {file.shown_path}: it is read-only")
@@ -51,6 +51,6 @@ def diff(file: CheckedFile, content: bytes) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """As git splits them: only at line feeds."""
+    """Splits as git does: only at line feeds."""
     *whole, last = text.split("\n")
     return [f"{line}\n" for line in whole] + ([last] if last else [])

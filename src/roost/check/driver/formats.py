@@ -17,7 +17,7 @@ _COLORS = {"error": 31, "warning": 33, "note": 36}
 
 
 def problems_of(files: list[CheckedFile]) -> list[Problem]:
-    """Each with the path by which the user would name its file."""
+    """All problems, each with the path by which the user would name its file."""
     sources = [Source(file.shown_path, file.source.text) for file in files]
     return [
         replace(problem, source=source)
@@ -114,11 +114,10 @@ def _sarif_result(problem: Problem) -> object:
     }
 
 
-def summary(files: list[CheckedFile], shows_notes: bool) -> str:
-    problems = [problem for file in files for problem in file.problems]
+def summary(problems: list[Problem], file_count: int, shows_notes: bool) -> str:
     counts = Counter(problem.severity for problem in problems)
     found = [count_of(counts[level], level) for level in ("error", "warning") if counts[level]]
-    line = f"{' and '.join(found) or 'No problems'} in {count_of(len(files), 'file')}."
+    line = f"{' and '.join(found) or 'No problems'} in {count_of(file_count, 'file')}."
     if repairable := sum(bool(problem.edits) for problem in problems):
         line += f" --fix repairs {repairable}."
     if counts["note"]:

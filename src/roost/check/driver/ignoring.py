@@ -29,6 +29,8 @@ def _matches(path: str, pattern: str) -> bool:
 
 
 class Ignored:
+    """The problems to leave out of one file. Ask with `problem in ignored`."""
+
     def __init__(self, source: Source, settings: CheckSettings, also: tuple[str, ...] = ()) -> None:
         everywhere = {*settings.ignore, *also}
         for pattern, names in settings.ignore_in.items():

@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cached_property
+from typing import cast
 
 from roost.check.driver.cache import cache_folder
 from roost.check.driver.file_tracker import FileTracker
@@ -15,6 +16,8 @@ from roost.workflow.source import Source
 
 
 class DiskRepository:
+    """The engine's `Repository`, read from a checkout and from the cache of actions."""
+
     def __init__(self, root: str, is_known: bool, tracker: FileTracker) -> None:
         self.root, self.is_known, self._tracker = root, is_known, tracker
         self._actions: dict[Reference, Action | None] = {}
@@ -23,8 +26,7 @@ class DiskRepository:
     def kind(self, path: str) -> PathKind | None:
         if os.path.normpath(path) in self._submodules:
             return "submodule"
-        kind = self._tracker.kind(os.path.join(self.root, path))
-        return "folder" if kind == "folder" else "file" if kind else None
+        return cast(PathKind | None, self._tracker.kind(os.path.join(self.root, path)) or None)
 
     def action(self, reference: Reference) -> Action | None:
         if reference not in self._actions:
@@ -74,7 +76,7 @@ class DiskRepository:
 
     @cached_property
     def _has_fetched_any(self) -> bool:
-        """Also has the tracker note all that a later fetch would change."""
+        """Whether any action is cached. The tracker notes all that a fetch would change."""
         store = os.path.join(os.path.dirname(cache_folder()), "actions")
         origins = [os.path.join(store, name) for name in self._tracker.names(store)]
         for folder in (os.path.join(o, name) for o in origins for name in self._tracker.names(o)):
@@ -94,7 +96,7 @@ class DiskRepository:
 
 
 def _inside(root: str, path: str) -> str:
-    """A workflow must not make `check` read, quote or repair files outside its repository."""
+    """Joins the paths. A workflow must not make `check` read or repair files outside `root`."""
     joined = os.path.normpath(os.path.join(root, path))
     top = os.path.realpath(root)
     if "\0" in path or os.path.commonpath([top, os.path.realpath(joined)]) != top:

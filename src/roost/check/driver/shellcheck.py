@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 from contextlib import ExitStack, suppress
+from threading import Timer
 
 import msgspec
 
@@ -30,7 +31,7 @@ def find_shellcheck(tracker: FileTracker) -> str | None:
 
 
 class Shellcheck(ExitStack):
-    """Starts on construction. Leaving the `with` block ends whatever is still running."""
+    """A batch of shellcheck processes, started at once. Leaving the `with` block kills them."""
 
     def __init__(self, program: str, scripts: list[str], cache_key: str | None) -> None:
         super().__init__()
@@ -100,8 +101,6 @@ class Shellcheck(ExitStack):
 
 def _wait(process: "subprocess.Popen[bytes]") -> None:
     # Popen.wait polls when it is given a timeout, which would add up to 50 ms.
-    from threading import Timer
-
     timer = Timer(_LIMIT_SECONDS, process.kill)
     timer.start()
     try:

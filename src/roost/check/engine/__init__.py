@@ -1,1 +1,1 @@
-"""Finds defects in workflows and actions. Pure: files are read through a `Repository`."""
+"""Finds problems in workflows and actions. Pure: files are read through a `Repository`."""

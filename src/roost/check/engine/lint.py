@@ -37,7 +37,7 @@ def load(
 
 
 def _soften_if_computed(problem: Problem) -> Problem:
-    """GitHub does not document what it makes of `uses: ${{ 'text' }}`, so nothing is certain."""
+    """Makes it a warning at `uses: ${{ 'text' }}`, whose meaning GitHub does not document."""
     line = problem.source.lines()[problem.span.line - 1]
     is_computed = "uses:" in line and line.startswith("${{", problem.span.column - 1)
     return replace(problem, severity="warning") if is_computed else problem

@@ -24,7 +24,7 @@ class Repository(Protocol):
 
     @property
     def is_known(self) -> bool:
-        """False for a file that lies in no repository, so that nothing can be called missing."""
+        """Whether the file lies in a repository. If not, nothing can be called missing."""
 
     def kind(self, path: str) -> PathKind | None:
         """What is at `path`. A submodule's own files may be absent."""

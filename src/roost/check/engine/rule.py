@@ -10,6 +10,8 @@ from roost.workflow.problems import Edit, Severity
 
 
 class Finding(Struct, frozen=True):
+    """What a rule reports. The file and the rule's name are added to make it a `Problem`."""
+
     span: Span
     message: str
     hint: str
@@ -21,6 +23,8 @@ Findings = Iterator[Finding]
 
 
 class Rule(Struct, frozen=True):
+    """A kind of mistake: its name, its documentation, and the function that finds it."""
+
     name: str
     summary: str
     explanation: str  # Markdown

@@ -25,7 +25,7 @@ _ADVICE = frozenset(
 
 
 class Comment(Struct, frozen=True, rename="camel"):
-    """As in shellcheck's json1 format."""
+    """One of shellcheck's comments, as in its json1 format."""
 
     file: str
     line: int
@@ -43,7 +43,7 @@ def prepare(script: Script) -> str:
 
 
 def interpret(script: Script, comments: list[Comment], known: list[Problem]) -> list[Finding]:
-    """Leaves out what is among the `known` problems already."""
+    """Turns comments into findings, except those that are among the `known` problems."""
     starts = [0, *(match.end() for match in re.finditer("\n", script.masked))]
 
     def offset(line: int, column: int) -> int:

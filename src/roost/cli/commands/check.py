@@ -78,7 +78,11 @@ def _check(
     shown = problems if args.notes else serious
     err = "".join(f"roost: {notice}\n" for notice in (*notices, *checker.notices))
     if args.format == "text":
-        out = formats.as_text(shown, in_color) + formats.summary(files, args.notes) + "\n"
+        out = (
+            formats.as_text(shown, in_color)
+            + formats.summary(problems, len(files), args.notes)
+            + "\n"
+        )
     elif args.format == "github":
         out = formats.as_github(shown)
     elif args.format == "json":

@@ -54,7 +54,7 @@ def _for_a_fork(ref: Node | str, event: str) -> str:
 
 
 def _checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Step, Span, Node | str]]:
-    """Each with the input, or the commands, that say what is checked out."""
+    """The checkout steps, each with the input or commands that say what is checked out."""
     for step in flatten(job.steps):
         ref = fields(step.inputs).get("ref")
         if action_name(step) == "actions/checkout" and ref and _may_be_run(job, step):
@@ -67,7 +67,7 @@ def _checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Step, Span, Node | 
 
 
 def _may_be_run(job: Job, checkout: Step) -> bool:
-    """A checkout in a side folder that no step enters or runs anything from is only data."""
+    """Whether the checkout may be run. One in a side folder that no step uses is only data."""
     folder = written(fields(checkout.inputs).get("path")).removeprefix("./").rstrip("/")
     if folder in ("", ".") or "$" in folder or job.run_defaults:
         return True

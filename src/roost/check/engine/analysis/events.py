@@ -58,7 +58,7 @@ _MOST_VARIANTS = 32
 
 @cached_per_file
 def event_scopes(file: ParsedFile) -> list[Scope]:
-    """Every run of the workflow fits one of these."""
+    """The scopes that the triggers can give. Every run of the workflow fits one of them."""
     if not file.triggers or "workflow_call" in file.triggers:
         return [ALL_UNKNOWN]
     return [scope for trigger in file.triggers.values() for scope in _scopes(trigger)]
@@ -125,15 +125,11 @@ def _scopes(trigger: Trigger) -> Iterator[Scope]:
 def payload_variants(trigger: Trigger) -> list[Object]:
     if trigger.schedules:
         return [{"schedule": schedule.cron.text} for schedule in trigger.schedules]
-    types = [node.text for node in trigger.filters.get("types", ())]
-    if not types and trigger.event in PULL_REQUEST_EVENTS:
-        types = list(DEFAULT_PULL_REQUEST_TYPES)
-    return [{"action": name} for name in types] or [{}]
+    return [{"action": name} for name in trigger.activity_types()] or [{}]
 
 
 def _ref_variants(trigger: Trigger) -> list[Object]:
-    branches = [pattern.text for pattern in trigger.filters.get("branches", ())]
-    tags = [pattern.text for pattern in trigger.filters.get("tags", ())]
+    branches, tags = trigger.patterns("branches"), trigger.patterns("tags")
     names = [*branches, *tags]
     are_literal = (
         0 < len(names) <= _MOST_VARIANTS

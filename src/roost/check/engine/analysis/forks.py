@@ -31,7 +31,7 @@ def fork_can_run(
 def _meets_conditions(
     file: ParsedFile, job: Job, event: str, condition: Expression | None, accepted: bool
 ) -> bool:
-    """With `accepted`, a maintainer may have labelled or merged the pull request."""
+    """Whether a fork passes every `if`. With `accepted`, it may be labelled or merged."""
     conditions = [c for c in (condition, *(gate.condition for gate in _gates(file, job))) if c]
     variants = payload_variants(file.triggers[event])
     payloads = [payload for payload in variants if accepted or payload.get("action") != "labeled"]
@@ -41,7 +41,7 @@ def _meets_conditions(
 
 
 def past_gates(file: ParsedFile, job: Job, step: Step | None, taint: Taint) -> Taint:
-    """Where no fork gets, a branch's name is one of the repository's own."""
+    """The taint at this step: where no fork gets, a branch's name is the repository's own."""
     events = [event for event in taint.branch_of if event in file.triggers]
     if not events or "workflow_call" in file.triggers:
         return taint
@@ -69,7 +69,9 @@ def results_for_a_fork(expr: Expr, event: str) -> Iterator[Expr]:
 def _truth_for_a_fork(expr: Expr, event: str) -> bool | None:
     if isinstance(expr, Logical) and expr.operator == "&&":
         truths = {_truth_for_a_fork(operand, event) for operand in expr.operands}
-        return False if False in truths else None if None in truths else True
+        if False in truths:
+            return False
+        return None if None in truths else True
     if _NEVER_EMPTY.fullmatch(".".join(access_path(expr) or ())):
         return True
     try:
@@ -83,7 +85,7 @@ def _truth_for_a_fork(expr: Expr, event: str) -> bool | None:
 
 
 def _guesses(conditions: list[Expr]) -> Iterator[tuple[str, str]]:
-    """At the repository's name, and at the event behind a `workflow_run`.
+    """Guesses at the repository's name, and at the event behind a `workflow_run`.
 
     Neither is known, but a condition that tests one spells it out.
     """

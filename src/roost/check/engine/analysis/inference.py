@@ -32,7 +32,7 @@ from roost.workflow.nodes import Expression
 from roost.workflow.problems import Severity
 
 _MOST_LISTED = 20
-_RETURNS_TEXT = ("format", "hashfiles", "join", "tojson")
+_RETURNS = {"fromjson": ANY} | dict.fromkeys(("format", "hashfiles", "join", "tojson"), STRING)
 _TAKES_TEXT = ("endswith", "format", "fromjson", "hashfiles", "startswith")
 
 
@@ -46,6 +46,8 @@ class Mismatch(Struct, frozen=True):
 
 
 class Inference:
+    """The type of one expression, and the mismatches found in it."""
+
     def __init__(self, node: Expression, context: Callable[[str], Type]) -> None:
         self._node = node
         self._context = context
@@ -194,7 +196,7 @@ class Inference:
                 self._note(first, str(error), error.hint or "correct the text", "error")
         if call.name == "case":
             return types.either([*given[1::2], given[-1]])
-        return ANY if call.name == "fromjson" else STRING if call.name in _RETURNS_TEXT else BOOLEAN
+        return _RETURNS.get(call.name, BOOLEAN)
 
     def _check_format(self, call: Call, template: str) -> None:
         used = {piece for piece in split_format(template) if isinstance(piece, int)}

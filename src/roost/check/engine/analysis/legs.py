@@ -16,10 +16,11 @@ from roost.workflow.nodes import Expression, Mapping, Node, Scalar, Span, fields
 from roost.workflow.resolver import NotYetKnownError, Resolver
 
 ALL_UNKNOWN = Scope(dict.fromkeys(CONTEXTS, UNKNOWN))
+_SYSTEMS = {"ubuntu": "linux", "linux": "linux", "macos": "macos", "windows": "windows"}
 
 
 class LegRequirements(Struct, frozen=True):
-    """Where some legs of a job ask to run. What rests on run-time values is left as written."""
+    """The runner and image that some legs ask for. Run-time values are left as written."""
 
     request: RunnerRequest
     image: str
@@ -46,7 +47,7 @@ def matrices(file: ParsedFile) -> dict[str, list[Value]]:
 
 @cached_per_file
 def leg_requirements(file: ParsedFile) -> dict[str, list[LegRequirements]]:
-    """By job id."""
+    """By job id, the distinct requirements of its legs."""
     found = {}
     for job in file.jobs:
         resolvers = (
@@ -98,8 +99,7 @@ def label_span(job: Job, label: str) -> Span:
 
 def system_of(label: str) -> str | None:
     """The system that a label starts by naming: "linux", "macos" or "windows"."""
-    word = label.lower().partition("-")[0]
-    return "linux" if word == "ubuntu" else word if word in ("linux", "macos", "windows") else None
+    return _SYSTEMS.get(label.lower().partition("-")[0])
 
 
 def systems(file: ParsedFile, job: Job) -> set[str | None]:

@@ -14,6 +14,8 @@ from roost.workflow.shapes import Shape
 
 
 class NodeLocation(Struct, frozen=True):
+    """A node, and where it stands in its file."""
+
     node: Node
     keys: tuple[str, ...]  # an item of a list adds "-"
     wanted: tuple[Shape, ...]  # any one of these

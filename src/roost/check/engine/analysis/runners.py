@@ -19,7 +19,7 @@ _GPU_LABEL = re.compile(rf"(?<![a-z])(?<!no-)(?<!non-)(multi)?({_GPU_WORDS})(?![
 
 
 def choose(file: ParsedFile, request: RunnerRequest) -> Runner:
-    """As `roost run` would on the system that the job asks for."""
+    """Picks a runner as `roost run` would on the system that the job asks for."""
     system = next(filter(None, map(system_of, request.labels)), "linux")
     return choose_runner(request, file.config.runners, system)
 

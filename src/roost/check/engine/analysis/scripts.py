@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tree_sitter import Parser
 
 EXPANSIONS = ("simple_expansion", "expansion")
+_ELSEWHERE = ("function_definition", "subshell", "command_substitution", "do_group", "pipeline")
+_INDIFFERENT = frozenset({":", "true", "echo", "printf", "exit", "set", "unset", "cd", "[", "test"})
 _COMPUTED = re.compile(r"[$`*?~\\]|\{[^{,\n]*,")
 
 
@@ -53,10 +55,10 @@ def holes_in(node: Text) -> list[Hole]:
 
 
 class Script:
-    """All offsets are into the text of the `run:` value."""
+    """A step's `run:` script, parsed on demand. All offsets are into its text."""
 
     def __init__(self, file: ParsedFile, job: Job, step: Step, node: Text) -> None:
-        self._file = file
+        self._source = file.source
         self.job, self.step, self.node = job, step, node
         self.text = node.text
         self.holes = holes_in(node)
@@ -129,15 +131,31 @@ class Script:
         """The name that an expansion reads or an assignment sets."""
         return self.written(next(iter(self.find("variable_name", within=syntax)), None))
 
+    def in_main_shell(self, syntax: "Syntax") -> bool:
+        """Whether a statement runs once, in the step's own shell, before whatever follows it."""
+        has_trap = any(command.name == "trap" for command in self.commands)
+        return self.is_understood and not has_trap and not is_inside(syntax, *_ELSEWHERE)
+
+    def commands_after(self, syntax: "Syntax") -> list[Command]:
+        return [c for c in self.commands if c.syntax.start_byte >= syntax.end_byte]
+
+    def runs_something_after(self, syntax: "Syntax") -> bool:
+        """Whether a later command could be affected by the shell's variables or folder."""
+        return any(command.name not in _INDIFFERENT for command in self.commands_after(syntax))
+
     def span(self, syntax: "Syntax") -> Span:
         return self.locate(syntax.start_byte, syntax.end_byte)
 
     def locate(self, start: int, end: int) -> Span:
-        return self._file.source.locate(self.node, start, end)
+        return self._source.locate(self.node, start, end)
 
 
 def _start(syntax: "Syntax") -> int:
     return syntax.start_byte
+
+
+def count_mentions(text: str, name: str) -> int:
+    return len(re.findall(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
 def is_inside(syntax: "Syntax", *kinds: str) -> bool:
@@ -172,7 +190,7 @@ def run_setting(file: ParsedFile, job: Job, own: Node | None, key: str) -> Node 
 
 
 def _shell_name(file: ParsedFile, job: Job, step: Step) -> str:
-    """Empty where it cannot be told."""
+    """The name of the step's shell, or nothing where it cannot be told."""
     shell = run_setting(file, job, step.shell, "shell")
     if isinstance(shell, Expression):
         return ""

@@ -61,7 +61,7 @@ class ScriptTaints:
             self._variables.pop(name, None)
 
     def _test(self, syntax: "Syntax") -> None:
-        """A variable that is held against an anchored pattern is taken to be validated."""
+        """Takes a variable that is tested against an anchored pattern to be validated."""
         if re.search(r"=~\s*\^(?!.*\.[*+]).*\$", self._script.written(syntax)):
             for expansion in self._script.find(*EXPANSIONS, within=syntax):
                 self._variables.pop(self._script.variable(expansion), None)

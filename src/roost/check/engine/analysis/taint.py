@@ -45,6 +45,8 @@ _BRANCHES = {
 
 
 class Taint(Struct, frozen=True):
+    """Marks untrusted text: who chooses it, and how it got here."""
+
     author: Author
     trail: tuple[str, ...]  # the source, then each hop
     is_json: bool = False  # properly encoded
@@ -75,7 +77,7 @@ def pasted_into(text: str, taint: Taint) -> Taint:
 
 
 def is_free_text(path: tuple[str, ...], whole: bool) -> bool:
-    """For a path below `github.event`. With `whole`, an object that holds such text counts."""
+    """Whether anybody can write this part of `github.event`, or with `whole` any part of it."""
     return any(len(path) <= len(known) and reads(path, known, whole) for known in _FREE_TEXT)
 
 

@@ -34,7 +34,7 @@ class TaintScope(Struct, frozen=True):
     env: dict[str, Taint] = {}  # by exact name, as a shell sees them
 
     def of(self, expr: Expr, whole: bool = False) -> Taint | None:
-        """`whole` is for an expression whose members all end up in the text."""
+        """The taint of the expression's value. With `whole`, that of any of its members counts."""
         if path := access_path(expr):
             return self._read(tuple(part.lower() for part in path), whole)
         match expr:
@@ -99,7 +99,9 @@ class FileTaints(Struct, frozen=True):
     steps: dict[int, TaintScope] = {}  # by id() of the step
 
     def at(self, job: Job | None, step: Step | None) -> TaintScope:
-        return self.steps[id(step)] if step else self.jobs[job.id] if job else self.top
+        if step:
+            return self.steps[id(step)]
+        return self.jobs[job.id] if job else self.top
 
 
 @cached_per_file
@@ -140,7 +142,8 @@ def _stored(taint: Taint, node: Node) -> Taint:
 
 def _inputs(file: ParsedFile) -> Iterator[tuple[_Path, Taint]]:
     call, dispatch = map(file.triggers.get, ("workflow_call", "workflow_dispatch"))
-    for parameter in file.action.inputs if file.action else call.inputs if call else ():
+    callee = file.action or call
+    for parameter in callee.inputs if callee else ():
         if parameter.type == "string":
             yield ("inputs", parameter.name.lower()), Taint("caller", (f"inputs.{parameter.name}",))
     for parameter in dispatch.inputs if dispatch else ():

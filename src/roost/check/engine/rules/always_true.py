@@ -39,7 +39,9 @@ def check(file: ParsedFile) -> Findings:
             continue
         if isinstance(node.tree, Interpolation):
             around = "".join(part for part in node.tree.parts if isinstance(part, str))
-            cause = "text" if around.strip() else "white space" if around else "a second expression"
+            cause = "white space" if around else "a second expression"
+            if around.strip():
+                cause = "text"
             yield Finding(
                 node.span,
                 f"this condition is always true: {cause} beside ${{{{ }}}} makes it a string",

@@ -20,6 +20,7 @@ from roost.errors import suggest
 from roost.expressions.tree import Expr, Logical, Not, children, walk
 from roost.workflow import shapes
 from roost.workflow.nodes import Expression
+from roost.workflow.validation import kind_name
 
 # A key with such a name adds to a command, and is meant to be empty until some leg sets it.
 _EXTRAS = re.compile(r"(?i)(args|extras?|flags|options|opts|suffix)$")
@@ -28,13 +29,6 @@ _KINDS: dict[type[shapes.Shape], str] = {
     shapes.Number: "number",
     shapes.ListOf: "array",
     shapes.Fields: "object",
-}
-_INPUT_SHAPES = {"boolean": shapes.BOOLEAN, "number": shapes.NUMBER}
-_NOUNS = {
-    "boolean": "true or false",
-    "number": "a number",
-    "array": "a list",
-    "object": "a mapping",
 }
 
 
@@ -83,16 +77,16 @@ def _is_optional(node: Expression, location: NodeLocation, expr: Expr) -> bool:
 def _check_result(
     file: ParsedFile, node: Expression, location: NodeLocation, found: Type
 ) -> Findings:
-    """Holds the whole value against what its key wants."""
+    """Compares the whole value with what its key wants."""
     wanted = location.wanted
     if location.keys[:3] == ("on", "workflow_call", "inputs") and location.keys[-1] == "default":
         declared = {p.name: p.type for p in file.triggers["workflow_call"].inputs}
-        wanted = (_INPUT_SHAPES.get(declared.get(location.keys[3], ""), shapes.STRING),)
+        wanted = (shapes.OF_INPUT_TYPE.get(declared.get(location.keys[3], ""), shapes.STRING),)
     takes_all = any(isinstance(shape, shapes.Anything | shapes.Condition) for shape in wanted)
     if takes_all or found.kind == "any":
         return
     takes_text = any(isinstance(shape, shapes.String) for shape in wanted)
-    kinds = [_KINDS[type(shape)] for shape in wanted if type(shape) in _KINDS]
+    kinds = {_KINDS[type(shape)]: kind_name(shape) for shape in wanted if type(shape) in _KINDS}
     is_spliced = location.keys[-1] == "-" and found.kind == "array"
     for shape in wanted:
         if isinstance(shape, shapes.Fields) and shape.others is None:
@@ -102,6 +96,6 @@ def _check_result(
     if found.kind in kinds or is_spliced or (takes_text and not found.is_container):
         return
     key = next(key for key in reversed(location.keys) if key != "-")
-    noun = "text" if takes_text else " or ".join(_NOUNS[kind] for kind in kinds)
+    noun = "text" if takes_text else " or ".join(kinds.values())
     hint = "use toJSON(), or pick a member" if found.is_container else "convert it with fromJSON()"
     yield Finding(node.span, f'"{key}" must be {noun}, but this is {found.noun}', hint)

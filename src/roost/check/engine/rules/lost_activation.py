@@ -9,7 +9,6 @@ Activate in each step, or add the environment's `bin` folder to `$GITHUB_PATH`.
 
 import re
 
-from roost.check.engine.analysis.script_state import in_main_shell, runs_something_after
 from roost.check.engine.analysis.scripts import Command, Script, run_setting, scripts_by_job
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
@@ -30,7 +29,7 @@ def check(file: ParsedFile) -> Findings:
                 break
             for command in filter(_activates, script.commands):
                 user = _relying_step(file, script, command, scripts[position + 1 :])
-                if user and in_main_shell(script, command.syntax):
+                if user and script.in_main_shell(command.syntax):
                     yield Finding(
                         script.span(command.syntax),
                         "this environment ends with its step, "
@@ -51,10 +50,10 @@ def _activates(command: Command) -> bool:
 def _relying_step(
     file: ParsedFile, script: Script, command: Command, later: list[Script]
 ) -> Script | None:
-    if not runs_something_after(script, command.syntax) and "activate" not in later[0].text:
+    if not script.runs_something_after(command.syntax) and "activate" not in later[0].text:
         return later[0]
     # Otherwise the step must only have prepared the environment, and a later one expect it.
-    rest = [c.text for c in script.commands if c.syntax.start_byte >= command.syntax.end_byte]
+    rest = [other.text for other in script.commands_after(command.syntax)]
     if not (any(map(_INSTALLS.search, rest)) or all(map(_ONLY_LOOKS.fullmatch, rest))):
         return None
     for other in later:

@@ -8,8 +8,7 @@ does nothing after it, or when the next step runs a script that exists only in t
 from itertools import pairwise
 
 from roost.check.engine.analysis.script_files import missing_files
-from roost.check.engine.analysis.script_state import in_main_shell, mentions, runs_something_after
-from roost.check.engine.analysis.scripts import Command, Script, scripts_by_job
+from roost.check.engine.analysis.scripts import Command, Script, count_mentions, scripts_by_job
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 
@@ -30,13 +29,13 @@ def check(file: ParsedFile) -> Findings:
 
 
 def _is_relied_on(file: ParsedFile, script: Script, move: Command, following: Script) -> bool:
-    if len(move.words) != 2 or move.words[1] == "-" or not in_main_shell(script, move.syntax):
+    if len(move.words) != 2 or move.words[1] == "-" or not script.in_main_shell(move.syntax):
         return False
-    folder = move.words[1]
-    if mentions(following.text, "cd") or folder.startswith("..") or "workspace" in folder.lower():
+    folder, moves_again = move.words[1], count_mentions(following.text, "cd")
+    if moves_again or folder.startswith("..") or "workspace" in folder.lower():
         return False
     rest = script.text[move.syntax.end_byte :]
-    is_used_here = runs_something_after(script, move.syntax) or ">" in rest or "pwd" in rest.lower()
+    is_used_here = script.runs_something_after(move.syntax) or ">" in rest or "pwd" in rest.lower()
     if not is_used_here:
         return True
     return script.is_constant(move.parts[1]) and any(

@@ -7,8 +7,7 @@ it, or when a later step reads the variable and nothing else sets it. Write
 
 import re
 
-from roost.check.engine.analysis.script_state import in_main_shell, mentions, runs_something_after
-from roost.check.engine.analysis.scripts import EXPANSIONS, Script, scripts_by_job
+from roost.check.engine.analysis.scripts import EXPANSIONS, Script, count_mentions, scripts_by_job
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.expressions.tree import access_path
@@ -29,13 +28,14 @@ def _check_script(
     file: ParsedFile, script: Script, scripts: list[Script], position: int
 ) -> Findings:
     for export in script.find("declaration_command"):
-        if not script.written(export).startswith("export") or not in_main_shell(script, export):
+        if not script.written(export).startswith("export") or not script.in_main_shell(export):
             continue
         names = [name for child in export.named_children if (name := script.variable(child))]
         names = [name for name in names if not _is_stored(name, scripts)]
         hint = 'write: echo "{0}=VALUE" >> "$GITHUB_ENV", or set it under the job\'s "env"'
-        unused = [name for name in names if not mentions(script.text[export.end_byte :], name)]
-        if unused and not runs_something_after(script, export):
+        rest = script.text[export.end_byte :]
+        unused = [name for name in names if not count_mentions(rest, name)]
+        if unused and not script.runs_something_after(export):
             message = f"{_LOST}, and nothing before that uses {unused[0]}"
             yield Finding(script.span(export), message, hint.format(unused[0]))
             continue
@@ -68,4 +68,4 @@ def _expects(file: ParsedFile, script: Script, name: str) -> bool:
     if any(access_path(hole.expr) == ("env", name) for hole in script.holes):
         return True
     reads = [e for e in script.find(*EXPANSIONS) if script.written(e).strip("${}") == name]
-    return 0 < len(reads) == len(re.findall(rf"(?<!\w){re.escape(name)}(?!\w)", script.text))
+    return 0 < len(reads) == count_mentions(script.text, name)

@@ -55,7 +55,7 @@ def _check(
 
 
 def _reads_defined_keys(condition: Expression, legs: list[Value]) -> bool:
-    """A key that no leg has is the `expression` rule's to report."""
+    """Whether it reads matrix keys, all defined. The `expression` rule reports the others."""
     paths = (access_path(expr) or () for expr in walk(condition.tree))
     keys = [path[1] for path in paths if len(path) == 2 and path[0] == "matrix"]
     return bool(keys) and all(any(lookup(leg, key) is not None for leg in legs) for key in keys)

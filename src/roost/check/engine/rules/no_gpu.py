@@ -36,7 +36,7 @@ def _check_container(file: ParsedFile, job: Job) -> Findings:
 
 
 def _check_scripts(file: ParsedFile, job: Job) -> Findings:
-    """A script can choose by leg, so only a job with no GPU in any leg is judged."""
+    """Finds `docker --gpus` where no leg has a GPU, since a script can choose by leg."""
     names = [_gpuless(file, leg) for leg in leg_requirements(file)[job.id]]
     if not (names and all(names)):
         return

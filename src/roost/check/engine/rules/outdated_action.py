@@ -37,7 +37,7 @@ def check(file: ParsedFile) -> Findings:
 
 
 def _version(file: ParsedFile, uses: Scalar, action: Reference) -> tuple[int, ...]:
-    """From the ref, or from the comment after a commit hash."""
+    """The action's version, from its ref or from the comment after a commit hash."""
     ref = action.ref if isinstance(action, RemoteReference) else ""
     match = re.fullmatch(_VERSION, ref)
     if re.fullmatch(r"[0-9a-f]{40}", ref):
@@ -47,7 +47,7 @@ def _version(file: ParsedFile, uses: Scalar, action: Reference) -> tuple[int, ..
 
 
 def _is_before(version: tuple[int, ...], first: tuple[int, ...]) -> bool:
-    """A short version such as v0 follows its newest release."""
+    """Whether `version` is older. A short one such as v0 follows its newest release."""
     return bool(version) and version < first[: len(version)]
 
 

@@ -7,10 +7,11 @@ import re
 
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
-from roost.workflow.yaml_reader import unused_anchors
 
 
 def check(file: ParsedFile) -> Findings:
+    from roost.workflow.yaml_composer import unused_anchors  # PyYAML is slow to import.
+
     if re.search(r"[\s\[{,]&[\w-]", file.source.text):
         for name, span in unused_anchors(file.source.text):
             hint = f"remove it, or did you mean *{name}?"

@@ -46,7 +46,7 @@ def _check_empty(file: ParsedFile, location: NodeLocation) -> Findings:
 
 
 def _is_written_empty(file: ParsedFile, node: Sequence | Mapping) -> bool:
-    """As opposed to emptied by the loader, which drops what it has reported."""
+    """Whether it is `[]` or `{}`, not emptied by the loader, which drops what it reports."""
     if node.items if isinstance(node, Sequence) else node.entries:
         return False
     span, source = node.span, file.source
