@@ -1,4 +1,4 @@
-"""roost.toml: the site's file, then the user's. Never one from the repository under test."""
+"""Reads roost.toml: the site's file, then the user's, and never the tested repository's."""
 
 import os
 import re
@@ -42,6 +42,8 @@ class StorageSettings(Section, frozen=True):
 
 
 class ContainerSettings(_StoredSection, frozen=True):
+    """The `[containers]` table."""
+
     runtime: ContainerRuntime = "auto"
     images: dict[str, str] = {}
     mounts: dict[str, str] = {}
@@ -79,6 +81,8 @@ class _ContainersTable(ContainerSettings, frozen=True, forbid_unknown_fields=Tru
 
 
 class Config(Section, frozen=True):
+    """All of roost.toml but the tables that a single command reads."""
+
     runner: tuple[Runner, ...] = ()
     vars: dict[str, str] = {}
     environments: dict[str, Environment] = {}
@@ -189,7 +193,7 @@ def _known_keys(kind: type[Struct], names: list[str]) -> list[str]:
 
 
 def _line_of(text: str, trail: list[str]) -> int:
-    """tomllib keeps no positions, so this looks for each key after the one before it."""
+    """The line of a key. tomllib keeps none, so this looks for each key after the one before."""
     offset = 0
     for key in trail:
         pattern = rf"^[^#\n]*?(?<![\w-]){re.escape(key)}\"?\s*[=.\]]"

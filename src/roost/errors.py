@@ -6,7 +6,7 @@ BAD_USAGE, INTERRUPTED = 2, 130  # exit codes
 
 
 class RoostError(Exception):
-    """Says what is wrong and, where that is known, what to do."""
+    """An error whose message says what is wrong and, where that is known, what to do."""
 
     def report(self) -> str:
         return f"roost: {self}"

@@ -51,7 +51,7 @@ def add_starting(parser: argparse.ArgumentParser) -> None:
 
 
 def add_workflow_options(parser: argparse.ArgumentParser) -> None:
-    """Those of `run` and `plan`."""
+    """Add the options of `run` and `plan`."""
     add = parser.add_argument
     add("workflows", nargs="*", metavar="WORKFLOW", help="default: all that the event triggers")
     add("-C", dest="folder", type=Path, default=Path(), metavar="DIR", help="the repository")

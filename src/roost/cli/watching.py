@@ -24,14 +24,17 @@ _FOLLOW_SECONDS = 0.1
 
 
 class Display(Protocol):
-    def update(self, jobs: list[JobView]) -> None:
-        """`jobs` are those that may have changed."""
+    """A way to show a run while it goes."""
 
-    def close(self) -> None: ...
+    def update(self, jobs: list[JobView]) -> None:
+        """Show what is new. `jobs` are those that may have changed."""
+
+    def close(self) -> None:
+        """Leave the stream ready for other output."""
 
 
 def messages_stream(args: argparse.Namespace) -> TextIO:
-    """With --json, standard output holds the JSON alone."""
+    """Where messages go. With --json, standard output holds the JSON alone."""
     return sys.stderr if args.json else sys.stdout
 
 
@@ -63,7 +66,7 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
 
 
 def coordinate(owned: "OwnedRun", run: RunView, display: Display) -> bool:
-    """True if a signal interrupted it. The first cancels the run, and the second kills it."""
+    """Drive the run to its end. True if a signal cancelled it; a second signal kills it."""
     coordinator = owned.coordinator()
     received: list[int] = []
 
@@ -81,7 +84,7 @@ def coordinate(owned: "OwnedRun", run: RunView, display: Display) -> bool:
 
 
 def follow(run: RunView, display: Display, only: str | None = None) -> None:
-    """Until the run ends or loses its coordinator."""
+    """Show another process's run, until it ends or loses its coordinator."""
     with closing(display):
         while True:
             status = run.status

@@ -1,1 +1,1 @@
-"""Takes one run from its creation to its end."""
+"""The coordinator: it decides which jobs of one run start and stop, and sees them to their end."""

@@ -20,6 +20,8 @@ class LeaveGroup(Struct, frozen=True):
 
 
 class Start(Struct, frozen=True):
+    """Run a job on a worker."""
+
     key: str
     name: str
     workflow: Workflow

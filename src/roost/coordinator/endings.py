@@ -8,7 +8,7 @@ from roost.store.view import AttemptView
 
 
 def conclusion(gone: Gone, attempt: AttemptView, stop_reason: str) -> JobConcluded:
-    """`stop_reason` is empty unless the coordinator had asked for the job to stop."""
+    """How a job ended. `stop_reason` is empty unless the coordinator had asked it to stop."""
     end = attempt.end
     outputs = end.outputs if end else {}
     finished = end and attempt.usage and not end.terminated
@@ -26,7 +26,7 @@ def conclusion(gone: Gone, attempt: AttemptView, stop_reason: str) -> JobConclud
 
 
 def reason_to_retry(gone: Gone, attempt: AttemptView, number: int, retries: int) -> str:
-    """Empty if attempt `number` is the last."""
+    """Why the job gets another attempt. Empty if attempt `number` is the last."""
     requeue = attempt.requeue
     if requeue and number <= requeue.limit and not gone.cancelled:
         return f"requeued: {requeue.reason}"

@@ -28,6 +28,8 @@ Reader = Callable[[str], Source]  # by path; raises RoostError for a file that i
 
 
 class LoadedWorkflows(Struct, frozen=True):
+    """A run's workflows, and all that they call."""
+
     workflows: dict[str, Workflow]  # by path
     callees: Callees
 
@@ -43,6 +45,8 @@ class LoadedWorkflows(Struct, frozen=True):
 
 
 class Parsed(Struct, frozen=True):
+    """A workflow file, with its model if it has one, and its errors."""
+
     source: Source
     workflow: Workflow | None
     errors: list[Problem]
@@ -72,6 +76,7 @@ def with_other_repositories(read: Reader, home: Home, actions_url: str) -> Reade
 
 
 def link(workflows: Sequence[Workflow], read: Reader) -> LoadedWorkflows:
+    """Load all that the workflows call, or raise."""
     callees = Callees()
     raise_errors(
         [problem for workflow in workflows for problem in link_calls(workflow, read, callees)]
@@ -93,7 +98,7 @@ def load_stored_workflows(record: RunRecord) -> LoadedWorkflows:
 
 
 def why_left_out(workflow: Workflow, event: Event, options: RunOptions, force: bool) -> str:
-    """Empty if the workflow is to run."""
+    """Why a workflow is not to run. Empty if it is."""
     if options.jobs and not selected_jobs(workflow, options.jobs):
         return f"it has no job {', '.join(options.jobs)}"
     return "" if force else why_not_triggered(workflow, event) or ""
@@ -107,7 +112,7 @@ def choose(
     numbers: RunNumbers,
     lenient: bool = False,
 ) -> ChosenWorkflow:
-    """`lenient` is for planning: a required input that was not given is merely unknown."""
+    """Settle a workflow's inputs and title. With `lenient`, a missing input is merely unknown."""
     github = github_context(event, workflow, numbers, {})
     resolver = Resolver(workflow.source, Scope({"github": github, "vars": dict(options.vars)}))
     inputs: Object = {}
@@ -147,13 +152,13 @@ def contexts_of(
     return {"github": github, "inputs": chosen.inputs, "vars": dict(options.vars)}
 
 
-def root_flows(
+def root_states(
     record: RunRecord, loaded: LoadedWorkflows, secrets: dict[str, str]
 ) -> list[WorkflowState]:
-    flows: dict[str, WorkflowState] = {}
+    roots: dict[str, WorkflowState] = {}
     for chosen in (chosen for chosen in record.workflows if not chosen.not_triggered):
         workflow, stem = loaded.workflows[chosen.path], PurePosixPath(chosen.path).stem
-        key = f"{stem}/" if f"{stem}/" not in flows else f"{stem}~{len(flows)}/"
+        key = f"{stem}/" if f"{stem}/" not in roots else f"{stem}~{len(roots)}/"
         contexts = contexts_of(chosen, workflow, record.event, record.options)
-        flows[key] = WorkflowState(key, workflow, contexts, secrets)
-    return list(flows.values())
+        roots[key] = WorkflowState(key, workflow, contexts, secrets)
+    return list(roots.values())

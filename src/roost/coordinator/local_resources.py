@@ -20,7 +20,7 @@ def _gpus(configured: tuple[str, ...] | None) -> list[Gpu]:
 
 
 def check_fits(runner: Placement, settings: GpuSettings) -> tuple[str, ...]:
-    """Raises for a request that could never be met here. Returns the GPUs that would do."""
+    """The GPUs that would do for a job. Raises if this machine could never serve it."""
     if runner.cpus and runner.cpus > (cpus := os.cpu_count() or 1):
         raise NoRunnerError(f"it asks for {runner.cpus} CPUs, and this machine has {cpus}")
     if runner.memory:

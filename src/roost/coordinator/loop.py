@@ -10,7 +10,7 @@ from roost.admission.groups import GroupTicket
 from roost.config import Config
 from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
 from roost.coordinator.dispatch import Dispatcher
-from roost.coordinator.loading import LoadedWorkflows, root_flows
+from roost.coordinator.loading import LoadedWorkflows, root_states
 from roost.coordinator.machine import Machine
 from roost.coordinator.specs import SpecWriter
 from roost.pacing import pause_after
@@ -34,6 +34,8 @@ from roost.store.secrets import RunSecrets
 
 
 class Coordinator:
+    """Drives one run to its end, from wherever its journal stands."""
+
     def __init__(
         self,
         home: Home,
@@ -46,8 +48,8 @@ class Coordinator:
         self._home, self._lease, self._record = home, lease, record
         self._past = lease.run.follow().read()
         self._journal = Appender(lease.run.journal)
-        flows = root_flows(record, loaded, secrets.secrets)
-        self._machine = Machine(flows, loaded.callees, record.options, record.kept)
+        roots = root_states(record, loaded, secrets.secrets)
+        self._machine = Machine(roots, loaded.callees, record.options, record.kept)
         launched = {entry.key: entry for entry in self._past if isinstance(entry, JobLaunched)}
         specs = SpecWriter(home, record, secrets, config)
         self._dispatcher = Dispatcher(specs, self._journal.append, launched)
@@ -61,11 +63,11 @@ class Coordinator:
         self._last_event = time.monotonic()
 
     def interrupt(self, reason: str, force: bool) -> None:
-        """Safe to call from a signal handler."""
+        """Ask for the run to be cancelled. Safe to call from a signal handler."""
         self._interruptions.append(CancelAsked("", reason, force))
 
     def drive(self, on_tick: Callable[[], None] = lambda: None) -> Conclusion:
-        """Runs to the end. `on_tick` is called 4 to 20 times a second."""
+        """Run to the end, and call `on_tick` 4 to 20 times a second."""
         self._act(self._replay())
         next_tick = 0.0
         while self._status is None:

@@ -31,33 +31,39 @@ from roost.workflow.resolver import Resolver
 
 
 class Machine:
+    """The state of one run. Each public method takes an event and returns the decisions."""
+
     def __init__(
         self,
-        flows: Sequence[WorkflowState],
+        workflows: Sequence[WorkflowState],
         callees: Callees,
         options: RunOptions,
         kept: Mapping[str, dict[str, str]],
     ) -> None:
         """`kept` has the outputs of jobs that succeeded in the run that this one repeats."""
-        self._roots = flows
+        self._roots = workflows
         self._callees = callees
         self._options = options
         self._kept = kept
-        self._flows: dict[str, WorkflowState] = {}
+        self._workflows: dict[str, WorkflowState] = {}
         self._legs: dict[str, LegState] = {}
         self._agenda: deque[Callable[[], None]] = deque()
         self._decisions: list[Decision] = []
 
     def begin(self) -> list[Decision]:
-        for flow in self._roots:
-            self._open(flow, self._options.jobs)
+        for workflow in self._roots:
+            self._open(workflow, self._options.jobs)
         if not self._roots:
             self._decisions.append(RunConcluded("skipped"))
         return self._settle()
 
     def entered(self, key: str) -> list[Decision]:
-        if (flow := self._flows.get(key)) and not flow.entered and flow.status is None:
-            self._enter(flow)
+        if (
+            (workflow := self._workflows.get(key))
+            and not workflow.entered
+            and workflow.status is None
+        ):
+            self._enter(workflow)
         elif (leg := self._legs.get(key)) and leg.stage == "gated":
             self._run(leg)
         return self._settle()
@@ -69,11 +75,14 @@ class Machine:
         return self._settle()
 
     def cancel(self, key: str, reason: str, force: bool = False) -> list[Decision]:
-        """A leg, a workflow, or with an empty key the whole run."""
+        """Cancel a leg, a workflow, or with an empty key the whole run."""
         if key in self._legs:
             self._cancel_leg(self._legs[key], reason, force)
-        for flow in [self._flows[key]] if key in self._flows else [] if key else self._roots:
-            self._cancel_flow(flow, reason, force)
+        elif key in self._workflows:
+            self._cancel_workflow(self._workflows[key], reason, force)
+        elif not key:
+            for root in self._roots:
+                self._cancel_workflow(root, reason, force)
         return self._settle()
 
     def _settle(self) -> list[Decision]:
@@ -84,43 +93,49 @@ class Machine:
 
     # Workflows
 
-    def _open(self, flow: WorkflowState, job_ids: Sequence[str] = ()) -> None:
-        self._flows[flow.key] = flow
-        workflow = flow.workflow
-        for job in selected_jobs(workflow, job_ids):
-            state = flow.jobs[job.id] = JobState(flow, job, {n.id for n in workflow.needed_by(job)})
-            state.follows_new_work = bool(flow.caller and flow.caller.owner.follows_new_work)
+    def _open(self, workflow: WorkflowState, job_ids: Sequence[str] = ()) -> None:
+        self._workflows[workflow.key] = workflow
+        model = workflow.model
+        for job in selected_jobs(model, job_ids):
+            state = workflow.jobs[job.id] = JobState(
+                workflow, job, {n.id for n in model.needed_by(job)}
+            )
+            state.follows_new_work = bool(
+                workflow.caller and workflow.caller.owner.follows_new_work
+            )
             for need in state.unmet:
-                flow.jobs[need].dependents.append(state)
+                workflow.jobs[need].dependents.append(state)
             self._decisions.append(state.listing())
         try:
-            resolver = Resolver(workflow.source, Scope(flow.contexts))
-            flow.concurrency = _group(workflow.concurrency, resolver, flow)
+            resolver = Resolver(model.source, Scope(workflow.contexts))
+            workflow.concurrency = _group(model.concurrency, resolver, workflow)
         except RoostError as error:
-            self._end_unentered(flow, "failure", str(error))
+            self._end_unentered(workflow, "failure", str(error))
             return
-        if flow.concurrency:
-            self._decisions.append(JoinGroup(flow.key, flow.concurrency))
+        if workflow.concurrency:
+            self._decisions.append(JoinGroup(workflow.key, workflow.concurrency))
         else:
-            self._enter(flow)
+            self._enter(workflow)
 
-    def _enter(self, flow: WorkflowState) -> None:
-        flow.entered = True
-        self._agenda += (partial(self._decide, job) for job in flow.jobs.values() if not job.unmet)
+    def _enter(self, workflow: WorkflowState) -> None:
+        workflow.entered = True
+        self._agenda += (
+            partial(self._decide, job) for job in workflow.jobs.values() if not job.unmet
+        )
 
-    def _end_unentered(self, flow: WorkflowState, status: Conclusion, reason: str) -> None:
-        for job in flow.jobs.values():
+    def _end_unentered(self, workflow: WorkflowState, status: Conclusion, reason: str) -> None:
+        for job in workflow.jobs.values():
             self._decisions.append(JobConcluded(job.key, status, reason))
-            flow.results[job.job.id] = JobResult(status)
-        self._agenda.append(partial(self._close, flow))
+            workflow.results[job.job.id] = JobResult(status)
+        self._agenda.append(partial(self._close, workflow))
 
-    def _cancel_flow(self, flow: WorkflowState, reason: str, force: bool) -> None:
-        if flow.status or len(flow.results) == len(flow.jobs):
+    def _cancel_workflow(self, workflow: WorkflowState, reason: str, force: bool) -> None:
+        if workflow.status or len(workflow.results) == len(workflow.jobs):
             return
-        flow.cancelled, flow.forced = flow.cancelled or reason, flow.forced or force
-        if not flow.entered:
-            self._end_unentered(flow, "cancelled", reason)
-        for job in (job for job in flow.jobs.values() if job.legs):
+        workflow.cancelled, workflow.forced = workflow.cancelled or reason, workflow.forced or force
+        if not workflow.entered:
+            self._end_unentered(workflow, "cancelled", reason)
+        for job in (job for job in workflow.jobs.values() if job.legs):
             try:
                 goes_on = not force and self._resolver(job).holds(job.job.condition)
             except RoostError:
@@ -128,37 +143,39 @@ class Machine:
             for leg in () if goes_on else job.legs:
                 self._cancel_leg(leg, reason, force)
 
-    def _close(self, flow: WorkflowState) -> None:
-        status = worst(result.result for result in flow.results.values())
-        flow.status = status = "cancelled" if flow.cancelled else status
-        if flow.concurrency:
-            self._decisions.append(LeaveGroup(flow.key))
-        if flow.caller is None:
+    def _close(self, workflow: WorkflowState) -> None:
+        status = worst(result.result for result in workflow.results.values())
+        workflow.status = status = "cancelled" if workflow.cancelled else status
+        if workflow.concurrency:
+            self._decisions.append(LeaveGroup(workflow.key))
+        if workflow.caller is None:
             if all(root.status for root in self._roots):
                 self._decisions.append(RunConcluded(worst(root.status for root in self._roots)))
             return
-        flow.caller.owner.did_new_work |= any(job.did_new_work for job in flow.jobs.values())
+        workflow.caller.owner.did_new_work |= any(
+            job.did_new_work for job in workflow.jobs.values()
+        )
         try:
-            self._end_leg(flow.caller, status, "", _call_outputs(flow))
+            self._end_leg(workflow.caller, status, "", _call_outputs(workflow))
         except RoostError as error:
-            self._end_leg(flow.caller, "failure", str(error), {})
+            self._end_leg(workflow.caller, "failure", str(error), {})
 
     # Jobs
 
     def _resolver(self, job: JobState) -> Resolver:
-        flow = job.flow
+        workflow = job.workflow
         return job_resolver(
-            flow.workflow, job.job, flow.contexts, flow.results, bool(flow.cancelled)
+            workflow.model, job.job, workflow.contexts, workflow.results, bool(workflow.cancelled)
         )
 
     def _decide(self, job: JobState) -> None:
-        flow, resolver = job.flow, self._resolver(job)
+        workflow, resolver = job.workflow, self._resolver(job)
         try:
-            if flow.forced or not resolver.holds(job.job.condition):
-                reason = flow.cancelled or why_skipped(
-                    flow.workflow, job.job, resolver, flow.results
+            if workflow.forced or not resolver.holds(job.job.condition):
+                reason = workflow.cancelled or why_skipped(
+                    workflow.model, job.job, resolver, workflow.results
                 )
-                self._end_unexpanded(job, "cancelled" if flow.cancelled else "skipped", reason)
+                self._end_unexpanded(job, "cancelled" if workflow.cancelled else "skipped", reason)
                 return
             job.strategy = strategy = expand_strategy(job.job, resolver)
             legs = []
@@ -192,15 +209,15 @@ class Machine:
                 self._gate(leg)
 
     def _end_job(self, job: JobState, result: Conclusion) -> None:
-        flow = job.flow
-        flow.results[job.job.id] = JobResult(result, dict(job.outputs))
+        workflow = job.workflow
+        workflow.results[job.job.id] = JobResult(result, dict(job.outputs))
         for dependent in job.dependents:
             dependent.follows_new_work |= job.follows_new_work or job.did_new_work
             dependent.unmet.remove(job.job.id)
             if not dependent.unmet:
                 self._agenda.append(partial(self._decide, dependent))
-        if len(flow.results) == len(flow.jobs):
-            self._agenda.append(partial(self._close, flow))
+        if len(workflow.results) == len(workflow.jobs):
+            self._agenda.append(partial(self._close, workflow))
 
     # Legs
 
@@ -212,7 +229,7 @@ class Machine:
             return
         try:
             leg.plan = None if job.job.uses else plan_leg(job.job, leg.resolver)
-            leg.concurrency = _group(job.job.concurrency, leg.resolver, job.flow)
+            leg.concurrency = _group(job.job.concurrency, leg.resolver, job.workflow)
         except RoostError as error:
             self._end_leg(leg, "failure", str(error), {})
             return
@@ -222,20 +239,20 @@ class Machine:
             self._run(leg)
 
     def _run(self, leg: LegState) -> None:
-        job, flow = leg.owner.job, leg.owner.flow
+        job, workflow = leg.owner.job, leg.owner.workflow
         leg.stage = "running"
         if leg.plan:
             leg.owner.did_new_work = True
             name, contexts = leg.listing.name, dict(leg.resolver.scope.contexts)
-            start = Start(leg.key, name, flow.workflow, job, contexts, flow.secrets, leg.plan)
+            start = Start(leg.key, name, workflow.model, job, contexts, workflow.secrets, leg.plan)
             self._decisions.append(start)
             return
         try:
-            path = callee_path(flow.workflow, job) or ""
+            path = callee_path(workflow.model, job) or ""
             if not (callee := self._callees.workflows.get(path)):
                 raise RoostError(self._callees.unreachable[path])
             contexts = callee_contexts(leg.resolver, call_inputs(job, leg.resolver, callee))
-            secrets = call_secrets(job, leg.resolver, flow.secrets)
+            secrets = call_secrets(job, leg.resolver, workflow.secrets)
         except RoostError as error:
             self._end_leg(leg, "failure", str(error), {})
             return
@@ -244,7 +261,7 @@ class Machine:
 
     def _cancel_leg(self, leg: LegState, reason: str, force: bool) -> None:
         if leg.callee:
-            self._cancel_flow(leg.callee, reason, force)
+            self._cancel_workflow(leg.callee, reason, force)
         elif leg.stage == "running":
             self._decisions.append(Stop(leg.key, reason, force))
         elif leg.stage != "ended":
@@ -269,9 +286,9 @@ class Machine:
         self._agenda.append(partial(self._fill, job))
 
 
-def _group(node: Node | None, resolver: Resolver, flow: WorkflowState) -> Concurrency | None:
+def _group(node: Node | None, resolver: Resolver, workflow: WorkflowState) -> Concurrency | None:
     concurrency = resolve_concurrency(node, resolver)
-    if node and concurrency and concurrency.group.lower() in flow.groups_held():
+    if node and concurrency and concurrency.group.lower() in workflow.groups_held():
         message = (
             f'this would wait for ever: its own workflow holds the group "{concurrency.group}"'
         )
@@ -279,8 +296,8 @@ def _group(node: Node | None, resolver: Resolver, flow: WorkflowState) -> Concur
     return concurrency
 
 
-def _call_outputs(flow: WorkflowState) -> dict[str, str]:
-    jobs: Object = {job_id: result.context() for job_id, result in flow.results.items()}
-    resolver = Resolver(flow.workflow.source, Scope(flow.contexts | {"jobs": jobs}))
-    declared = flow.workflow.triggers["workflow_call"].outputs
+def _call_outputs(workflow: WorkflowState) -> dict[str, str]:
+    jobs: Object = {job_id: result.context() for job_id, result in workflow.results.items()}
+    resolver = Resolver(workflow.model.source, Scope(workflow.contexts | {"jobs": jobs}))
+    declared = workflow.model.triggers["workflow_call"].outputs
     return {name: resolver.text(node, name) for name, node in declared.items()}

@@ -28,6 +28,8 @@ def environment_secrets(environment: Environment) -> dict[str, str]:
 
 
 class SpecWriter(Struct, frozen=True):
+    """Places a run's jobs, and writes the spec and the secrets that each worker gets."""
+
     home: Home
     record: RunRecord
     secrets: RunSecrets

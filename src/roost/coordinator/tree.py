@@ -19,7 +19,7 @@ class WorkflowState(Struct, eq=False, repr_omit_defaults=True):
     """One workflow, as triggered or as called."""
 
     key: str  # ends in "/"
-    workflow: Workflow
+    model: Workflow
     contexts: Object
     secrets: dict[str, str]
     caller: "LegState | None" = None
@@ -32,17 +32,19 @@ class WorkflowState(Struct, eq=False, repr_omit_defaults=True):
     status: Conclusion | None = None
 
     def groups_held(self) -> Iterator[str]:
-        """By this workflow and all that called it."""
+        """The concurrency groups of this workflow and of all that called it."""
         if self.concurrency:
             yield self.concurrency.group.lower()
         if self.caller:
             if self.caller.concurrency:
                 yield self.caller.concurrency.group.lower()
-            yield from self.caller.owner.flow.groups_held()
+            yield from self.caller.owner.workflow.groups_held()
 
 
 class JobState(Struct, eq=False):
-    flow: WorkflowState
+    """One job of a workflow, before and after it expands into legs."""
+
+    workflow: WorkflowState
     job: Job
     unmet: set[str]  # needs that have not ended
     dependents: "list[JobState]" = []
@@ -54,26 +56,28 @@ class JobState(Struct, eq=False):
 
     @property
     def key(self) -> str:
-        return self.flow.key + self.job.id
+        return self.workflow.key + self.job.id
 
     def listing(self, name: str = "", key: str = "", matrix: Object | None = None) -> JobListed:
-        """Of the job, or with `key`, of one of its legs."""
-        job, flow, caller = self.job, self.flow, self.flow.caller
+        """The journal entry that lists the job, or with `key` one of its legs."""
+        job, workflow, caller = self.job, self.workflow, self.workflow.caller
         name = name or (job.name.text if isinstance(job.name, Scalar) else job.id)
-        parent = self.key if key not in ("", self.key) else caller.key if caller else ""
+        above = caller.key if caller else ""
         return JobListed(
             key=key or self.key,
             id=f"{caller.listing.id}/{job.id}" if caller else job.id,
             name=f"{caller.listing.name} / {name}" if caller else name,
-            workflow=flow.workflow.path,
+            workflow=workflow.model.path,
             line=job.span.line,
-            parent=parent,
-            needs=tuple(flow.key + need.id for need in flow.workflow.needed_by(job)),
+            parent=above if key in ("", self.key) else self.key,
+            needs=tuple(workflow.key + need.id for need in workflow.model.needed_by(job)),
             matrix=matrix,
         )
 
 
 class LegState(Struct, eq=False):
+    """One combination of a matrix, or the whole of a job that has none."""
+
     owner: JobState
     listing: JobListed
     resolver: Resolver

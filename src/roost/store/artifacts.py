@@ -20,6 +20,8 @@ class About(Struct, frozen=True):
 
 
 class Artifact(Struct, frozen=True):
+    """An uploaded artifact."""
+
     folder: Path
     about: About
 
@@ -58,7 +60,7 @@ def read_artifact(folder: Path) -> Artifact | None:
 
 
 def list_artifacts(run: RunFolder, job_key: str | None = None) -> list[Artifact]:
-    """Oldest first. With a key, only those of that job's workflow."""
+    """A run's artifacts, oldest first. With a key, only those of that job's workflow."""
     everywhere = [run.artifacts / name for name in list_folder(run.artifacts)]
     parents = everywhere if job_key is None else [_workflow_folder(run, job_key)]
     found = (read_artifact(parent / name) for parent in parents for name in list_folder(parent))

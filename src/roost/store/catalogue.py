@@ -24,6 +24,8 @@ _Line = TypeVar("_Line", bound=_AboutARun)
 
 
 class Catalogue(Generic[_Line]):
+    """One such file, with lines of one kind."""
+
     def __init__(self, home: Home, name: str, kind: type[_Line]) -> None:
         self._file = home.root / "catalogues" / f"{name}.jsonl"
         self._decoder = msgspec.json.Decoder(kind)
@@ -35,7 +37,7 @@ class Catalogue(Generic[_Line]):
                 file.append(cast(msgspec.Struct, line))
 
     def read(self, stored: Collection[str]) -> list[_Line]:
-        """The file is written afresh once it is damaged, or a fifth of it is of pruned runs."""
+        """The lines. The file is written afresh once it is damaged, or a fifth of it is stale."""
         try:
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 lines = self._decoder.decode_lines(self._file.read_bytes())

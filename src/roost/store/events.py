@@ -13,6 +13,8 @@ SET_UP = 0  # the number under which a job's own set-up logs
 
 
 class Claimed(Entry, frozen=True, tag="Claimed"):
+    """The first event: a keeper has taken the attempt."""
+
     keeper: ProcessId
     node: str
     folder: str  # holds the workspace
@@ -57,6 +59,8 @@ class RequeueAsked(Entry, frozen=True, tag="RequeueAsked"):
 
 
 class JobEnded(Entry, frozen=True, tag="JobEnded"):
+    """The worker has run the job, with this result."""
+
     status: Conclusion
     reason: str = ""
     outputs: dict[str, str] = {}

@@ -67,7 +67,7 @@ def _publish(
 
 @contextmanager
 def published_folder(path: Path) -> Iterator[Path]:
-    """Yields a folder to fill, which then appears at `path`, unless another got there first."""
+    """Yield a folder to fill, which then appears at `path`, unless another got there first."""
     draft = temporary_sibling(path)
     draft.mkdir(parents=True)
     try:
@@ -120,7 +120,7 @@ def write_fully(fd: int, content: bytes) -> None:
 
 
 def read_when_there(path: Path, seconds: float = 90) -> bytes:
-    """A file written on another node of a cluster may show up here a while later."""
+    """Read a file that another node wrote, and that may show up here only a while later."""
     give_up = time.monotonic() + seconds
     while not path.exists() and time.monotonic() < give_up:
         list_folder(path.parent)  # Makes NFS drop its note that the file is missing.

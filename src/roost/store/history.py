@@ -30,6 +30,8 @@ class Measurement(Struct, frozen=True):
 
 
 class RunSummary(Struct, frozen=True):
+    """What the list of runs needs to know of one."""
+
     id: str
     status: Status
     title: str
@@ -49,7 +51,7 @@ class _Outcome(Struct, frozen=True, array_like=True, gc=False):
 
 
 def summarise(folder: RunFolder) -> RunSummary:
-    """An ended run's summary is kept beside it. That file is only a cache."""
+    """Sum a run up. An ended run's summary is cached in its folder."""
     with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
         return msgspec.json.decode((folder.path / _SUMMARY).read_bytes(), type=RunSummary)
     run = RunView.read(folder)
@@ -88,7 +90,7 @@ def summarise(folder: RunFolder) -> RunSummary:
 
 
 def summaries(home: Home) -> Iterator[RunSummary]:
-    """Newest first, and read only as far as the caller goes. Damaged runs are passed over."""
+    """The summaries of all runs, newest first, read as they are needed. It skips damaged runs."""
     for run_id in home.run_ids():
         with suppress(RoostError):
             yield summarise(home.run(run_id))
@@ -108,7 +110,7 @@ def summaries_with(home: Home, status: Status) -> Iterator[RunSummary]:
 
 
 def records(home: Home, repository: str, kind: str) -> Iterator[Measurement]:
-    """Newest first."""
+    """A repository's measurements of one kind, newest first."""
     for summary in summaries(home):
         if summary.repository == repository:
             yield from (m for m in reversed(summary.measurements) if m.kind == kind)

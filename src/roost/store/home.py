@@ -12,6 +12,8 @@ from roost.user import roost_home
 
 
 class Home(Struct, frozen=True):
+    """The folder that ROOST_HOME names."""
+
     root: Path
 
     @classmethod
@@ -37,18 +39,21 @@ class Home(Struct, frozen=True):
             raise RoostError(f"cannot keep runs in {self.root}: {error.strerror}; {hint}") from None
 
     def secrets_of(self, run_id: str) -> Path:
-        """Outside the run's folder, and only until the run ends."""
+        """The folder of a run's secrets.
+
+        It is outside the run's own, and goes when the run ends.
+        """
         return self.root / "secrets" / run_id
 
     def run_ids(self) -> list[str]:
-        """Newest first."""
+        """The ids of the stored runs, newest first."""
         return list_folder(self.runs)[::-1]
 
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.runs / run_id)
 
     def find_run(self, name: str) -> RunFolder:
-        """By its id, a unique start or end of its id, or `last`."""
+        """Find a run by its id, a unique start or end of its id, or `last`."""
         if name == safe_name(name) and (self.runs / name).is_dir():
             return self.run(name)
         ids = self.run_ids()
@@ -65,7 +70,7 @@ class Home(Struct, frozen=True):
         return self.run(found[0])
 
     def next_run_number(self, repository: str, workflow: str) -> int:
-        """The count is the file's length, so that appending is the whole transaction."""
+        """Count a workflow's runs. The count is a file's length, so one append is all it takes."""
         counter = self.root / "counters" / safe_name(f"{repository}/{workflow}".replace("/", "+"))
         counter.parent.mkdir(exist_ok=True)
         with open(counter, "ab", buffering=0) as file:

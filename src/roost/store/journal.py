@@ -16,7 +16,10 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class JobListed(Entry, frozen=True, tag="JobListed"):
-    """A job's key is its call path and matrix index. A job gives way to its legs or callees."""
+    """A job or leg has become known. Its key is its call path and matrix index.
+
+    A job gives way to its legs or callees.
+    """
 
     key: str
     id: str
@@ -38,7 +41,7 @@ class GroupEntered(Entry, frozen=True, tag="GroupEntered"):
 
 
 class JobLaunched(Entry, frozen=True, tag="JobLaunched"):
-    """Written before the backend is asked, so the worker may or may not exist."""
+    """An attempt goes to a backend. This is written first, so the worker may not exist yet."""
 
     key: str
     attempt: int

@@ -44,6 +44,8 @@ def has_coordinator(run: RunFolder) -> bool:
 
 
 class Lease:
+    """The right to coordinate a run."""
+
     def __init__(self, run: RunFolder, generation: int) -> None:
         self.run = run
         self._generation = generation
@@ -51,7 +53,7 @@ class Lease:
 
     @classmethod
     def take(cls, run: RunFolder) -> "Lease | None":
-        """None while another process holds it."""
+        """Take the lease. None while another process holds it."""
         newest = _newest_generation(run)
         if _is_held(_file(run, newest)):
             return None
@@ -66,7 +68,7 @@ class Lease:
         return Lease(run, self._generation)
 
     def inherit(self) -> "Lease | None":
-        """For a child of the holder, which takes the run over without a moment unowned."""
+        """Take the lease as a child of its holder, so that the run is never unowned."""
         return self._write(self.run, self._generation + 1)
 
     def renew(self) -> None:

@@ -9,6 +9,8 @@ _TAIL_BYTES = 16 * 1024
 
 
 class LogFollower:
+    """Reads a log from where it last stopped."""
+
     def __init__(self, path: Path) -> None:
         self._path = os.fspath(path)
         self._offset = 0

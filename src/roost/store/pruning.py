@@ -29,6 +29,8 @@ _CACHE_UNITS = (
 
 
 class Removal(Struct, frozen=True):
+    """One thing that can be deleted, such as a run with its workspaces."""
+
     name: str
     paths: tuple[Path, ...]
     size: int
@@ -45,6 +47,8 @@ class Removal(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True):
+    """How much to keep."""
+
     runs_budget: int
     cache_budget: int
     keep: int | None = None
@@ -56,7 +60,7 @@ class Policy(Struct, frozen=True):
 
 
 def removals(home: Home, policy: Policy) -> list[Removal]:
-    """Unfinished runs are left alone, and so are the caches while a run may be using them."""
+    """What a policy deletes. It spares unfinished runs, and caches while a run may use them."""
     found, sources, used, busy = [], set(), 0, False
     for position, run_id in enumerate(home.run_ids()):
         run = home.run(run_id)
@@ -122,7 +126,7 @@ def _over_cache_budget(home: Home, budget: int) -> Iterator[Removal]:
 
 
 def prune_to_budget(home: Home, settings: StorageSettings) -> None:
-    """At most once an hour, since measuring the folders is slow."""
+    """Prune to the budgets, at most once an hour, since measuring the folders is slow."""
     marker = home.root / "pruned"
     with suppress(OSError):
         if not marker.exists():

@@ -22,6 +22,8 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
 
 
 class ChosenWorkflow(Struct, frozen=True, omit_defaults=True):
+    """A workflow that was considered for a run, with its inputs."""
+
     path: str
     name: str
     title: str = ""  # run-name
@@ -37,6 +39,8 @@ class DirectCommand(Struct, frozen=True):
 
 
 class RunOptions(Struct, frozen=True, omit_defaults=True):
+    """What the user or the site chose for a run."""
+
     vars: dict[str, str] = {}
     env: dict[str, str] = {}
     secret_names: tuple[str, ...] = ()
@@ -54,6 +58,8 @@ class RunOptions(Struct, frozen=True, omit_defaults=True):
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
+    """What a run is of: its event, its workflows and its source."""
+
     format: int = FORMAT
     id: str
     created: float

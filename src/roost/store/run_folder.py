@@ -17,7 +17,7 @@ from roost.store.record import FORMAT, RunRecord
 
 
 def new_run_id() -> str:
-    """Sorts by time of creation, in UTC."""
+    """A new id, which sorts by time of creation in UTC."""
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
     return f"{stamp}-{nanoseconds * 0x10000 // 10**9:04x}{os.urandom(1).hex()}"
@@ -46,7 +46,7 @@ class AttemptFolder(Struct, frozen=True, dict=True):
 
     @cached_property
     def worker_output(self) -> Path:
-        """Anything that the worker itself prints, which is nothing unless it cannot start."""
+        """The file for what the worker itself prints, which is nothing unless it cannot start."""
         return self.path.with_suffix(".out")
 
     @cached_property
@@ -75,6 +75,8 @@ class _Versioned(Struct):
 
 
 class RunFolder(Struct, frozen=True):
+    """The files of one run."""
+
     path: Path
 
     @property
@@ -125,7 +127,7 @@ class RunFolder(Struct, frozen=True):
             raise RoostError(f"cannot read {file}: {error.strerror}") from None
 
     def ask_to_cancel(self, reason: str, force: bool = False, key: str = "") -> None:
-        """Only the coordinator writes the journal; others leave it a request."""
+        """Leave a request for the coordinator, which alone writes the journal."""
         requests = self.path / "requests"
         requests.mkdir(exist_ok=True)
         request = CancelAsked(key, reason, force)

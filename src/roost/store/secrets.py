@@ -34,7 +34,7 @@ class RunSecrets(Struct, frozen=True):
 
 
 def read_secret_file(path: Path) -> dict[str, str]:
-    """NAME=value lines. A quoted value may span lines."""
+    """Read a file of NAME=value lines. A quoted value may span lines."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:

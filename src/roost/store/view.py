@@ -26,6 +26,8 @@ class StepView(Struct):
 
 
 class AttemptView:
+    """One attempt at a job, as its events show it."""
+
     def __init__(self, folder: AttemptFolder) -> None:
         self.folder = folder
         self.claim: events.Claimed | None = None
@@ -64,7 +66,7 @@ class AttemptView:
         return bool(claim and not self.usage and seems_alive(claim.keeper, self.folder.events))
 
     def close(self, status: Conclusion, time: float) -> None:
-        """A worker that was killed leaves steps without an end."""
+        """End the steps that a killed worker left open."""
         self.refresh()
         for step in self.steps.values():
             if step.ended is None:
@@ -72,13 +74,15 @@ class AttemptView:
                 step.status = step.outcome = "cancelled" if status == "cancelled" else "failure"
 
     def shown_steps(self) -> list[StepView]:
-        """The job's set-up counts as a step only if it went wrong."""
+        """The steps to show. The job's set-up is one only if it went wrong."""
         return [
             s for s in self.steps.values() if s.number != events.SET_UP or s.status == "failure"
         ]
 
 
 class JobView:
+    """A job or leg, as the journal and its attempts show it."""
+
     def __init__(self, listing: journal.JobListed) -> None:
         self.listing = listing
         self.children: list[JobView] = []
@@ -131,6 +135,8 @@ class JobView:
 
 
 class RunView:
+    """A run with its jobs. `refresh` brings it up to date."""
+
     def __init__(self, folder: RunFolder, record: RunRecord | None = None) -> None:
         self.folder = folder
         self.record = record or folder.read_record()
@@ -153,7 +159,7 @@ class RunView:
 
     @property
     def status(self) -> Status:
-        """A run whose coordinator has died is `interrupted` until something attaches to it."""
+        """How the run stands. It is `interrupted` while its coordinator is dead."""
         if not self.conclusion and has_coordinator(self.folder):
             return "running"
         self.refresh()  # The coordinator may have concluded and left since the last look.
@@ -166,7 +172,7 @@ class RunView:
         return [*self._journal.unreadable, *(line for a in attempts for line in a.unreadable)]
 
     def find_jobs(self, name: str) -> list[JobView]:
-        """By key, with or without its workflow; by display name; or by id, for all its legs."""
+        """Find jobs by key, with or without its workflow; by name; or by id, for all legs."""
         return [
             job
             for job in self.jobs

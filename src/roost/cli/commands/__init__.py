@@ -1,1 +1,41 @@
-"""One module for each command."""
+"""The commands. Each is a module with `add_arguments(parser)` and `main(args) -> int`."""
+
+import argparse
+from importlib import import_module
+
+from roost import __version__
+
+COMMANDS = {
+    "check": "find defects in workflows, without running them",
+    "plan": "show which jobs would run, where, and why the others would not",
+    "run": "run workflows",
+    "train": "launch one distributed training job",
+    "runs": "list runs",
+    "show": "show a run's jobs and steps",
+    "logs": "print a run's logs",
+    "attach": "follow a run, and take it over if its coordinator has died",
+    "cancel": "cancel a run",
+    "rerun": "run again what an earlier run ran",
+    "shell": "open a shell where a job failed",
+    "artifacts": "list or download a run's artifacts",
+    "prune": "delete old runs and caches",
+    "serve": "serve the dashboard, and be the CI of pull requests",
+    "init": "write a first roost.toml",
+    "doctor": "say what this machine can run, and what is missing",
+    "completion": "print a shell completion script",
+}
+
+
+def build_parser(only: str | None = None) -> argparse.ArgumentParser:
+    """The parser of all commands. With `only`, no other is imported, which is quicker."""
+    description = "Check and run GitHub Actions workflows on your own machines."
+    parser = argparse.ArgumentParser(prog="roost", description=description)
+    parser.add_argument("--version", action="version", version=f"roost {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        if only in (None, name):
+            module = import_module(f"{__name__}.{name}")
+            command = commands.add_parser(name, help=summary, description=summary)
+            module.add_arguments(command)
+            command.set_defaults(main=module.main)
+    return parser

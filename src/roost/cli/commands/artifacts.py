@@ -1,3 +1,5 @@
+"""`roost artifacts`: lists or copies a run's artifacts."""
+
 import argparse
 import shutil
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`roost attach`: follows a run, and takes it over if its coordinator has died."""
+
 import argparse
 
 from roost.cli import arguments, watching

@@ -1,3 +1,5 @@
+"""`roost cancel`: cancels a run."""
+
 import argparse
 import time
 

@@ -1,4 +1,8 @@
+"""`roost completion`: prints a completion script for a shell."""
+
 import argparse
+
+from roost.cli.commands import build_parser
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -8,8 +12,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     import shtab
-
-    from roost.cli.main import build_parser
 
     parser = build_parser()
     (commands,) = (a for a in parser._actions if isinstance(a, argparse._SubParsersAction))

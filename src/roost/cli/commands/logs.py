@@ -1,3 +1,5 @@
+"""`roost logs`: prints or follows a run's logs."""
+
 import argparse
 import sys
 import time
@@ -38,15 +40,12 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
     while True:
         goes_on = args.follow and run.status == "running"
         run.refresh()
-        for job in run.find_jobs(args.job) if args.job else run.jobs:
-            for attempt in job.attempts:
-                for path in (
-                    attempt.folder.side_log(n, f"rank-{args.rank}") for n in attempt.steps
-                ):
-                    if path.exists():
-                        sys.stdout.buffer.writelines(
-                            followers.setdefault(path, LogFollower(path)).blocks()
-                        )
+        jobs = run.find_jobs(args.job) if args.job else run.jobs
+        for attempt in (attempt for job in jobs for attempt in job.attempts):
+            for step in attempt.steps:
+                if (path := attempt.folder.side_log(step, f"rank-{args.rank}")).exists():
+                    follower = followers.setdefault(path, LogFollower(path))
+                    sys.stdout.buffer.writelines(follower.blocks())
         sys.stdout.flush()
         if not goes_on:
             break

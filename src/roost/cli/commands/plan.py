@@ -1,3 +1,5 @@
+"""`roost plan`: shows which jobs would run, and where."""
+
 import argparse
 import sys
 from collections.abc import Sequence

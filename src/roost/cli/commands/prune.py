@@ -1,3 +1,5 @@
+"""`roost prune`: deletes old runs and caches."""
+
 import argparse
 import re
 

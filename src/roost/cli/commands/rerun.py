@@ -1,3 +1,5 @@
+"""`roost rerun`: runs again what an earlier run ran."""
+
 import argparse
 
 from roost.cli import arguments, watching

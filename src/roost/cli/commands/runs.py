@@ -1,3 +1,5 @@
+"""`roost runs`: lists the stored runs."""
+
 import argparse
 import sys
 import time

@@ -1,3 +1,5 @@
+"""`roost shell`: opens a shell where a job failed."""
+
 import argparse
 import os
 import sys

@@ -1,3 +1,5 @@
+"""`roost show`: shows a run's jobs and steps."""
+
 import argparse
 import sys
 

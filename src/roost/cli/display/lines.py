@@ -38,8 +38,9 @@ class _Progress(Struct):
 
 
 class LineDisplay:
+    """Prints what is new of each job. With `bare`, it prints no names or headings."""
+
     def __init__(self, stream: TextIO, bare: bool = False, outlive_reader: bool = True) -> None:
-        """With `bare` there are no names or headings, as for the output of a single command."""
         stream.flush()
         self._fd = stream.fileno()
         self._bare = bare
@@ -86,7 +87,7 @@ class LineDisplay:
                 progress.open_steps.append((step, follower))
 
     def _drain(self, prefix: bytes, step: StepView, follower: LogFollower) -> bool:
-        """True if the step may write more."""
+        """Print what the step has written. True if it may write more."""
         for block in follower.blocks():
             self._emit(prefix, without_marks(block))
         return step.ended is None
@@ -98,7 +99,8 @@ class LineDisplay:
         if not block:
             return
         continues = self._unfinished_line == prefix and not own_line
-        start = b"" if continues else prefix if self._unfinished_line is None else b"\n" + prefix
+        line_break = b"" if self._unfinished_line is None else b"\n"
+        start = b"" if continues else line_break + prefix
         self._unfinished_line = None if block.endswith(b"\n") else prefix
         self._write(start + block[:-1].replace(b"\n", b"\n" + prefix) + block[-1:])
 

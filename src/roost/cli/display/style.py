@@ -34,6 +34,8 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 class Pen:
+    """Writes lines to a stream, in colour if it is a terminal."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._colours = is_terminal(stream) and not os.environ.get("NO_COLOR")

@@ -76,7 +76,8 @@ def _print_job(pen: Pen, job: JobView, detailed: bool) -> None:
     for note in attempt.annotations if detailed else attempt.annotations[:3]:
         place = ":".join(str(part) for part in (note.file, note.file and note.line) if part)
         message = note.message if detailed else note.message.partition("\n")[0][:200]
-        pen.indented(f"{place}{': ' * bool(place)}{note.level}: {message}", 4, "yellow")
+        told = f"{note.level}: {message}"
+        pen.indented(f"{place}: {told}" if place else told, 4, "yellow")
     if detailed and job.conclusion:
         pen.indented("\n".join(f"{k} = {v}" for k, v in job.conclusion.outputs.items()), 4)
     for step in job.steps if detailed else ():

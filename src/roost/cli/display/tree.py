@@ -19,6 +19,8 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class TreeDisplay:
+    """Redraws the run's jobs, each running one with its step and last lines."""
+
     def __init__(self, stream: TextIO, run: RunView) -> None:
         self._run = run
         self._console = Console(file=stream)
