@@ -1,6 +1,5 @@
 import json
 import subprocess
-import time
 
 import pytest
 
@@ -241,7 +240,6 @@ def test_a_terminal_shows_a_live_tree(project):
     project.steps(f"- {{name: Train, run: 'echo epoch 1; {wait}'}}")
 
     def screen():
-        time.sleep(0.2)
         return subprocess.run([*tmux, "capture-pane", "-p"], capture_output=True, text=True).stdout
 
     command = ["sh", "-c", '"$@" run; sleep 60', "sh", *ROOST]
