@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.forge.github_stand_in import GitHubStandIn
+from tests.ci.github_stand_in import GitHubStandIn
 from tests.project import Project, is_running, wait_until, write
 from tests.server.served import Served
 from tests.slurm.sandbox import running_cluster

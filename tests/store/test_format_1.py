@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.forge.github_stand_in import REPOSITORY, GitHubStandIn, about_repository
+from tests.ci.github_stand_in import REPOSITORY, GitHubStandIn, about_repository
 from tests.project import git, statuses, wait_until, write
 from tests.server.served import Served
 
