@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,11 +14,11 @@ from roost.diagnosis.machine import Finding, check_containers, check_gpus
 from roost.executors.environment import for_workers
 from roost.executors.host.shims import roost_command
 from roost.planning.runners import Runner
-from roost.slurm import commands
+from roost.slurm import srun
+from roost.slurm.commands import SlurmError
 from roost.sources.actions import without_password
 from roost.store.home import Home
 
-_QUEUE_SECONDS = 120
 _NETWORK_SECONDS = 10
 
 
@@ -61,19 +60,10 @@ def _echo(finding: Finding) -> str:
 
 
 def _run_on_node(runner: Runner, script: str) -> list[Finding]:
-    small = msgspec.structs.replace(runner, nodes=1, gpus=min(1, runner.gpus))
-    options = [*commands.resource_options(small), "--time=2", f"--immediate={_QUEUE_SECONDS}"]
     try:
-        done = subprocess.run(
-            ["srun", *options, "--ntasks=1", "--chdir=/", "--job-name=roost-doctor", "bash", "-ls"],
-            input=script,
-            env=commands.clean_environment(),
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-    except FileNotFoundError:
-        return [Finding("Slurm", "broken", "srun is not installed here")]
+        done = srun.probe(runner, script)
+    except SlurmError as error:
+        return [Finding("Slurm", "broken", str(error))]
     findings = []
     for line in done.stdout.splitlines():
         with suppress(msgspec.DecodeError):

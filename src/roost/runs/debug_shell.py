@@ -1,7 +1,6 @@
 """Gives a failed job its GPUs again, here or on Slurm, for `roost shell`."""
 
 import os
-import subprocess
 import time
 from collections.abc import Callable
 
@@ -47,15 +46,12 @@ def open_debug_shell(
 
 
 def _on_slurm(spec: JobSpec, private: JobSecrets, command: str | None) -> int:
-    from roost.slurm import commands
+    from roost.slurm import srun
 
     file = write_private(spec.home, f"shell-{os.getpid()}-{spec.run_id}", "job", private)
-    options = commands.resource_options(msgspec.structs.replace(spec.runner, nodes=1))
     shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
-    argv = ["srun", *options, "--ntasks=1", *(["--pty"] if os.isatty(0) else []), *shell]
     try:
-        env = commands.clean_environment() | {"TERM": os.environ.get("TERM", "dumb")}
-        return subprocess.call([*argv, *([command] if command else [])], env=env)
+        return srun.run_interactive(spec.runner, [*shell, command] if command else shell)
     finally:
         file.unlink()
         file.parent.rmdir()

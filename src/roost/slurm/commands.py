@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,6 +26,7 @@ _PASSING = re.compile(
     r"|(max|grp)submit",
     re.IGNORECASE,
 )
+_TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,6}):(\d\d):(\d\d)")
 
 
 class SlurmError(RoostError):
@@ -59,36 +60,50 @@ def clean_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in (*_INHERITED, *FINDS_SLURM) if name in os.environ}
 
 
-def _run(command: Sequence[str], stdin: str = "") -> str:
+def run(
+    command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, seconds: int = 0
+) -> subprocess.CompletedProcess[str]:
+    """Run a Slurm command, by default in a clean environment and within the usual time limit."""
+    seconds = seconds or _COMMAND_SECONDS
     try:
-        done = subprocess.run(
+        return subprocess.run(
             command,
             input=stdin,
-            env=clean_environment(),
+            env=env or clean_environment(),
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_COMMAND_SECONDS,
-            start_new_session=True,  # Ctrl-C must not cut a submission short.
+            timeout=seconds,
+            # Ctrl-C must not cut a submission short, but srun needs it to give up its job.
+            start_new_session=command[0] != "srun",
         )
     except FileNotFoundError:
         raise SlurmError(f"{command[0]} is not installed, so Slurm cannot be used here") from None
+    except OSError as error:
+        raise _failure(command[0], str(error.strerror)) from None
     except subprocess.TimeoutExpired:
-        raise SlurmBusyError(f"{command[0]} got no answer in {_COMMAND_SECONDS} s") from None
+        raise SlurmBusyError(f"{command[0]} got no answer in {seconds} s") from None
+
+
+def output_of(command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+    """What a Slurm command prints. Raises SlurmError if it fails."""
+    done = run(command, stdin, env)
     if done.returncode < 0:
         raise SlurmBusyError(f"{command[0]} was killed by signal {-done.returncode}")
     if done.returncode:
-        lines = dict.fromkeys(
-            re.split("error: |fatal: ", line)[-1] for line in done.stderr.strip().splitlines()
-        )
-        message = f"{command[0]}: {'; '.join(lines)}"
-        raise SlurmBusyError(message) if _PASSING.search(message) else SlurmError(message)
+        raise _failure(command[0], done.stderr or done.stdout)  # scontrol may complain on either.
     return done.stdout
+
+
+def _failure(program: str, complaint: str) -> SlurmError:
+    lines = (re.split("error: |fatal: ", line)[-1] for line in complaint.strip().splitlines())
+    message = f"{program}: {'; '.join(dict.fromkeys(lines))}"
+    return SlurmBusyError(message) if _PASSING.search(message) else SlurmError(message)
 
 
 def resource_options(runner: Placement) -> list[str]:
     gres = ":".join(filter(None, ("gpu", runner.gpu_type, str(runner.gpus)))) if runner.gpus else ""
-    wishes = {
+    requested = {
         "nodes": runner.nodes,
         "gres": gres,
         "cpus-per-task": runner.cpus,
@@ -98,7 +113,7 @@ def resource_options(runner: Placement) -> list[str]:
         "qos": runner.qos,
         "constraint": runner.constraint,
     }
-    return [f"--{option}={value}" for option, value in wishes.items() if value]
+    return [f"--{option}={value}" for option, value in requested.items() if value]
 
 
 def sbatch_options(runner: Placement, name: str, minutes: int, output: Path) -> list[str]:
@@ -115,14 +130,14 @@ def sbatch_options(runner: Placement, name: str, minutes: int, output: Path) -> 
 
 
 def _literal_file_name(path: Path) -> str:
-    """Slurm expands % in a name, unless it has a backslash; then it drops single backslashes."""
+    """Escape a name. Slurm expands %, unless there is a backslash; then it drops single ones."""
     name = str(path)
     return name.replace("\\", "\\\\") if "\\" in name else name.replace("%", "%%")
 
 
 def submit(options: Sequence[str], command: Sequence[str]) -> str:
-    """The job's id. `exec` makes the command the batch process, which signals then reach."""
-    printed = _run(["sbatch", *options], f"#!/bin/sh\nexec {shlex.join(command)}\n")
+    """Submit a job, and return its id. By `exec`, signals to the batch process reach `command`."""
+    printed = output_of(["sbatch", *options], f"#!/bin/sh\nexec {shlex.join(command)}\n")
     if not (job := re.search(r"(?m)^(\d+)(?:;\S+)?$", printed)):
         raise SlurmBusyError("sbatch printed no job id")
     return job[1]
@@ -131,7 +146,7 @@ def submit(options: Sequence[str], command: Sequence[str]) -> str:
 def list_queue() -> list[QueueEntry]:
     """All this user's jobs, in one request. Slurm lists ended ones for a few minutes."""
     columns = "%i|%T|%r|%P|%D|%j"
-    printed = _run(["squeue", "--me", "--all", "--noheader", "--states=all", "-o", columns])
+    printed = output_of(["squeue", "--me", "--all", "--noheader", "--states=all", "-o", columns])
     return [
         QueueEntry(id, state, reason, partitions.split(","), _count(nodes), name)
         for id, state, reason, partitions, nodes, name in _rows(printed, 6)
@@ -139,22 +154,23 @@ def list_queue() -> list[QueueEntry]:
 
 
 def recorded_state(job_id: str) -> str:
-    """Empty where the site keeps no accounts."""
+    """A job's state in Slurm's accounts. Empty where the cluster keeps none."""
+    command = ["sacct", "-j", job_id, "-X", "--noheader", "--parsable2", "-o", "State"]
     try:
-        printed = _run(["sacct", "-j", job_id, "-X", "--noheader", "--parsable2", "-o", "State"])
+        return next(iter(output_of(command).split()), "")
     except SlurmError:
         return ""
-    return next(iter(printed.split()), "")
 
 
 def cancel(job_ids: Sequence[str], signal_name: str = "") -> None:
-    """With a signal, only the batch process gets it, and the job goes on."""
-    _run(["scancel", *(("--batch", f"--signal={signal_name}") if signal_name else ()), *job_ids])
+    """Cancel jobs, or only send their batch processes a signal."""
+    options = ["--batch", f"--signal={signal_name}"] if signal_name else []
+    output_of(["scancel", *options, *job_ids])
 
 
 def list_partitions() -> list[Partition]:
     """One entry for each kind of node in each partition."""
-    printed = _run(["sinfo", "--noheader", "--exact", "-o", "%P|%l|%G|%c|%D|%s"])
+    printed = output_of(["sinfo", "--noheader", "--exact", "-o", "%P|%l|%G|%c|%D|%s"])
     return [
         Partition(
             name=name.rstrip("*"),
@@ -175,7 +191,7 @@ def _rows(printed: str, columns: int) -> list[list[str]]:
 
 
 def _span(text: str) -> range:
-    """Of "4", "1-16", "1-2K" or "1-infinite"."""
+    """The range that sinfo writes as "4", "1-16", "1-2K" or "1-infinite"."""
     least, most = text.split("-")[0], text.split("-")[-1]
     return range(_count(least), int(most) + 1 if most.isdigit() else sys.maxsize)
 
@@ -185,7 +201,13 @@ def _count(text: str) -> int:
 
 
 def _minutes(limit: str) -> int | None:
-    if not (match := re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", limit)):
+    seconds = parse_time(limit)
+    return None if seconds is None else math.ceil(seconds / 60)
+
+
+def parse_time(text: str) -> int | None:
+    """Seconds, from `1-12:00:00` or `5:00`. None for UNLIMITED, or INVALID (more than a year)."""
+    if not (match := _TIME.fullmatch(text) or _TIME.fullmatch(f"0:{text:0>5}")):
         return None
-    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-    return (days * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)
+    days, hours, minutes, seconds = map(int, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds

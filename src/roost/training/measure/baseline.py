@@ -12,8 +12,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from roost.planning.runners import count_of
 from roost.training.measure.throughput import Estimate, show_number
-from roost.training.request.settings import count_of
 
 _RUNS = 10
 # Turns a median absolute deviation into half of the range that holds 95% of normal noise.

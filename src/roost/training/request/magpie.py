@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Mapping
 
 from roost.errors import RoostError
+from roost.slurm.allocation import Allocation
 from roost.training.request.kinds import program_for
 from roost.training.request.settings import Program, Settings
-from roost.training.supervisor.allocation import Allocation
 
 _JOBS = ("script", "synthetic-benchmark", "cnn-benchmark")
 _DEFAULT_SHUTDOWN_MINUTES = "30"

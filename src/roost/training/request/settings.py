@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.slurm.commands import parse_time
 
 Framework: TypeAlias = Literal["horovod", "torch", "mpi"]
 LauncherName: TypeAlias = Literal["mpirun", "srun"]
@@ -14,7 +15,6 @@ LauncherName: TypeAlias = Literal["mpirun", "srun"]
 WARN_SIGNALS = ("USR2", "USR1", "TERM", "INT", "HUP", "QUIT", "ALRM", "XCPU")
 _NUMBER = r"(\d{1,9}(?:\.\d+)?)"
 _UNITS = re.compile("".join(rf"(?:{_NUMBER}{unit})?" for unit in "dhms"))
-_CLOCK = re.compile(r"(?:(\d{1,4})-)?(\d{1,6}):(\d\d):(\d\d)")
 _SECONDS_IN = (86_400, 3600, 60, 1)
 
 
@@ -54,9 +54,11 @@ def parse_duration(text: str, bare_unit: int = 1) -> float:
     """Seconds, from `90s`, `1h30m` or Slurm's `1-12:00:00`. A bare number is in `bare_unit`."""
     if re.fullmatch(_NUMBER, text):
         return float(text) * bare_unit
-    if text and (parts := _UNITS.fullmatch(text) or _CLOCK.fullmatch(text)):
+    if text and (parts := _UNITS.fullmatch(text)):
         amounts = zip(parts.groups("0"), _SECONDS_IN, strict=True)
         return sum(float(amount) * seconds for amount, seconds in amounts)
+    if text.count(":") == 2 and (total := parse_time(text)) is not None:  # "5:00" is ambiguous.
+        return total
     raise RoostError(f'"{text}" is not a duration; write it like 90s, 30m, 1h30m or 1-12:00:00')
 
 
@@ -65,7 +67,3 @@ def show_duration(seconds: float) -> str:
         return f"{round(seconds, 1):g} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

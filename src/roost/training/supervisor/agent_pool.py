@@ -15,13 +15,14 @@ from typing import TypeVar
 import msgspec
 
 from roost.errors import RoostError
+from roost.slurm import srun
 from roost.training.container import VARIABLE, ContainedAgent
 from roost.training.node import shield, wire
 from roost.training.request.kinds import START
 from roost.training.supervisor import console
 from roost.training.supervisor import messages as m
-from roost.training.supervisor.allocation import Allocation, srun, without_task_shape
 from roost.training.supervisor.limits import Limits
+from roost.training.supervisor.machines import Machines
 from roost.training.supervisor.notices import Notices
 from roost.training.supervisor.own_launcher import OwnLauncher
 
@@ -42,12 +43,12 @@ class CutShortError(Exception):
 
 
 class AgentPool:
-    def __init__(self, allocation: Allocation, python: str, limits: Limits) -> None:
-        self.names = list(allocation.names)
+    def __init__(self, machines: Machines, python: str, limits: Limits) -> None:
+        self.names = list(machines.names)
         # In /tmp, since $TMPDIR may be shared between nodes, or too long for a socket's path.
         self.stem = f"/tmp/roost-train-{secrets.token_hex(8)}"
         self.heeds_cancellation = True  # until the teardown, which a cancellation asks for anyway
-        self._allocation, self._python, self._limits = allocation, python, limits
+        self._machines, self._python, self._limits = machines, python, limits
         self._token = secrets.token_hex(16)
         self._selector = selectors.DefaultSelector()
         self._reports: deque[tuple[int, m.Report]] = deque()
@@ -57,7 +58,7 @@ class AgentPool:
         self._hook_lines: defaultdict[int, console.Lines] = defaultdict(console.Lines)
         self._own_output = b""
         self._launcher: OwnLauncher | None = None
-        notices = Notices(limits, allocation.is_within_slurm and not allocation.job)
+        notices = Notices(limits, machines.is_within_slurm and not machines.job)
         self._selector.register(notices.fd, selectors.EVENT_READ, notices.read)
 
     @property
@@ -85,7 +86,7 @@ class AgentPool:
                 absent = [name for node, name in enumerate(self.names) if node not in self._agents]
                 fault = f"{self._python} did not start on {', '.join(absent)}"
                 raise NodeError(f"{fault}\n{self.srun_said}")
-        if container := self._allocation.container:
+        if container := self._machines.container:
             self.tell(m.Inherit(container.for_agents()))
 
     def dismiss(self) -> None:
@@ -118,7 +119,7 @@ class AgentPool:
                 self._agents[node].sendall(data)
 
     def start_launcher(self, order: m.StartLauncher) -> None:
-        if self._allocation.container or not self._allocation.job:
+        if self._machines.container or not self._machines.job:
             self.tell(order, [0])
             return
         try:
@@ -192,24 +193,22 @@ class AgentPool:
     def _start_agents(self) -> "subprocess.Popen[bytes] | ContainedAgent":
         argv = [self._python, START, "node.agent", self.stem]
         env = {**os.environ, "ROOST_TRAIN_TOKEN": self._token}
-        container = self._allocation.container
+        container = self._machines.container
         heard, output = socket.socketpair()
         self._watch(heard, lambda: self._read_own_output(heard))
-        if self._allocation.job:
+        if self._machines.job:
             link = output
             host, port = self._listen()
-            step = [*srun(self._allocation.names, 1), "--mpi=none", "--job-name=roost-train"]
-            # The other agents must outlive one that is killed, to end their ranks in good order.
-            step += ["--kill-on-bad-exit=0", "--wait=20", *(container.enter if container else ())]
-            argv = [*step, *argv, host, str(port)]
-            env = without_task_shape(env)
+            enter = container.enter if container else ()
+            argv = [*srun.agents_step(self._machines.names), *enter, *argv, host, str(port)]
+            env = srun.without_task_shape(env)
             if container:
                 env[VARIABLE] = container.for_runtime()
         else:
             ours, link = socket.socketpair()
             self._admit(ours)
         with output, link:
-            if container and not self._allocation.job:
+            if container and not self._machines.job:
                 return ContainedAgent(argv, link, output)
             try:
                 return subprocess.Popen(
@@ -225,7 +224,7 @@ class AgentPool:
                 raise NodeError(f"cannot start {argv[0]}: {error.strerror}") from None
 
     def _listen(self) -> tuple[str, int]:
-        host = self._allocation.own_address
+        host = self._machines.own_address
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, 0), family=family, backlog=4096)
 
@@ -274,7 +273,7 @@ class AgentPool:
             hello = msgspec.json.decode(line, type=m.Hello)
             # Without Slurm, the connection is a pair of sockets that only the agent has.
             is_ours = hmac.compare_digest(hello.token.encode(), self._token.encode())
-            if (is_ours or not self._allocation.job) and 0 <= hello.node < len(self.names):
+            if (is_ours or not self._machines.job) and 0 <= hello.node < len(self.names):
                 self._agents[hello.node], self.names[hello.node] = connection, hello.name
                 return hello.node
         return None

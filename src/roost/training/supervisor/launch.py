@@ -4,14 +4,15 @@ import os
 import time
 from collections import deque
 
+from roost.slurm.allocation import seconds_until_killed
 from roost.training.measure.throughput import Meter
 from roost.training.request.settings import Settings
 from roost.training.supervisor import console
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool
-from roost.training.supervisor.allocation import Allocation, seconds_until_killed
 from roost.training.supervisor.launchers import Layout
 from roost.training.supervisor.limits import Limits
+from roost.training.supervisor.machines import Machines
 from roost.training.supervisor.post_mortem import PostMortem
 from roost.training.supervisor.preflight import Plan
 from roost.training.supervisor.rank_variables import rank_variables
@@ -35,10 +36,10 @@ class Launch:
         now = time.monotonic()
         self._watch = Watch(layout.ranks, has_launcher, limits, settings.hang_timeout, now)
 
-    def run(self, allocation: Allocation, restarts: int) -> Ending:
+    def run(self, machines: Machines, restarts: int) -> Ending:
         crew, watch = self._crew, self._watch
-        self._start(allocation, restarts)
-        may_ask_slurm = allocation.is_within_slurm
+        self._start(machines, restarts)
+        may_ask_slurm = machines.is_within_slurm
         while not watch.is_over(time.monotonic()):
             if item := crew.next_report():
                 self._log(item[1])
@@ -64,13 +65,13 @@ class Launch:
             report.untidy_stop()
         return ending
 
-    def _start(self, allocation: Allocation, restarts: int) -> None:
+    def _start(self, machines: Machines, restarts: int) -> None:
         crew, plan, layout, settings = self._crew, self._plan, self._layout, self._settings
         port = crew.ask(m.Listen(), m.Listening, [0])[0].port
         env, defaults = rank_variables(plan, layout, settings, port, restarts, crew.stem)
         order = m.Expect(settings.program.arguments, env, defaults, settings.warn_signal.value)
         crew.ask(order, m.Done)
-        plan.launcher.start(crew, layout, allocation, plan.nodes[0].python)
+        plan.launcher.start(crew, layout, machines, plan.nodes[0].python)
 
     def _count_warning(self, report: m.Report) -> None:
         """Says so once the last rank that still runs has had it."""

@@ -7,15 +7,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from roost.slurm import srun
+from roost.slurm.allocation import default_mpi_plugin
 from roost.training.node import remote_shell
 from roost.training.request.kinds import START
 from roost.training.supervisor.agent_pool import AgentPool
-from roost.training.supervisor.allocation import (
-    Allocation,
-    default_mpi_plugin,
-    srun,
-    without_task_shape,
-)
+from roost.training.supervisor.machines import Machines
 from roost.training.supervisor.messages import Mpirun, StartLauncher, StartShims
 
 # The names under which the user may already have made a choice.
@@ -46,42 +43,41 @@ class Launcher(Struct, frozen=True):
             return cls("orte", found.path, options)
         return cls("prrte" if "Open MPI" in found.banner else "hydra", found.path, options)
 
-    def command(self, layout: Layout, allocation: Allocation) -> list[str]:
+    def command(self, layout: Layout, machines: Machines) -> list[str]:
         """Up to the program. Roost's own choices give way to the user's options."""
-        names = allocation.names[: layout.nodes]
+        names = machines.names[: layout.nodes]
         if self.style == "srun":
             has_plugin = self._has("mpi") or "SLURM_MPI_TYPE" in os.environ
-            plugin = [] if has_plugin else [f"--mpi={default_mpi_plugin()}"]
-            step = srun(names, layout.per_node)
-            return [*step, "--overcommit", "--kill-on-bad-exit=1", *plugin, *self.options]
+            plugin = "" if has_plugin else default_mpi_plugin()
+            return [*srun.mpi_step(names, layout.per_node, plugin), *self.options]
         own = []
-        if not allocation.can_srun_ranks and not self._has(_HOSTS):
+        if not machines.can_srun_ranks and not self._has(_HOSTS):
             own += ["-host", ",".join(f"{name}:{layout.per_node}" for name in names)]
         if self.style == "hydra":
             own += self._unless("ppn|perhost", "-ppn", str(layout.per_node))
-            if allocation.container and allocation.job:  # A container's own name may mean nothing.
-                own += self._unless("localhost|iface", "-localhost", allocation.first_address)
+            if machines.container and machines.job:  # A container's own name may mean nothing.
+                own += self._unless("localhost|iface", "-localhost", machines.first_address)
         else:
             own += self._unless(_MAPPING, "--map-by", f"ppr:{layout.per_node}:node:OVERSUBSCRIBE")
             # Its default binds a rank, with all of its threads, to one core.
             own += self._unless(_BINDING, "--bind-to", "none")
             own += self._unless("allow-run-as-root", "--allow-run-as-root")  # as in containers
-            if allocation.container:  # A detached daemon would fail unseen, and be waited for.
+            if machines.container:  # A detached daemon would fail unseen, and be waited for.
                 own += self._unless("leave-session-attached", "--leave-session-attached")
         return [self.path, "-n", str(layout.ranks), *own, *self.options]
 
-    def start(self, crew: AgentPool, layout: Layout, allocation: Allocation, python: str) -> None:
+    def start(self, crew: AgentPool, layout: Layout, machines: Machines, python: str) -> None:
         arguments = (crew.stem, str(layout.per_node))
         if self.style == "environment":
             for node in range(layout.nodes):
                 ranks = range(node * layout.per_node, (node + 1) * layout.per_node)
                 crew.tell(StartShims(tuple(ranks), arguments), [node])
             return
-        argv = (*self.command(layout, allocation), python, START, "node.shim", *arguments)
+        argv = (*self.command(layout, machines), python, START, "node.shim", *arguments)
         env = {}
-        if allocation.container:
+        if machines.container:
             env = self._through_agents(f"{crew.stem}-0/{remote_shell.FILE_NAME}", python)
-        elif allocation.job:
+        elif machines.job:
             env = self._through_srun(os.environ, layout) | self._shielded(os.environ, python)
         crew.start_launcher(StartLauncher(argv, env))
 
@@ -107,7 +103,7 @@ class Launcher(Struct, frozen=True):
 
     def _through_srun(self, given: Mapping[str, str], layout: Layout) -> dict[str, str]:
         slurm = {name: value for name, value in given.items() if name.startswith("SLURM_")}
-        env = without_task_shape(slurm)
+        env = srun.without_task_shape(slurm)
         if self.style == "srun" and "SLURM_MPI_TYPE" in slurm:
             env["SLURM_MPI_TYPE"] = slurm["SLURM_MPI_TYPE"]
         nodes = slurm.get("SLURM_JOB_NUM_NODES", layout.nodes)

@@ -8,15 +8,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from roost.errors import RoostError
+from roost.planning.runners import count_of
 from roost.training.request import magpie
-from roost.training.request.settings import Settings, count_of, show_duration
+from roost.training.request.settings import Settings, show_duration
 from roost.training.supervisor import console, results
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool, CutShortError, NodeError
-from roost.training.supervisor.allocation import Allocation, find_allocation
 from roost.training.supervisor.launch import Launch
 from roost.training.supervisor.launchers import Layout
 from roost.training.supervisor.limits import Limits
+from roost.training.supervisor.machines import Machines, find_machines
 from roost.training.supervisor.preflight import Plan, check_nodes, describe
 from roost.training.supervisor.watch import Ending
 
@@ -31,14 +32,14 @@ def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
     `requeue_request` is a file to make, instead of asking Roost to run the job again, when what is
     ending is not Roost's to renew: the user's own allocation, or their use of this machine.
     """
-    allocation = find_allocation(os.environ, settings.nodes)
-    if allocation.container:  # It is a path that the step named, and this is the host.
+    machines = find_machines(os.environ, settings.nodes)
+    if machines.container:  # It is a path that the step named, and this is the host.
         requeue_request = None
-    limits = _limits(settings, allocation)
-    with closing(Supervisor(settings, allocation, limits)) as supervisor:
+    limits = _limits(settings, machines)
+    with closing(Supervisor(settings, machines, limits)) as supervisor:
         ending = supervisor.train()
         if ending == "stopped":  # before --post, which the limit may cut short
-            _requeue(settings, limits, requeue_request, allocation)
+            _requeue(settings, limits, requeue_request, machines)
         if not supervisor.tear_down(ending) and ending == "success":
             ending = "failure"
     console.set_outputs({"status": _status(ending)})
@@ -46,9 +47,9 @@ def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, allocation: Allocation, limits: Limits) -> None:
-        self._settings, self._allocation, self._limits = settings, allocation, limits
-        self._crew = AgentPool(allocation, settings.python or _default_python(allocation), limits)
+    def __init__(self, settings: Settings, machines: Machines, limits: Limits) -> None:
+        self._settings, self._machines, self._limits = settings, machines, limits
+        self._crew = AgentPool(machines, settings.python or _default_python(machines), limits)
         self._checkpoints = settings.checkpoint_dir or os.environ.get("ROOST_CHECKPOINT_DIR", "")
         self._assembled = False
 
@@ -58,7 +59,7 @@ class Supervisor:
     def train(self) -> Ending:
         settings = self._settings
         try:
-            plan = check_nodes(self._crew, self._assemble(), settings, self._allocation)
+            plan = check_nodes(self._crew, self._assemble(), settings, self._machines)
             self._announce(plan)
             for hook in settings.pre:
                 replies = self._crew.ask(m.RunHook(hook, {}), m.Done)
@@ -83,7 +84,7 @@ class Supervisor:
         for node in range(nodes):
             env = {"ROOST_NODES": str(nodes), "ROOST_NODE_RANK": str(node)}
             if "TENSORFLOW_HOROVOD_SETUP" in os.environ:
-                env |= magpie.node_variables(os.environ, self._allocation, node)
+                env |= magpie.node_variables(os.environ, self._machines, node)
             self._crew.tell(m.SetVariables(env), [node])
         self._use_checkpoints(self._checkpoints)
         return self._crew.ask(m.Survey(file, self._settings.post), m.Node)
@@ -94,7 +95,7 @@ class Supervisor:
 
     def _announce(self, plan: Plan) -> None:
         settings, limits = self._settings, self._limits
-        rows = describe(plan, settings, self._crew.names, self._allocation)
+        rows = describe(plan, settings, self._crew.names, self._machines)
         rows.append(f"  {'checkpoints':<15}{self._checkpoints}")
         if limits.end - time.monotonic() < _AS_GOOD_AS_NO_LIMIT:
             left, window = (
@@ -121,7 +122,7 @@ class Supervisor:
             if settings.scale:
                 self._use_checkpoints(checkpoints)
             launch = Launch(self._crew, plan, layout, settings, limits)
-            ending = launch.run(self._allocation, restarts)
+            ending = launch.run(self._machines, restarts)
             if ending not in ("failure", "hung") or restarts >= settings.max_restarts:
                 return ending, launch
             restarts += 1
@@ -179,17 +180,17 @@ def _report(error: RoostError) -> None:
     console.quote(detail)
 
 
-def _default_python(allocation: Allocation) -> str:
-    if allocation.container:
-        return allocation.container.python
+def _default_python(machines: Machines) -> str:
+    if machines.container:
+        return machines.container.python
     return "python" if shutil.which("python") else "python3"
 
 
-def _limits(settings: Settings, allocation: Allocation) -> Limits:
+def _limits(settings: Settings, machines: Machines) -> Limits:
     now, clock = time.monotonic(), time.time()
     ends = {}
-    if allocation.ends is not None:
-        ends["Slurm's time limit"] = now + allocation.ends - clock
+    if machines.ends is not None:
+        ends["Slurm's time limit"] = now + machines.ends - clock
     with suppress(KeyError, ValueError):
         ends["the job's timeout"] = now + float(os.environ["ROOST_DEADLINE"]) - clock
     if settings.time:
@@ -197,13 +198,11 @@ def _limits(settings: Settings, allocation: Allocation) -> Limits:
     return Limits(ends, settings.warn_before, bool(settings.post), now)
 
 
-def _requeue(
-    settings: Settings, limits: Limits, request: Path | None, allocation: Allocation
-) -> None:
+def _requeue(settings: Settings, limits: Limits, request: Path | None, machines: Machines) -> None:
     reason = f"Training was stopped by {limits.cause}"
     if not settings.requeue:
         console.command("error", f"{reason}; with --requeue N it would resume")
-    elif request and (limits.preempted or (allocation.job and limits.cause != _OWN_LIMIT)):
+    elif request and (limits.preempted or (machines.job and limits.cause != _OWN_LIMIT)):
         console.say(f"roost train: {reason}")
         request.touch()
     else:

@@ -7,21 +7,11 @@ import time
 from contextlib import suppress
 
 from roost.processes import ask_for_grace
+from roost.slurm import srun
 from roost.training.node import shield, wire
-from roost.training.supervisor.allocation import without_task_shape
 from roost.training.supervisor.limits import Limits
 
 _HEARD = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD)
-# `cat` lasts until this process ends and so closes its input.
-_SENTINEL = (
-    "srun",
-    "--nodes=1",
-    "--ntasks=1",
-    "--overlap",
-    "--mpi=none",
-    "--job-name=roost",
-    "cat",
-)
 _ENDED_BY_SLURM = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
 
 
@@ -42,8 +32,8 @@ class Notices:
         if needs_sentinel:
             with suppress(OSError):
                 self._sentinel = subprocess.Popen(
-                    _SENTINEL,
-                    env=without_task_shape(os.environ),
+                    srun.IDLE,
+                    env=srun.without_task_shape(os.environ),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

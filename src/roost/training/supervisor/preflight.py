@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.planning.runners import count_of
 from roost.training.request.kinds import START
-from roost.training.request.settings import Framework, Settings, count_of
+from roost.training.request.settings import Framework, Settings
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool, NodeError
-from roost.training.supervisor.allocation import Allocation
 from roost.training.supervisor.launchers import Launcher, Layout
+from roost.training.supervisor.machines import Machines
 
 _BUILT_ON_TORCH = {
     "torch",
@@ -41,7 +42,7 @@ class Plan(Struct, frozen=True):
 
 
 def check_nodes(
-    crew: AgentPool, nodes: Sequence[m.Node], settings: Settings, allocation: Allocation
+    crew: AgentPool, nodes: Sequence[m.Node], settings: Settings, machines: Machines
 ) -> Plan:
     framework = settings.framework or settings.program.framework or _guess(settings, nodes[0])
     gpus = settings.gpus or int(os.environ.get("ROOST_GPUS") or 0)
@@ -50,7 +51,7 @@ def check_nodes(
         for name, node in zip(crew.names, nodes, strict=True)
         for problem in _problems(node, settings, framework, gpus)
     ]
-    address = allocation.first_address
+    address = machines.first_address
     if len(nodes) > 1:
         address = os.environ.get("MASTER_ADDR") or address
         port = crew.ask(m.Listen(), m.Listening, [0])[0].port
@@ -61,11 +62,11 @@ def check_nodes(
         ]
     if problems:
         raise NodeError("\n".join(["the nodes' check failed", *problems]))
-    per_node = settings.per_node or _default_per_node(settings, allocation, nodes, gpus)
+    per_node = settings.per_node or _default_per_node(settings, machines, nodes, gpus)
     layouts = [layout_for(ranks, len(nodes), per_node) for ranks in settings.scale]
     return Plan(
         framework=framework,
-        launcher=_launcher(crew, settings, framework, allocation, nodes[0].python),
+        launcher=_launcher(crew, settings, framework, machines, nodes[0].python),
         layouts=tuple(layouts or [Layout(len(nodes), per_node)]),
         nodes=tuple(nodes),
         first_address=address,
@@ -81,14 +82,12 @@ def layout_for(ranks: int, nodes: int, per_node: int) -> Layout:
     raise RoostError(f"--scale: {ranks} ranks cannot be shared equally among {room}")
 
 
-def describe(
-    plan: Plan, settings: Settings, names: Sequence[str], allocation: Allocation
-) -> list[str]:
+def describe(plan: Plan, settings: Settings, names: Sequence[str], machines: Machines) -> list[str]:
     first, largest = plan.nodes[0], plan.layouts[-1]
     versions = ", ".join(f"{name} {version}".strip() for name, version in first.packages.items())
-    launcher = "torchrun's environment" + (", under srun" if allocation.job else "")
+    launcher = "torchrun's environment" + (", under srun" if machines.job else "")
     if plan.launcher.style != "environment":
-        launcher = shlex.join(plan.launcher.command(largest, allocation))
+        launcher = shlex.join(plan.launcher.command(largest, machines))
     counts = ", ".join(str(layout.ranks) for layout in plan.layouts)
     rows = [
         ("program", shlex.join(settings.program.arguments).removeprefix(f"{START} benchmarks.")),
@@ -141,12 +140,12 @@ def _problems(
 
 
 def _default_per_node(
-    settings: Settings, allocation: Allocation, nodes: Sequence[m.Node], gpus: int
+    settings: Settings, machines: Machines, nodes: Sequence[m.Node], gpus: int
 ) -> int:
-    if allocation.tasks_per_node > 1:
-        return allocation.tasks_per_node
+    if machines.tasks_per_node > 1:
+        return machines.tasks_per_node
     # On a plain machine, GPUs that are merely visible may be other people's.
-    given = gpus or (min(len(node.gpus) for node in nodes) if allocation.job else 0)
+    given = gpus or (min(len(node.gpus) for node in nodes) if machines.job else 0)
     return given or -(-max(settings.scale, default=1) // len(nodes))
 
 
@@ -154,7 +153,7 @@ def _launcher(
     crew: AgentPool,
     settings: Settings,
     framework: Framework | None,
-    allocation: Allocation,
+    machines: Machines,
     python: str,
 ) -> Launcher:
     options = settings.mpirun_options
@@ -166,11 +165,11 @@ def _launcher(
             return Launcher.of_mpirun(found, options)
         if settings.mpirun:
             raise NodeError(f"{crew.names[0]}: cannot run {settings.mpirun}")
-        if settings.launcher or options or not allocation.can_srun_ranks:
+        if settings.launcher or options or not machines.can_srun_ranks:
             hint = "install the one of its MPI library, or name it with --mpirun"
             raise NodeError(f"there is no mpirun beside {python} or on PATH; {hint}")
-    if allocation.container:
+    if machines.container:
         raise NodeError("--launcher srun cannot reach into a container job; use its image's mpirun")
-    if not allocation.job:
+    if not machines.job:
         raise NodeError("--launcher srun needs a Slurm allocation; add --backend slurm")
     return Launcher("srun", options=options)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.planning.runners import count_of
 from roost.training.measure import baseline
 from roost.training.measure.throughput import Estimate, Meter, show_number
-from roost.training.request.settings import Settings, count_of
+from roost.training.request.settings import Settings
 from roost.training.supervisor import console
 from roost.training.supervisor.launchers import Layout
 from roost.training.supervisor.preflight import Plan
