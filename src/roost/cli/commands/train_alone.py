@@ -20,10 +20,10 @@ from roost.executors.host.shims import roost_command
 from roost.planning.runners import Placement, Runner
 from roost.runs.request import Command, Grant, RunRequest
 from roost.runs.start import start
+from roost.slurm import allocation
 from roost.store.home import Home
 from roost.store.view import RunView
 from roost.training.request.settings import Settings
-from roost.training.supervisor import allocation
 
 _NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 # The step keeps to --time by itself. The job's timeout is only there in case it does not.
