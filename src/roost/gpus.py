@@ -20,7 +20,7 @@ class GpuLoad(Struct, frozen=True):
 
 @contextmanager
 def _nvml() -> Iterator[Any]:
-    """Yields None without a driver. NVML is shut down again, since this process may fork."""
+    """NVML, or None without a driver. It is shut down again, since this process may fork."""
     import pynvml
 
     try:
@@ -36,14 +36,14 @@ def _nvml() -> Iterator[Any]:
 
 
 def find_gpus(configured: Sequence[str] | None = None) -> list[Gpu]:
-    """Those that jobs may have: the configured ones or NVML's, within CUDA_VISIBLE_DEVICES."""
+    """The GPUs that jobs may have: the configured ones or NVML's, within CUDA_VISIBLE_DEVICES."""
     by_uuid = _installed() if configured is None else {name: Gpu(name) for name in configured}
     outer = os.environ.get("CUDA_VISIBLE_DEVICES")
     if outer is None:
         return list(by_uuid.values())
     found = []
     for name in map(str.strip, outer.split(",")):
-        known = (gpu for uuid, gpu in by_uuid.items() if _names(name, uuid, gpu))
+        known = (gpu for uuid, gpu in by_uuid.items() if _is_name_of(name, uuid, gpu))
         gpu = next(known, Gpu(name) if name.startswith("MIG-") else None)
         if gpu is None:
             break  # CUDA too stops at the first entry that it does not know.
@@ -51,7 +51,7 @@ def find_gpus(configured: Sequence[str] | None = None) -> list[Gpu]:
     return list(dict.fromkeys(found))
 
 
-def _names(name: str, uuid: str, gpu: Gpu) -> bool:
+def _is_name_of(name: str, uuid: str, gpu: Gpu) -> bool:
     return name == gpu.id or (name.startswith("GPU-") and uuid.startswith(name))
 
 

@@ -9,7 +9,7 @@ requests cannot starve a large one.
 import fcntl
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class Claimant(Struct, frozen=True):
 
 
 class GpuTicket:
+    """A place in the queue for GPUs, and then their lease."""
+
     def __init__(self, folder: Path, claimant: Claimant) -> None:
         self.claimant = claimant
         self._folder = folder
@@ -50,7 +52,7 @@ class GpuTicket:
             raise RoostError(f"cannot lease GPUs in {folder}: {error.strerror}; {hint}") from None
 
     def try_to_take(self) -> bool:
-        """All that it asks for, or nothing. After success, `claimant.holds` names the GPUs."""
+        """Lease all the GPUs that it asks for, or none. `claimant.holds` then names them."""
         ahead = (c for name, c in _tickets(self._folder) if name < self._file.name and not c.holds)
         promised = {gpu for claimant in ahead for gpu in claimant.candidates}
         taken: dict[str, int] = {}
@@ -59,7 +61,8 @@ class GpuTicket:
             if wanted and (fd := _try_lock(self._folder / f"gpu-{safe_name(gpu)}")) is not None:
                 taken[gpu] = fd
         if len(taken) < self.claimant.count:
-            _close_all(list(taken.values()))
+            for fd in taken.values():
+                os.close(fd)
             return False
         self.fds += taken.values()
         self.claimant = msgspec.structs.replace(self.claimant, holds=tuple(taken))
@@ -68,16 +71,17 @@ class GpuTicket:
 
     def obstacle(self) -> str:
         others = [(name, c) for name, c in _tickets(self._folder) if name != self._file.name]
-        holders = [
+        reasons = [
             f"{c.user}'s run {c.run_id} has GPU {','.join(c.holds)}" for _, c in others if c.holds
         ]
-        ahead = sum(name < self._file.name and not c.holds for name, c in others)
-        return "; ".join([*holders, *([f"{ahead} ahead in the queue"] * bool(ahead))])
+        if ahead := sum(name < self._file.name and not c.holds for name, c in others):
+            reasons.append(f"{ahead} ahead in the queue")
+        return "; ".join(reasons)
 
     def close(self) -> None:
-        """Gives up this process's share. A lease lasts while any process has its descriptors."""
-        _close_all(self.fds)
-        self.fds = []
+        """Give up this process's share. A lease lasts while any process has its descriptors."""
+        while self.fds:
+            os.close(self.fds.pop(0))
 
     def _write(self) -> None:
         os.pwrite(self.fds[0], msgspec.json.encode(self.claimant) + b"\n", 0)
@@ -122,8 +126,3 @@ def _try_lock(path: Path) -> int | None:
     with suppress(OSError):
         os.utime(fd)  # Cleaners of /tmp go by age.
     return fd
-
-
-def _close_all(fds: Sequence[int]) -> None:
-    for fd in fds:
-        os.close(fd)

@@ -18,12 +18,12 @@ class Standing(Struct, frozen=True):
 
 
 class GroupTicket:
-    """A ticket's file is empty until a newer one displaces it and writes its run's id there."""
+    """A place in a group. Its file is empty until a run that displaces it writes its id there."""
 
     def __init__(
         self, home: Home, repository: str, concurrency: Concurrency, run_id: str, key: str
     ) -> None:
-        """Joins the group. After a crash, this finds the ticket that was taken before."""
+        """Join the group. After a crash, this finds the ticket that was taken before."""
         self.group = concurrency.group
         self._home = home
         self._folder = home.root / "groups" / safe_name(f"{repository}/{self.group}".lower())

@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 import msgspec
@@ -22,8 +21,8 @@ from roost.store.home import Home
 _NETWORK_SECONDS = 10
 
 
-def check_runner(home: Home, config: Config, runner: Runner) -> Iterator[Finding]:
-    """The script is plain shell, so that it can report even where Roost's Python is missing."""
+def check_runner(home: Home, config: Config, runner: Runner) -> list[Finding]:
+    """Check one of the runner's nodes, in plain shell: Roost's Python may be missing there."""
     folders = {"ROOST_HOME": home.root}
     if config.storage.scratch:
         folders["scratch"] = expand_path(config.storage.scratch)
@@ -43,16 +42,12 @@ def check_runner(home: Home, config: Config, runner: Runner) -> Iterator[Finding
             lines.append(f"test -w {shlex.quote(marker.name)} && {_echo(shared)} || {_echo(apart)}")
         if runner.setup:
             failed = _echo(Finding("setup", "broken", "the runner's setup script fails"))
-            lines += [
-                f"trap {shlex.quote(failed)} EXIT; set -e",
-                runner.setup,
-                "set +e; trap - EXIT",
-            ]
+            lines.append(f"trap {shlex.quote(failed)} EXIT; set -e")
+            lines += [runner.setup, "set +e; trap - EXIT"]
         advice = f"{probe[0]} cannot start Roost there; set python under [slurm]"
-        lines.append(
-            f"{shlex.join(probe)} </dev/null || {_echo(Finding('Python', 'broken', advice))}"
-        )
-        yield from _run_on_node(runner, "{\n" + "\n".join(lines) + "\n} </dev/null\n")
+        no_python = Finding("Python", "broken", advice)
+        lines.append(f"{shlex.join(probe)} </dev/null || {_echo(no_python)}")
+        return _run_on_node(runner, "{\n" + "\n".join(lines) + "\n} </dev/null\n")
 
 
 def _echo(finding: Finding) -> str:
@@ -77,9 +72,8 @@ def _check_package_index() -> Finding:
 
     index = without_password(os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple")
     try:
-        urlopen(
-            Request(f"{index.rstrip('/')}/pip/", method="HEAD"), timeout=_NETWORK_SECONDS
-        ).close()
+        request = Request(f"{index.rstrip('/')}/pip/", method="HEAD")
+        urlopen(request, timeout=_NETWORK_SECONDS).close()
     except HTTPError:
         pass  # Any answer shows that the node can reach it.
     except (OSError, ValueError) as error:

@@ -19,14 +19,14 @@ _CLUSTER_ADVICE = """
 
 def draft_config(partitions: Sequence[Partition]) -> str:
     if not partitions:
-        return _OPENING + _runners([{"name": "gpu", "gpus": 1}], {"name": "cpu"})
+        return _OPENING + _runners({"name": "gpu", "gpus": 1}, {"name": "cpu"})
     by_preference = sorted(partitions, key=lambda partition: not partition.is_default)
     with_gpus = next((p for p in by_preference if _gpus(p)), None)
     plain = next((p for p in by_preference if not _gpus(p)), by_preference[0])
-    gpu = []
+    gpu = None
     if with_gpus:
         most = max(_gpus(p) for p in partitions if p.name == with_gpus.name)
-        gpu = [{"name": "gpu", **_on(with_gpus, partitions), "gpus": 1, "max-gpus": most}]
+        gpu = {"name": "gpu", **_on(with_gpus, partitions), "gpus": 1, "max-gpus": most}
     listing = "".join(
         f"#   {p.name}: {p.nodes} nodes, {p.cpus} CPUs, {_gpus(p)} GPUs each\n" for p in partitions
     )
@@ -43,17 +43,12 @@ def _on(partition: Partition, all_kinds: Sequence[Partition]) -> dict[str, objec
     return {"backend": "slurm", "partition": partition.name, "max-nodes": max(1, nodes)}
 
 
-def _runners(gpu: list[dict[str, object]], cpu: dict[str, object]) -> str:
-    """A container's --gpus gets a GPU too, whatever the job's labels are."""
-    runners = [
-        *(
-            runner
-            | {"name": "gpu-container", "labels": [*_ORDINARY, "gpu"], "container-gpus": True}
-            for runner in gpu
-        ),
-        cpu | {"labels": _ORDINARY},
-        *(runner | {"labels": [*_ORDINARY, "gpu"]} for runner in gpu),
-    ]
+def _runners(gpu: dict[str, object] | None, cpu: dict[str, object]) -> str:
+    """The runners' tables. A container's --gpus gets a GPU too, whatever the job's labels are."""
+    runners = [cpu | {"labels": _ORDINARY}]
+    if gpu:
+        gpu = gpu | {"labels": [*_ORDINARY, "gpu"]}
+        runners = [gpu | {"name": "gpu-container", "container-gpus": True}, *runners, gpu]
     return "".join(
         "\n[[runner]]\n"
         + "".join(f"{key} = {json.dumps(value)}\n" for key, value in runner.items())

@@ -36,9 +36,8 @@ def check_machine(home: Home, config: Config) -> Iterator[Finding]:
     yield _program("shellcheck", "roost check finds more with it; it is in Debian and conda-forge")
     versions = {_version(python) for python in find_pythons(os.environ)} - {""}
     listing = ", ".join(sorted(version.removeprefix("Python ") for version in versions))
-    yield Finding(
-        "Python", "ok", f"Roost runs on {sys.executable}; setup-python can have {listing}"
-    )
+    pythons = f"Roost runs on {sys.executable}; setup-python can have {listing}"
+    yield Finding("Python", "ok", pythons)
     yield Finding("actions", "ok", f"fetched from {without_password(actions_url())}")
     yield check_gpus(config)
     yield check_containers()

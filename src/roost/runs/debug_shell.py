@@ -24,31 +24,33 @@ def open_debug_shell(
     command: str | None,
     say: Callable[[str], None],
 ) -> int:
+    """Open a shell in the job's workspace, or run `command` there. Returns the exit code."""
     assert job.attempt
     spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=JobSpec)
     own = run_secrets(secrets, config)
     runner_env = next((r.env for r in config.runner if r.name == spec.runner.name), {})
-    private = JobSecrets(secrets, tuple(secrets.values()), own.environ, runner_env, own.actions_url)
+    masks = tuple(secrets.values())
+    job_secrets = JobSecrets(secrets, masks, own.environ, runner_env, own.actions_url)
     if spec.runner.backend == "slurm" and spec.runner.gpus:
         say("Asking Slurm for the job's resources.")
-        return _on_slurm(spec, private, command)
+        return _on_slurm(spec, job_secrets, command)
     if not spec.folders.workspace.is_dir():
         raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")
     if not spec.runner.gpus:
-        return open_shell(msgspec.structs.replace(spec, gpus=()), private, (), command)
+        return open_shell(msgspec.structs.replace(spec, gpus=()), job_secrets, (), command)
     ticket = join_gpu_queue(spec.runner, config.gpus, spec.run_id, f"shell in {job.name}")
     if not ticket.try_to_take():
         say(f"Waiting for GPUs: {ticket.obstacle()}")
         while not ticket.try_to_take():
             time.sleep(0.2)
     spec = msgspec.structs.replace(spec, gpus=ticket.claimant.holds)
-    return open_shell(spec, private, ticket.fds, command)
+    return open_shell(spec, job_secrets, ticket.fds, command)
 
 
-def _on_slurm(spec: JobSpec, private: JobSecrets, command: str | None) -> int:
+def _on_slurm(spec: JobSpec, job_secrets: JobSecrets, command: str | None) -> int:
     from roost.slurm import srun
 
-    file = write_private(spec.home, f"shell-{os.getpid()}-{spec.run_id}", "job", private)
+    file = write_private(spec.home, f"shell-{os.getpid()}-{spec.run_id}", "job", job_secrets)
     shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
     try:
         return srun.run_interactive(spec.runner, [*shell, command] if command else shell)

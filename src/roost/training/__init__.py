@@ -3,7 +3,7 @@
     supervisor ── srun, or a plain child ──> one agent per node
     agent ── mpirun, or torchrun's environment ──> one shim per rank ──> the user's Python
 
-The supervisor decides; the agents check, signal, relay and sweep. Each process holds a connection
+The supervisor decides; the agents check, signal, relay and kill. Each process holds a connection
 to the one above it and ends everything below itself when that closes, so nothing outlives a
 `kill -9` anywhere in the chain. Signals travel along these connections and never through a
 launcher, since launchers disagree on what to do with them.

@@ -21,7 +21,7 @@ OF_THE_NODE = ("SLURMD_NODENAME", "SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID
 
 
 class StepContainer(Struct, frozen=True):
-    """The worker puts this in VARIABLE. Standard input then leads to `node/client.py`."""
+    """The container of a step, as the worker puts it in VARIABLE. `node/client.py` is on stdin."""
 
     python: str
     cwd: str
@@ -33,7 +33,7 @@ class StepContainer(Struct, frozen=True):
         return msgspec.json.decode(env[VARIABLE], type=cls) if VARIABLE in env else None
 
     def for_runtime(self) -> str:
-        """A runtime may store a container's variables, so it gets none that could be secret."""
+        """VARIABLE's value for the runtime. That may store variables, so it gets no secret ones."""
         env = environment.select(self.env, _FOR_PYTHON)
         return msgspec.json.encode(replace(self, env=env)).decode()
 
@@ -64,4 +64,4 @@ class ContainedAgent:
         return 0
 
     def kill(self) -> None:
-        """It ends with its container."""
+        """Do nothing: it ends with its container."""

@@ -26,7 +26,8 @@ from roost.worker.spec import JobSecrets, JobSpec
 _QUICKEST_SECONDS, _SLOWEST_SECONDS, _BACK_OFF = 0.5, 30.0, 1.5
 _MINUTES_TO_WIND_UP = 2  # Slurm's limit is later than the job's, which ends it more gently.
 _OUTAGE_SECONDS = 3600
-# How long to wait for the other witness, once Slurm or the events say that a job has ended.
+# Slurm and the job's events both report its end, at different times. After one has, wait this long
+# for the other.
 _FOR_SLURM_SECONDS, _FOR_FILES_SECONDS, _FOR_LAST_WORDS_SECONDS = 60.0, 90.0, 3.0
 _FOR_EPILOG_SECONDS = 900.0
 _CAUSES = {
@@ -52,28 +53,29 @@ class _Job(Struct):
     stop: int | None = None  # the signal that is still to be delivered
     stopping: bool = False
     verdict: str = ""  # why it can never start
-    half_ended: float | None = None
+    end_reported: float | None = None  # when Slurm or the events first said so
 
 
 class SlurmBackend:
+    """Submits, watches and signals one batch job for each attempt."""
+
     def __init__(self, settings: SlurmSettings) -> None:
         self._settings = settings
         self._jobs: dict[str, _Job] = {}
         self._queue: list[QueueEntry] = []
         self._listed = 0.0  # when the request for `_queue` was made
-        self._trouble: SlurmError | None = None
+        self._error: SlurmError | None = None
         self._interval = _QUICKEST_SECONDS
         self._next_request = 0.0
         self._partitions: list[slurm.Partition] = []
 
-    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
-        secrets = write_private(spec.home, spec.run_id, f"job-{job_folder_name(spec.key)}", private)
+    def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
+        file = write_private(spec.home, spec.run_id, f"job-{job_folder_name(spec.key)}", secrets)
         python = self._settings.python
         worker = [python, "-m", "roost.worker"] if python else roost_command("roost.worker")
-        command = [*worker, str(spec.record_folder.spec), str(secrets)]
-        self._jobs[spec.key] = _Job(
-            spec, command, AttemptView(spec.record_folder), time.monotonic()
-        )
+        command = [*worker, str(spec.record_folder.spec), str(file)]
+        attempt = AttemptView(spec.record_folder)
+        self._jobs[spec.key] = _Job(spec, command, attempt, time.monotonic())
         self._ask_soon()
 
     def stop(self, key: str, force: bool) -> None:
@@ -85,7 +87,7 @@ class SlurmBackend:
         return []
 
     def close(self) -> None:
-        """Submitted jobs are Slurm's."""
+        """Do nothing: submitted jobs go on without this process."""
 
     def poll(self) -> list[Held | Gone]:
         if self._jobs and time.monotonic() >= self._next_request:
@@ -96,7 +98,7 @@ class SlurmBackend:
         return news
 
     def _ask_soon(self) -> None:
-        if self._trouble is None:
+        if self._error is None:
             self._interval = _QUICKEST_SECONDS
             self._next_request = min(self._next_request, time.monotonic() + self._interval)
 
@@ -105,9 +107,9 @@ class SlurmBackend:
         try:
             self._partitions = self._partitions or slurm.list_partitions()
             self._queue = [entry for entry in slurm.list_queue() if entry.name.startswith("roost-")]
-            self._listed, self._trouble = asked, None
+            self._listed, self._error = asked, None
         except SlurmError as error:
-            self._trouble = error
+            self._error = error
         self._next_request = time.monotonic() + self._interval
         self._interval = min(_SLOWEST_SECONDS, self._interval * _BACK_OFF)
 
@@ -119,7 +121,7 @@ class SlurmBackend:
         job.id = (claim and claim.slurm_job) or job.id or (entries[0].id if entries else "")
         if not job.id:
             return self._submit(job)
-        if job.stop is not None and self._trouble is None:
+        if job.stop is not None and self._error is None:
             self._deliver_stop(job, live)
         if job.attempt.usage or (self._listed > job.sent and not live):
             state = next((entry.state for entry in entries if entry.id == job.id), "")
@@ -133,14 +135,14 @@ class SlurmBackend:
         return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}")
 
     def _submit(self, job: _Job) -> Held | Gone | None:
-        key, trouble = job.spec.key, self._trouble
-        if job.stopping and not job.sent and (self._listed or trouble):
+        key, failure = job.spec.key, self._error
+        if job.stopping and not job.sent and (self._listed or failure):
             return Gone(key)
-        if trouble:
+        if failure:
             given_up = time.monotonic() - max(job.since, self._listed) > _OUTAGE_SECONDS
-            if given_up or not isinstance(trouble, SlurmBusyError):
-                return Gone(key, str(trouble))
-            return Held(key, f"Slurm is not taking jobs now ({trouble})")
+            if given_up or not isinstance(failure, SlurmBusyError):
+                return Gone(key, str(failure))
+            return Held(key, f"Slurm is not taking jobs now ({failure})")
         if self._listed <= job.sent:
             return None  # Only a newer list can show whether the last sbatch took effect.
         if job.stopping:
@@ -148,26 +150,24 @@ class SlurmBackend:
         if self._submitted() >= self._settings.max_submitted:
             return Held(key, f"{self._settings.max_submitted} jobs are in Slurm's queue already")
         try:
-            output = job.spec.record_folder.worker_output
-            options = slurm.sbatch_options(
-                job.spec.runner, job.spec.marker, self._minutes(job.spec), output
-            )
+            spec, output = job.spec, job.spec.record_folder.worker_output
+            options = slurm.sbatch_options(spec.runner, spec.marker, self._minutes(spec), output)
             job.id = slurm.submit(options, job.command)
             self._ask_soon()
         except SlurmBusyError as error:
-            self._trouble = error  # Holds the other jobs back too, until the next list.
+            self._error = error  # Holds the other jobs back too, until the next list.
         except SlurmError as error:
             return Gone(key, str(error))
         job.sent = time.monotonic()
         return None
 
     def _submitted(self) -> int:
-        """By all of this user's runs."""
+        """How many jobs all of this user's runs have in Slurm."""
         listed = {entry.id for entry in self._queue if entry.state not in _ENDED}
         return len(listed | {job.id for job in self._jobs.values() if job.id})
 
     def _minutes(self, spec: JobSpec) -> int:
-        """Within the partition's limit: above it, a job would be pending for ever."""
+        """The time to ask for. Above the partition's limit, a job would be pending for ever."""
         names = spec.runner.partition.split(",") if spec.runner.partition else []
         chosen = [p for p in self._partitions if p.name in names or (p.is_default and not names)]
         limits = [spec.runner.max_minutes, *(partition.max_minutes for partition in chosen)]
@@ -182,7 +182,7 @@ class SlurmBackend:
         try:
             slurm.cancel([entry.id for entry in live] or [job.id], name)
         except SlurmBusyError as error:
-            self._trouble = error
+            self._error = error
             return
         except SlurmError:
             pass  # It has ended by itself.
@@ -192,12 +192,12 @@ class SlurmBackend:
         key, end, now = job.spec.key, job.attempt.end, time.monotonic()
         if job.attempt.usage and end and not end.terminated and end.status != "failure":
             return Gone(key)
-        if job.half_ended is None:
-            job.half_ended = now
+        if job.end_reported is None:
+            job.end_reported = now
             self._ask_soon()
-        waited = now - job.half_ended
-        if state not in _ENDED and (live or self._listed < job.half_ended):
-            # COMPLETING hides a job's real state for as long as the site's epilog runs.
+        waited = now - job.end_reported
+        if state not in _ENDED and (live or self._listed < job.end_reported):
+            # COMPLETING hides a job's real state for as long as the cluster's epilog runs.
             needs_a_cause = not job.stopping and (end is None or end.terminated)
             if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):
                 return None
@@ -209,7 +209,7 @@ class SlurmBackend:
         if job.verdict:
             return Gone(key, job.verdict)
         if state not in _CAUSES and end and end.terminated:
-            state = "PREEMPTED"  # Many sites announce it only by SIGTERM.
+            state = "PREEMPTED"  # Many clusters announce it only by SIGTERM.
         if state not in _CAUSES:
             return Gone(key)
         cause = f"{state}: {_CAUSES[state]} (job {job.id})"

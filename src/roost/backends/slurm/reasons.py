@@ -13,7 +13,7 @@ _HOPELESS = re.compile(
 
 
 def why_it_never_starts(entry: QueueEntry, partitions: Sequence[Partition]) -> str:
-    """Empty if waiting may help."""
+    """Why a pending job can never start. Empty if waiting may help."""
     if entry.reason == "PartitionNodeLimit":  # Slurm says so too while nodes are down or drained.
         is_hopeless = not any(_fits(entry.nodes, name, partitions) for name in entry.partitions)
     else:
@@ -26,6 +26,6 @@ def why_it_never_starts(entry: QueueEntry, partitions: Sequence[Partition]) -> s
 
 
 def _fits(nodes: int, name: str, partitions: Sequence[Partition]) -> bool:
-    """True also for a partition that `sinfo` hides."""
+    """Whether a job of this size fits the partition. One that `sinfo` hides is assumed to."""
     kinds = [partition for partition in partitions if partition.name == name]
     return not kinds or (nodes in kinds[0].job_nodes and nodes <= sum(k.nodes for k in kinds))

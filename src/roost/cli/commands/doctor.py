@@ -1,3 +1,5 @@
+"""`roost doctor`: checks this machine, and a compute node of each Slurm runner."""
+
 import argparse
 import sys
 
@@ -23,9 +25,8 @@ def main(args: argparse.Namespace) -> int:
     home, pen = Home.locate(), Pen(sys.stderr if args.json else sys.stdout)
     try:
         config, files = load_config(), ", ".join(map(str, config_files()))
-        settings = Finding(
-            "roost.toml", "ok", files or "none, so jobs run here; roost init writes one"
-        )
+        detail = files or "none, so jobs run here; roost init writes one"
+        settings = Finding("roost.toml", "ok", detail)
     except RoostError as error:
         config, settings = Config(), Finding("roost.toml", "broken", str(error))
     results = {"this machine": [settings, *check_machine(home, config)]}
@@ -33,10 +34,11 @@ def main(args: argparse.Namespace) -> int:
     runners = [runner for runner in config.runner if runner.backend == "slurm"]
     if args.backend == "slurm" and not runners:
         runners = [Runner("default", backend="slurm")]
-    is_sound = all(finding.state != "broken" for finding in results["this machine"])
-    for runner in runners if is_sound and args.backend != "local" else ():
+    if args.backend == "local" or any(f.state == "broken" for f in results["this machine"]):
+        runners = []
+    for runner in runners:
         place = f"a compute node of the runner {runner.name}"
-        results[place] = list(check_runner(home, config, runner))
+        results[place] = check_runner(home, config, runner)
         _print(pen, place, results[place])
     if args.json:
         arguments.print_json(results)
@@ -46,6 +48,5 @@ def main(args: argparse.Namespace) -> int:
 def _print(pen: Pen, place: str, findings: list[Finding]) -> None:
     pen.line(pen.paint(f"On {place}:", "bold"))
     for finding in findings:
-        pen.line(
-            f"  {pen.symbol(_LOOKS_LIKE[finding.state])} {finding.subject:11} {finding.detail}"
-        )
+        symbol = pen.symbol(_LOOKS_LIKE[finding.state])
+        pen.line(f"  {symbol} {finding.subject:11} {finding.detail}")

@@ -1,3 +1,5 @@
+"""`roost init`: writes a first roost.toml."""
+
 import argparse
 import shutil
 from pathlib import Path

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import signal
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog, parser.formatter_class = _KINDS, argparse.RawDescriptionHelpFormatter
     parser.allow_abbrev = False
     count, positive = partial(_count, 0), partial(_count, 1)
+    minutes = partial(_limit, bare_unit=60)
 
     add = parser.add_argument_group("what runs").add_argument
     add("--python", metavar="PATH", help="the ranks' interpreter (default: python on PATH)")
@@ -54,12 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--partition", metavar="NAME", help="Slurm's partition")
 
     add = parser.add_argument_group("time limits and failures").add_argument
-    add("--time", type=_duration(60), metavar="TIME", help="the limit; a bare number is minutes")
-    add("--warn-before", type=_duration(1, may_be_zero=True), metavar="TIME", help="default: 60s")
+    add("--time", type=minutes, metavar="TIME", help="the limit; a bare number is minutes")
+    add("--warn-before", type=_duration, metavar="TIME", help="default: 60s")
     add("--warn-signal", type=_signal, metavar="NAME", help="default: USR2")
     add("--requeue", type=count, metavar="N", help="after a limit or preemption, resume N times")
     add("--max-restarts", type=count, metavar="N", help="after a failure, resume N times")
-    add("--hang-timeout", type=_duration(1), metavar="TIME", help="end a job this long silent")
+    add("--hang-timeout", type=_limit, metavar="TIME", help="end a job this long silent")
     add("--checkpoint-dir", metavar="DIR", help="for ROOST_CHECKPOINT_DIR")
 
     add = parser.add_argument_group("throughput").add_argument
@@ -83,7 +83,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _settings(args: argparse.Namespace) -> Settings:
-    kind, *arguments = args.command[args.command[:1] == ["--"] :] or [""]
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    kind, *arguments = command or [""]
     if not kind:
         raise RoostError(f"say what to train: roost train [OPTIONS] KIND [ARGS...]\n{_KINDS}")
     if kind != "magpie":
@@ -113,17 +114,17 @@ def _count(least: int, text: str) -> int:
     return int(text)
 
 
-def _duration(bare_unit: int, may_be_zero: bool = False) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            seconds = parse_duration(text, bare_unit)
-        except RoostError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-        if not seconds and not may_be_zero:
-            raise argparse.ArgumentTypeError("it must be more than zero")
-        return seconds
+def _duration(text: str, bare_unit: int = 1) -> float:
+    try:
+        return parse_duration(text, bare_unit)
+    except RoostError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
-    return parse
+
+def _limit(text: str, bare_unit: int = 1) -> float:
+    if not (seconds := _duration(text, bare_unit)):
+        raise argparse.ArgumentTypeError("it must be more than zero")
+    return seconds
 
 
 def _signal(text: str) -> signal.Signals:

@@ -31,8 +31,7 @@ class Trainer:
         classes = self._model.output_shape[-1]
         self._labels = tf.random.uniform([chosen.batch_size], maxval=classes, dtype=tf.int64)
         hvd.broadcast_variables(self._model.variables, root_rank=0)
-        self._step = self._train if chosen.eager else tf.function(self._train)
-        self._loss = 0.0
+        self.step = self._train if chosen.eager else tf.function(self._train)
 
     def _train(self) -> Any:
         with tf.GradientTape() as tape:
@@ -43,12 +42,6 @@ class Trainer:
         weights = self._model.trainable_variables
         self._optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))  # noqa: B905
         return loss
-
-    def step(self) -> None:
-        self._loss = self._step()
-
-    def loss(self) -> float:
-        return float(self._loss)
 
     def weights_agree(self) -> bool:
         total = sum(float(tf.reduce_sum(weight)) for weight in self._model.trainable_variables)

@@ -41,17 +41,13 @@ class Trainer:
         self._optimizer = torch.optim.SGD(self._model.parameters(), lr=0.01)
         self._images = torch.rand(chosen.batch_size, 3, side, side, device=device)
         self._labels = torch.randint(classes, (chosen.batch_size,), device=device)
-        self._loss = 0.0
 
-    def step(self) -> None:
+    def step(self) -> Any:
         self._optimizer.zero_grad()
         loss = nn.functional.cross_entropy(self._model(self._images), self._labels)
         loss.backward()
         self._optimizer.step()
-        self._loss = loss.detach()
-
-    def loss(self) -> float:
-        return float(self._loss)
+        return loss.detach()
 
     def weights_agree(self) -> bool:
         own = torch.stack([weight.detach().sum() for weight in self._model.parameters()])

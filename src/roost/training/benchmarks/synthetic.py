@@ -7,24 +7,26 @@ import os
 import sys
 import time
 from importlib import import_module
-from typing import Protocol
+from typing import Protocol, SupportsFloat
 
 from . import options
 
 
 class Trainer(Protocol):
+    """One rank's model and batch, in one framework."""
+
     rank: int
     ranks: int
     description: str
 
-    def step(self) -> None: ...
+    def step(self) -> SupportsFloat:
+        """Start training on one batch, and return its loss. Reading that waits for the step."""
 
-    def loss(self) -> float:
-        """Of the last step, which it waits for."""
+    def weights_agree(self) -> bool:
+        """Whether the ranks have the same weights. Every rank must call it."""
 
-    def weights_agree(self) -> bool: ...
-
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Shut down the framework's communication."""
 
 
 def main(argv: list[str]) -> int:
@@ -51,6 +53,7 @@ def main(argv: list[str]) -> int:
 
 
 def _run(trainer: Trainer, batches: int) -> float:
+    loss: SupportsFloat = 0.0
     for _ in range(batches):
-        trainer.step()
-    return trainer.loss() if batches else 0.0
+        loss = trainer.step()
+    return float(loss)

@@ -42,12 +42,12 @@ def compare(now: Estimate, series: str, floor: float, env: Mapping[str, str]) ->
 
 
 def weigh(now: Estimate, history: Sequence[Earlier], floor: float, branch: str) -> Verdict:
-    """Too slow means below the floor by more than noise can explain."""
+    """Judge a throughput. Too slow means below the floor by more than noise can explain."""
     usual = median(earlier.value for earlier in history)
     # Runs differ by more than the iterations of one run do, but it takes a few runs to see that.
     between = _DEVIATIONS_95 * median(abs(earlier.value - usual) for earlier in history)
     within = median(earlier.margin or 0 for earlier in history) / math.sqrt(len(history))
-    noise = max(between * (len(history) > 2), math.hypot(now.margin or 0, within))
+    noise = max(between if len(history) > 2 else 0, math.hypot(now.margin or 0, within))
     share = f"{now.value / usual:.1%}" if usual else "more than all"
     text = (
         f"{show_number(now.value)} {now.unit} is {share} of {branch}'s {show_number(usual)} "
@@ -61,7 +61,7 @@ def weigh(now: Estimate, history: Sequence[Earlier], floor: float, branch: str) 
 
 
 def base_ref(env: Mapping[str, str]) -> str:
-    """A pull request's base; otherwise the default branch; failing that, the run's own."""
+    """The ref to compare with: a pull request's base, the default branch, or the run's own."""
     branch = env.get("GITHUB_BASE_REF")
     if not branch:
         with suppress(OSError, ValueError, LookupError, TypeError):

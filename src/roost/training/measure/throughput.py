@@ -41,7 +41,7 @@ def estimate(samples: Sequence[float], unit: str) -> Estimate:
 
 
 class Meter:
-    """Each `throughput: NUMBER UNIT` line from rank 0 is a sample of the whole job's rate."""
+    """Collects samples of the whole job's rate: rank 0's `throughput: NUMBER UNIT` lines."""
 
     def __init__(self, kind: str, ranks: int) -> None:
         self._is_cnn, self._ranks = kind == "cnn-benchmark", ranks
@@ -59,7 +59,7 @@ class Meter:
                 self._cnn_error = float(step[2])
 
     def result(self) -> Estimate | None:
-        """In the first unit that was reported."""
+        """The mean rate, in the first unit that was reported."""
         if not self._samples:
             return None
         unit, samples = next(iter(self._samples.items()))

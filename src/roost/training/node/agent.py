@@ -10,19 +10,19 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from ... import process_table
 from . import START, children, shield, survey, wire
 from .ranks import Ranks
 from .remote_shell import Calls
 
-_NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _CONNECT_TIMEOUT = 20
 _LAST_HOOKS_TIMEOUT = 300
 
 
 def main(argv: list[str]) -> int:
-    """Takes the stem of the nodes' folders; then, under srun, the supervisor's host and port."""
+    """Serve one node. Takes the folders' stem and, under srun, the supervisor's host and port."""
     token = os.environ.pop("ROOST_TRAIN_TOKEN", "")
     if len(argv) == 1:
         node, name = 0, os.environ.get("SLURMD_NODENAME") or socket.gethostname()
@@ -50,17 +50,19 @@ def main(argv: list[str]) -> int:
 
 
 class Agent:
+    """Runs the hooks, the launcher and the ranks of one node."""
+
     def __init__(self, node: int, folder: str, reports: int) -> None:
-        self._node, self._folder, self._reports = node, folder, reports
+        self._folder, self._report = folder, partial(wire.send, reports)
         self._loop = wire.Loop()
         self._ranks = Ranks(self._loop, folder, node, self._report)
         self._calls = Calls(self._loop, folder, self._report)
         self._children: dict[int, tuple[subprocess.Popen[bytes], Callable[[int], None]]] = {}
-        self._beacon: socket.socket | None = None
+        self._listener: socket.socket | None = None
         self._last_hooks: list[str] = []
         self._serving = True
         process_table.adopt_orphans()
-        self._loop.on_signals([signal.SIGCHLD, signal.SIGINT, *_NOTICES], self._on_signal)
+        self._loop.on_signals([signal.SIGCHLD, signal.SIGINT, *shield.NOTICES], self._on_signal)
 
     def serve(self, orders: int) -> None:
         self._loop.follow(orders, wire.by_message(self._obey), self._stop_serving)
@@ -84,11 +86,8 @@ class Agent:
     def _stop_serving(self) -> None:
         self._serving = False
 
-    def _report(self, kind: str, **fields: object) -> None:
-        wire.send(self._reports, kind, **fields)
-
     def _on_signal(self, number: int) -> None:
-        if number in _NOTICES:
+        if number in shield.NOTICES:
             if number == signal.SIGTERM:
                 self._ranks.note_warning()
             self._report("Signalled", number=number)
@@ -98,32 +97,33 @@ class Agent:
                 child[1](code)
 
     def _obey(self, order: wire.Message) -> None:
-        actions: dict[str, Callable[[], None]] = {
-            "SetVariables": lambda: self._ranks.set_variables(order["env"]),
-            "Inherit": lambda: os.environ.update(order["env"]),
-            "UseCheckpoints": lambda: self._use_checkpoints(order["folder"]),
-            "Survey": lambda: self._survey(order),
-            "FindMpirun": lambda: self._report("Mpirun", **survey.find_mpirun(order["named"])),
+        """Call the order's method, with its fields as arguments."""
+        actions: dict[str, Callable[..., None]] = {
+            "SetVariables": self._ranks.set_variables,
+            "Inherit": lambda env: os.environ.update(env),
+            "UseCheckpoints": self._use_checkpoints,
+            "Survey": self._survey,
+            "FindMpirun": lambda named: self._report("Mpirun", **survey.find_mpirun(named)),
             "Listen": self._listen,
-            "Reach": lambda: self._reach(order["host"], order["port"]),
-            "RunHook": lambda: self._run_hook(order["command"], order["env"]),
-            "Expect": lambda: self._expect(order),
-            "StartShims": lambda: self._start_shims(order["ranks"], order["arguments"]),
-            "StartLauncher": lambda: self._start_launcher(order),
-            "StartDaemon": lambda: self._start_daemon(order["host"], order["command"]),
-            "AnswerCall": lambda: self._calls.answer(order["host"], order["code"]),
+            "Reach": self._reach,
+            "RunHook": self._run_hook,
+            "Expect": self._expect,
+            "StartShims": self._start_shims,
+            "StartLauncher": self._start_launcher,
+            "StartDaemon": self._start_daemon,
+            "AnswerCall": self._calls.answer,
             "Warn": self._ranks.warn,
             "Terminate": self._ranks.terminate,
             "DumpStacks": self._ranks.dump_stacks,
             "ReportStacks": self._ranks.report_stacks,
-            "Sweep": self._sweep,
+            "KillRanks": self._kill_ranks,
             "Dismiss": self._dismiss,
         }
-        actions[order["type"]]()
+        actions[order.pop("type")](**order)
 
-    def _survey(self, order: wire.Message) -> None:
-        self._last_hooks = order["last_hooks"]
-        self._report("Node", **survey.describe(order["file"]))
+    def _survey(self, file: str, last_hooks: list[str]) -> None:
+        self._last_hooks = last_hooks
+        self._report("Node", **survey.describe(file))
 
     def _use_checkpoints(self, folder: str) -> None:
         try:
@@ -135,19 +135,19 @@ class Agent:
             self._report("Done")
 
     def _listen(self) -> None:
-        self._close_beacon()
+        self._release_port()
         both = socket.has_dualstack_ipv6()
-        self._beacon = socket.create_server(
+        self._listener = socket.create_server(
             ("", 0),
             family=socket.AF_INET6 if both else socket.AF_INET,
             dualstack_ipv6=both,
             backlog=4096,
         )
-        self._report("Listening", port=self._beacon.getsockname()[1])
+        self._report("Listening", port=self._listener.getsockname()[1])
 
-    def _close_beacon(self) -> None:
-        if self._beacon:
-            self._beacon.close()
+    def _release_port(self) -> None:
+        if self._listener:
+            self._listener.close()
 
     def _reach(self, host: str, port: int) -> None:
         try:
@@ -157,16 +157,16 @@ class Agent:
         else:
             self._report("Done")
 
-    def _expect(self, order: wire.Message) -> None:
-        self._close_beacon()  # Rank 0 takes its port.
-        self._ranks.expect(order)
+    def _expect(self, **launch: object) -> None:
+        self._release_port()  # Rank 0 takes its port.
+        self._ranks.expect(launch)
         self._report("Done")
 
     def _run_hook(self, command: str, env: dict[str, str]) -> None:
         def on_exit(code: int) -> None:
             self._report("Done", fault=f"exit code {code}" if code else "")
 
-        self._spawn(["/bin/sh", "-c", command], {**os.environ, **env}, "hook", on_exit)
+        self._spawn(["/bin/sh", "-c", command], env, "hook", on_exit)
 
     def _start_shims(self, ranks: list[int], arguments: list[str]) -> None:
         def on_exit(code: int) -> None:
@@ -174,25 +174,19 @@ class Agent:
                 self._report("LauncherExited", code=code)
 
         for rank in ranks:
-            env = {**os.environ, "ROOST_TRAIN_RANK": str(rank), children.MARKER: self._folder}
             argv = [sys.executable, START, "node.shim", *arguments]
-            self._spawn(argv, env, "launcher", on_exit)
+            self._spawn(argv, {"ROOST_TRAIN_RANK": str(rank)}, "launcher", on_exit)
 
-    def _start_launcher(self, order: wire.Message) -> None:
-        def on_exit(code: int) -> None:
-            self._report("LauncherExited", code=code)
-
-        env = {**os.environ, **order["env"], children.MARKER: self._folder}
-        self._spawn(order["argv"], env, "launcher", on_exit)
+    def _start_launcher(self, argv: list[str], env: dict[str, str]) -> None:
+        self._spawn(argv, env, "launcher", lambda code: self._report("LauncherExited", code=code))
 
     def _start_daemon(self, host: str, command: str) -> None:
         def on_exit(code: int) -> None:
             self._report("DaemonExited", host=host, code=code if code >= 0 else 128 - code)
 
-        env = {**os.environ, children.MARKER: self._folder}
         # The shell too must outlast a preemption's notice.
         self._spawn(
-            ["/bin/sh", "-c", f"trap '' TERM USR1 USR2; {command}"], env, "launcher", on_exit
+            ["/bin/sh", "-c", f"trap '' TERM USR1 USR2; {command}"], {}, "launcher", on_exit
         )
 
     def _spawn(
@@ -205,12 +199,13 @@ class Agent:
             drain()
             on_exit(code)
 
+        marker = {children.MARKER: self._folder} if source == "launcher" else {}
         reading, writing = os.pipe()
         drain = self._loop.follow(reading, on_output)
         try:
             child = subprocess.Popen(
                 argv,
-                env=env,
+                env={**os.environ, **env, **marker},
                 # MPICH's mpirun dies of SIGPIPE if its input ends after a quick job has.
                 stdin=subprocess.PIPE if source == "launcher" else subprocess.DEVNULL,
                 stdout=writing,
@@ -226,13 +221,13 @@ class Agent:
         finally:
             os.close(writing)
 
-    def _sweep(self) -> None:
+    def _kill_ranks(self) -> None:
         for pid in self._children:
             with suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
         self._children.clear()
         self._ranks.kill()
-        self._report("Swept")
+        self._report("RanksKilled")
 
     def _dismiss(self) -> None:
         self._last_hooks = []

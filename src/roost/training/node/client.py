@@ -15,13 +15,13 @@ import subprocess
 import sys
 
 from ... import process_table
-from . import wire
+from . import shield, wire
 
-_PASSED_ON = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_PASSED_ON = (signal.SIGINT, signal.SIGHUP, *shield.NOTICES)
 
 
 def main(argv: list[str]) -> int:
-    """Takes the worker's socket, then the arguments of `roost train`."""
+    """Have the worker run `roost train`. Takes its socket, then the command's arguments."""
     worker, (orders, theirs) = socket.socket(socket.AF_UNIX), socket.socketpair()
     try:
         worker.connect(argv[0])
@@ -35,10 +35,6 @@ def main(argv: list[str]) -> int:
     results: list[wire.Message] = []
     loop = wire.Loop()
 
-    def on_signal(number: int) -> None:
-        if number in _PASSED_ON:
-            wire.send(link, "Signal", number=number)
-
     def on_order() -> None:
         data, fds, _, _ = socket.recv_fds(orders, wire.BLOCK, 3)
         if data:
@@ -47,7 +43,7 @@ def main(argv: list[str]) -> int:
             loop.forget(orders.fileno())
 
     process_table.adopt_orphans()
-    loop.on_signals(_PASSED_ON, on_signal)
+    loop.on_signals(_PASSED_ON, lambda number: wire.send(link, "Signal", number=number))
     loop.when_readable(orders.fileno(), on_order)
     loop.follow(link, wire.by_message(results.append), lambda: results.append({"code": 1}))
     while not results:
@@ -60,7 +56,7 @@ def main(argv: list[str]) -> int:
 
 
 def _start_agent(argv: list[str], fds: list[int]) -> None:
-    """`lifeline` is held open by the agent alone, so its end tells the host that it has exited."""
+    """Start the agent. It alone holds `lifeline`, whose end tells the host that it has exited."""
     link, output, lifeline = fds
     try:
         subprocess.Popen(

@@ -20,6 +20,8 @@ _DUMP_STACK = signal.SIGURG
 
 
 class Ranks:
+    """Tells the shims what to start, signals their ranks, and reports what those do."""
+
     def __init__(
         self, loop: wire.Loop, folder: str, node: int, report: Callable[..., None]
     ) -> None:
@@ -30,27 +32,21 @@ class Ranks:
         self._warned = False
         self._own = {name: os.environ[name] for name in _OWN if name in os.environ}
         self._own["GROUP_RANK"] = self._own["NODE_RANK"] = str(node)
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(os.path.join(folder, "agent"))
-        self._listener.listen(1024)
-        loop.when_readable(self._listener.fileno(), self._accept)
+        loop.listen(os.path.join(folder, "agent"), self._accept)
 
     def set_variables(self, env: dict[str, str]) -> None:
-        """For the hooks too."""
+        """Set variables for the ranks and the hooks."""
         os.environ.update(env)
         self._own.update(env)
 
     def expect(self, launch: wire.Message) -> None:
         self._launch, self._warned = launch, False
-        for path in [
-            *self._folder.glob("stack-*"),
-            self._folder / "ending",
-            self._folder / "finished",
-        ]:
+        markers = [self._folder / "ending", self._folder / "finished"]
+        for path in [*markers, *self._folder.glob("stack-*")]:
             path.unlink(missing_ok=True)
 
     def note_warning(self) -> None:
-        """For a rank that installs its handler late, and for `rank/startup`'s SIGTERM handler."""
+        """Leave a marker file, for `rank/startup` and for ranks that install a handler late."""
         (self._folder / "warned").touch()
 
     def warn(self) -> None:
@@ -92,8 +88,7 @@ class Ranks:
             process_table.send_signal(pid, number)  # not its group: data loaders would die of it
             self._report("Warned", rank=rank, handled=handled)
 
-    def _accept(self) -> None:
-        connection = self._listener.accept()[0]
+    def _accept(self, connection: socket.socket) -> None:
         with connection, suppress(OSError):
             hello, pipes, _, _ = socket.recv_fds(connection, 32, 2)
             if self._launch and len(pipes) == 2:

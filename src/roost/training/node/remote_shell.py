@@ -21,7 +21,7 @@ _NO_CONNECTION = 255  # as for ssh
 
 
 def main(argv: list[str]) -> int:
-    """Takes the agent's socket, then ssh's arguments. Lasts as long as the command."""
+    """Run a command on another node. Takes the agent's socket, then ssh's arguments."""
     host, *words = dropwhile(lambda word: word.startswith("-"), argv[1:])
     with socket.socket(socket.AF_UNIX) as agent:
         agent.connect(argv[0])
@@ -37,10 +37,7 @@ class Calls:
         self._callers: dict[str, int] = {}
         program = os.path.join(folder, FILE_NAME)
         address = f"{program}.socket"
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(address)
-        self._listener.listen(1024)
-        loop.when_readable(self._listener.fileno(), self._accept)
+        loop.listen(address, self._accept)
         command = shlex.join([sys.executable, START, "node.remote_shell", address])
         with open(program, "wb") as file:
             file.write(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
@@ -50,8 +47,8 @@ class Calls:
         with suppress(KeyError, OSError):
             os.write(self._callers[host], b"%d" % code)
 
-    def _accept(self) -> None:
-        caller = self._listener.accept()[0].detach()
+    def _accept(self, connection: socket.socket) -> None:
+        caller = connection.detach()
 
         def on_call(call: wire.Message) -> None:
             self._callers[call["host"]] = caller

@@ -5,10 +5,13 @@ from __future__ import annotations
 import os
 import signal
 
+# The signals by which Slurm announces a preemption or a time limit.
+NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+
 
 def block_notices() -> None:
-    """A blocked signal stays blocked across `exec`, whatever handler the program installs."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2])
+    """Block the notices. That lasts across `exec`, whatever handler the program installs."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, NOTICES)
 
 
 def main(argv: list[str]) -> int:

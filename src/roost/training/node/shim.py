@@ -14,7 +14,7 @@ import sys
 from contextlib import suppress
 
 from ... import process_table
-from . import children, wire
+from . import START, children, shield, wire
 
 _RANK = (
     "ROOST_TRAIN_RANK",
@@ -25,8 +25,8 @@ _RANK = (
     "SLURM_PROCID",
 )
 _LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
-_RANK_FILES = os.path.join(os.path.dirname(os.path.dirname(__file__)), "rank")
-_NOTICES = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_RANK_FILES = os.path.join(os.path.dirname(START), "rank")
+_OUTLASTED = (signal.SIGINT, signal.SIGHUP, *shield.NOTICES)
 
 
 def main(argv: list[str]) -> int:
@@ -44,7 +44,7 @@ def main(argv: list[str]) -> int:
         local_rank = rank % per_node
     # Two processes, so that whichever is killed, the other is left to end the rank's family.
     process_table.adopt_orphans()
-    for number in _NOTICES:
+    for number in _OUTLASTED:
         signal.signal(number, lambda *_: None)
     if inner := os.fork():
         status = os.waitpid(inner, 0)[1]
@@ -59,6 +59,8 @@ def _first_of(names: tuple[str, ...]) -> int | None:
 
 
 class Shim:
+    """Starts one rank when the agent says so, and reports its exit."""
+
     def __init__(self, rank: int, local_rank: int, folder: str) -> None:
         self._rank, self._local_rank, self._folder = rank, local_rank, folder
         self._pid = 0
@@ -79,7 +81,7 @@ class Shim:
     def run(self) -> int:
         process_table.adopt_orphans()
         loop = wire.Loop()
-        loop.on_signals([signal.SIGCHLD, *_NOTICES], self._reap)
+        loop.on_signals([signal.SIGCHLD, *_OUTLASTED], self._reap)
         loop.follow(self._agent, wire.by_message(self._start), self._dismiss)
         while self._code != 0 and not self._dismissed:
             loop.step()

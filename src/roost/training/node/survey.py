@@ -32,13 +32,14 @@ def describe(file: str) -> dict[str, object]:
 
 
 def find_mpirun(named: str) -> dict[str, object]:
-    """The launcher must match the library, so the one beside this Python comes first."""
+    """Find mpirun. It must match the library, so the one beside this Python comes first."""
     beside = [os.path.dirname(sys.executable), os.path.join(sys.base_prefix, "bin")]
     # The system's own folder says nothing about the library: `module load` must win over it.
     folders = [folder for folder in beside if folder not in ("/usr/bin", "/bin")]
     search = os.pathsep.join([*folders, *os.get_exec_path()])
     path = shutil.which(named) if named else shutil.which("mpirun", path=search)
-    return {"path": path or "", "banner": _output([path, "--version"])[1][:400] if path else ""}
+    banner = _output([path, "--version"])[1][:400] if path else ""
+    return {"path": path or "", "banner": banner}
 
 
 def _output(argv: list[str]) -> tuple[bool, str]:

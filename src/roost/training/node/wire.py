@@ -7,6 +7,7 @@ import os
 import select
 import selectors
 import signal
+import socket
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
@@ -17,7 +18,7 @@ BLOCK = 1 << 16
 
 
 def send(fd: int, kind: str, **fields: object) -> None:
-    """A reader that has gone is noticed by the end of what it sends, not here."""
+    """Write one message. A reader that has gone is noticed by the end of what it sends."""
     data = json.dumps({"type": kind, **fields}).encode() + b"\n"
     with suppress(OSError):
         while data:
@@ -28,7 +29,7 @@ def send(fd: int, kind: str, **fields: object) -> None:
 
 
 def read(fd: int) -> bytes | None:
-    """Empty at the end; None if there is nothing yet."""
+    """Read what is there: empty at the end, and None if there is nothing yet."""
     try:
         return os.read(fd, BLOCK)
     except BlockingIOError:
@@ -38,7 +39,7 @@ def read(fd: int) -> bytes | None:
 
 
 def as_text(data: bytes) -> str:
-    """Latin-1 carries any bytes through JSON, even half a character."""
+    """Bytes as Latin-1, which carries any of them through JSON, even half a character."""
     return data.decode("latin-1")
 
 
@@ -55,6 +56,8 @@ def by_message(on_message: Callable[[Message], None]) -> Callable[[bytes], None]
 
 
 class Loop:
+    """Calls functions when descriptors become readable or signals arrive."""
+
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
 
@@ -64,10 +67,16 @@ class Loop:
     def forget(self, fd: int) -> None:
         self._selector.unregister(fd)
 
+    def listen(self, path: str, on_connection: Callable[[socket.socket], None]) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(path)
+        listener.listen(1024)
+        self.when_readable(listener.fileno(), lambda: on_connection(listener.accept()[0]))
+
     def follow(
         self, fd: int, on_data: Callable[[bytes], None], on_end: Callable[[], None] | None = None
     ) -> Callable[[], None]:
-        """Owns `fd` from now on. Returns a function that reads what is already there."""
+        """Read `fd` to its end, then close it. Returns a function that reads what is there now."""
         ended = False
 
         def read_once() -> bool:
@@ -106,6 +115,6 @@ class Loop:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         self.follow(reading, on_data)
 
-    def step(self) -> None:
-        for key, _ in self._selector.select():
+    def step(self, timeout: float | None = None) -> None:
+        for key, _ in self._selector.select(timeout):
             key.data()

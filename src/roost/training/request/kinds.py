@@ -3,24 +3,28 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NoReturn
 
 from roost.errors import RoostError, nearest
 from roost.training.benchmarks import options
+from roost.training.node import START
 from roost.training.request.settings import Program
 
-START = str(Path(__file__).resolve().parents[1] / "start.py")
+KINDS = ("script", "synthetic-benchmark", "cnn-benchmark")
 
 
 def program_for(kind: str, arguments: Sequence[str]) -> Program:
-    if kind not in _KINDS:
-        known = [*_KINDS, "magpie"]
-        meant = "script " + kind if kind.endswith(".py") else nearest(kind, known)
-        hint = f'; did you mean "{meant}"?' if meant else ""
-        raise RoostError(f'there is no kind "{kind}": the kinds are {", ".join(known)}{hint}')
-    return _KINDS[kind](arguments)
+    if kind == "script":
+        return _script(arguments)
+    if kind == "synthetic-benchmark":
+        return _synthetic_benchmark(arguments)
+    if kind == "cnn-benchmark":
+        return _cnn_benchmark(arguments)
+    known = [*KINDS, "magpie"]
+    meant = "script " + kind if kind.endswith(".py") else nearest(kind, known)
+    hint = f'; did you mean "{meant}"?' if meant else ""
+    raise RoostError(f'there is no kind "{kind}": the kinds are {", ".join(known)}{hint}')
 
 
 def _script(arguments: Sequence[str]) -> Program:
@@ -64,17 +68,10 @@ def _file(kind: str, arguments: Sequence[str]) -> str:
 
 
 def _short(file: str) -> str:
-    """Each job has its own workspace, so an absolute path would name no two runs alike."""
+    """The file's name in a title. It is not absolute, since each job has its own workspace."""
     relative = os.path.relpath(file)
     return os.path.basename(file) if relative.startswith("..") else relative
 
 
 def _title(name: str, arguments: Sequence[str]) -> str:
     return " ".join([name, *(word for word in arguments if not re.search(r"(^|=)/", word))])
-
-
-_KINDS: dict[str, Callable[[Sequence[str]], Program]] = {
-    "script": _script,
-    "synthetic-benchmark": _synthetic_benchmark,
-    "cnn-benchmark": _cnn_benchmark,
-}

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 
 from roost.errors import RoostError
 from roost.slurm.allocation import Allocation
-from roost.training.request.kinds import program_for
+from roost.training.request.kinds import KINDS, program_for
 from roost.training.request.settings import Program, Settings
 
-_JOBS = ("script", "synthetic-benchmark", "cnn-benchmark")
 _DEFAULT_SHUTDOWN_MINUTES = "30"
 
 
@@ -51,8 +50,8 @@ def _program(env: Mapping[str, str]) -> Program:
     if job_type not in ("tensorflow-horovod", "testall"):
         raise RoostError(f'MAGPIE_JOB_TYPE is "{job_type}"; Roost runs tensorflow-horovod, testall')
     job = "synthetic-benchmark" if job_type == "testall" else env.get("TENSORFLOW_HOROVOD_JOB", "")
-    if job not in _JOBS:
-        raise RoostError(f'TENSORFLOW_HOROVOD_JOB is "{job}": the kinds are {", ".join(_JOBS)}')
+    if job not in KINDS:
+        raise RoostError(f'TENSORFLOW_HOROVOD_JOB is "{job}": the kinds are {", ".join(KINDS)}')
     if job == "synthetic-benchmark":
         return program_for(job, _words(env, "MAGPIE_TF_SYNTHETIC_BENCHMARK_PARAMETERS"))
     name = (

@@ -27,6 +27,8 @@ class Program(Struct, frozen=True):
 
 
 class Settings(Struct, frozen=True):
+    """The options of `roost train`, under the same names. Durations are in seconds."""
+
     program: Program
     framework: Framework | None = None
     python: str = ""

@@ -5,8 +5,6 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-import msgspec
-
 _TAIL = 30
 _LONGEST_LINE = 1 << 20
 
@@ -18,7 +16,7 @@ def say(*lines: str) -> None:
 
 
 def quote(text: str) -> None:
-    """The margin also keeps the text from being read as a workflow command."""
+    """Show text behind a margin, which also keeps it from being read as a workflow command."""
     say(*(f"  | {line}" for line in text.splitlines()))
 
 
@@ -26,25 +24,18 @@ def command(name: str, text: str) -> None:
     say(f"::{name}::" + text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
 
 
-def record(kind: str, data: msgspec.Struct) -> None:
-    command(f"roost-record kind={kind}", msgspec.json.encode(data).decode())
-
-
 def set_outputs(outputs: dict[str, str]) -> None:
     lines = (f"{name}={' '.join(value.split())}" for name, value in outputs.items())
     _append("GITHUB_OUTPUT", lines)
 
 
-def summarise(*lines: str) -> None:
-    _append("GITHUB_STEP_SUMMARY", [*lines, ""])
-
-
-def fenced(text: str) -> str:
-    """Markdown that shows the text as it is."""
+def summarise(text: str, title: str = "") -> None:
+    """Add text to the step's summary, in a fence that shows it as it is."""
     fence = "```"
     while fence in text:
         fence += "`"
-    return f"{fence}text\n{text.rstrip()}\n{fence}"
+    heading = [f"### {title}"] if title else []
+    _append("GITHUB_STEP_SUMMARY", [*heading, f"{fence}text", text.rstrip(), fence, ""])
 
 
 def _append(variable: str, lines: Iterable[str]) -> None:

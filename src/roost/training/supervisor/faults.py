@@ -25,7 +25,7 @@ class Fault(Struct, frozen=True):
     rank: int | None = None
     node: int | None = None
     traceback: str = ""
-    is_echo: bool = False  # It is what any failure elsewhere would cause.
+    is_secondary: bool = False  # It is what any failure elsewhere would cause.
 
 
 def rank_fault(
@@ -33,8 +33,8 @@ def rank_fault(
 ) -> Fault:
     if leaving and leaving.reason:
         what = f"raised {_exception_line(leaving.reason)}"
-        is_echo = bool(_ABOUT_A_PEER.search(leaving.reason))
-        return Fault(time, what, rank, traceback=leaving.reason, is_echo=is_echo)
+        is_secondary = bool(_ABOUT_A_PEER.search(leaving.reason))
+        return Fault(time, what, rank, traceback=leaving.reason, is_secondary=is_secondary)
     if not exited or (leaving and leaving.failed and (code or 0) <= 0):
         return Fault(time, "called sys.exit() with an error", rank)
     # Communication libraries abort when a peer has gone.
@@ -48,7 +48,9 @@ def rank_fault(
 def launcher_fault(code: int, time: float) -> Fault:
     if code < 0:
         return Fault(time - _LAUNCHER_HEAD_START, _exit(code))
-    return Fault(time, _exit(code) if code else "ended before every rank had run", is_echo=True)
+    return Fault(
+        time, _exit(code) if code else "ended before every rank had run", is_secondary=True
+    )
 
 
 def lost_node(node: int, time: float) -> Fault:
@@ -56,13 +58,13 @@ def lost_node(node: int, time: float) -> Fault:
 
 
 def mpi_aborts(said: str) -> list[Fault]:
-    """The launcher ends at once then, and only MPI's own message names the rank."""
+    """The ranks that called MPI_Abort. The launcher ends at once, so only its message tells."""
     ranks = dict.fromkeys(int(mpich or open_mpi) for mpich, open_mpi in _MPI_ABORT.findall(said))
     return [Fault(math.inf, "called MPI_Abort", rank) for rank in ranks]
 
 
 def in_order_of_blame(faults: Sequence[Fault]) -> list[Fault]:
-    return sorted(faults, key=lambda fault: (fault.is_echo, fault.time))
+    return sorted(faults, key=lambda fault: (fault.is_secondary, fault.time))
 
 
 def _exit(code: int) -> str:

@@ -1,6 +1,7 @@
-"""Runs the ranks once, from launch to sweep, and reports how that ended."""
+"""Runs the ranks once, until the last is gone, and reports how that ended."""
 
 import os
+import re
 import time
 from collections import deque
 
@@ -11,52 +12,49 @@ from roost.training.supervisor import console
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool
 from roost.training.supervisor.launchers import Layout
-from roost.training.supervisor.limits import Limits
-from roost.training.supervisor.machines import Machines
 from roost.training.supervisor.post_mortem import PostMortem
 from roost.training.supervisor.preflight import Plan
-from roost.training.supervisor.rank_variables import rank_variables
 from roost.training.supervisor.watch import Ending, Watch
 
 _LAUNCHER_TAIL = 50
 
 
 class Launch:
-    def __init__(
-        self, crew: AgentPool, plan: Plan, layout: Layout, settings: Settings, limits: Limits
-    ) -> None:
+    """One start of the ranks. It does the I/O, and its `Watch` decides."""
+
+    def __init__(self, agents: AgentPool, plan: Plan, layout: Layout, settings: Settings) -> None:
         self.meter = Meter(settings.program.kind, layout.ranks)
-        self._crew, self._plan, self._layout = crew, plan, layout
-        self._settings, self._limits = settings, limits
+        self._agents, self._plan, self._layout = agents, plan, layout
+        self._settings, self._limits = settings, agents.limits
         self._logs = console.RankLogs()
         self._launcher_lines = console.Lines()
-        self._launcher_said: deque[str] = deque(maxlen=_LAUNCHER_TAIL)
+        self._launcher_output: deque[str] = deque(maxlen=_LAUNCHER_TAIL)
         self._unwarned = set(range(layout.ranks))
         has_launcher = plan.launcher.style != "environment"
         now = time.monotonic()
-        self._watch = Watch(layout.ranks, has_launcher, limits, settings.hang_timeout, now)
+        self._watch = Watch(layout.ranks, has_launcher, agents.limits, settings.hang_timeout, now)
 
-    def run(self, machines: Machines, restarts: int) -> Ending:
-        crew, watch = self._crew, self._watch
-        self._start(machines, restarts)
-        may_ask_slurm = machines.is_within_slurm
+    def run(self, restarts: int) -> Ending:
+        agents, watch = self._agents, self._watch
+        self._start(restarts)
+        may_ask_slurm = agents.machines.is_within_slurm
         while not watch.is_over(time.monotonic()):
-            if item := crew.next_report():
+            if item := agents.next_report():
                 self._log(item[1])
                 self._relay(item[1])
                 self._count_warning(item[1])
-                watch.hear(item[1], time.monotonic())
+                watch.on_report(item[1], time.monotonic())
             for order in watch.orders(time.monotonic()):
-                crew.tell(order)
+                agents.send(order)
             if self._limits.preempted and may_ask_slurm:  # after the warning, since this is slow
                 may_ask_slurm = False
                 if left := seconds_until_killed(os.environ["SLURM_JOB_ID"]):
                     self._limits.shorten(left, time.monotonic())
         ending = watch.conclude(time.monotonic())
-        crew.sweep(self._log_last_words)
+        agents.kill_ranks(self._log)
         for rank in range(self._layout.ranks):
             self.meter.read(rank, self._logs.finish(rank))
-        report = PostMortem(crew, self._layout, watch, self._logs, self._launcher_said)
+        report = PostMortem(agents, self._layout, watch, self._logs, self._launcher_output)
         if ending == "hung":
             report.hang(self._settings.hang_timeout or 0)
         elif ending == "failure":
@@ -65,16 +63,41 @@ class Launch:
             report.untidy_stop()
         return ending
 
-    def _start(self, machines: Machines, restarts: int) -> None:
-        crew, plan, layout, settings = self._crew, self._plan, self._layout, self._settings
-        port = crew.ask(m.Listen(), m.Listening, [0])[0].port
-        env, defaults = rank_variables(plan, layout, settings, port, restarts, crew.stem)
-        order = m.Expect(settings.program.arguments, env, defaults, settings.warn_signal.value)
-        crew.ask(order, m.Done)
-        plan.launcher.start(crew, layout, machines, plan.nodes[0].python)
+    def _start(self, restarts: int) -> None:
+        port = self._agents.ask(m.Listen(), m.Listening, [0])[0].port
+        self._agents.ask(self._rank_setup(port, restarts), m.Done)
+        self._plan.launcher.start(self._agents, self._layout, self._plan.nodes[0].python)
+
+    def _rank_setup(self, port: int, restarts: int) -> m.Expect:
+        """What all ranks share: under every launcher, the core of torchrun's variables."""
+        plan, layout, settings = self._plan, self._layout, self._settings
+        defaults = {"PYTHONUNBUFFERED": "1"}
+        env = {
+            "WORLD_SIZE": str(layout.ranks),
+            "ROLE_WORLD_SIZE": str(layout.ranks),
+            "LOCAL_WORLD_SIZE": str(layout.per_node),
+            "GROUP_WORLD_SIZE": str(layout.nodes),
+            "ROLE_NAME": "default",
+            "MASTER_ADDR": plan.first_address,
+            "MASTER_PORT": str(port),
+            "ROOST_RESTART_COUNT": str(restarts),
+            "ROOST_WARN_SIGNAL": settings.warn_signal.name,
+            "ROOST_TRAIN_FRAMEWORK": plan.framework or "",
+        }
+        if plan.launcher.style == "environment":
+            env["TORCHELASTIC_RUN_ID"] = os.path.basename(self._agents.stem)
+            env["TORCHELASTIC_RESTART_COUNT"] = str(restarts)
+            env["TORCHELASTIC_MAX_RESTARTS"] = str(settings.max_restarts)
+            env["TORCHELASTIC_USE_AGENT_STORE"] = "False"
+            # PyTorch 2.2 renamed this variable, and warns of the old name.
+            is_older = re.match(r"1\.|2\.[01]\.", plan.nodes[0].packages.get("torch", ""))
+            defaults[f"{'' if is_older else 'TORCH_'}NCCL_ASYNC_ERROR_HANDLING"] = "1"
+            if layout.per_node > 1:
+                defaults["OMP_NUM_THREADS"] = "1"
+        return m.Expect(settings.program.arguments, env, defaults, settings.warn_signal.value)
 
     def _count_warning(self, report: m.Report) -> None:
-        """Says so once the last rank that still runs has had it."""
+        """Announce the warning once the last rank that still runs has had it."""
         if isinstance(report, m.Warned | m.Exited) and report.rank in self._unwarned:
             self._unwarned.remove(report.rank)
             if not self._unwarned and isinstance(report, m.Warned):
@@ -82,15 +105,17 @@ class Launch:
                 console.say(f"roost train: sent {name} to every rank, for {self._limits.cause}")
 
     def _relay(self, report: m.Report) -> None:
-        """Carries the calls of `node/remote_shell.py`, and their answers."""
-        crew = self._crew
+        """Carry the calls of `node/remote_shell.py`, and their answers."""
+        agents = self._agents
         if isinstance(report, m.DaemonExited):
-            crew.tell(m.AnswerCall(report.host, report.code), [0])
-        elif isinstance(report, m.RemoteCall) and report.host in crew.names:
-            crew.tell(m.StartDaemon(report.host, report.command), [crew.names.index(report.host)])
+            agents.send(m.AnswerCall(report.host, report.code), [0])
+        elif isinstance(report, m.RemoteCall) and report.host in agents.names:
+            agents.send(
+                m.StartDaemon(report.host, report.command), [agents.names.index(report.host)]
+            )
         elif isinstance(report, m.RemoteCall):
             console.say(f"roost train: mpirun asked for {report.host}, which is not a node of ours")
-            crew.tell(m.AnswerCall(report.host, 1), [0])
+            agents.send(m.AnswerCall(report.host, 1), [0])
 
     def _log(self, report: m.Report) -> None:
         if isinstance(report, m.Output):
@@ -98,9 +123,5 @@ class Launch:
             self.meter.read(report.rank, lines)
         elif isinstance(report, m.Said) and report.source == "launcher":
             lines = self._launcher_lines.feed(report.data.encode("latin-1"))
-            self._launcher_said.extend(lines)
+            self._launcher_output.extend(lines)
             console.say(*(f"launcher: {line}" for line in lines))
-
-    def _log_last_words(self, report: m.Report) -> None:
-        if isinstance(report, m.Output):  # not the launcher's complaints at being swept
-            self._log(report)

@@ -9,8 +9,7 @@ from msgspec import Struct
 
 from roost.slurm import srun
 from roost.slurm.allocation import default_mpi_plugin
-from roost.training.node import remote_shell
-from roost.training.request.kinds import START
+from roost.training.node import START, remote_shell
 from roost.training.supervisor.agent_pool import AgentPool
 from roost.training.supervisor.machines import Machines
 from roost.training.supervisor.messages import Mpirun, StartLauncher, StartShims
@@ -31,6 +30,8 @@ class Layout(Struct, frozen=True):
 
 
 class Launcher(Struct, frozen=True):
+    """What starts the shims: an mpirun, srun, or the agents with torchrun's environment."""
+
     # Open MPI runs on ORTE up to version 4, and on PRRTE from version 5.
     style: Literal["environment", "hydra", "orte", "prrte", "srun"]
     path: str = ""
@@ -38,13 +39,13 @@ class Launcher(Struct, frozen=True):
 
     @classmethod
     def of_mpirun(cls, found: Mpirun, options: tuple[str, ...]) -> "Launcher":
-        """MPICH, MVAPICH and Intel MPI all ship Hydra."""
+        """Tell an mpirun by its banner. MPICH, MVAPICH and Intel MPI all ship Hydra."""
         if re.search(r"\((Open MPI\) [1-4]\.|OpenRTE)|Spectrum MPI", found.banner):
             return cls("orte", found.path, options)
         return cls("prrte" if "Open MPI" in found.banner else "hydra", found.path, options)
 
     def command(self, layout: Layout, machines: Machines) -> list[str]:
-        """Up to the program. Roost's own choices give way to the user's options."""
+        """The command line, up to the program. Roost's choices give way to the user's options."""
         names = machines.names[: layout.nodes]
         if self.style == "srun":
             has_plugin = self._has("mpi") or "SLURM_MPI_TYPE" in os.environ
@@ -66,20 +67,20 @@ class Launcher(Struct, frozen=True):
                 own += self._unless("leave-session-attached", "--leave-session-attached")
         return [self.path, "-n", str(layout.ranks), *own, *self.options]
 
-    def start(self, crew: AgentPool, layout: Layout, machines: Machines, python: str) -> None:
-        arguments = (crew.stem, str(layout.per_node))
+    def start(self, agents: AgentPool, layout: Layout, python: str) -> None:
+        arguments, machines = (agents.stem, str(layout.per_node)), agents.machines
         if self.style == "environment":
             for node in range(layout.nodes):
                 ranks = range(node * layout.per_node, (node + 1) * layout.per_node)
-                crew.tell(StartShims(tuple(ranks), arguments), [node])
+                agents.send(StartShims(tuple(ranks), arguments), [node])
             return
         argv = (*self.command(layout, machines), python, START, "node.shim", *arguments)
         env = {}
         if machines.container:
-            env = self._through_agents(f"{crew.stem}-0/{remote_shell.FILE_NAME}", python)
+            env = self._through_agents(f"{agents.stem}-0/{remote_shell.FILE_NAME}", python)
         elif machines.job:
             env = self._through_srun(os.environ, layout) | self._shielded(os.environ, python)
-        crew.start_launcher(StartLauncher(argv, env))
+        agents.start_launcher(StartLauncher(argv, env))
 
     def _has(self, names: str) -> bool:
         return any(re.fullmatch(rf"--?({names})(=.*)?", word) for word in self.options)
@@ -88,7 +89,7 @@ class Launcher(Struct, frozen=True):
         return () if self._has(names) else words
 
     def _through_agents(self, shell: str, python: str) -> dict[str, str]:
-        """In a container, mpirun sees Slurm's variables but has no srun."""
+        """Have mpirun use `node/remote_shell.py`. In a container it sees Slurm, but has no srun."""
         if self.style == "hydra":
             return {"HYDRA_RMK": "user", "HYDRA_LAUNCHER": "rsh", "HYDRA_LAUNCHER_EXEC": shell}
         prefix, kind = ("OMPI_MCA", "rsh") if self.style == "orte" else ("PRTE_MCA", "ssh")
@@ -116,7 +117,7 @@ class Launcher(Struct, frozen=True):
         }
 
     def _shielded(self, given: Mapping[str, str], python: str) -> dict[str, str]:
-        """Puts `node/shield.py` in front of mpirun's daemons."""
+        """Put `node/shield.py` in front of mpirun's daemons."""
         shield = [python, START, "node.shield"]
         # These variables have no quoting.
         if self.style == "srun" or any(len(word.split()) > 1 for word in shield):

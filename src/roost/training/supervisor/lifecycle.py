@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from roost.errors import RoostError
@@ -27,7 +27,7 @@ _AS_GOOD_AS_NO_LIMIT = 300 * 86_400
 
 
 def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
-    """Trains where this process stands, as a step of a job. Returns the exit code.
+    """Train where this process stands, as a step of a job. Returns the exit code.
 
     `requeue_request` is a file to make, instead of asking Roost to run the job again, when what is
     ending is not Roost's to renew: the user's own allocation, or their use of this machine.
@@ -36,34 +36,35 @@ def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
     if machines.container:  # It is a path that the step named, and this is the host.
         requeue_request = None
     limits = _limits(settings, machines)
-    with closing(Supervisor(settings, machines, limits)) as supervisor:
+    agents = AgentPool(machines, settings.python or _default_python(machines), limits)
+    try:
+        supervisor = Supervisor(settings, agents)
         ending = supervisor.train()
         if ending == "stopped":  # before --post, which the limit may cut short
             _requeue(settings, limits, requeue_request, machines)
         if not supervisor.tear_down(ending) and ending == "success":
             ending = "failure"
+    finally:
+        agents.disconnect()
     console.set_outputs({"status": _status(ending)})
     return _EXIT_CODES.get(ending, 1)
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, machines: Machines, limits: Limits) -> None:
-        self._settings, self._machines, self._limits = settings, machines, limits
-        self._crew = AgentPool(machines, settings.python or _default_python(machines), limits)
-        self._checkpoints = settings.checkpoint_dir or os.environ.get("ROOST_CHECKPOINT_DIR", "")
-        self._assembled = False
+    """Takes one training job through its stages, by way of the agents."""
 
-    def close(self) -> None:
-        self._crew.hang_up()
+    def __init__(self, settings: Settings, agents: AgentPool) -> None:
+        self._settings, self._agents, self._limits = settings, agents, agents.limits
+        self._checkpoints = settings.checkpoint_dir or os.environ.get("ROOST_CHECKPOINT_DIR", "")
+        self._has_started = False
 
     def train(self) -> Ending:
         settings = self._settings
         try:
-            plan = check_nodes(self._crew, self._assemble(), settings, self._machines)
+            plan = check_nodes(self._agents, self._start_agents(), settings)
             self._announce(plan)
             for hook in settings.pre:
-                replies = self._crew.ask(m.RunHook(hook, {}), m.Done)
-                _raise_faults(f"the --pre hook failed: {hook}", self._crew.names, replies)
+                self._agents.require(m.RunHook(hook, {}), f"the --pre hook failed: {hook}")
             measured = []
             for layout in plan.layouts:
                 ending, launch = self._run_with_restarts(plan, layout)
@@ -77,34 +78,30 @@ class Supervisor:
             _report(error)
             return "failure"
 
-    def _assemble(self) -> list[m.Node]:
-        self._crew.assemble()
-        self._assembled = True
-        nodes, file = len(self._crew.names), self._settings.program.file
+    def _start_agents(self) -> list[m.Node]:
+        self._agents.start()
+        self._has_started = True
+        nodes, file = len(self._agents.names), self._settings.program.file
         for node in range(nodes):
             env = {"ROOST_NODES": str(nodes), "ROOST_NODE_RANK": str(node)}
             if "TENSORFLOW_HOROVOD_SETUP" in os.environ:
-                env |= magpie.node_variables(os.environ, self._machines, node)
-            self._crew.tell(m.SetVariables(env), [node])
+                env |= magpie.node_variables(os.environ, self._agents.machines, node)
+            self._agents.send(m.SetVariables(env), [node])
         self._use_checkpoints(self._checkpoints)
-        return self._crew.ask(m.Survey(file, self._settings.post), m.Node)
+        return self._agents.ask(m.Survey(file, self._settings.post), m.Node)
 
     def _use_checkpoints(self, folder: str) -> None:
-        replies = self._crew.ask(m.UseCheckpoints(folder or "."), m.Done)
-        _raise_faults(f"cannot make the checkpoint folder {folder}", self._crew.names, replies)
+        headline = f"cannot make the checkpoint folder {folder}"
+        self._agents.require(m.UseCheckpoints(folder or "."), headline)
 
     def _announce(self, plan: Plan) -> None:
         settings, limits = self._settings, self._limits
-        rows = describe(plan, settings, self._crew.names, self._machines)
-        rows.append(f"  {'checkpoints':<15}{self._checkpoints}")
-        if limits.end - time.monotonic() < _AS_GOOD_AS_NO_LIMIT:
-            left, window = (
-                show_duration(limits.end - time.monotonic()),
-                show_duration(limits.window),
-            )
-            warning = f"{settings.warn_signal.name} {window} before"
-            rows.append(f"  {'time':<15}{left} until {limits.cause}; {warning}")
-        console.say(f"roost train: {settings.program.kind}", *rows)
+        rows = [*describe(plan, settings, self._agents), ("checkpoints", self._checkpoints)]
+        if (left := limits.end - time.monotonic()) < _AS_GOOD_AS_NO_LIMIT:
+            warning = f"{settings.warn_signal.name} {show_duration(limits.window)} before"
+            rows.append(("time", f"{show_duration(left)} until {limits.cause}; {warning}"))
+        console.say(f"roost train: {settings.program.kind}")
+        console.say(*(f"  {label:<15}{text}" for label, text in rows))
 
     def _run_with_restarts(self, plan: Plan, layout: Layout) -> tuple[Ending, Launch]:
         settings, limits = self._settings, self._limits
@@ -117,34 +114,34 @@ class Supervisor:
             is_first = not restarts and layout == plan.layouts[0] and not limits.signalled
             if limits.cancelled or (time.monotonic() >= limits.warn_at and not is_first):
                 raise CutShortError
-            if not self._crew.is_whole:
-                self._assemble()
+            if not self._agents.all_connected:
+                self._start_agents()
             if settings.scale:
                 self._use_checkpoints(checkpoints)
-            launch = Launch(self._crew, plan, layout, settings, limits)
-            ending = launch.run(self._machines, restarts)
+            launch = Launch(self._agents, plan, layout, settings)
+            ending = launch.run(restarts)
             if ending not in ("failure", "hung") or restarts >= settings.max_restarts:
                 return ending, launch
             restarts += 1
             console.say(f"roost train: restart {restarts} of {settings.max_restarts}")
 
     def tear_down(self, ending: Ending) -> bool:
-        """Whether it all went well."""
-        went_well = self._assembled and self._sweep_and_post(ending)
-        self._crew.dismiss()
+        """Kill the ranks, run `--post` and dismiss the agents. Returns whether all went well."""
+        went_well = self._has_started and self._kill_and_post(ending)
+        self._agents.dismiss()
         return went_well
 
-    def _sweep_and_post(self, ending: Ending) -> bool:
-        self._crew.heeds_cancellation = False
+    def _kill_and_post(self, ending: Ending) -> bool:
+        self._agents.heeds_cancellation = False
         with suppress(CutShortError):
-            if not self._crew.is_whole:
+            if not self._agents.all_connected:
                 try:
-                    self._assemble()  # New agents clear up after those that were killed.
+                    self._start_agents()  # New agents clear up after those that were killed.
                 except NodeError as error:
                     _report(error)
-            self._crew.sweep(lambda _: None)
+            self._agents.kill_ranks()
             if self._settings.scale:
-                self._crew.tell(m.SetVariables({"ROOST_CHECKPOINT_DIR": self._checkpoints}))
+                self._agents.send(m.SetVariables({"ROOST_CHECKPOINT_DIR": self._checkpoints}))
             status = {"ROOST_TRAIN_STATUS": _status(ending)}
             worked = [self._run_post(hook, status) for hook in self._settings.post]
             return all(worked)
@@ -153,21 +150,13 @@ class Supervisor:
 
     def _run_post(self, hook: str, env: dict[str, str]) -> bool:
         # It may overrun Roost's own limit. The others enforce themselves.
-        nodes = self._crew.present
+        headline = f"the --post hook failed: {hook}"
         try:
-            replies = self._crew.ask(m.RunHook(hook, env), m.Done, nodes, until=math.inf)
-            names = [self._crew.names[node] for node in nodes]
-            _raise_faults(f"the --post hook failed: {hook}", names, replies)
+            self._agents.require(m.RunHook(hook, env), headline, self._agents.connected, math.inf)
         except NodeError as error:
             _report(error)
             return False
         return True
-
-
-def _raise_faults(headline: str, names: list[str], replies: list[m.Done]) -> None:
-    pairs = zip(names, replies, strict=True)
-    if failed := [f"{name}: {done.fault}" for name, done in pairs if done.fault]:
-        raise NodeError("\n".join([headline, *failed]))
 
 
 def _status(ending: Ending) -> str:
@@ -202,9 +191,9 @@ def _requeue(settings: Settings, limits: Limits, request: Path | None, machines:
     reason = f"Training was stopped by {limits.cause}"
     if not settings.requeue:
         console.command("error", f"{reason}; with --requeue N it would resume")
-    elif request and (limits.preempted or (machines.job and limits.cause != _OWN_LIMIT)):
-        console.say(f"roost train: {reason}")
+        return
+    console.say(f"roost train: {reason}")
+    if request and (limits.preempted or (machines.job and limits.cause != _OWN_LIMIT)):
         request.touch()
     else:
-        console.say(f"roost train: {reason}")
         console.command(f"roost-requeue limit={settings.requeue}", reason)

@@ -9,7 +9,7 @@ _LONGEST_GRACE = 5.0
 
 
 class Limits:
-    """Times are the monotonic clock's.
+    """The deadlines of a training job, on the monotonic clock.
 
     warning ─────────── TERM ── KILL ── teardown, --post ── limit
     """
@@ -38,7 +38,7 @@ class Limits:
             self.shorten(self._warn_before, now)
 
     def shorten(self, seconds: float, now: float) -> None:
-        """Fits TERM, KILL and the teardown into that much time, unless they are due sooner."""
+        """Fit TERM, KILL and the teardown into that much time, unless they are due sooner."""
         term_at, kill_at = self._ending(now + seconds, seconds)
         self.term_at, self.kill_at = min(self.term_at, term_at), min(self.kill_at, kill_at)
 

@@ -1,7 +1,9 @@
 """What the supervisor and the nodes' agents say to each other."""
 
 import json
-from typing import Literal, TypeAlias
+from functools import reduce
+from operator import or_
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -93,23 +95,24 @@ class DumpStacks(Order, frozen=True): ...
 class ReportStacks(Order, frozen=True): ...
 
 
-class Sweep(Order, frozen=True):
+class KillRanks(Order, frozen=True):
     """Kills the launcher, the ranks and all that they started."""
 
 
 class Dismiss(Order, frozen=True): ...
 
 
-class _Report(Struct, frozen=True, tag=True): ...
+class Report(Struct, frozen=True, tag=True):
+    """From an agent."""
 
 
-class Hello(_Report, frozen=True):
+class Hello(Report, frozen=True):
     node: int
     name: str
     token: str
 
 
-class Node(_Report, frozen=True):
+class Node(Report, frozen=True):
     python: str
     version: str
     packages: dict[str, str]
@@ -121,43 +124,43 @@ class Node(_Report, frozen=True):
     imports: frozenset[str]
 
 
-class Mpirun(_Report, frozen=True):
+class Mpirun(Report, frozen=True):
     path: str
     banner: str
 
 
-class Listening(_Report, frozen=True):
+class Listening(Report, frozen=True):
     port: int
 
 
-class Done(_Report, frozen=True):
+class Done(Report, frozen=True):
     fault: str = ""
 
 
-class Swept(_Report, frozen=True): ...
+class RanksKilled(Report, frozen=True): ...
 
 
-class Said(_Report, frozen=True):
+class Said(Report, frozen=True):
     source: Literal["hook", "launcher"]
     data: str  # bytes, as Latin-1
 
 
-class Started(_Report, frozen=True):
+class Started(Report, frozen=True):
     rank: int
     node: int
 
 
-class Output(_Report, frozen=True):
+class Output(Report, frozen=True):
     rank: int
     data: str  # bytes, as Latin-1
 
 
-class Warned(_Report, frozen=True):
+class Warned(Report, frozen=True):
     rank: int
     handled: bool
 
 
-class Leaving(_Report, frozen=True):
+class Leaving(Report, frozen=True):
     """The rank's program is over, though its process is not."""
 
     rank: int
@@ -169,60 +172,41 @@ class Leaving(_Report, frozen=True):
     finished: bool = False  # The program says that no training is left to do.
 
 
-class Exited(_Report, frozen=True):
+class Exited(Report, frozen=True):
     rank: int
     code: int | None  # negative for a signal; None if its shim was killed with it
 
 
-class Stack(_Report, frozen=True):
+class Stack(Report, frozen=True):
     rank: int
     text: str
 
 
-class LauncherExited(_Report, frozen=True):
+class LauncherExited(Report, frozen=True):
     code: int
 
 
-class RemoteCall(_Report, frozen=True):
+class RemoteCall(Report, frozen=True):
     host: str
     command: str
 
 
-class DaemonExited(_Report, frozen=True):
+class DaemonExited(Report, frozen=True):
     host: str
     code: int
 
 
-class Signalled(_Report, frozen=True):
+class Signalled(Report, frozen=True):
     number: int
 
 
-class Lost(_Report, frozen=True):
+class Lost(Report, frozen=True):
     """The agent's connection has closed."""
 
     node: int
 
 
-Report: TypeAlias = (
-    Hello
-    | Node
-    | Mpirun
-    | Listening
-    | Done
-    | Swept
-    | Said
-    | Started
-    | Output
-    | Warned
-    | Leaving
-    | Exited
-    | Stack
-    | LauncherExited
-    | RemoteCall
-    | DaemonExited
-    | Signalled
-    | Lost
-)
+_ANY_REPORT = reduce(or_, Report.__subclasses__())
 
 
 # Unlike msgspec's, Python's JSON carries the surrogates that stand for bytes which are not UTF-8.
@@ -231,5 +215,5 @@ def encode(order: Order) -> bytes:
 
 
 def decode(line: bytes) -> Report:
-    report: Report = msgspec.convert(json.loads(line), Report)
+    report: Report = msgspec.convert(json.loads(line), _ANY_REPORT)
     return report

@@ -11,39 +11,29 @@ from roost.slurm import srun
 from roost.training.node import shield, wire
 from roost.training.supervisor.limits import Limits
 
-_HEARD = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD)
 _ENDED_BY_SLURM = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
 
 
-class Notices:
-    def __init__(self, limits: Limits, needs_sentinel: bool) -> None:
-        """Slurm may announce a preemption only to a job's steps. A sentinel is an idle one."""
-        self._limits = limits
-        self.fd, writing = os.pipe()
-        os.set_blocking(writing, False)
-        signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
-        for number in _HEARD:
-            signal.signal(number, lambda *_: None)
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-            signal.signal(signal.SIGHUP, lambda *_: None)
-        signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        ask_for_grace()
-        self._sentinel: subprocess.Popen[bytes] | None = None
-        if needs_sentinel:
-            with suppress(OSError):
-                self._sentinel = subprocess.Popen(
-                    srun.IDLE,
-                    env=srun.without_task_shape(os.environ),
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    preexec_fn=shield.block_notices,
-                )
+def listen_for_notices(loop: wire.Loop, limits: Limits, needs_sentinel: bool) -> None:
+    """Pass signals on to `limits`. A sentinel is an idle step, for those that only steps get."""
+    sentinel: subprocess.Popen[bytes] | None = None
 
-    def read(self) -> None:
-        """Call when `fd` is readable."""
-        for number in os.read(self.fd, wire.BLOCK):
-            if number != signal.SIGCHLD:
-                self._limits.on_signal(number, time.monotonic())
-            elif self._sentinel and self._sentinel.poll() in _ENDED_BY_SLURM:
-                self._limits.on_signal(signal.SIGTERM, time.monotonic())
+    def on_signal(number: int) -> None:
+        if number != signal.SIGCHLD:
+            limits.on_signal(number, time.monotonic())
+        elif sentinel and sentinel.poll() in _ENDED_BY_SLURM:
+            limits.on_signal(signal.SIGTERM, time.monotonic())
+
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup
+    loop.on_signals([signal.SIGINT, signal.SIGCHLD, *hangup, *shield.NOTICES], on_signal)
+    ask_for_grace()
+    if needs_sentinel:
+        with suppress(OSError):
+            sentinel = subprocess.Popen(
+                srun.IDLE,
+                env=srun.without_task_shape(os.environ),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                preexec_fn=shield.block_notices,
+            )

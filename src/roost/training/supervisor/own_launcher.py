@@ -16,6 +16,8 @@ from roost.training.supervisor import messages as m
 
 
 class OwnLauncher:
+    """The launcher as a child of the supervisor, which reports as an agent would."""
+
     def __init__(self, order: m.StartLauncher, stem: str) -> None:
         self.output, theirs = socket.socketpair()
         self.output.setblocking(False)

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from msgspec import Struct
+
 from roost.training.request.settings import show_duration
 from roost.training.supervisor import console
 from roost.training.supervisor.agent_pool import AgentPool
@@ -13,70 +15,67 @@ from roost.training.supervisor.watch import Watch
 _MOST_LISTED = 8
 
 
-class PostMortem:
-    def __init__(
-        self,
-        crew: AgentPool,
-        layout: Layout,
-        watch: Watch,
-        logs: console.RankLogs,
-        launcher_said: Sequence[str],
-    ) -> None:
-        self._crew, self._layout, self._watch = crew, layout, watch
-        self._logs, self._launcher_said = logs, launcher_said
+class PostMortem(Struct, frozen=True):
+    """What is known of a launch that has ended."""
+
+    agents: AgentPool
+    layout: Layout
+    watch: Watch
+    logs: console.RankLogs
+    launcher_output: Sequence[str]
 
     def failure(self, is_last: bool) -> None:
-        said = [*map(self._logs.tail, range(self._layout.ranks)), *self._launcher_said]
-        first, *later = in_order_of_blame([*self._watch.faults, *mpi_aborts("\n".join(said))])
-        headline = f"First failure: {self._tell_of(first)}"
+        said = [*map(self.logs.tail, range(self.layout.ranks)), *self.launcher_output]
+        first, *later = in_order_of_blame([*self.watch.faults, *mpi_aborts("\n".join(said))])
+        headline = f"First failure: {self._describe(first)}"
         console.command("error" if is_last else "warning", headline)
         console.quote(evidence := self._evidence(first))
-        console.say(*_some([f"  then {self._tell_of(fault)}" for fault in later]))
-        console.summarise("### Training failed", console.fenced(f"{headline}\n\n{evidence}"))
+        console.say(*_first_few([f"  then {self._describe(fault)}" for fault in later]))
+        console.summarise(f"{headline}\n\n{evidence}", "Training failed")
         if first.rank is not None and is_last:
             console.set_outputs({"failed-rank": str(first.rank)})
             run = os.environ.get("ROOST_RUN_ID", "last")
             console.say(f"Its whole log: roost logs {run} --rank {first.rank}")
 
     def untidy_stop(self) -> None:
-        """A handler that raises may have saved nothing, and the user must hear of that."""
-        faults = in_order_of_blame(self._watch.faults)
+        """Report an exception that followed the warning, since that rank may have saved nothing."""
+        faults = in_order_of_blame(self.watch.faults)
         if fault := next((fault for fault in faults if fault.traceback), None):
-            console.command("warning", f"After the warning, {self._tell_of(fault)}")
+            console.command("warning", f"After the warning, {self._describe(fault)}")
             console.quote(fault.traceback)
 
     def hang(self, silence: float) -> None:
         headline = f"No rank has written anything for {show_duration(silence)}"
         console.command("error", headline)
         alike: dict[str, list[int]] = {}
-        for rank, stack in sorted(self._watch.stacks.items()):
-            self._logs.note(rank, f"roost train: the Python stack at the hang\n{stack.rstrip()}")
+        for rank, stack in sorted(self.watch.stacks.items()):
+            self.logs.note(rank, f"roost train: the Python stack at the hang\n{stack.rstrip()}")
             alike.setdefault(_without_thread_ids(stack), []).append(rank)
         parts = [headline]
         # The odd one out is the likely culprit, so it comes first.
         for stack, ranks in sorted(alike.items(), key=lambda item: len(item[1])):
-            title = "Stack of " + ", ".join(_some([self._who(rank) for rank in ranks])) + ":"
+            title = "Stack of " + ", ".join(_first_few([self._who(rank) for rank in ranks])) + ":"
             console.say(title)
             console.quote(stack := stack or "(it did not answer)")
             parts.append(f"{title}\n{stack}")
-        console.summarise("### Training hung", console.fenced("\n\n".join(parts)))
+        console.summarise("\n\n".join(parts), "Training hung")
 
     def _who(self, rank: int | None, node: int | None = None) -> str:
         if rank is None:
-            return "the launcher" if node is None else self._crew.names[node]
-        node = self._watch.nodes.get(rank, rank // self._layout.per_node)
-        return f"rank {rank} on {self._crew.names[node]}"
+            return "the launcher" if node is None else self.agents.names[node]
+        node = self.watch.nodes.get(rank, rank // self.layout.per_node)
+        return f"rank {rank} on {self.agents.names[node]}"
 
-    def _tell_of(self, fault: Fault) -> str:
+    def _describe(self, fault: Fault) -> str:
         return f"{self._who(fault.rank, fault.node)} {fault.what}"
 
     def _evidence(self, fault: Fault) -> str:
         if fault.rank is not None:
-            return fault.traceback or self._logs.tail(fault.rank)
-        return "\n".join(self._launcher_said) if fault.node is None else self._crew.srun_said
+            return fault.traceback or self.logs.tail(fault.rank)
+        return "\n".join(self.launcher_output) if fault.node is None else self.agents.srun_output
 
 
-def _some(items: Sequence[str]) -> list[str]:
+def _first_few(items: Sequence[str]) -> list[str]:
     more = len(items) - _MOST_LISTED
     return [*items[:_MOST_LISTED], *([f"  and {more} more"] if more > 0 else [])]
 

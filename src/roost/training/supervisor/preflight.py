@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.planning.runners import count_of
-from roost.training.request.kinds import START
+from roost.training.node import START
 from roost.training.request.settings import Framework, Settings
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool, NodeError
@@ -27,6 +27,8 @@ _BUILT_ON_TORCH = {
 
 
 class Plan(Struct, frozen=True):
+    """What will run where. There is a layout for each size of `--scale`."""
+
     framework: Framework | None  # None for a program that uses none of them
     launcher: Launcher
     layouts: tuple[Layout, ...]
@@ -41,32 +43,32 @@ class Plan(Struct, frozen=True):
         return " + ".join(sorted(kinds))
 
 
-def check_nodes(
-    crew: AgentPool, nodes: Sequence[m.Node], settings: Settings, machines: Machines
-) -> Plan:
-    framework = settings.framework or settings.program.framework or _guess(settings, nodes[0])
+def check_nodes(agents: AgentPool, nodes: Sequence[m.Node], settings: Settings) -> Plan:
+    framework = _framework(settings, nodes[0])
     gpus = settings.gpus or int(os.environ.get("ROOST_GPUS") or 0)
     problems = [
         f"{name}: {problem}"
-        for name, node in zip(crew.names, nodes, strict=True)
+        for name, node in zip(agents.names, nodes, strict=True)
         for problem in _problems(node, settings, framework, gpus)
     ]
-    address = machines.first_address
+    address = agents.machines.first_address
     if len(nodes) > 1:
         address = os.environ.get("MASTER_ADDR") or address
-        port = crew.ask(m.Listen(), m.Listening, [0])[0].port
+        port = agents.ask(m.Listen(), m.Listening, [0])[0].port
         problems += [
-            f"{name}: cannot reach {crew.names[0]} at {address}: {done.fault}"
-            for name, done in zip(crew.names, crew.ask(m.Reach(address, port), m.Done), strict=True)
+            f"{name}: cannot reach {agents.names[0]} at {address}: {done.fault}"
+            for name, done in zip(
+                agents.names, agents.ask(m.Reach(address, port), m.Done), strict=True
+            )
             if done.fault
         ]
     if problems:
         raise NodeError("\n".join(["the nodes' check failed", *problems]))
-    per_node = settings.per_node or _default_per_node(settings, machines, nodes, gpus)
+    per_node = settings.per_node or _default_per_node(settings, agents.machines, nodes, gpus)
     layouts = [layout_for(ranks, len(nodes), per_node) for ranks in settings.scale]
     return Plan(
         framework=framework,
-        launcher=_launcher(crew, settings, framework, machines, nodes[0].python),
+        launcher=_launcher(agents, settings, framework, nodes[0].python),
         layouts=tuple(layouts or [Layout(len(nodes), per_node)]),
         nodes=tuple(nodes),
         first_address=address,
@@ -74,7 +76,7 @@ def check_nodes(
 
 
 def layout_for(ranks: int, nodes: int, per_node: int) -> Layout:
-    """On as few nodes as can share the ranks equally."""
+    """Place the ranks on as few nodes as can share them equally."""
     for used in range(1, nodes + 1):
         if ranks % used == 0 and ranks // used <= per_node:
             return Layout(used, ranks // used)
@@ -82,29 +84,32 @@ def layout_for(ranks: int, nodes: int, per_node: int) -> Layout:
     raise RoostError(f"--scale: {ranks} ranks cannot be shared equally among {room}")
 
 
-def describe(plan: Plan, settings: Settings, names: Sequence[str], machines: Machines) -> list[str]:
+def describe(plan: Plan, settings: Settings, agents: AgentPool) -> list[tuple[str, str]]:
     first, largest = plan.nodes[0], plan.layouts[-1]
     versions = ", ".join(f"{name} {version}".strip() for name, version in first.packages.items())
-    launcher = "torchrun's environment" + (", under srun" if machines.job else "")
-    if plan.launcher.style != "environment":
-        launcher = shlex.join(plan.launcher.command(largest, machines))
     counts = ", ".join(str(layout.ranks) for layout in plan.layouts)
     rows = [
         ("program", shlex.join(settings.program.arguments).removeprefix(f"{START} benchmarks.")),
         ("python", f"{first.python} ({first.version})"),
         ("framework", (plan.framework or "none") + (f" ({versions})" if versions else "")),
-        ("launcher", launcher),
-        ("ranks", f"{counts} ({largest.per_node} per node on {count_of(largest.nodes, 'node')})"),
     ]
-    if plan.launcher.style != "environment":
-        rows.insert(4, ("mpirun options", shlex.join(settings.mpirun_options) or "none"))
-    for name, node in zip(names, plan.nodes, strict=True):
+    if plan.launcher.style == "environment":
+        under = ", under srun" if agents.machines.job else ""
+        rows.append(("launcher", f"torchrun's environment{under}"))
+    else:
+        rows.append(("launcher", shlex.join(plan.launcher.command(largest, agents.machines))))
+        rows.append(("mpirun options", shlex.join(settings.mpirun_options) or "none"))
+    nodes = count_of(largest.nodes, "node")
+    rows.append(("ranks", f"{counts} ({largest.per_node} per node on {nodes})"))
+    for name, node in zip(agents.names, plan.nodes, strict=True):
         gpus = [f"{number} x {kind}" for kind, number in Counter(node.gpus).items()]
         rows.append(("node", ", ".join([f"{name}: {count_of(node.cores, 'core')}", *gpus])))
-    return [f"  {label:<15}{text}" for label, text in rows]
+    return rows
 
 
-def _guess(settings: Settings, node: m.Node) -> Framework | None:
+def _framework(settings: Settings, node: m.Node) -> Framework | None:
+    if chosen := settings.framework or settings.program.framework:
+        return chosen
     if settings.program.kind == "synthetic-benchmark":
         has_horovod = {"horovod", "tensorflow"} <= node.packages.keys()
         return "torch" if "torch" in node.packages and not has_horovod else "horovod"
@@ -150,21 +155,17 @@ def _default_per_node(
 
 
 def _launcher(
-    crew: AgentPool,
-    settings: Settings,
-    framework: Framework | None,
-    machines: Machines,
-    python: str,
+    agents: AgentPool, settings: Settings, framework: Framework | None, python: str
 ) -> Launcher:
-    options = settings.mpirun_options
+    options, machines = settings.mpirun_options, agents.machines
     if framework in ("torch", None) and not (settings.launcher or settings.mpirun or options):
         return Launcher("environment")
     if settings.launcher != "srun":
-        found = crew.ask(m.FindMpirun(settings.mpirun), m.Mpirun, [0])[0]
+        found = agents.ask(m.FindMpirun(settings.mpirun), m.Mpirun, [0])[0]
         if found.path:
             return Launcher.of_mpirun(found, options)
         if settings.mpirun:
-            raise NodeError(f"{crew.names[0]}: cannot run {settings.mpirun}")
+            raise NodeError(f"{agents.names[0]}: cannot run {settings.mpirun}")
         if settings.launcher or options or not machines.can_srun_ranks:
             hint = "install the one of its MPI library, or name it with --mpirun"
             raise NodeError(f"there is no mpirun beside {python} or on PATH; {hint}")

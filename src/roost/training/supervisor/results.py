@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from msgspec import Struct
+import msgspec
 
 from roost.errors import RoostError
 from roost.planning.runners import count_of
@@ -17,28 +17,23 @@ from roost.training.supervisor.preflight import Plan
 _BAR = 30
 
 
-class Throughput(Struct, frozen=True):
-    value: float
-    margin: float | None
-    unit: str
+class Throughput(Estimate, frozen=True):
+    """One measurement, as a run stores it."""
+
     series: str
     ranks: int
     nodes: int
     hardware: str
 
-    @property
-    def estimate(self) -> Estimate:
-        return Estimate(self.value, self.margin, self.unit)
-
 
 def publish(meter: Meter, settings: Settings, plan: Plan, layout: Layout) -> Throughput | None:
     if not (result := meter.result()):
-        if settings.program.kind == "script" and (settings.scale or settings.fail_below):
-            example = '"throughput: 1234.5 samples/s"'
-            raise RoostError(f"rank 0 reported no throughput; have it print lines like {example}")
-        if settings.scale or settings.fail_below:
+        if not (settings.scale or settings.fail_below):
+            return None
+        if settings.program.kind != "script":
             raise RoostError("the benchmark reported no throughput")
-        return None
+        example = '"throughput: 1234.5 samples/s"'
+        raise RoostError(f"rank 0 reported no throughput; have it print lines like {example}")
     hardware = plan.hardware(layout)
     shape = f"{count_of(layout.ranks, 'rank')} on {count_of(layout.nodes, 'node')}"
     parts = (settings.series or settings.program.title, plan.framework, shape, hardware)
@@ -46,20 +41,20 @@ def publish(meter: Meter, settings: Settings, plan: Plan, layout: Layout) -> Thr
     measured = Throughput(
         result.value, result.margin, result.unit, series, layout.ranks, layout.nodes, hardware
     )
-    sureness = "" if result.margin is None else " (95% confidence)"
+    confidence = "" if result.margin is None else " (95% confidence)"
     lines = [
         f"Per rank: {result.show(layout.ranks)}",
-        f"Total on {count_of(layout.ranks, 'rank')}: {result.show()}{sureness}",
+        f"Total on {count_of(layout.ranks, 'rank')}: {result.show()}{confidence}",
     ]
     console.say(*lines)
-    console.record("throughput", measured)
+    console.command("roost-record kind=throughput", msgspec.json.encode(measured).decode())
     if not settings.scale:
-        console.summarise("### Throughput", console.fenced("\n".join([series, *lines])))
+        console.summarise("\n".join([series, *lines]), "Throughput")
     return measured
 
 
 def judge(measurements: Sequence[Throughput | None], settings: Settings) -> bool:
-    """Sets the outputs, and says whether the job is fast enough."""
+    """Set the outputs, and say whether the job is fast enough."""
     if not (measured := [item for item in measurements if item]):
         return True
     last = measured[-1]
@@ -72,21 +67,20 @@ def judge(measurements: Sequence[Throughput | None], settings: Settings) -> bool
     if settings.scale:
         chart = draw_scaling(measured)
         console.say(*chart)
-        console.summarise("### Scaling", console.fenced("\n".join(chart)))
+        console.summarise("\n".join(chart), "Scaling")
         outputs["scaling-efficiency"] = f"{efficiency(last, measured[0]):.3f}"
     console.set_outputs(outputs)
     if settings.fail_below is None:
         return True
     verdicts = [
-        baseline.compare(item.estimate, item.series, settings.fail_below, os.environ)
-        for item in measured
+        baseline.compare(item, item.series, settings.fail_below, os.environ) for item in measured
     ]
     for verdict in verdicts:
         if verdict.level:
             console.command(verdict.level, verdict.text)
         else:
             console.say(verdict.text)
-        console.summarise(console.fenced(verdict.text))
+        console.summarise(verdict.text)
     return all(verdict.level != "error" for verdict in verdicts)
 
 

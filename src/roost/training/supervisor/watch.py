@@ -20,15 +20,17 @@ _LAUNCHER_LAG = 10.0
 
 
 class Watch:
+    """Decides when to warn and end the ranks, and how their launch turned out."""
+
     def __init__(
         self, ranks: int, has_launcher: bool, limits: Limits, hang_timeout: float | None, now: float
     ) -> None:
         self.faults: list[Fault] = []
         self.stacks: dict[int, str] = {}
         self.nodes: dict[int, int] = {}
-        self._ranks, self._limits, self._patience = ranks, limits, hang_timeout or math.inf
+        self._ranks, self._limits, self._max_silence = ranks, limits, hang_timeout or math.inf
         self._launcher_runs = has_launcher
-        self._heard = now
+        self._last_active = now
         self._leaving: dict[int, tuple[float, m.Leaving]] = {}
         self._exits_due: dict[int, float] = {}
         self._codes: dict[int, int | None] = {}
@@ -37,12 +39,12 @@ class Watch:
         self._warned = self._terminated = False
         self._term_at = self._kill_at = self._stacks_at = math.inf
 
-    def hear(self, report: m.Report, now: float) -> None:
+    def on_report(self, report: m.Report, now: float) -> None:
         match report:
             case m.Output():
-                self._heard = now
+                self._last_active = now
             case m.Started(rank, node):
-                self.nodes[rank], self._heard = node, now
+                self.nodes[rank], self._last_active = node, now
             case m.Warned(rank, handled=True):
                 self._handlers.add(rank)
             case m.Stack(rank, text):
@@ -76,7 +78,7 @@ class Watch:
             if now >= self._limits.warn_at:
                 self._warned = True
                 orders.append(m.Warn())
-            elif now - self._heard >= self._patience:
+            elif now - self._last_active >= self._max_silence:
                 self._ending, self._stacks_at = "hung", now + _STACK_DUMP
                 self._end_at(self._stacks_at)
                 orders.append(m.DumpStacks())
@@ -93,7 +95,7 @@ class Watch:
             return True
         if self._terminated and self.nodes.keys() <= self._codes.keys():
             return True
-        # A failed rank's shim waits to be swept, and its launcher with it.
+        # A failed rank's shim waits to be killed, and its launcher with it.
         succeeded = not any(self._codes.values()) and self._ending is None
         return len(self._codes) == self._ranks and not (succeeded and self._launcher_runs)
 
@@ -116,7 +118,7 @@ class Watch:
         return "failure"
 
     def _may_have_left_early(self) -> bool:
-        """A rank that obeys the warning exits with 0 too. One that never heard it has finished."""
+        """Whether a rank may have obeyed the warning. It then exits with 0, as if finished."""
         if any(leaving.finished for _, leaving in self._leaving.values()):
             return False
         return any(map(self._may_have_heard, range(self._ranks)))

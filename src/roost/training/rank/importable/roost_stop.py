@@ -26,7 +26,7 @@ _SIZE = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
 class Stop:
-    """Make one on every rank, in the main thread.
+    """Hears the warning signal. Make one on every rank, in the main thread.
 
     `every`: ask the other ranks only at each such step, if a small all-reduce a step is too dear.
     `any_rank`: your own collective "or". By default it is that of torch.distributed, Horovod or
@@ -55,7 +55,7 @@ class Stop:
         return self._tell(self._warned)
 
     def agreed(self, step: int) -> bool:
-        """Call at the same steps on every rank. It turns true at the same one on all of them."""
+        """Whether to stop. Call it at the same steps on every rank: all get the same answer."""
         if not self._agreed and step % self._every == 0:
             self._agreed = bool(self._any_rank(self._warned))
         return self._tell(self._agreed)
@@ -76,7 +76,7 @@ def finished() -> None:
 
 
 def _device(torch: Any) -> str:
-    """One that the process group can reduce on. Its backends read like "cpu:gloo,cuda:nccl"."""
+    """A device that the process group can reduce on. Backends read like "cpu:gloo,cuda:nccl"."""
     backends = getattr(torch.distributed, "get_backend_config", torch.distributed.get_backend)()
     if "nccl" not in backends or "cpu:" in backends:
         return "cpu"

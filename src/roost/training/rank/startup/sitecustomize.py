@@ -26,7 +26,7 @@ def _hide_from_children() -> None:
 
 
 def _what_it_heard() -> dict[str, bool]:
-    """For the supervisor, which must tell a program that finished from one that was stopped."""
+    """What the supervisor needs to tell a program that finished from one that was stopped."""
     on_warning, on_term = signal.getsignal(_warning), signal.getsignal(signal.SIGTERM)
     stop = getattr(on_warning, "__self__", None)
     absorbed = on_warning is _absorb_sigterm and _absorbed
@@ -93,14 +93,14 @@ def _announce_leaving(pipe: int) -> None:
 
 
 def _absorb_sigterm(*_: object) -> None:
-    """Some sites send SIGTERM to every process. The rank then gets its warning, like any other."""
+    """Outlast a SIGTERM that the cluster sent to every process. The usual warning follows it."""
     global _absorbed
-    patience = time.monotonic() + _NOTICE_DELAY
+    deadline = time.monotonic() + _NOTICE_DELAY
     while not os.path.exists(f"{_folder}/ending"):
         if os.path.exists(f"{_folder}/warned"):
             _absorbed = True
             return
-        if time.monotonic() > patience:
+        if time.monotonic() > deadline:
             break
         time.sleep(0.02)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
