@@ -54,13 +54,17 @@ def test_twenty_runs_never_share_four_gpus_while_holders_are_killed(project):
               open($held{$gpu}, ">", "$ENV{TRACE}.$gpu");
               flock($held{$gpu}, 6) or print "shared\\n";
             }
-            print "holding $$ $ENV{CUDA_VISIBLE_DEVICES}\\n"; sleep 1;
+            print "holding $$ $ENV{CUDA_VISIBLE_DEVICES}\\n";
+            select(undef, undef, undef, 0.05) until -e "$ENV{TRACE}.go";
+            sleep 1;  # If a kill wrongly ends the lease, another run has this long to show it.
         """,
         job="runs-on: [self-hosted, 'gpus=${{ vars.N }}']",
     )
     rng = random.Random(4)
     counts = [rng.choice([1, 1, 2, 4]) for _ in range(20)]
     runs = [project.start("run", "--var", f"N={count}") for count in counts]
+    wait_until(lambda: any("waiting for" in run.log.read_text() for run in runs), 240)
+    project.trace_file.with_suffix(".go").touch()
     for seen in range(20):
         line = wait_until(lambda: project.trace[seen:], 240)[0]  # noqa: B023
         assert line != "shared"
@@ -73,7 +77,6 @@ def test_twenty_runs_never_share_four_gpus_while_holders_are_killed(project):
     for run in runs:
         run.wait(120)
     assert sorted(len(line.split()[2].split(",")) for line in project.trace) == sorted(counts)
-    assert any("waiting for" in run.log.read_text() for run in runs)
     wait_until(lambda: claimants(project.folder / "leases") == [])
 
 

@@ -224,7 +224,7 @@ def test_a_long_epilog_does_not_turn_a_scancel_into_preemption(site):
     )
     queries = wrap(site, "squeue", hiding)
     site.steps(FIRST_ATTEMPT_HANGS)
-    impatient = "import roost.backends.slurm as slurm; slurm._FOR_SLURM_SECONDS = 0"
+    impatient = "import roost.backends.slurm.backend as backend; backend._FOR_SLURM_SECONDS *= 0"
     hook = write(site.folder / "hook" / "sitecustomize.py", impatient)
     process = site.start("run", *ON_SLURM, PYTHONPATH=str(hook.parent))
     job_id, _, step = started(site)
@@ -288,9 +288,16 @@ def test_an_sbatch_that_failed_after_it_took_effect_is_not_repeated(site, ending
 
 
 def test_a_job_that_is_submitted_twice_runs_once(site):
-    wrap(site, "sbatch", 'script=$(cat); $real "$@" <<<"$script" >&2; $real "$@" <<<"$script"')
-    site.steps(f"- run: {REPORT}; sleep 2")
-    site.run(*ON_SLURM)
+    twice = 'script=$(cat); $real "$@" <<<"$script" >>$calls.ids; $real "$@" <<<"$script" | tee -a $calls.ids'
+    wrap(site, "sbatch", twice)
+    site.steps(f"- run: {REPORT}; {GATE}")
+    process = site.start("run", *ON_SLURM)
+    ids = site.folder / "sbatch.calls.ids"
+    winner = started(site)[0]
+    (other,) = wait_until(lambda: set(ids.read_text().split()) - {winner})
+    wait_until(lambda: other not in ask(site, "squeue", "-h", "-o", "%i").split())
+    release(site)
+    assert process.wait(180) == 0
     assert len(site.trace) == 1
 
 
@@ -325,7 +332,7 @@ def test_submissions_are_capped_and_status_is_asked_for_all_jobs_at_once(site):
     process = site.start("run", *ON_SLURM)
     wait_until(lambda: len(site.trace) == 6)
     before = queries()
-    time.sleep(6)
+    time.sleep(6)  # The rate of requests is what is measured.
     assert submissions() == 6 and queries() - before <= 6
     release(site)
     assert process.wait(120) == 0

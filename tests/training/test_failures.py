@@ -133,7 +133,7 @@ def test_a_cancelled_job_gets_term_then_kill_then_post(start):
 
 
 def test_a_cancel_does_not_cut_post_short(start):
-    post = "touch begun; until [ -e go ]; do sleep 0.1; done; sleep 0.5; touch post"
+    post = "touch begun; until [ -e go ]; do sleep 0.1; done; touch post"
     step = start("--post", post, "script", LOOP, "sys.exit()")
     wait_until(lambda: step.has("begun"))
     step.process.send_signal(signal.SIGINT)

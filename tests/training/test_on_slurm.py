@@ -84,7 +84,7 @@ def test_slurms_own_limit_brings_the_warning(train):
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_sigterm_to_the_jobs_steps_is_a_warning(start, launcher):
-    """That is how Slurm announces a preemption that has a grace time."""
+    """That is how Slurm announces a preemption that has a grace time. Saving takes some of it."""
     turn = "if everyone('SIGUSR2'): time.sleep(1); note('saved'); sys.exit()"
     options = [*launcher_options(launcher), "--requeue", 1]
     step = start(*options, "script", LOOP, "on(signal.SIGUSR2)", turn, sbatch=["--nodes=2"])

@@ -16,15 +16,19 @@ on(signal.SIGUSR2)
 if not os.fork():
     signal.signal(signal.SIGUSR2, lambda *_: note("loader-warned"))
     note("loader")
+    while not everyone("SIGUSR2"): time.sleep(0.05)
+    note("loader-went-on")
     time.sleep(600)
 """
-LEAVE_WHEN_WARNED = "if everyone('SIGUSR2'): time.sleep(0.3); note('saved'); sys.exit()"
+LEAVE_AFTER_THE_LOADERS = "if everyone('loader-went-on'): note('saved'); sys.exit()"
+# Saving takes time, and nothing may end the ranks meanwhile.
+SAVE_WHEN_WARNED = "if everyone('SIGUSR2'): time.sleep(0.3); note('saved'); sys.exit()"
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_every_rank_is_warned_and_no_data_loader(start, launcher):
     options = [*launcher_options(launcher), "--per-node", 2, "--requeue", 3]
-    step = start(*options, "script", LOOP, WITH_LOADER, LEAVE_WHEN_WARNED)
+    step = start(*options, "script", LOOP, WITH_LOADER, LEAVE_AFTER_THE_LOADERS)
     step.ready(2)
     wait_until(lambda: step.has("loader-0", "loader-1"))
     step.process.send_signal(signal.SIGTERM)
@@ -40,7 +44,7 @@ def test_every_rank_is_warned_and_no_data_loader(start, launcher):
 @pytest.mark.parametrize("launcher", [*LAUNCHERS, "openmpi5"])
 def test_a_sigterm_to_every_process_is_a_warning_too(start, launcher):
     options = [*launcher_options(launcher), "--per-node", 2]
-    step = start(*options, "script", LOOP, "on(signal.SIGUSR2)", LEAVE_WHEN_WARNED)
+    step = start(*options, "script", LOOP, "on(signal.SIGUSR2)", SAVE_WHEN_WARNED)
     step.ready(2)
     roost = psutil.Process(step.process.pid)
     for process in [*reversed(roost.children(recursive=True)), roost]:
@@ -132,6 +136,7 @@ def test_another_signal_can_be_the_warning(start):
 
 def test_a_rank_that_fails_once_warned_does_not_cut_the_checkpoint_short(start):
     before = "on(signal.SIGUSR2, lambda: 1 / (1 - rank))"
+    # Saving outlasts the second after which a failure would end the other ranks.
     turn = "if everyone('SIGUSR2'): time.sleep(2); note('saved'); sys.exit()"
     step = start("--per-node", 2, "--requeue", 1, "script", LOOP, before, turn)
     step.ready(2)
