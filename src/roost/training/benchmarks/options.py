@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from functools import partial
 
 TINY = "Tiny"
 
@@ -22,7 +22,8 @@ def add_to(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
         ("--num-iters", 1, 10, "timed iterations"),
     ):
         text = f"{meaning} (default: {default})"
-        parser.add_argument(name, type=_at_least(least), default=default, metavar="N", help=text)
+        count = partial(_at_least, least)
+        parser.add_argument(name, type=count, default=default, metavar="N", help=text)
     for name, meaning in (
         ("--fp16-allreduce", "send gradients at half precision"),
         ("--eager", "run TensorFlow eagerly, as PyTorch always is"),
@@ -32,10 +33,7 @@ def add_to(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
     return parser
 
 
-def _at_least(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be a whole number, at least {least}")
-        return int(text)
-
-    return parse
+def _at_least(least: int, text: str) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"must be a whole number, at least {least}")
+    return int(text)

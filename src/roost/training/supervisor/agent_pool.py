@@ -95,7 +95,7 @@ class AgentPool:
 
     def disconnect(self) -> None:
         """Close all connections. An agent that was not dismissed then tears down, with `--post`."""
-        self.kill_launcher()
+        self._kill_launcher()
         for connection in self._sockets:
             with suppress(KeyError, ValueError):
                 self._loop.forget(connection.fileno())
@@ -128,7 +128,7 @@ class AgentPool:
             raise NodeError(f"cannot start {order.argv[0]}: {error.strerror}") from None
         self._loop.when_readable(self._launcher.output.fileno(), lambda: None)
 
-    def kill_launcher(self) -> None:
+    def _kill_launcher(self) -> None:
         if self._launcher:
             self._loop.forget(self._launcher.output.fileno())
             self._launcher.kill()
@@ -136,7 +136,7 @@ class AgentPool:
 
     def kill_ranks(self, on_output: Callable[[m.Output], None] = lambda _: None) -> None:
         """Kill the launcher and the ranks, on whichever nodes still answer."""
-        self.kill_launcher()
+        self._kill_launcher()
         self.send(m.KillRanks())
         waiting, deadline = set(self._agents), time.monotonic() + _TIME_TO_KILL
         while waiting and time.monotonic() < deadline:

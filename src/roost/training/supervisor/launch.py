@@ -110,9 +110,8 @@ class Launch:
         if isinstance(report, m.DaemonExited):
             agents.send(m.AnswerCall(report.host, report.code), [0])
         elif isinstance(report, m.RemoteCall) and report.host in agents.names:
-            agents.send(
-                m.StartDaemon(report.host, report.command), [agents.names.index(report.host)]
-            )
+            node = agents.names.index(report.host)
+            agents.send(m.StartDaemon(report.host, report.command), [node])
         elif isinstance(report, m.RemoteCall):
             console.say(f"roost train: mpirun asked for {report.host}, which is not a node of ours")
             agents.send(m.AnswerCall(report.host, 1), [0])
