@@ -215,7 +215,7 @@ def test_a_schedule_fires_once_for_the_times_that_were_missed(site, project):
     site.github.push(project.root, "refs/heads/main")
     site.configure()
     site.service = site.new_service()
-    served = site.service._watchers[REPOSITORY].project
+    served = site.service._loops[REPOSITORY].repo
     served.mirror.create()
     served.mirror.refresh(time.time())
     noon = 4_102_401_600  # 2099-12-31 12:00 UTC, three hours before the new year in Tokyo

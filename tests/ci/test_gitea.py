@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from roost.ci.settings import ForgeSettings
+from roost.forges.base import ForgeSettings
 from roost.forges.gitea import Gitea
 from roost.forges.payloads import PullRequest, read_as
 from tests.ci.real_gitea import Repository, running_gitea

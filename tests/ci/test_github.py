@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from roost.ci.settings import ForgeSettings
-from roost.forges.base import RefusedError, Status, UnavailableError
+from roost.forges.base import ForgeSettings, RefusedError, Status, UnavailableError
 from roost.forges.github import GitHub
 from tests.ci.github_stand_in import REPOSITORY
 from tests.ci.openapi import Operation

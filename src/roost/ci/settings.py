@@ -1,39 +1,13 @@
 """The `[serve]` table of roost.toml."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated
 
 from msgspec import Meta
 
-from roost.config import Section, expand_path
+from roost.config import Section
 from roost.errors import RoostError, suggest
-from roost.forges.base import Access, UnavailableError
+from roost.forges.base import Access, ForgeSettings, Url
 from roost.planning.runners import Count
-
-_Url: TypeAlias = Annotated[str, Meta(pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")]
-
-
-class ForgeSettings(Section, frozen=True):
-    """A `[[serve.forge]]`. Credentials are named by file, so roost.toml can be read by all."""
-
-    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
-    kind: Literal["github", "gitea"]
-    url: _Url = ""
-    api_url: _Url = ""
-    token_file: str = ""
-    app_id: int | str = ""
-    app_key_file: str = ""
-    bot_token_file: str = ""
-    webhook_secret_file: str = ""  # without one, the forge is polled
-    poll_seconds: Annotated[float, Meta(gt=0)] = 30
-    seconds_between_writes: Annotated[float, Meta(ge=0)] | None = None
-
-    def __post_init__(self) -> None:
-        if self.kind == "gitea" and (self.app_id or not self.url):
-            raise ValueError("a Gitea needs url and token-file, and has no Apps")
-        if bool(self.app_id) != bool(self.app_key_file):
-            raise ValueError("an App needs both app-id and app-key-file")
-        if bool(self.app_id) == bool(self.token_file):
-            raise ValueError("give either token-file, or app-id and app-key-file")
 
 
 class RepositorySettings(Section, frozen=True):
@@ -58,7 +32,7 @@ class ForkSettings(Section, frozen=True):
 class ServeSettings(Section, frozen=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8400
-    url: _Url = ""  # where people reach the dashboard
+    url: Url = ""  # where people reach the dashboard
     allowed_hosts: tuple[str, ...] = ()
     forge: tuple[ForgeSettings, ...] = ()
     repository: tuple[RepositorySettings, ...] = ()
@@ -88,15 +62,3 @@ class ServeSettings(Section, frozen=True):
                 raise RoostError(f'roost.toml has two [[serve.{kind}]] tables named "{twice}"')
         for repository in self.repository:
             self.forge_of(repository)
-
-
-def read_credential(file: str) -> str:
-    """Read at each use, so that a credential can be replaced while the server runs."""
-    path = expand_path(file)
-    try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-    except OSError as error:
-        raise UnavailableError(f"cannot read the credential {path}: {error.strerror}") from None
-    if not text:
-        raise UnavailableError(f"the credential {path} is empty")
-    return text

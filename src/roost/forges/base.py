@@ -1,16 +1,42 @@
 """What Roost needs of a forge. Payloads cross this line in GitHub's shape, as workflows expect."""
 
 from collections.abc import Mapping
-from typing import Literal, Protocol, TypeAlias
+from typing import Annotated, Literal, Protocol, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from roost.config import Section, expand_path
 from roost.errors import RoostError
 from roost.expressions.values import Object
 from roost.forges.payloads import Comment, Review
 
 Access: TypeAlias = Literal["read", "write"]
 State: TypeAlias = Literal["pending", "success", "failure", "error", "skipped"]
+Url: TypeAlias = Annotated[str, Meta(pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")]
+
+
+class ForgeSettings(Section, frozen=True):
+    """A `[[serve.forge]]`. Credentials are named by file, so roost.toml can be read by all."""
+
+    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
+    kind: Literal["github", "gitea"]
+    url: Url = ""
+    api_url: Url = ""
+    token_file: str = ""
+    app_id: int | str = ""
+    app_key_file: str = ""
+    bot_token_file: str = ""
+    webhook_secret_file: str = ""  # without one, the forge is polled
+    poll_seconds: Annotated[float, Meta(gt=0)] = 30
+    seconds_between_writes: Annotated[float, Meta(ge=0)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind == "gitea" and (self.app_id or not self.url):
+            raise ValueError("a Gitea needs url and token-file, and has no Apps")
+        if bool(self.app_id) != bool(self.app_key_file):
+            raise ValueError("an App needs both app-id and app-key-file")
+        if bool(self.app_id) == bool(self.token_file):
+            raise ValueError("give either token-file, or app-id and app-key-file")
 
 
 class UnavailableError(RoostError):
@@ -83,3 +109,15 @@ class Forge(Protocol):
     def add_comment(self, repository: str, number: int, body: str) -> int: ...
 
     def edit_comment(self, repository: str, comment: int, body: str) -> None: ...
+
+
+def read_credential(file: str) -> str:
+    """Read at each use, so that a credential can be replaced while the server runs."""
+    path = expand_path(file)
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise UnavailableError(f"cannot read the credential {path}: {error.strerror}") from None
+    if not text:
+        raise UnavailableError(f"the credential {path} is empty")
+    return text

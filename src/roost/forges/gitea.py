@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from hashlib import sha256
 
-from roost.ci.settings import ForgeSettings
 from roost.expressions.values import Object, lookup, to_string
-from roost.forges.base import RefusedError, Webhook
+from roost.forges.base import ForgeSettings, RefusedError, Webhook
 from roost.forges.http import Client
 from roost.forges.payloads import PayloadError
 from roost.forges.rest import RestForge, as_object, decode_payload, json_of
@@ -46,7 +45,7 @@ class Gitea(RestForge):
         if not (event := headers.get("x-gitea-event")):
             raise PayloadError("the header X-Gitea-Event is missing")
         body = json_of(body)
-        event, payload = _event_as_githubs(event, decode_payload(body))
+        event, payload = _normalise_event(event, decode_payload(body))
         # Gitea gives a redelivery a new id, so only the body shows that it is one.
         identity = sha256(body).hexdigest()
         return [Webhook(identity, event, payload)] + [
@@ -56,7 +55,7 @@ class Gitea(RestForge):
 
     def open_pulls(self, repository: str) -> list[Object]:
         try:
-            return [_as_githubs(pull) for pull in super().open_pulls(repository)]
+            return [_normalise_pull(pull) for pull in super().open_pulls(repository)]
         except RefusedError as error:
             if error.status != 404:
                 raise
@@ -64,7 +63,7 @@ class Gitea(RestForge):
         return []  # It is empty, or has pull requests turned off.
 
     def pull(self, repository: str, number: int) -> Object:
-        return _as_githubs(super().pull(repository, number))
+        return _normalise_pull(super().pull(repository, number))
 
     def pusher(self, repository: str, ref: str, sha: str) -> Object | None:
         feed = self._get(repository, "/activities/feeds", limit=50)
@@ -76,7 +75,7 @@ class Gitea(RestForge):
         return None
 
 
-def _as_githubs(pull: Object) -> Object:
+def _normalise_pull(pull: Object) -> Object:
     """Workflows test lists against '[]', and want the branch's name even once it is deleted."""
     pull = pull | {name: pull.get(name) or [] for name in _LISTS}
     pull["requested_teams"] = pull.get("requested_reviewers_teams") or []
@@ -85,11 +84,11 @@ def _as_githubs(pull: Object) -> Object:
     return pull
 
 
-def _event_as_githubs(event: str, payload: Object) -> tuple[str, Object]:
+def _normalise_event(event: str, payload: Object) -> tuple[str, Object]:
     if action := to_string(payload.get("action")):
         payload["action"] = _ACTIONS.get(action, action)
     if isinstance(pull := payload.get("pull_request"), dict):
-        payload["pull_request"] = _as_githubs(pull)
+        payload["pull_request"] = _normalise_pull(pull)
     if isinstance(changes := payload.get("changes"), dict) and changes.get("ref"):
         payload["changes"] = changes | {"base": {"ref": changes["ref"]}}
     if state := _REVIEW_STATES.get(event):

@@ -5,9 +5,8 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from roost.ci.settings import ForgeSettings
 from roost.expressions.values import Object, lookup
-from roost.forges.base import Access, Status, Webhook
+from roost.forges.base import Access, ForgeSettings, Status, Webhook
 from roost.forges.github_app import App
 from roost.forges.http import Client
 from roost.forges.payloads import PayloadError

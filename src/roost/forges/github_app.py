@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from roost.ci.settings import ForgeSettings, read_credential
 from roost.errors import RoostError
 from roost.expressions.values import Object
-from roost.forges.base import Access, RefusedError, UnavailableError
+from roost.forges.base import Access, ForgeSettings, RefusedError, UnavailableError, read_credential
 from roost.forges.http import Client
 from roost.forges.payloads import read_as
 
@@ -30,7 +29,7 @@ class _Token(Struct, frozen=True):
     token: str
 
 
-class _About(Struct, frozen=True):
+class _AppInfo(Struct, frozen=True):
     slug: str
 
 
@@ -43,7 +42,7 @@ class App:
 
     def login(self) -> str:
         if not self._login:
-            about = read_as(_About, self._client.get("/app", signed_claim(self._settings)))
+            about = read_as(_AppInfo, self._client.get("/app", signed_jwt(self._settings)))
             self._login = f"{about.slug}[bot]"
         return self._login
 
@@ -59,8 +58,8 @@ class App:
 
     def new_token(self, repository: str, permissions: Mapping[str, Access]) -> str:
         """With as much of `permissions` as the App has: GitHub refuses a request for more."""
-        claim = signed_claim(self._settings)
-        found = self._client.get(f"/repos/{repository}/installation", claim)
+        jwt_token = signed_jwt(self._settings)
+        found = self._client.get(f"/repos/{repository}/installation", jwt_token)
         installation = read_as(_Installation, found)
         wanted: Object = {"metadata": "read"}  # An empty table would ask for everything.
         for scope, access in permissions.items():
@@ -68,15 +67,15 @@ class App:
                 wanted[name] = "read" if held == "read" else access
         body: Object = {"repositories": [repository.partition("/")[2]], "permissions": wanted}
         path = f"/app/installations/{installation.id}/access_tokens"
-        return read_as(_Token, self._client.send("POST", path, claim, body)).token
+        return read_as(_Token, self._client.send("POST", path, jwt_token, body)).token
 
 
-def signed_claim(settings: ForgeSettings) -> str:
+def signed_jwt(settings: ForgeSettings) -> str:
     import jwt
 
     now, key = int(time.time()), read_credential(settings.app_key_file)
-    claim = {"iat": now - _CLOCK_DRIFT, "exp": now + _JWT_SECONDS, "iss": str(settings.app_id)}
+    claims = {"iat": now - _CLOCK_DRIFT, "exp": now + _JWT_SECONDS, "iss": str(settings.app_id)}
     try:
-        return jwt.encode(claim, key, "RS256")
+        return jwt.encode(claims, key, "RS256")
     except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
         raise RoostError(f"{settings.app_key_file} is not an App's private key (.pem)") from None

@@ -69,7 +69,7 @@ class Client:
             time.sleep(max(0.0, self._next_write - time.monotonic()))
             try:
                 headers = {"Content-Type": "application/json"}
-                response = self._ask(method, self._base + path, token, headers, body)
+                response = self._request(method, self._base + path, token, headers, body)
             finally:
                 self._next_write = time.monotonic() + self._write_gap
         if response.request.method != method:  # A 301 or 302 has turned it into a GET.
@@ -82,7 +82,9 @@ class Client:
     def _page(self, url: str, token: str) -> _Page:
         with self._lock:
             known = self._pages.get(url)
-            response = self._ask("GET", url, token, {"If-None-Match": known.etag} if known else {})
+            response = self._request(
+                "GET", url, token, {"If-None-Match": known.etag} if known else {}
+            )
             next_url = self._next_url(url, response)
             if known and response.status_code == 304:
                 self._pages.move_to_end(url)
@@ -106,7 +108,7 @@ class Client:
         # A forge behind a proxy links to its public name. The token goes to no other address.
         return str(httpx.URL(url).copy_with(query=httpx.URL(link).query))
 
-    def _ask(
+    def _request(
         self, method: str, url: str, token: str, headers: dict[str, str], body: Object | None = None
     ) -> httpx.Response:
         if time.time() < self._limited_until:
@@ -127,7 +129,7 @@ class Client:
         except httpx.HTTPError as error:
             raise UnavailableError(f"{what}: {error or type(error).__name__}") from None
         code = response.status_code
-        message = _complaint(response) if code >= 400 else ""
+        message = _error_message(response) if code >= 400 else ""
         if self._note_limit(response, message) and code >= 400:
             raise self._limited()
         if code >= 500 or code in (401, 408):
@@ -178,7 +180,7 @@ def _decode(content: bytes) -> Value:
     return value
 
 
-def _complaint(response: httpx.Response) -> str:
+def _error_message(response: httpx.Response) -> str:
     with suppress(UnavailableError):
         if message := to_string(lookup(_decode(response.content), "message")):
             return " ".join(message.split())[:200]

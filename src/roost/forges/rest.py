@@ -6,9 +6,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 
-from roost.ci.settings import ForgeSettings, read_credential
 from roost.expressions.values import Object, Value, lookup, to_string
-from roost.forges.base import Access, RefusedError, Status
+from roost.forges.base import Access, ForgeSettings, RefusedError, Status, read_credential
 from roost.forges.http import Client
 from roost.forges.payloads import Comment, PayloadError, Review, User, read_as
 
@@ -71,10 +70,10 @@ class RestForge:
         return lookup(answer, "permission") in ("write", "admin", "owner")
 
     def set_status(self, repository: str, sha: str, status: Status) -> None:
-        text = _plain(" ".join(status.description.split()))
+        text = _within_bmp(" ".join(status.description.split()))
         if len(text) > _LONGEST_DESCRIPTION:
             text = text[: _LONGEST_DESCRIPTION - 1] + "…"
-        body: Object = {"state": status.state, "context": _plain(status.context)}
+        body: Object = {"state": status.state, "context": _within_bmp(status.context)}
         body |= {"description": text} | ({"target_url": status.url} if status.url else {})
         self._send("POST", repository, f"/statuses/{sha}", body)
 
@@ -128,6 +127,6 @@ def decode_payload(content: bytes) -> Object:
         raise PayloadError(f"the body is not JSON: {error}") from None
 
 
-def _plain(text: str) -> str:
+def _within_bmp(text: str) -> str:
     """GitHub refuses a status with a character beyond the Basic Multilingual Plane."""
     return "".join(character if character <= "\uffff" else "?" for character in text)

@@ -43,19 +43,19 @@ class _LogQuery(Struct, frozen=True):
     q: str = ""
 
 
-class _Nothing(Struct, frozen=True, forbid_unknown_fields=True):
+class _EmptyBody(Struct, frozen=True, forbid_unknown_fields=True):
     """A body with no fields. The others add theirs."""
 
 
-class _Cancel(_Nothing, frozen=True):
+class _Cancel(_EmptyBody, frozen=True):
     force: bool = False
 
 
-class _Rerun(_Nothing, frozen=True):
+class _Rerun(_EmptyBody, frozen=True):
     failed_only: bool = False
 
 
-class _Dispatch(_Nothing, frozen=True):
+class _Dispatch(_EmptyBody, frozen=True):
     workflow: str
     repository: str = ""
     ref: str = ""
@@ -157,7 +157,7 @@ def _dispatch(request: Request, body: _Dispatch) -> Response:
     return as_json({"id": run_id}, 201)
 
 
-def _approve(request: Request, _: _Nothing) -> Response:
+def _approve(request: Request, _: _EmptyBody) -> Response:
     state_of(request).service.approve(request.path_params["approval"], "the dashboard")
     return as_json({}, 202)
 
@@ -212,7 +212,7 @@ ROUTES = [
     _get("/workflows", lambda r: state_of(r).controls.workflows()),
     _post("/dispatch", _Dispatch, _dispatch),
     _get("/approvals", lambda r: state_of(r).service.pending_approvals()),
-    _post("/approvals/{approval:path}/approve", _Nothing, _approve),
+    _post("/approvals/{approval:path}/approve", _EmptyBody, _approve),
     _get("/gpus", lambda r: state_of(r).resources()),
     _get("/throughput", lambda r: throughput(state_of(r).runs, query_of(r, ThroughputFilter))),
     Route("/session", _sign_in, methods=["POST"]),

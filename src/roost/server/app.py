@@ -1,4 +1,4 @@
-"""Puts the routes behind the guards, and is the one place that turns errors into responses."""
+"""Puts the routes behind the middleware, and is the one place that turns errors into responses."""
 
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -17,11 +17,11 @@ from roost.errors import RoostError
 from roost.server import api, pages
 from roost.server.app_state import AppState, state_of
 from roost.server.auth import cookie_name
-from roost.server.middleware import MAX_WEBHOOK_BYTES, Guards, Hosts, read_body
+from roost.server.middleware import MAX_WEBHOOK_BYTES, Hosts, SecurityMiddleware, read_body
 from roost.server.rendering import make_templates, render
 
 
-def make_app(site: AppState, settings: ServeSettings) -> Starlette:
+def make_app(state: AppState, settings: ServeSettings) -> Starlette:
     hosts = Hosts(settings.host, settings.url, settings.allowed_hosts)
     prefix = urlsplit(settings.url).path.rstrip("/")
     app = Starlette(
@@ -31,10 +31,14 @@ def make_app(site: AppState, settings: ServeSettings) -> Starlette:
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
             Route("/webhooks/{forge}", _webhook, methods=["POST"]),
         ],
-        middleware=[Middleware(Guards, site.token, hosts, prefix, _explain)],
-        exception_handlers={HTTPException: _explain, RoostError: _explain, OSError: _explain},
+        middleware=[Middleware(SecurityMiddleware, state.token, hosts, prefix, _error_response)],
+        exception_handlers={
+            HTTPException: _error_response,
+            RoostError: _error_response,
+            OSError: _error_response,
+        },
     )
-    app.state.site, app.state.templates = site, make_templates(prefix)
+    app.state.roost, app.state.templates = state, make_templates(prefix)
     return app
 
 
@@ -49,7 +53,7 @@ async def _webhook(request: Request) -> Response:
     return PlainTextResponse(text, status)
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(error)
     path, status, message = request.scope["path"], refusal.status_code, refusal.detail
     if path.startswith(("/api/", "/webhooks/")):

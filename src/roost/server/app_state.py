@@ -35,8 +35,8 @@ class AppState(Struct, frozen=True):
 
 
 def state_of(request: Request) -> AppState:
-    site: AppState = request.app.state.site
-    return site
+    state: AppState = request.app.state.roost
+    return state
 
 
 def query_of(request: Request, kind: type[_Query]) -> _Query:

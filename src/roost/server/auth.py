@@ -44,11 +44,11 @@ class Token(Struct, frozen=True):
     def cookie(self) -> str:
         return hmac.new(self.text.encode(), b"read", "sha256").hexdigest()
 
-    def is_in(self, authorization: str) -> bool:
+    def accepts_header(self, authorization: str) -> bool:
         scheme, _, given = authorization.partition(" ")
         return scheme.lower() == "bearer" and _same(given.strip(), self.text)
 
-    def made(self, cookie: str) -> bool:
+    def accepts_cookie(self, cookie: str) -> bool:
         return _same(cookie, self.cookie)
 
 

@@ -62,7 +62,7 @@ def _lay_out(workflow: str, jobs: list[JobView]) -> Graph:
         columns.setdefault(card.column, []).append(card)
     for _, column in sorted(columns.items()):
         free: float = _MARGIN
-        for card in sorted(column, key=_pull):
+        for card in sorted(column, key=_mean_source_port):
             level = min((source.port for source in card.sources), default=0)
             card.y = max(free, level - (card.port - card.y))
             free = card.y + card.height + _GAP_Y
@@ -96,7 +96,7 @@ def _connect(jobs: list[JobView]) -> list[Card]:
     return [*cards.values(), *lanes.values()]
 
 
-def _pull(card: Card) -> float:
+def _mean_source_port(card: Card) -> float:
     return sum(source.port for source in card.sources) / max(1, len(card.sources))
 
 

@@ -65,7 +65,7 @@ def _is_address(name: str) -> bool:
     return True
 
 
-class Guards:
+class SecurityMiddleware:
     def __init__(
         self,
         app: ASGIApp,
@@ -110,7 +110,9 @@ class Guards:
             raise HTTPException(403, "the request came from a page of another site")
         authorization = request.headers.get("authorization", "")
         cookie = request.cookies.get(cookie_name(host), "")
-        if self._token.is_in(authorization) or (only_reads and self._token.made(cookie)):
+        if self._token.accepts_header(authorization) or (
+            only_reads and self._token.accepts_cookie(cookie)
+        ):
             return
         message = "the token is wrong" if authorization else "send the token as a bearer token"
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})

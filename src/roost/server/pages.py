@@ -42,33 +42,33 @@ def _choices(request: Request) -> dict[str, list[str]]:
 
 
 def _runs(request: Request) -> Response:
-    site, wanted = state_of(request), query_of(request, RunFilter)
+    state, wanted = state_of(request), query_of(request, RunFilter)
     before = request.query_params.get("before", "")
     return render(
         request,
         "runs.html",
-        page=site.runs.page(wanted, before, _RUNS_PER_PAGE),
+        page=state.runs.page(wanted, before, _RUNS_PER_PAGE),
         before=before,
         wanted=structs.asdict(wanted),
         choices=_choices(request),
-        approvals=site.service.pending_approvals(),
+        approvals=state.service.pending_approvals(),
     )
 
 
-def _about(run: RunView) -> RunRow:
+def _row_of(run: RunView) -> RunRow:
     status = run.status
     return RunRow.of(run.record, status, run.conclusion.time if run.conclusion else None)
 
 
 def _run(request: Request) -> Response:
     run = find_run(request)
-    about = _about(run)
+    row = _row_of(run)
     notes = [(job, note) for job in run.jobs if job.attempt for note in job.attempt.annotations]
     return render(
         request,
         "run.html",
         run=run,
-        about=about,
+        row=row,
         graphs=graphs(run),
         card_width=CARD_WIDTH,
         notes=sorted(notes, key=lambda pair: _SEVERITIES.index(pair[1].level)),
@@ -79,15 +79,15 @@ def _run(request: Request) -> Response:
 
 def _job(request: Request) -> Response:
     run, key = find_run(request), request.path_params["job"]
-    about = _about(run)
+    row = _row_of(run)
     if key in run.by_key and run.by_key[key].children:  # A matrix or a call has no log of its own.
-        return RedirectResponse("../" * (key.count("/") + 2) + about.id)
+        return RedirectResponse("../" * (key.count("/") + 2) + row.id)
     job, number = find_job(run, key), query_of(request, _JobQuery).attempt
     return render(
         request,
         "job.html",
         run=run,
-        about=about,
+        row=row,
         job=job,
         attempt=find_attempt(job, number),
         number=number,

@@ -34,7 +34,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
     with _listen(settings.host, settings.port) as listener:
         settings = replace(settings, port=listener.getsockname()[1])
         service = Service(home, config, settings)
-        site = AppState(
+        state = AppState(
             home=home,
             token=token,
             service=service,
@@ -44,7 +44,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
             leases=expand_path(config.gpus.leases),
         )
         options = uvicorn.Config(
-            make_app(site, settings),
+            make_app(state, settings),
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -28,15 +28,15 @@ def names_no_label(delivery: Delivery) -> bool:
     return has_labels and is_about_labels and "label" not in delivery.payload
 
 
-def store_an_event_for_each_label(project: ServedRepository, delivery: Delivery) -> None:
+def store_an_event_for_each_label(repo: ServedRepository, delivery: Delivery) -> None:
     if delivery.event == "pull_request_target":  # Each new event gets a twin of its own.
         return
-    subject = "issue" if delivery.event == "issues" else "pull_request"
-    labels, number = lookup(delivery.payload, subject, "labels"), delivery.read(subject, "number")
+    kind = "issue" if delivery.event == "issues" else "pull_request"
+    labels, number = lookup(delivery.payload, kind, "labels"), delivery.read(kind, "number")
     listed = labels if isinstance(labels, list) and delivery.read("action") == "labeled" else ()
     now = tuple(to_string(lookup(label, "name")) for label in listed)
-    known = JsonStore(project.folder / "labels", _Labels)
+    known = JsonStore(repo.folder / "labels", _Labels)
     for action, extra in label_changes((known.get(number) or _Labels()).names, now):
         payload = delivery.payload | extra | {"action": action}
-        project.receive(replace(delivery, key=event_key(delivery.key, extra), payload=payload))
+        repo.receive(replace(delivery, key=event_key(delivery.key, extra), payload=payload))
     known.put(number, _Labels(now))

@@ -1,6 +1,6 @@
-"""Finds events by comparing the forge with how it was at the last look.
+"""Finds events by comparing the forge with how it was at the last poll.
 
-Events are stored before the new state is, and their keys hold the old state's number. So a look
+Events are stored before the new state is, and their keys hold the old state's number. So a poll
 that a crash cut short finds the same events again, under the same keys.
 """
 
@@ -23,7 +23,7 @@ from roost.sources.repository import NO_COMMIT
 _SECONDS_TO_NAME_A_PUSHER = 15
 
 
-class Pull(Struct, frozen=True):
+class PullState(Struct, frozen=True):
     """What is remembered of an open pull request."""
 
     head: str
@@ -33,20 +33,20 @@ class Pull(Struct, frozen=True):
     labels: tuple[str, ...]
 
     @classmethod
-    def of(cls, pull: PullRequest) -> "Pull":
+    def of(cls, pull: PullRequest) -> "PullState":
         text = sha256(repr((pull.title, pull.body or "")).encode()).hexdigest()[:16]
         labels = tuple(label.name for label in pull.labels)
         return cls(pull.head.sha, pull.base.ref, text, pull.draft, labels)
 
 
-class _Look(Struct, frozen=True):
+class _PollState(Struct, frozen=True):
     number: int
     refs: dict[str, str]
-    pulls: dict[int, Pull]
+    pulls: dict[int, PullState]
     ever_open: frozenset[int]
 
 
-def activities(old: Pull, new: Pull) -> Iterator[tuple[str, Object]]:
+def activities(old: PullState, new: PullState) -> Iterator[tuple[str, Object]]:
     """Each activity type that leads from one to the other, with its own part of the payload."""
     if old.draft != new.draft:
         yield "converted_to_draft" if new.draft else "ready_for_review", {}
@@ -60,54 +60,52 @@ def activities(old: Pull, new: Pull) -> Iterator[tuple[str, Object]]:
 
 
 class Poller:
-    def __init__(self, project: ServedRepository, receive: Callable[[Delivery], bool]) -> None:
-        self._project = project
+    def __init__(self, repo: ServedRepository, receive: Callable[[Delivery], bool]) -> None:
+        self._repo = repo
         self._receive = receive
-        self._looks = JsonStore(project.folder, _Look)
+        self._states = JsonStore(repo.folder, _PollState)
         self._unnamed: dict[tuple[str, str], float] = {}
 
     def poll(self) -> None:
-        project, forge = self._project, self._project.forge
-        old = self._looks.get("polled")
-        listed = {
-            read_as(PullRequest, pull).number: pull for pull in forge.open_pulls(project.name)
-        }
-        refs = forge.refs(project.name)
+        repo, forge = self._repo, self._repo.forge
+        old = self._states.get("polled")
+        listed = {read_as(PullRequest, pull).number: pull for pull in forge.open_pulls(repo.name)}
+        refs = forge.refs(repo.name)
         if old is None or refs != old.refs:
             # A listing's pages can shift as they are read, and git's answer cannot.
-            project.mirror.refresh(time.time())
-            refs = project.mirror.refs(peeled=True)
+            repo.mirror.refresh(time.time())
+            refs = repo.mirror.refs(peeled=True)
         if old is None:  # What is there already is not news.
-            pulls = {n: Pull.of(read_as(PullRequest, pull)) for n, pull in listed.items()}
-            self._looks.put("polled", _Look(time.time_ns(), refs, pulls, frozenset(pulls)))
+            pulls = {n: PullState.of(read_as(PullRequest, pull)) for n, pull in listed.items()}
+            self._states.put("polled", _PollState(time.time_ns(), refs, pulls, frozenset(pulls)))
             return
         refs, pulls = self._find_pushes(old, refs), self._find_pull_events(old, listed)
         if (refs, pulls) != (old.refs, old.pulls):
-            self._looks.put(
-                "polled", _Look(old.number + 1, refs, pulls, old.ever_open.union(pulls))
+            self._states.put(
+                "polled", _PollState(old.number + 1, refs, pulls, old.ever_open.union(pulls))
             )
 
-    def _find_pushes(self, old: _Look, refs: dict[str, str]) -> dict[str, str]:
+    def _find_pushes(self, old: _PollState, refs: dict[str, str]) -> dict[str, str]:
         dealt_with = {ref: sha for ref, sha in old.refs.items() if ref in refs}
         for ref, after in refs.items():
             before = old.refs.get(ref, NO_COMMIT)
             if before == after or (sender := self._pusher(ref, after)) is None:
                 continue
-            if self._project.mirror.commit(after):  # A tag can name a tree or a file too.
-                payload = as_push(self._project, ref, before, after) | {"sender": sender}
+            if self._repo.mirror.commit(after):  # A tag can name a tree or a file too.
+                payload = as_push(self._repo, ref, before, after) | {"sender": sender}
                 payload["pusher"] = {"name": sender.get("login")}
                 self._store("push", payload, old.number, ref, after)
             dealt_with[ref] = after
         return dealt_with
 
-    def _find_pull_events(self, old: _Look, listed: dict[int, Object]) -> dict[int, Pull]:
-        project, pulls = self._project, dict(old.pulls)
+    def _find_pull_events(self, old: _PollState, listed: dict[int, Object]) -> dict[int, PullState]:
+        repo, pulls = self._repo, dict(old.pulls)
         for number in sorted(listed.keys() | old.pulls.keys()):
             was = old.pulls.get(number)
-            if number in listed and was == Pull.of(read_as(PullRequest, listed[number])):
+            if number in listed and was == PullState.of(read_as(PullRequest, listed[number])):
                 continue
             try:  # A listing leaves out some of what a webhook's payload has.
-                whole = project.forge.pull(project.name, number)
+                whole = repo.forge.pull(repo.name, number)
             except RefusedError as error:
                 if error.status not in (404, 410):
                     raise
@@ -122,7 +120,7 @@ class Poller:
             if pull.state != "open":
                 changes = [("closed", {})] if pulls.pop(number, None) else []
             else:
-                pulls[number] = Pull.of(pull)
+                pulls[number] = PullState.of(pull)
                 first = "reopened" if number in old.ever_open else "opened"
                 changes = list(activities(was, pulls[number])) if was else [(first, {})]
             for action, extra in changes:
@@ -132,9 +130,9 @@ class Poller:
         return pulls
 
     def _pusher(self, ref: str, sha: str) -> Object | None:
-        """Empty if the forge does not say. None to look again: its record can lag behind git."""
+        """Empty if the forge does not say. None to poll again: its record can lag behind git."""
         try:
-            user = self._project.forge.pusher(self._project.name, ref, sha)
+            user = self._repo.forge.pusher(self._repo.name, ref, sha)
         except RefusedError:  # An older forge keeps no such record.
             return {}
         if user is not None:
@@ -144,6 +142,6 @@ class Poller:
         return {} if waited > _SECONDS_TO_NAME_A_PUSHER else None
 
     def _store(self, event: str, payload: Object, *identity: object) -> None:
-        project = self._project
-        payload = payload | {"repository": project.forge.repository(project.name)}
+        repo = self._repo
+        payload = payload | {"repository": repo.forge.repository(repo.name)}
         self._receive(Delivery(event_key("polled", *identity), event, payload))

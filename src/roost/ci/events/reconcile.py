@@ -1,6 +1,6 @@
-"""Lets an occasional look at the forge make up for lost webhooks, with no event run twice.
+"""Lets an occasional poll at the forge make up for lost webhooks, with no event run twice.
 
-A look cannot tell which webhook it stands in for, only what that would have led to: a branch at a
+A poll cannot tell which webhook it stands in for, only what that would have led to: a branch at a
 commit, or a pull request in a state. So the two ways in are matched by that outcome.
 """
 
@@ -8,11 +8,12 @@ import threading
 
 from msgspec import Struct
 
+from roost.ci import log
 from roost.ci.state.inbox import Delivery, event_key
-from roost.ci.state.json_store import JsonStore, log
+from roost.ci.state.json_store import JsonStore
 from roost.ci.state.repository import ServedRepository
 
-# A look finds a pull request opened, where webhooks told of that and of later pushes.
+# A poll finds a pull request opened, where webhooks told of that and of later pushes.
 _NEW_HEAD = ("opened", "synchronize")
 _ACTIONS = (*_NEW_HEAD, "reopened", "closed", "ready_for_review", "converted_to_draft")
 
@@ -33,32 +34,32 @@ def _outcome(delivery: Delivery) -> str | None:
     return None
 
 
-def _stand_in(delivery: Delivery, outcome: str) -> str:
+def _match_key(delivery: Delivery, outcome: str) -> str:
     action = delivery.read("action")
     return event_key(outcome, "" if action in _NEW_HEAD else action)
 
 
-class CatchingUp:
-    def __init__(self, project: ServedRepository) -> None:
-        self._project = project
+class Reconciler:
+    def __init__(self, repo: ServedRepository) -> None:
+        self._repo = repo
         self._lock = threading.Lock()
-        self._subscribed = JsonStore(project.folder / "webhooks" / "events", _Mark)
-        self._announced = JsonStore(project.folder / "webhooks" / "announced", _Mark)
-        self._made_up = JsonStore(project.folder / "webhooks" / "made-up", _Mark)
+        self._subscribed = JsonStore(repo.folder / "webhooks" / "events", _Mark)
+        self._announced = JsonStore(repo.folder / "webhooks" / "announced", _Mark)
+        self._made_up = JsonStore(repo.folder / "webhooks" / "made-up", _Mark)
 
     def receive_webhook(self, delivery: Delivery) -> bool:
         """False if the event has arrived before, by either way."""
         with self._lock:
             if outcome := _outcome(delivery):
-                stand_in = _stand_in(delivery, outcome)
-                mark = self._made_up.get(stand_in)
+                key = _match_key(delivery, outcome)
+                mark = self._made_up.get(key)
                 if mark and mark.webhook in ("", delivery.key):
-                    self._made_up.put(stand_in, _Mark(delivery.key))
+                    self._made_up.put(key, _Mark(delivery.key))
                     return False
                 if not self._subscribed.has(delivery.event):
                     self._subscribed.put(delivery.event, _Mark())
                 self._announced.put(outcome, _Mark())
-            return self._project.receive(delivery)
+            return self._repo.receive(delivery)
 
     def receive_polled(self, delivery: Delivery) -> bool:
         """A kind of event that no webhook has ever brought may have been left out on purpose."""
@@ -66,9 +67,9 @@ class CatchingUp:
             event, outcome = delivery.event, _outcome(delivery)
             if not outcome or self._announced.has(outcome) or not self._subscribed.has(event):
                 return False
-            log.info("%s: making up for a lost %s webhook", self._project.name, event)
-            self._made_up.put(_stand_in(delivery, outcome), _Mark())
-            return self._project.receive(delivery)
+            log.info("%s: making up for a lost %s webhook", self._repo.name, event)
+            self._made_up.put(_match_key(delivery, outcome), _Mark())
+            return self._repo.receive(delivery)
 
     def forget(self, before: float) -> None:
         self._announced.forget(before)

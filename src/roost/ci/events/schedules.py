@@ -14,7 +14,7 @@ from roost.expressions.values import Object
 from roost.workflow.model import Schedule
 
 
-class _Checked(Struct, frozen=True):
+class _LastCheck(Struct, frozen=True):
     until: float
 
 
@@ -31,10 +31,10 @@ def last_due(schedule: Schedule, after: float, until: float) -> float | None:
     return due
 
 
-def store_due_events(project: ServedRepository, now: float) -> None:
+def store_due_events(repo: ServedRepository, now: float) -> None:
     """Asks nothing of the forge, so an outage only delays the runs."""
-    clock, mirror = JsonStore(project.folder, _Checked), project.mirror
-    checked = clock.get("scheduled")
+    checks, mirror = JsonStore(repo.folder, _LastCheck), repo.mirror
+    checked = checks.get("scheduled")
     if checked and now // 60 <= checked.until // 60:
         return
     if checked and (sha := mirror.default_commit()):
@@ -44,5 +44,5 @@ def store_due_events(project: ServedRepository, now: float) -> None:
                 if due := last_due(schedule, checked.until, now):
                     key = event_key("schedule", file.path, schedule.cron.text, due)
                     payload: Object = {"schedule": schedule.cron.text}
-                    project.receive(Delivery(key, "schedule", payload, file.path))
-    clock.put("scheduled", _Checked(now))
+                    repo.receive(Delivery(key, "schedule", payload, file.path))
+    checks.put("scheduled", _LastCheck(now))

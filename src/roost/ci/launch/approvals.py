@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from roost.ci import log
+from roost.ci.report.statuses import announce
 from roost.ci.state.inbox import Delivery, event_key
-from roost.ci.state.json_store import JsonStore, log
+from roost.ci.state.json_store import JsonStore
 from roost.ci.state.outbox import Target
 from roost.ci.state.repository import ServedRepository
 from roost.forges.base import State
@@ -25,12 +27,12 @@ class Approval(Struct, frozen=True):
 
 
 class Approvals:
-    def __init__(self, project: ServedRepository) -> None:
-        self._project = project
-        self._given = JsonStore(project.folder / "approvals", Approval)
+    def __init__(self, repo: ServedRepository) -> None:
+        self._repo = repo
+        self._given = JsonStore(repo.folder / "approvals", Approval)
 
     def id_of(self, pull: PullRequest) -> str:
-        return event_key(self._project.name.lower(), pull.number, pull.head.sha)
+        return event_key(self._repo.name.lower(), pull.number, pull.head.sha)
 
     def allows(self, pull: PullRequest) -> bool:
         return self._given.has(self.id_of(pull))
@@ -45,7 +47,7 @@ class Approvals:
 
     def give(self, pull: PullRequest, by: str) -> None:
         if self._given.add(self.id_of(pull), Approval(by)):
-            name = self._project.name
+            name = self._repo.name
             log.info("%s#%d: %s approved commit %s", name, pull.number, by, pull.head.sha)
 
     def ask_for(self, delivery: Delivery, pull: PullRequest, workflows: Sequence[str]) -> None:
@@ -56,7 +58,7 @@ class Approvals:
             f"or comment:\n\n```\n/roost approve {pull.head.sha}\n```"
         )
         self._announce(delivery, pull, "pending", "Waiting for a maintainer's approval", text)
-        self._project.inbox.hold(delivery)
+        self._repo.inbox.hold(delivery)
 
     def withdraw_outdated(self, now: PullRequest) -> None:
         for delivery, pull in self._held():
@@ -65,9 +67,9 @@ class Approvals:
                 why = "a newer commit came" if now.state == "open" else "the pull request closed"
                 text = f"Not run: {why} before this commit was approved"
                 self._announce(delivery, pull, "error", text, f"{text}.")
-                self._project.inbox.finish(delivery, text)
+                self._repo.inbox.finish(delivery, text)
 
-    def look_on_the_forge(self) -> None:
+    def poll_forge(self) -> None:
         for pull, _ in self.waiting().values():
             if by := self._approver(pull):
                 self.give(pull, by)
@@ -75,14 +77,14 @@ class Approvals:
     def release_approved(self) -> None:
         for delivery, pull in self._held():
             if self.allows(pull):
-                self._project.inbox.release(delivery)
+                self._repo.inbox.release(delivery)
 
     def _held(self) -> Iterator[tuple[Delivery, PullRequest]]:
-        for _, delivery in self._project.inbox.held.items():
+        for _, delivery in self._repo.inbox.held.items():
             yield delivery, read_as(PullRequest, delivery.payload.get("pull_request"))
 
     def _approver(self, pull: PullRequest) -> str:
-        forge, name, sha = self._project.forge, self._project.name, pull.head.sha
+        forge, name, sha = self._repo.forge, self._repo.name, pull.head.sha
         users = [
             comment.user
             for comment in forge.comments(name, pull.number)
@@ -103,4 +105,4 @@ class Approvals:
     ) -> None:
         if delivery.event in PULL_REQUEST_EVENTS:
             target = Target(delivery.event, pull.head.sha, pull.number, pull.updated)
-            self._project.outbox.announce(target, delivery.held_back, state, summary, markdown)
+            announce(self._repo.outbox, target, delivery.held_back, state, summary, markdown)

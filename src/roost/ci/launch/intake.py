@@ -9,13 +9,13 @@ from roost.ci.events import labels
 from roost.ci.launch import launch
 from roost.ci.launch.approvals import Approvals
 from roost.ci.report.pr_comment import MARKER, fenced
-from roost.ci.report.statuses import PREFIX
+from roost.ci.report.statuses import PREFIX, announce
 from roost.ci.state import revisions
 from roost.ci.state.inbox import Delivery
 from roost.ci.state.json_store import JsonStore
 from roost.ci.state.outbox import Target
 from roost.ci.state.repository import ServedRepository
-from roost.ci.state.revisions import ON_THE_MERGE, ConflictError, Subject
+from roost.ci.state.revisions import ON_THE_MERGE, ConflictError, Revision
 from roost.coordinator.loading import Parsed
 from roost.errors import RoostError
 from roost.expressions.values import Object, to_string
@@ -39,7 +39,7 @@ _DEPENDABOT = "dependabot[bot]"
 _WITHHELD_FROM_DEPENDABOT = (*ON_THE_MERGE, "push", "create", "deployment", "deployment_status")
 
 
-class _Newest(Struct, frozen=True):
+class _NewestHead(Struct, frozen=True):
     head: str
     updated: float
     earlier: str = ""
@@ -49,18 +49,18 @@ class _Newest(Struct, frozen=True):
 
 
 class Intake:
-    def __init__(self, project: ServedRepository, approvals: Approvals) -> None:
-        self._project = project
+    def __init__(self, repo: ServedRepository, approvals: Approvals) -> None:
+        self._repo = repo
         self._approvals = approvals
-        self._heads = JsonStore(project.folder / "heads", _Newest)
+        self._heads = JsonStore(repo.folder / "heads", _NewestHead)
 
     def take(self, delivery: Delivery) -> str:
         """Says what was done. After UnavailableError, NotYetError or OSError, it is asked again."""
-        project, payload = self._project, delivery.payload
+        repo, payload = self._repo, delivery.payload
         if delivery.event == "pull_request":
             self._approvals.withdraw_outdated(read_as(PullRequest, payload.get("pull_request")))
         if labels.names_no_label(delivery):
-            labels.store_an_event_for_each_label(project, delivery)
+            labels.store_an_event_for_each_label(repo, delivery)
             return "taken as one event for each label"
         if self._is_an_echo(delivery):
             return "ignored: Roost or its bot caused it"
@@ -68,14 +68,14 @@ class Intake:
             return f"ignored: {reason}"
         if revisions.is_about_default_branch(delivery.event) and not self._is_wanted(delivery):
             return "ignored: no workflow runs on it"
-        project.mirror.refresh(delivery.received)
-        project.mirror.set_default_branch(delivery.read("repository", "default_branch"))
+        repo.mirror.refresh(delivery.received)
+        repo.mirror.set_default_branch(delivery.read("repository", "default_branch"))
         if delivery.event in (*ON_THE_MERGE, "pull_request_target"):
             return self._take_pull(delivery, read_as(PullRequest, payload.get("pull_request")))
-        return self._start(delivery, revisions.of_event(project.mirror, delivery), None)
+        return self._start(delivery, revisions.of_event(repo.mirror, delivery), None)
 
     def _is_an_echo(self, delivery: Delivery) -> bool:
-        forge, sender = self._project.forge, delivery.read("sender", "login")
+        forge, sender = self._repo.forge, delivery.read("sender", "login")
         try:
             bot, own = forge.bot_login(), forge.own_login()
         except RoostError as error:
@@ -89,14 +89,14 @@ class Intake:
 
     def _is_wanted(self, delivery: Delivery) -> bool:
         """Forges send many events that no workflow asks for. They should not cost a fetch."""
-        mirror = self._project.mirror
+        mirror = self._repo.mirror
         return not (sha := mirror.default_commit()) or any(
             file.workflow and delivery.event in file.workflow.triggers
             for file in mirror.workflows(sha)
         )
 
     def _take_pull(self, delivery: Delivery, pull: PullRequest) -> str:
-        is_allowed = self._project.settings.pull_request_target
+        is_allowed = self._repo.settings.pull_request_target
         if delivery.event == "pull_request_target" and not is_allowed:
             return "ignored: the site does not allow pull_request_target"
         # Deliveries can overtake each other, and an old commit's run would cancel the new one's.
@@ -105,45 +105,45 @@ class Intake:
             return "ignored: the pull request has a newer commit"
         earlier = newest.head_before(pull.head.sha) if newest else ""
         if not newest or newest.updated <= pull.updated:
-            self._heads.put(str(pull.number), _Newest(pull.head.sha, pull.updated, earlier))
+            self._heads.put(str(pull.number), _NewestHead(pull.head.sha, pull.updated, earlier))
         if delivery.read("action") == "synchronize":  # Gitea leaves these out.
             span: Object = {"before": earlier or pull.base.sha, "after": pull.head.sha}
             delivery = replace(delivery, payload=span | delivery.payload)
         try:
-            subject = revisions.of_pull(self._project, delivery, pull)
+            revision = revisions.of_pull(self._repo, delivery, pull)
         except ConflictError as error:
             self._report_conflict(delivery, pull)
             return f"not run: {error}"
-        return self._start(delivery, subject, pull)
+        return self._start(delivery, revision, pull)
 
     def _report_conflict(self, delivery: Delivery, pull: PullRequest) -> None:
-        project, head = self._project, pull.head.sha
+        repo, head = self._repo, pull.head.sha
         if delivery.event != "pull_request":
             return
-        unmerged = Subject(f"refs/pull/{pull.number}/head", head, head)
-        event = launch.event_of(project, delivery.event, delivery.payload, unmerged)
-        base = project.mirror.commit(f"refs/heads/{pull.base.ref}") or head
-        files = (*project.mirror.workflows(head), *project.mirror.workflows(base))
+        unmerged = Revision(f"refs/pull/{pull.number}/head", head, head)
+        event = launch.event_of(repo, delivery.event, delivery.payload, unmerged)
+        base = repo.mirror.commit(f"refs/heads/{pull.base.ref}") or head
+        files = (*repo.mirror.workflows(head), *repo.mirror.workflows(base))
         paths = sorted({file.path for file in files if _is_for(file, event)})
         summary = f"Not run: the branch conflicts with {pull.base.ref}"
         text = "Nothing ran: this branch conflicts with its base. Merge or rebase, and push."
         target = launch.target_of(event.name, event.payload, head)
         if pull.state == "open":
-            project.outbox.announce(target, paths, "failure", summary, text)
+            announce(repo.outbox, target, paths, "failure", summary, text)
 
-    def _start(self, delivery: Delivery, subject: Subject, pull: PullRequest | None) -> str:
-        project = self._project
+    def _start(self, delivery: Delivery, revision: Revision, pull: PullRequest | None) -> str:
+        repo = self._repo
         if delivery.event in ("push", "pull_request"):
-            message = to_string(project.mirror.commits(subject.head)[0]["message"])
+            message = to_string(repo.mirror.commits(revision.head)[0]["message"])
             if _SKIP.search(message):
                 return "ignored: the commit's message says to skip CI"
         payload = delivery.payload
         if "repository" not in payload:
-            payload = payload | {"repository": project.forge.repository(project.name)}
-        event = launch.event_of(project, delivery.event, payload, subject)
+            payload = payload | {"repository": repo.forge.repository(repo.name)}
+        event = launch.event_of(repo, delivery.event, payload, revision)
         files = [
             file
-            for file in project.mirror.workflows(subject.sha)
+            for file in repo.mirror.workflows(revision.sha)
             if delivery.workflow in ("", file.path) and _is_for(file, event)
         ]
         if not files:
@@ -154,27 +154,25 @@ class Intake:
                 return "ignored: it was closed without approval"
             self._approvals.ask_for(delivery, pull, [file.path for file in files])
             return HELD
-        target = launch.target_of(event.name, payload, subject.head)
-        if not (valid := [w for file in files if (w := self._valid(file, subject, target))]):
+        target = launch.target_of(event.name, payload, revision.head)
+        if not (valid := [w for file in files if (w := self._valid(file, revision, target))]):
             return "not run: its workflows are invalid"
         is_dependabots = event.actor == _DEPENDABOT and event.name in _WITHHELD_FROM_DEPENDABOT
         trusted = event.name == "pull_request_target" or not (from_outside or is_dependabots)
         try:
-            return f"run {launch.launch(project, delivery.key, event, subject, valid, trusted)}"
+            return f"run {launch.launch(repo, delivery.key, event, revision, valid, trusted)}"
         except UnavailableError:
             raise
         except RoostError as error:
             paths, text = [workflow.path for workflow in valid], fenced(str(error))
-            project.outbox.announce(
-                target, paths, "error", f"Not run: {error}", f"Not run:\n{text}"
-            )
+            announce(repo.outbox, target, paths, "error", f"Not run: {error}", f"Not run:\n{text}")
             raise
 
-    def _valid(self, file: Parsed, subject: Subject, target: Target) -> Workflow | None:
+    def _valid(self, file: Parsed, revision: Revision, target: Target) -> Workflow | None:
         """As on GitHub, a broken workflow fails by itself and holds no other up."""
         errors: list[Problem] = file.errors
         if file.workflow and not errors:
-            problems = link_calls(file.workflow, launch.reader(self._project, subject), Callees())
+            problems = link_calls(file.workflow, launch.reader(self._repo, revision), Callees())
             if not (errors := [problem for problem in problems if problem.severity == "error"]):
                 return file.workflow
         first = errors[0]
@@ -182,7 +180,7 @@ class Intake:
         text = "A workflow is invalid:\n" + fenced(
             "\n".join(error.render() for error in errors[:10])
         )
-        self._project.outbox.announce(target, [file.path], "failure", summary, text)
+        announce(self._repo.outbox, target, [file.path], "failure", summary, text)
         return None
 
 

@@ -15,27 +15,27 @@ from roost.store.view import RunView
 _RENEW_SECONDS = 600
 
 
-def make_job_tokens(project: ServedRepository, loaded: LoadedWorkflows) -> dict[str, str]:
+def make_job_tokens(repo: ServedRepository, loaded: LoadedWorkflows) -> dict[str, str]:
     """Jobs of one run that ask for the same permissions share a token."""
-    if not project.forge.makes_tokens:
+    if not repo.forge.makes_tokens:
         return {}
     by_permissions: dict[str, str] = {}
     tokens = {}
     for path, workflow in loaded.workflows.items():
         for job in workflow.jobs.values():
-            permissions = job_permissions(workflow, job, project.settings.permissions)
+            permissions = job_permissions(workflow, job, repo.settings.permissions)
             if (key := repr(permissions)) not in by_permissions:
-                by_permissions[key] = project.forge.job_token(project.name, permissions)
+                by_permissions[key] = repo.forge.job_token(repo.name, permissions)
             tokens[f"{path}/{job.id}"] = by_permissions[key]
     return tokens
 
 
-def renew_job_tokens(project: ServedRepository) -> None:
-    for run_id in project.outbox.reports.names():
-        file = job_tokens_file(project.home, run_id)
+def renew_job_tokens(repo: ServedRepository) -> None:
+    for run_id in repo.outbox.reports.names():
+        file = job_tokens_file(repo.home, run_id)
         with suppress(FileNotFoundError):  # The run has no such tokens, or has ended.
             if time.time() - file.stat().st_mtime > _RENEW_SECONDS:
-                run = RunView.read(project.home.run(run_id))
+                run = RunView.read(repo.home.run(run_id))
                 if any(job.status in ("pending", "queued") for job in run.jobs):
-                    tokens = make_job_tokens(project, load_stored_workflows(run.record))
+                    tokens = make_job_tokens(repo, load_stored_workflows(run.record))
                     write_whole(file, msgspec.json.encode(tokens), 0o600)

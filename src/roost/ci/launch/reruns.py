@@ -10,28 +10,28 @@ from roost.ci.state.repository import ServedRepository
 from roost.errors import RoostError
 
 
-class _Newest(Struct, frozen=True):
+class _LastSeen(Struct, frozen=True):
     run_id: str
 
 
 class Reruns:
-    def __init__(self, project: ServedRepository) -> None:
-        self._project = project
-        self._marks = JsonStore(project.folder, _Newest)
+    def __init__(self, repo: ServedRepository) -> None:
+        self._repo = repo
+        self._marks = JsonStore(repo.folder, _LastSeen)
         self._seen: set[str] | None = None
 
     def follow_new_ones(self) -> None:
         """Following a run twice does no harm: the forge is told only what it has not heard."""
-        project = self._project
-        ids = project.home.run_ids()
+        repo = self._repo
+        ids = repo.home.run_ids()
         if self._seen is None:
             if (mark := self._marks.get("reruns")) is None:
-                self._marks.put("reruns", mark := _Newest(max(ids, default="")))
+                self._marks.put("reruns", mark := _LastSeen(max(ids, default="")))
             self._seen = {run_id for run_id in ids if run_id <= mark.run_id}
         for run_id in sorted(set(ids) - self._seen):
             with suppress(RoostError):  # damaged, or just pruned
-                record = project.home.run(run_id).read_record()
-                if record.rerun_of and project.has_made(record):
-                    launch.follow(project, run_id, record)
-            self._marks.put("reruns", _Newest(run_id))
+                record = repo.home.run(run_id).read_record()
+                if record.rerun_of and repo.has_made(record):
+                    launch.follow(repo, run_id, record)
+            self._marks.put("reruns", _LastSeen(run_id))
             self._seen.add(run_id)

@@ -11,8 +11,9 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.ci import log
 from roost.ci.report import pr_comment, statuses
-from roost.ci.state.json_store import JsonStore, log
+from roost.ci.state.json_store import JsonStore
 from roost.ci.state.outbox import Report, Target
 from roost.ci.state.repository import ServedRepository
 from roost.coordinator.loading import load_stored_workflows
@@ -42,7 +43,7 @@ class _Section(Struct, frozen=True):
     is_news: bool = True  # A comment is not begun just to say that all was skipped.
 
 
-class _Thread(Struct):
+class _Comment(Struct):
     """A pull request's comment."""
 
     sha: str = ""
@@ -60,27 +61,27 @@ class _Followed(Struct):
 
 
 class Reporter:
-    def __init__(self, project: ServedRepository) -> None:
-        self._project = project
-        self._commits = JsonStore(project.folder / "statuses", _Commit)
-        self._threads = JsonStore(project.folder / "comments", _Thread)
+    def __init__(self, repo: ServedRepository) -> None:
+        self._repo = repo
+        self._commits = JsonStore(repo.folder / "statuses", _Commit)
+        self._comments = JsonStore(repo.folder / "comments", _Comment)
         self._followed: dict[str, _Followed] = {}
         self._not_before: dict[str, float] = {}
 
     def resume_interrupted(self) -> None:
         """Needs no forge, so it goes on through an outage."""
-        project = self._project
-        for run_id in project.outbox.reports.names():
+        repo = self._repo
+        for run_id in repo.outbox.reports.names():
             followed = self._follow(run_id)
             if not followed or time.time() - followed.resumed < _SECONDS_BETWEEN_RESUMES:
                 continue
             if followed.run.status == "interrupted":
                 log.warning("run %s has lost its coordinator; starting another", run_id)
                 followed.resumed = time.time()
-                take_over_detached(project.home, project.config, run_id)
+                take_over_detached(repo.home, repo.config, run_id)
 
     def report(self) -> None:
-        reports = self._project.outbox.reports
+        reports = self._repo.outbox.reports
         for name, report in reports.items():
             if time.time() < self._not_before.get(name, 0):
                 continue
@@ -98,11 +99,11 @@ class Reporter:
 
     def forget(self, before: float) -> None:
         """What a commit was told matters only while a report may be about it."""
-        if not self._project.outbox.reports.names():
+        if not self._repo.outbox.reports.names():
             self._commits.forget(before)
 
     def _follow(self, run_id: str) -> _Followed | None:
-        folder = self._project.home.run(run_id)
+        folder = self._repo.home.run(run_id)
         if not folder.path.exists():
             return None
         if run_id not in self._followed:
@@ -122,18 +123,18 @@ class Reporter:
         if notice := report.notice:
             self._set_statuses(name, report.target.sha, notice.statuses)
             section = _Section(name, (notice.markdown,))
-            self._comment(name, report.target, {s.context: section for s in notice.statuses})
+            self._update_comment(name, report.target, {s.context: section for s in notice.statuses})
             return True
         if not (followed := self._follow(name)):
             return self._give_up_on(name, report)
-        run, target, url = followed.run, report.target, self._project.site.public_url
+        run, target, url = followed.run, report.target, self._repo.server_settings.public_url
         state = tuple((job.key, job.status, bool(job.attempt or job.reason)) for job in run.jobs)
         if state != followed.told:
             shown = {c: sent.status.state for c, sent in self._commit(target.sha).sent.items()}
             self._set_statuses(
                 name, target.sha, statuses.statuses_of(run, url, followed.certain, shown)
             )
-            self._comment(name, target, self._sections(run) if target.pull else {})
+            self._update_comment(name, target, self._sections(run) if target.pull else {})
             followed.told = state
         return bool(run.conclusion)
 
@@ -147,7 +148,7 @@ class Reporter:
         return bool(sent) or time.time() - report.created > _SECONDS_TO_APPEAR
 
     def _sections(self, run: RunView) -> dict[str, _Section]:
-        home, url = self._project.home, self._project.site.public_url
+        home, url = self._repo.home, self._repo.server_settings.public_url
         return {
             statuses.workflow_context(path, run.record.event.name): _Section(
                 run.record.id,
@@ -167,7 +168,7 @@ class Reporter:
             if sent and (sent.report > report or sent == _Sent(report, status)):
                 continue
             try:
-                self._project.forge.set_status(self._project.name, sha, status)
+                self._repo.forge.set_status(self._repo.name, sha, status)
             except RefusedError as error:
                 if error.status != 422:  # The commit is gone, or has all the statuses it can take.
                     raise
@@ -175,27 +176,32 @@ class Reporter:
             commit.sent[status.context] = _Sent(report, status)
             self._commits.put(sha, commit)
 
-    def _comment(self, report: str, target: Target, sections: Mapping[str, _Section]) -> None:
+    def _update_comment(
+        self, report: str, target: Target, sections: Mapping[str, _Section]
+    ) -> None:
         if target.pull is None or not sections:
             return
-        thread = self._threads.get(str(target.pull)) or _Thread()
-        if target.sha != thread.sha:
-            if (target.updated, report) < thread.newest:
+        stored = self._comments.get(str(target.pull)) or _Comment()
+        if target.sha != stored.sha:
+            if (target.updated, report) < stored.newest:
                 return
-            thread.sha, thread.sections = target.sha, {}
-        thread.newest = max(thread.newest, (target.updated, report))
+            stored.sha, stored.sections = target.sha, {}
+        stored.newest = max(stored.newest, (target.updated, report))
         for context, section in sections.items():
-            if thread.sections.get(context, section).report <= report:
-                thread.sections[context] = section
-        shown = [section for _, section in sorted(thread.sections.items())]
-        body = pr_comment.whole_comment(thread.sha, (section.blocks for section in shown))
+            if stored.sections.get(context, section).report <= report:
+                stored.sections[context] = section
+        shown = [section for _, section in sorted(stored.sections.items())]
+        body = pr_comment.whole_comment(stored.sha, (section.blocks for section in shown))
         digest = sha256(body.encode()).hexdigest()
-        if digest != thread.digest and (thread.comment or any(s.is_news for s in shown)):
-            thread.comment, thread.digest = self._write(target.pull, thread.comment, body), digest
-        self._threads.put(str(target.pull), thread)
+        if digest != stored.digest and (stored.comment or any(s.is_news for s in shown)):
+            stored.comment, stored.digest = (
+                self._write_comment(target.pull, stored.comment, body),
+                digest,
+            )
+        self._comments.put(str(target.pull), stored)
 
-    def _write(self, number: int, known: int | None, body: str) -> int:
-        forge, name = self._project.forge, self._project.name
+    def _write_comment(self, number: int, known: int | None, body: str) -> int:
+        forge, name = self._repo.forge, self._repo.name
         if known is None:  # The forge may have taken one whose answer never arrived.
             own = (
                 found.id

@@ -6,24 +6,27 @@ status only once it is certain to be for this site, and other systems' jobs get 
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
 import msgspec
-from msgspec import Struct
 
+from roost.ci.state.outbox import Notice, Outbox, Report, Target
 from roost.expressions.values import is_primitive, to_string
 from roost.forges.base import State, Status
+from roost.store.run_folder import new_run_id
 from roost.store.view import JobView, RunView
+from roost.worker.spec import JobSpec
 from roost.workflow.model import Job, Workflow
 from roost.workflow.nodes import expressions_in, fields, scalars
 
 PREFIX = "roost / "
 NOT_RUN_HERE = "not run here"
 _LONGEST_LABEL = 200
+_MOST_WORKFLOWS = 50  # A fork can bring any number, and each status is a request.
 _OTHER_SYSTEM = re.compile("windows|macos", re.IGNORECASE)
 _STATES: dict[str, State] = {
     "success": "success",
@@ -34,16 +37,17 @@ _STATES: dict[str, State] = {
 _WORDS = {"success": "passed", "failure": "failed"}
 
 
-class _Plan(Struct):
-    continue_on_error: bool = False
-
-
-class _Spec(Struct):
-    plan: _Plan
-
-
 def workflow_context(path: str, event: str) -> str:
     return _context(_stem(path), event)
+
+
+def announce(
+    outbox: Outbox, target: Target, paths: Sequence[str], state: State, summary: str, markdown: str
+) -> None:
+    """Tell the forge why these workflows have no run."""
+    contexts = (workflow_context(path, target.event) for path in paths[:_MOST_WORKFLOWS])
+    statuses = tuple(Status(context, state, summary) for context in contexts)
+    outbox.reports.put(new_run_id(), Report(target, Notice(statuses, markdown)))
 
 
 def job_url(public_url: str, run: RunView, job: JobView) -> str:
@@ -92,7 +96,7 @@ def overall(run: RunView, jobs: list[JobView]) -> tuple[State, str]:
     text = ", ".join(f"{count} {word}" for word, count in sorted(counts.items()))
     if counts["to go"]:
         return "pending", text
-    if any(job.status == "failure" and not _is_excused(job) for job in jobs):
+    if any(job.status == "failure" and not _continues_on_error(job) for job in jobs):
         return "failure", text
     if counts["passed"] + counts["failed"] and not counts["cancelled"]:
         return "success", text
@@ -138,11 +142,10 @@ def _describe(job: JobView, word: str) -> str:
     return f"{word.capitalize()}: {reason}" if reason else word.capitalize()
 
 
-def _is_excused(job: JobView) -> bool:
-    """Whether it has `continue-on-error`."""
+def _continues_on_error(job: JobView) -> bool:
     with suppress(OSError, msgspec.DecodeError):
         if job.attempt:
-            spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=_Spec)
+            spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=JobSpec)
             return spec.plan.continue_on_error
     return False
 

@@ -1,16 +1,15 @@
 """The server's state: folders of small JSON files, which outlast a crash or a power cut."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
+from roost.ci import log
 from roost.store.files import list_folder, safe_name, write_once, write_whole
 
 _Item = TypeVar("_Item", bound=msgspec.Struct)
-log = logging.getLogger("roost.ci")
 
 
 class JsonStore(Generic[_Item]):

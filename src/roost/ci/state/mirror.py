@@ -26,7 +26,7 @@ from roost.workflow.yaml_reader import MAX_CHARACTERS
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 # A connection that has gone quiet should not hold the repository up for a quarter of an hour.
-_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
+_STALL_LIMIT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 _STALE_LOCK_SECONDS = 60
 
 
@@ -169,7 +169,7 @@ class Mirror:
         )
 
     def _fetch(self, *arguments: str) -> None:
-        env = _PATIENCE | token_settings(self._url, self._token())
+        env = _STALL_LIMIT | token_settings(self._url, self._token())
         options = ("--quiet", "--no-tags", "--no-recurse-submodules")
         try:
             git(self.git_dir, "fetch", *options, *arguments, env=env, timeout=FETCH_SECONDS)

@@ -1,17 +1,12 @@
 """What the forge has yet to be told. An entry stays until its last word has been delivered."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct, field
 
-from roost.ci.report.statuses import workflow_context
 from roost.ci.state.json_store import JsonStore
-from roost.forges.base import State, Status
-from roost.store.run_folder import new_run_id
-
-_MOST_WORKFLOWS = 50  # A fork can bring any number, and each status is a request.
+from roost.forges.base import Status
 
 
 class Target(Struct, frozen=True):
@@ -51,11 +46,3 @@ class Outbox:
         for name, report in self.reports.items():
             if report.key == key and name != run_id:
                 self.reports.remove(name)
-
-    def announce(
-        self, target: Target, paths: Sequence[str], state: State, summary: str, markdown: str
-    ) -> None:
-        """Tells the forge why these workflows have no run."""
-        contexts = (workflow_context(path, target.event) for path in paths[:_MOST_WORKFLOWS])
-        statuses = tuple(Status(context, state, summary) for context in contexts)
-        self.reports.put(new_run_id(), Report(target, Notice(statuses, markdown)))

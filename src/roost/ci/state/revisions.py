@@ -28,7 +28,7 @@ class ConflictError(RoostError):
     pass
 
 
-class Subject(Struct, frozen=True):
+class Revision(Struct, frozen=True):
     ref: str
     sha: str
     head: str  # differs from `sha` for a test merge
@@ -39,19 +39,19 @@ def is_about_default_branch(event: str) -> bool:
     return event not in (*ON_THE_MERGE, *_OWN_REF)
 
 
-def of_default_branch(mirror: Mirror) -> Subject:
+def of_default_branch(mirror: Mirror) -> Revision:
     return of_ref(mirror, f"refs/heads/{mirror.default_branch}")
 
 
-def of_ref(mirror: Mirror, name: str) -> Subject:
+def of_ref(mirror: Mirror, name: str) -> Revision:
     refs = mirror.refs(peeled=True)
     for ref in (name, f"refs/heads/{name}", f"refs/tags/{name}"):
         if ref in refs:
-            return Subject(ref, refs[ref], refs[ref])
+            return Revision(ref, refs[ref], refs[ref])
     raise RoostError(f'the repository has no branch or tag "{name}"')
 
 
-def of_event(mirror: Mirror, delivery: Delivery) -> Subject:
+def of_event(mirror: Mirror, delivery: Delivery) -> Revision:
     """For an event that is not about a pull request."""
 
     read = delivery.read
@@ -65,14 +65,14 @@ def of_event(mirror: Mirror, delivery: Delivery) -> Subject:
             return of_ref(mirror, f"refs/tags/{read('release', 'tag_name')}")
         case "merge_group":
             sha = _commit(mirror, delivery, read("merge_group", "head_sha"))
-            return Subject(read("merge_group", "head_ref"), sha, sha)
+            return Revision(read("merge_group", "head_ref"), sha, sha)
         case "deployment" | "deployment_status":
             return _of_deployment(mirror, delivery)
     return of_default_branch(mirror)
 
 
-def of_pull(project: ServedRepository, delivery: Delivery, pull: PullRequest) -> Subject:
-    mirror = project.mirror
+def of_pull(repo: ServedRepository, delivery: Delivery, pull: PullRequest) -> Revision:
+    mirror = repo.mirror
     if not mirror.commit(pull.head.sha):
         mirror.fetch_pull(pull.number)
     head = _commit(mirror, delivery, pull.head.sha)
@@ -84,19 +84,19 @@ def of_pull(project: ServedRepository, delivery: Delivery, pull: PullRequest) ->
         base = (pull.merge_base and mirror.commit(pull.merge_base)) or f"{merged}^"
     changed = mirror.changed(mirror.merge_base(base, head), head)
     if merged and delivery.event == "pull_request":
-        return Subject(f"refs/heads/{pull.base.ref}", merged, head, changed)
+        return Revision(f"refs/heads/{pull.base.ref}", merged, head, changed)
     if delivery.event == "pull_request_target":
         default = of_default_branch(mirror)
-        return Subject(default.ref, default.sha, head, changed)
-    published = project.forge.publishes_merges and _published_merge(project, delivery, pull)
+        return Revision(default.ref, default.sha, head, changed)
+    published = repo.forge.publishes_merges and _published_merge(repo, delivery, pull)
     if not (merge := published or mirror.merge(base, head)):
         raise ConflictError(f"it conflicts with {pull.base.ref}")
-    return Subject(f"refs/pull/{pull.number}/merge", merge, head, changed)
+    return Revision(f"refs/pull/{pull.number}/merge", merge, head, changed)
 
 
-def as_push(project: ServedRepository, ref: str, before: str, after: str) -> Object:
+def as_push(repo: ServedRepository, ref: str, before: str, after: str) -> Object:
     """The payload of a push that polling has found."""
-    mirror, url = project.mirror, f"{project.forge.url}/{project.name}"
+    mirror, url = repo.mirror, f"{repo.forge.url}/{repo.name}"
 
     def linked(commits: list[Object]) -> list[Value]:
         return [commit | {"url": f"{url}/commit/{commit['id']}"} for commit in commits]
@@ -116,35 +116,33 @@ def as_push(project: ServedRepository, ref: str, before: str, after: str) -> Obj
     }
 
 
-def _of_push(mirror: Mirror, delivery: Delivery) -> Subject:
+def _of_push(mirror: Mirror, delivery: Delivery) -> Revision:
     push = read_as(Push, delivery.payload)
     sha = _commit(mirror, delivery, push.after)
     start = mirror.commit(push.before)
     if start is None and push.ref != f"refs/heads/{mirror.default_branch}":
         # A new branch's changes begin where it leaves the others.
         start = mirror.merge_base(sha, "HEAD", *mirror.tips(f"--no-contains={sha}", "refs/heads"))
-    return Subject(push.ref, sha, sha, mirror.changed(start, sha))
+    return Revision(push.ref, sha, sha, mirror.changed(start, sha))
 
 
-def _of_deployment(mirror: Mirror, delivery: Delivery) -> Subject:
+def _of_deployment(mirror: Mirror, delivery: Delivery) -> Revision:
     """One may name any commit, a fork's too. Only the repository's own get its secrets."""
     ref = delivery.read("deployment", "ref")
     sha = _commit(mirror, delivery, delivery.read("deployment", "sha"))
     if ref == sha and mirror.tips(f"--contains={sha}", "refs/heads", "refs/tags"):
-        return Subject(sha, sha, sha)
+        return Revision(sha, sha, sha)
     own = of_ref(mirror, ref)
-    return Subject(own.ref, sha, sha) if mirror.merge_base(own.sha, sha) == sha else own
+    return Revision(own.ref, sha, sha) if mirror.merge_base(own.sha, sha) == sha else own
 
 
-def _published_merge(
-    project: ServedRepository, delivery: Delivery, pull: PullRequest
-) -> str | None:
+def _published_merge(repo: ServedRepository, delivery: Delivery, pull: PullRequest) -> str | None:
     """The forge's own merge is better than ours: actions can ask its API about that commit."""
     # Asking is what makes GitHub work the merge out.
-    now = read_as(PullRequest, project.forge.pull(project.name, pull.number))
+    now = read_as(PullRequest, repo.forge.pull(repo.name, pull.number))
     if now.state != "open" or now.mergeable is False or now.head.sha != pull.head.sha:
         return None
-    mirror, ref = project.mirror, f"refs/pull/{pull.number}/merge"
+    mirror, ref = repo.mirror, f"refs/pull/{pull.number}/merge"
     if now.mergeable:
         mirror.fetch_pull(pull.number)
         if mirror.commit(f"{ref}^2") == pull.head.sha:

@@ -11,7 +11,7 @@ from roost.processes import ProcessId
 from roost.store.lease import HEARTBEAT_SECONDS, seems_alive
 
 
-class Ownership:
+class ServerLock:
     """Each new owner writes the next numbered file, as with a run's lease."""
 
     def __init__(self, folder: Path) -> None:

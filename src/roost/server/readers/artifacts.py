@@ -63,7 +63,7 @@ def _files(artifact: Artifact) -> Iterator[tuple[str, Path]]:
             yield os.fsencode(name).decode(errors="replace"), path
 
 
-class _Outbox(io.RawIOBase):
+class _ZipBuffer(io.RawIOBase):
     def __init__(self) -> None:
         self._parts: list[bytes] = []
 
@@ -78,8 +78,8 @@ class _Outbox(io.RawIOBase):
 
 def as_zip(artifact: Artifact) -> Iterator[bytes]:
     """Made as it is sent, and not compressed: checkpoints are large, and hardly shrink."""
-    outbox = _Outbox()
-    with zipfile.ZipFile(outbox, "w") as archive:
+    buffer = _ZipBuffer()
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, path in _files(artifact):
             # On Windows, a backslash in a name would be a way out of the folder.
             entry = zipfile.ZipInfo.from_file(
@@ -88,5 +88,5 @@ def as_zip(artifact: Artifact) -> Iterator[bytes]:
             with open(path, "rb") as source, archive.open(entry, "w") as target:
                 while block := source.read(1024**2):
                     target.write(block)
-                    yield outbox.take()
-    yield outbox.take()
+                    yield buffer.take()
+    yield buffer.take()

@@ -60,9 +60,9 @@ def resources(home: Home, runs: RunList, gpus: Sequence[Gpu], leases: Path) -> R
         )
         job = replace(own, gpus_wanted=ticket.count) if (own := next(alike, None)) else None
         if ticket.holds:
-            holders |= dict.fromkeys(ticket.holds, job or _stranger(ticket))
+            holders |= dict.fromkeys(ticket.holds, job or _ticket_holder(ticket))
         else:
-            in_line.append(job or _stranger(ticket))
+            in_line.append(job or _ticket_holder(ticket))
             waiting = [other for other in waiting if other is not own]
     models = {gpu.id: gpu.model for gpu in gpus}
     uses = [GpuUse(name, models.get(name, ""), holders.get(name)) for name in {**models, **holders}]
@@ -96,7 +96,7 @@ def _occupant(run_id: str, user: str, job: JobView) -> Occupant:
     )
 
 
-def _stranger(ticket: Claimant) -> Occupant:
+def _ticket_holder(ticket: Claimant) -> Occupant:
     return Occupant(
         run=ticket.run_id,
         job="",

@@ -47,15 +47,15 @@ def as_html(markdown: str) -> Markup:
         if style := token.attrs.pop("style", None):  # Pages allow no inline styles.
             token.attrs["class"] = str(style).replace("text-align:", "align-")
         if token.children:
-            token.children = [new for child in token.children for new in _tamed(child)]
+            token.children = [new for child in token.children for new in _sanitised(child)]
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
-def _tamed(token: Token) -> list[Token]:
+def _sanitised(token: Token) -> list[Token]:
     if token.type == "image":
         link = Token("link_open", "a", 1, attrs={"href": token.attrs["src"]})
         label = Token("text", "", 0, content=token.content or "image")
-        return [*_tamed(link), label, Token("link_close", "a", -1)]
+        return [*_sanitised(link), label, Token("link_close", "a", -1)]
     if token.type == "link_open":
         token.attrs["rel"] = "nofollow noopener noreferrer"
     return [token]
