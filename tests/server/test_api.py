@@ -1,3 +1,4 @@
+import html
 import io
 import re
 import zipfile
@@ -143,6 +144,19 @@ def test_a_damaged_run_is_left_out_and_explained(project, served):
     assert [run["id"] for run in served.get("/api/runs")] == [whole]
     page = served.client.get(f"/runs/{damaged}")
     assert page.status_code == 422 and "roost prune removes it" in page.text
+
+
+def test_a_known_entry_that_cannot_be_read_is_reported(project, served):
+    project.steps("- run: 'true'")
+    run_id = project.run()["id"]
+    assert "lacks a part of the run" not in served.get(f"/runs/{run_id}")
+    journal = project.roost_home / "runs" / run_id / "journal.jsonl"
+    concluded = '"key":"ci/a","status":'
+    journal.write_text(journal.read_text().replace(f'{concluded}"success"', f"{concluded}7"))
+    [line] = served.get(f"/api/runs/{run_id}")["unreadable"]
+    assert line.startswith(f"{journal}:3: cannot read JobConcluded: ") and "$.status" in line
+    for page in (f"/runs/{run_id}", f"/runs/{run_id}/jobs/ci/a"):
+        assert f"This page lacks a part of the run. {line}" in html.unescape(served.get(page))
 
 
 def test_the_manual_has_every_route():

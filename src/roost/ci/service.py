@@ -79,7 +79,7 @@ class Service:
         self._loops: dict[str, RepositoryLoop] = {}
         for repository in settings.repository:
             forge = self._forges[settings.forge_of(repository).name]
-            repo = ServedRepository.open(home, config, settings, repository, forge)
+            repo = ServedRepository(home, config, settings, repository, forge)
             self._loops[repository.name.lower()] = RepositoryLoop(repo)
         self._lock: ServerLock | None = None
 
@@ -158,12 +158,11 @@ class Service:
         """As each default branch had them when it was last fetched."""
         found = []
         for repo in (loop.repo for loop in self._loops.values()):
-            mirror = repo.mirror
-            for file in mirror.workflows(sha) if (sha := mirror.default_commit()) else ():
+            for file in repo.mirror.default_workflows():
                 workflow = None if file.errors else file.workflow
                 if workflow and (trigger := workflow.triggers.get("workflow_dispatch")):
                     inputs = tuple(map(DispatchInput.of, trigger.inputs))
-                    ref = mirror.default_branch
+                    ref = repo.mirror.default_branch
                     found.append(Dispatchable(repo.name, file.path, workflow.name, ref, inputs))
         return found
 

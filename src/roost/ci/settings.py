@@ -42,7 +42,8 @@ class ServeSettings(Section, frozen=True):
     def public_url(self) -> str:
         """What statuses link to. Without `url`, it suits people who come through a tunnel."""
         host = {"0.0.0.0": "localhost", "::": "localhost"}.get(self.host, self.host)
-        return self.url.rstrip("/") or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        address = f"[{host}]" if ":" in host else host
+        return self.url.rstrip("/") or f"http://{address}:{self.port}"
 
     def forge_of(self, repository: RepositorySettings) -> ForgeSettings:
         by_name = {forge.name: forge for forge in self.forge}

@@ -111,10 +111,8 @@ def _normalise_event(event: str, payload: Object) -> tuple[str, Object]:
 def _further_actions(event: str, payload: Object) -> list[str]:
     """Where Gitea sends one event, and GitHub several."""
     if event == "release" and payload.get("action") == "published":
-        return [
-            "created",
-            "prereleased" if lookup(payload, "release", "prerelease") else "released",
-        ]
+        is_prerelease = lookup(payload, "release", "prerelease")
+        return ["created", "prereleased" if is_prerelease else "released"]
     old_title = lookup(payload, "changes", "title", "from")
     if event == "pull_request" and isinstance(old_title, str):
         is_draft = bool(lookup(payload, "pull_request", "draft"))  # because its title says so

@@ -48,10 +48,10 @@ class GitHub(RestForge):
         return super().job_token(repository, permissions)
 
     def own_login(self) -> str:
-        return self._app.login() if self._app else super().own_login()
+        return self._app.login if self._app else super().own_login()
 
     def bot_login(self) -> str:
-        return super().bot_login() or (self._app.login() if self._app else "")
+        return super().bot_login() or (self._app.login if self._app else "")
 
     def pusher(self, repository: str, ref: str, sha: str) -> Object | None:
         activity = self._get(repository, "/activity", ref=ref)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -37,14 +38,12 @@ class App:
     def __init__(self, settings: ForgeSettings, client: Client) -> None:
         self._settings = settings
         self._client = client
-        self._login = ""
         self._own_tokens: dict[str, tuple[str, float]] = {}
 
+    @cached_property
     def login(self) -> str:
-        if not self._login:
-            about = read_as(_AppInfo, self._client.get("/app", signed_jwt(self._settings)))
-            self._login = f"{about.slug}[bot]"
-        return self._login
+        info = read_as(_AppInfo, self._client.get("/app", signed_jwt(self._settings)))
+        return f"{info.slug}[bot]"
 
     def own_token(self, repository: str) -> str:
         token, made = self._own_tokens.get(repository, ("", 0.0))

@@ -21,10 +21,17 @@ class User(Struct, frozen=True):
     login: str = ""
 
 
+class Authored(Struct, frozen=True, kw_only=True):
+    user: User | None = None  # None once the account is deleted
+
+    @property
+    def author(self) -> str:
+        return self.user.login if self.user else ""
+
+
 class Repository(Struct, frozen=True):
     id: int
     full_name: str
-    default_branch: str = ""
 
 
 class Side(Struct, frozen=True):
@@ -42,14 +49,13 @@ class Label(Struct, frozen=True):
     name: str
 
 
-class PullRequest(Struct, frozen=True):
+class PullRequest(Authored, frozen=True):
     number: int
     head: Side
     base: Base
     state: str = "open"
     title: str = ""
     body: str | None = None
-    user: User | None = None
     draft: bool = False
     labels: tuple[Label, ...] = ()
     html_url: str = ""
@@ -67,10 +73,6 @@ class PullRequest(Struct, frozen=True):
         return not (head.repo and base.repo and head.repo.id == base.repo.id and head.label)
 
     @property
-    def author(self) -> str:
-        return self.user.login if self.user else ""
-
-    @property
     def updated(self) -> float:
         return self.updated_at.timestamp() if self.updated_at else 0
 
@@ -81,16 +83,14 @@ class Push(Struct, frozen=True):
     after: Sha
 
 
-class Comment(Struct, frozen=True):
+class Comment(Authored, frozen=True):
     id: int
     body: str = ""
-    user: User | None = None
 
 
-class Review(Struct, frozen=True):
+class Review(Authored, frozen=True):
     state: str
     commit_id: str | None = None
-    user: User | None = None
     dismissed: bool = False
 
 

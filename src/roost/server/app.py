@@ -44,12 +44,8 @@ def make_app(state: AppState, settings: ServeSettings) -> Starlette:
 
 async def _webhook(request: Request) -> Response:
     body = await read_body(request, MAX_WEBHOOK_BYTES)
-    status, text = await run_in_threadpool(
-        state_of(request).service.receive_webhook,
-        request.path_params["forge"],
-        request.headers,
-        body,
-    )
+    service, forge = state_of(request).service, request.path_params["forge"]
+    status, text = await run_in_threadpool(service.receive_webhook, forge, request.headers, body)
     return PlainTextResponse(text, status)
 
 

@@ -1,6 +1,6 @@
 """What the routes work with, and how they find what a request names."""
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
@@ -9,10 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from roost.ci.service import Service
-from roost.gpus import Gpu
 from roost.server.auth import Token
 from roost.server.controls import Controls
-from roost.server.readers.resources import Resources, resources
+from roost.server.readers.resources import Resources
 from roost.server.readers.run_list import RunList
 from roost.store.files import safe_name
 from roost.store.home import Home
@@ -27,11 +26,7 @@ class AppState(Struct, frozen=True):
     service: Service
     controls: Controls
     runs: RunList
-    gpus: list[Gpu]
-    leases: Path
-
-    def resources(self) -> Resources:
-        return resources(self.home, self.runs, self.gpus, self.leases)
+    resources: Callable[[], Resources]
 
 
 def state_of(request: Request) -> AppState:

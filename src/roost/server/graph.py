@@ -30,7 +30,8 @@ class Card(Struct, eq=False):
         if self.job is None:
             return _LANE
         rows = min(len(self.job.leaves()), MAX_ROWS + 0.5)
-        return int(rows * _ROW) + _CAPTION * bool(self.job.children) + 2
+        caption = _CAPTION if self.job.children else 0
+        return int(rows * _ROW) + caption + 2
 
     @property
     def port(self) -> float:

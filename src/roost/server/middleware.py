@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
+from msgspec import Struct
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -54,7 +55,7 @@ class Hosts:
 
 def _name_in(host: str) -> str:
     match = _HOST.fullmatch(host.lower())
-    return match[1] or match[2] if match else ""
+    return (match[1] or match[2]) if match else ""
 
 
 def _is_address(name: str) -> bool:
@@ -65,20 +66,12 @@ def _is_address(name: str) -> bool:
     return True
 
 
-class SecurityMiddleware:
-    def __init__(
-        self,
-        app: ASGIApp,
-        token: Token,
-        hosts: Hosts,
-        prefix: str,
-        refuse: Callable[[Request, HTTPException], Response],
-    ) -> None:
-        self._app = app
-        self._token = token
-        self._hosts = hosts
-        self._prefix = prefix
-        self._refuse = refuse
+class SecurityMiddleware(Struct, frozen=True):
+    app: ASGIApp
+    token: Token
+    hosts: Hosts
+    prefix: str  # the path of the public address
+    refuse: Callable[[Request, HTTPException], Response]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -89,29 +82,29 @@ class SecurityMiddleware:
                 headers["Cache-Control"] = "no-cache" if is_static else "no-store"
             await send(message)
 
-        if f"{scope['path']}/".startswith(f"{self._prefix}/"):  # A proxy may have taken it off.
-            scope["path"] = scope["path"].removeprefix(self._prefix) or "/"
-        app, request = self._app, Request(scope)
+        if f"{scope['path']}/".startswith(f"{self.prefix}/"):  # A proxy may have taken it off.
+            scope["path"] = scope["path"].removeprefix(self.prefix) or "/"
+        app, request = self.app, Request(scope)
         try:
             self._check(request)
         except HTTPException as refusal:
-            app = self._refuse(request, refusal)
+            app = self.refuse(request, refusal)
         await app(scope, receive, send_with_headers)
 
     def _check(self, request: Request) -> None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        if not self._hosts.has(host):
+        if not self.hosts.has(host):
             hint = "add it to allowed-hosts under [serve] in roost.toml"
             raise HTTPException(400, f"this server does not answer to that host name; {hint}")
         if request.scope["path"].startswith(_WITHOUT_TOKEN):
             return
         only_reads = request.method in ("GET", "HEAD")
-        if not only_reads and origin is not None and not self._hosts.is_own_origin(origin, host):
+        if not only_reads and origin is not None and not self.hosts.is_own_origin(origin, host):
             raise HTTPException(403, "the request came from a page of another site")
         authorization = request.headers.get("authorization", "")
         cookie = request.cookies.get(cookie_name(host), "")
-        if self._token.accepts_header(authorization) or (
-            only_reads and self._token.accepts_cookie(cookie)
+        if self.token.accepts_header(authorization) or (
+            only_reads and self.token.accepts_cookie(cookie)
         ):
             return
         message = "the token is wrong" if authorization else "send the token as a bearer token"

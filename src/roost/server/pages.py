@@ -25,11 +25,6 @@ class _JobQuery(Struct, frozen=True):
     attempt: int = 0
 
 
-class _DispatchQuery(Struct, frozen=True):
-    repository: str = ""
-    workflow: str = ""
-
-
 def _choices(request: Request) -> dict[str, list[str]]:
     recent = state_of(request).runs.page(RunFilter(), "", _RUNS_FOR_CHOICES).runs
     return {
@@ -111,9 +106,10 @@ def _throughput(request: Request) -> Response:
 
 
 def _dispatch(request: Request) -> Response:
-    controls, query = state_of(request).controls, query_of(request, _DispatchQuery)
+    controls, query = state_of(request).controls, request.query_params
+    wanted = (query.get("repository", ""), query.get("workflow"))
     workflows = controls.workflows()
-    named = [w for w in workflows if (w.repository, w.path) == (query.repository, query.workflow)]
+    named = [w for w in workflows if (w.repository, w.path) == wanted]
     return render(
         request,
         "dispatch.html",

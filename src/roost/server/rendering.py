@@ -20,7 +20,7 @@ def make_templates(prefix: str) -> jinja2.Environment:
     def url(*parts: str, **query: object) -> str:
         path = quote("/".join(parts), errors="replace")
         given = urlencode({name: value for name, value in query.items() if value})
-        return f"{prefix}/{path}{'?' * bool(given)}{given}"
+        return f"{prefix}/{path}?{given}" if given else f"{prefix}/{path}"
 
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),

@@ -4,6 +4,7 @@ import logging
 import signal
 import socket
 import sys
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -19,6 +20,7 @@ from roost.server.app import make_app
 from roost.server.app_state import AppState
 from roost.server.auth import Token
 from roost.server.controls import Controls
+from roost.server.readers.resources import resources
 from roost.server.readers.run_list import RunList
 from roost.store.home import Home
 
@@ -34,15 +36,10 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
     with _listen(settings.host, settings.port) as listener:
         settings = replace(settings, port=listener.getsockname()[1])
         service = Service(home, config, settings)
-        state = AppState(
-            home=home,
-            token=token,
-            service=service,
-            controls=Controls(home, service, folder),
-            runs=RunList(home),
-            gpus=find_gpus(config.gpus.devices),
-            leases=expand_path(config.gpus.leases),
-        )
+        controls, runs = Controls(home, service, folder), RunList(home)
+        gpus, leases = find_gpus(config.gpus.devices), expand_path(config.gpus.leases)
+        read_resources = partial(resources, home, runs, gpus, leases)
+        state = AppState(home, token, service, controls, runs, read_resources)
         options = uvicorn.Config(
             make_app(state, settings),
             log_config=None,

@@ -69,21 +69,20 @@ class Poller:
     def poll(self) -> None:
         repo, forge = self._repo, self._repo.forge
         old = self._states.get("polled")
-        listed = {read_as(PullRequest, pull).number: pull for pull in forge.open_pulls(repo.name)}
+        open_pulls = (read_as(PullRequest, pull) for pull in forge.open_pulls(repo.name))
+        listed = {pull.number: PullState.of(pull) for pull in open_pulls}
         refs = forge.refs(repo.name)
         if old is None or refs != old.refs:
             # A listing's pages can shift as they are read, and git's answer cannot.
             repo.mirror.refresh(time.time())
             refs = repo.mirror.refs(peeled=True)
         if old is None:  # What is there already is not news.
-            pulls = {n: PullState.of(read_as(PullRequest, pull)) for n, pull in listed.items()}
-            self._states.put("polled", _PollState(time.time_ns(), refs, pulls, frozenset(pulls)))
+            self._states.put("polled", _PollState(time.time_ns(), refs, listed, frozenset(listed)))
             return
         refs, pulls = self._find_pushes(old, refs), self._find_pull_events(old, listed)
         if (refs, pulls) != (old.refs, old.pulls):
-            self._states.put(
-                "polled", _PollState(old.number + 1, refs, pulls, old.ever_open.union(pulls))
-            )
+            ever_open = old.ever_open.union(pulls)
+            self._states.put("polled", _PollState(old.number + 1, refs, pulls, ever_open))
 
     def _find_pushes(self, old: _PollState, refs: dict[str, str]) -> dict[str, str]:
         dealt_with = {ref: sha for ref, sha in old.refs.items() if ref in refs}
@@ -98,11 +97,13 @@ class Poller:
             dealt_with[ref] = after
         return dealt_with
 
-    def _find_pull_events(self, old: _PollState, listed: dict[int, Object]) -> dict[int, PullState]:
+    def _find_pull_events(
+        self, old: _PollState, listed: dict[int, PullState]
+    ) -> dict[int, PullState]:
         repo, pulls = self._repo, dict(old.pulls)
         for number in sorted(listed.keys() | old.pulls.keys()):
             was = old.pulls.get(number)
-            if number in listed and was == PullState.of(read_as(PullRequest, listed[number])):
+            if was == listed.get(number):
                 continue
             try:  # A listing leaves out some of what a webhook's payload has.
                 whole = repo.forge.pull(repo.name, number)
@@ -142,6 +143,5 @@ class Poller:
         return {} if waited > _SECONDS_TO_NAME_A_PUSHER else None
 
     def _store(self, event: str, payload: Object, *identity: object) -> None:
-        repo = self._repo
-        payload = payload | {"repository": repo.forge.repository(repo.name)}
+        payload = payload | {"repository": self._repo.forge.repository(self._repo.name)}
         self._receive(Delivery(event_key("polled", *identity), event, payload))

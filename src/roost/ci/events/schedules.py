@@ -33,12 +33,12 @@ def last_due(schedule: Schedule, after: float, until: float) -> float | None:
 
 def store_due_events(repo: ServedRepository, now: float) -> None:
     """Asks nothing of the forge, so an outage only delays the runs."""
-    checks, mirror = JsonStore(repo.folder, _LastCheck), repo.mirror
+    checks = JsonStore(repo.folder, _LastCheck)
     checked = checks.get("scheduled")
     if checked and now // 60 <= checked.until // 60:
         return
-    if checked and (sha := mirror.default_commit()):
-        for file in mirror.workflows(sha):
+    if checked:
+        for file in repo.mirror.default_workflows():
             trigger = file.workflow.triggers.get("schedule") if file.workflow else None
             for schedule in trigger.schedules if trigger else ():
                 if due := last_due(schedule, checked.until, now):

@@ -85,19 +85,19 @@ class Approvals:
 
     def _approver(self, pull: PullRequest) -> str:
         forge, name, sha = self._repo.forge, self._repo.name, pull.head.sha
-        users = [
-            comment.user
+        authors = [
+            comment.author
             for comment in forge.comments(name, pull.number)
             if (command := _COMMAND.fullmatch(comment.body.strip().partition("\n")[0].strip()))
             and command[1] == sha
         ]
-        users += [
-            review.user
+        authors += [
+            review.author
             for review in forge.reviews(name, pull.number)
             if review.state == "APPROVED" and review.commit_id == sha and not review.dismissed
         ]
         # Any job can speak as the bot, so its word does not count.
-        logins = sorted({user.login for user in users if user} - {forge.bot_login(), ""})
+        logins = sorted(set(authors) - {forge.bot_login(), ""})
         return next((login for login in logins if forge.can_write(name, login)), "")
 
     def _announce(

@@ -90,7 +90,7 @@ class Intake:
     def _is_wanted(self, delivery: Delivery) -> bool:
         """Forges send many events that no workflow asks for. They should not cost a fetch."""
         mirror = self._repo.mirror
-        return not (sha := mirror.default_commit()) or any(
+        return not (sha := mirror.commit("HEAD")) or any(
             file.workflow and delivery.event in file.workflow.triggers
             for file in mirror.workflows(sha)
         )
@@ -177,9 +177,8 @@ class Intake:
                 return file.workflow
         first = errors[0]
         summary = f"Invalid: {first.source.path}:{first.span.line}: {first.message}"
-        text = "A workflow is invalid:\n" + fenced(
-            "\n".join(error.render() for error in errors[:10])
-        )
+        listing = "\n".join(error.render() for error in errors[:10])
+        text = f"A workflow is invalid:\n{fenced(listing)}"
         announce(self._repo.outbox, target, [file.path], "failure", summary, text)
         return None
 

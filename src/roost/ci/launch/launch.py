@@ -68,10 +68,10 @@ def launch(
     loaded = loading.link(chosen, reader(repo, revision))
     options = _options(repo, trusted)
     grant = _grant(repo, loaded) if trusted else Grant()
-    refs = mirror.refs() | ({revision.ref: revision.sha} if revision.ref != revision.sha else {})
-    if revision.ref.startswith("refs/pull/"):
-        refs[revision.ref.removesuffix("merge") + "head"] = revision.head
-    elif number := event.read("pull_request", "number"):
+    refs = mirror.refs()
+    if revision.ref != revision.sha:
+        refs[revision.ref] = revision.sha
+    if number := event.read("pull_request", "number"):
         refs[f"refs/pull/{number}/head"] = revision.head
     frozen = Frozen(
         directory=str(mirror.git_dir),
@@ -113,9 +113,8 @@ def dispatch(repo: ServedRepository, path: str, ref: str, inputs: Mapping[str, s
 
 def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool) -> str:
     """With today's secrets and a new token. A fork's run stays untrusted."""
-    grant = (
-        _grant(repo, loading.load_stored_workflows(record)) if record.options.trusted else Grant()
-    )
+    trusted = record.options.trusted
+    grant = _grant(repo, loading.load_stored_workflows(record)) if trusted else Grant()
     request = RunRequest(Rerun(record.id, failed_only))
     run_id = start_detached(repo.home, repo.config, request, grant)
     follow(repo, run_id, record)

@@ -65,7 +65,8 @@ def section_of(
         f"| {outcome(run, job) if job.conclusion else '…'} |"
         for job in shown[:_JOB_ROWS]
     ]
-    rows += [f"| and {len(jobs) - _JOB_ROWS} more | |"] * (len(jobs) > _JOB_ROWS)
+    if len(jobs) > _JOB_ROWS:
+        rows.append(f"| and {len(jobs) - _JOB_ROWS} more | |")
     blocks.append("\n".join(["| Job | Result |", "|---|---|", *rows]))
     blocks += [_failure(job) for job in jobs if job.status == "failure"][:_FAILURES]
     ended = [job for job in jobs if job.conclusion]
@@ -85,14 +86,16 @@ def _failure(job: JobView) -> str:
         for note in errors[:_ERRORS]:
             where = f"{note.file}:{note.line or 1}: " if note.file else ""
             lines.append(where + note.message[:500])
-        lines += ["", *_last_lines(attempt.folder.log(step.number))] if step else []
+        if step:
+            lines += ["", *_last_lines(attempt.folder.log(step.number))]
     return f"**{plain(job.name)}** failed{place}:\n" + fenced("\n".join(lines))
 
 
 def _last_lines(log: Path) -> list[str]:
     with suppress(OSError), open(log, "rb") as file:
         start = file.seek(max(0, log.stat().st_size - _LOG_BYTES))
-        return file.read().decode(errors="replace").splitlines()[bool(start) :][-_LOG_LINES:]
+        lines = file.read().decode(errors="replace").splitlines()
+        return (lines[1:] if start else lines)[-_LOG_LINES:]  # The first may be cut.
     return []
 
 

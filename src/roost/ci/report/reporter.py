@@ -109,12 +109,10 @@ class Reporter:
         if run_id not in self._followed:
             try:
                 run = RunView(folder)
-                certain = statuses.certain_jobs(
-                    load_stored_workflows(run.record).workflows.values()
-                )
+                workflows = load_stored_workflows(run.record).workflows.values()
             except RoostError:
                 return None
-            self._followed[run_id] = _Followed(run, certain)
+            self._followed[run_id] = _Followed(run, statuses.certain_jobs(workflows))
         self._followed[run_id].run.refresh()
         return self._followed[run_id]
 
@@ -131,9 +129,8 @@ class Reporter:
         state = tuple((job.key, job.status, bool(job.attempt or job.reason)) for job in run.jobs)
         if state != followed.told:
             shown = {c: sent.status.state for c, sent in self._commit(target.sha).sent.items()}
-            self._set_statuses(
-                name, target.sha, statuses.statuses_of(run, url, followed.certain, shown)
-            )
+            wanted = statuses.statuses_of(run, url, followed.certain, shown)
+            self._set_statuses(name, target.sha, wanted)
             self._update_comment(name, target, self._sections(run) if target.pull else {})
             followed.told = state
         return bool(run.conclusion)
@@ -203,14 +200,9 @@ class Reporter:
     def _write_comment(self, number: int, known: int | None, body: str) -> int:
         forge, name = self._repo.forge, self._repo.name
         if known is None:  # The forge may have taken one whose answer never arrived.
-            own = (
-                found.id
-                for found in forge.comments(name, number)
-                if found.body.startswith(pr_comment.MARKER)
-                and found.user
-                and found.user.login == forge.own_login()
-            )
-            known = next(own, None)
+            comments = forge.comments(name, number)
+            reports = (c for c in comments if c.body.startswith(pr_comment.MARKER))
+            known = next((c.id for c in reports if c.author == forge.own_login()), None)
         if known is None:
             return forge.add_comment(name, number, body)
         try:

@@ -35,7 +35,7 @@ class Mirror:
         self.git_dir = git_dir
         self._url = url
         self._token = token
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._fetched = 0.0
         self.workflows = lru_cache(maxsize=8)(self._workflows)
 
@@ -53,16 +53,14 @@ class Mirror:
                 self._fetched = began
 
     def fetch_pull(self, number: int) -> None:
-        with self._lock:
-            refs = f"refs/pull/{number}/*"
-            self._fetch("--prune", "--", self._url, f"+{refs}:{refs}")
+        refs = f"refs/pull/{number}/*"
+        self._fetch("--prune", "--", self._url, f"+{refs}:{refs}")
 
     def obtain(self, sha: str) -> bool:
         """Asks by name for a commit that no ref leads to any more. False if the forge has none."""
         if not self.commit(sha):
             try:
-                with self._lock:
-                    self._fetch("--", self._url, sha)
+                self._fetch("--", self._url, sha)
             except UnavailableError:
                 self.refresh(time.time())  # Raises again if the fault is not the commit's.
         return bool(self.commit(sha))
@@ -75,8 +73,8 @@ class Mirror:
         if name and name != self.default_branch:
             git(self.git_dir, "symbolic-ref", "HEAD", f"refs/heads/{name}")
 
-    def default_commit(self) -> str | None:
-        return self.commit("HEAD")
+    def default_workflows(self) -> tuple[Parsed, ...]:
+        return self.workflows(sha) if (sha := self.commit("HEAD")) else ()
 
     def commit(self, name: str) -> str | None:
         return try_git(
@@ -171,11 +169,12 @@ class Mirror:
     def _fetch(self, *arguments: str) -> None:
         env = _STALL_LIMIT | token_settings(self._url, self._token())
         options = ("--quiet", "--no-tags", "--no-recurse-submodules")
-        try:
-            git(self.git_dir, "fetch", *options, *arguments, env=env, timeout=FETCH_SECONDS)
-        except GitError as error:
-            self._clear_stale_locks()
-            raise UnavailableError(f"cannot fetch {self._url}: {error}") from None
+        with self._lock:
+            try:
+                git(self.git_dir, "fetch", *options, *arguments, env=env, timeout=FETCH_SECONDS)
+            except GitError as error:
+                self._clear_stale_locks()
+                raise UnavailableError(f"cannot fetch {self._url}: {error}") from None
 
     def _clear_stale_locks(self) -> None:
         """A git that was killed leaves them behind."""

@@ -1,9 +1,7 @@
 """One repository that is served: where it lives, and what the server keeps about it."""
 
 from functools import partial
-from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.ci.settings import RepositorySettings, ServeSettings
@@ -19,41 +17,28 @@ from roost.store.home import Home
 from roost.store.record import RunRecord
 
 
-class ServedRepository(Struct, frozen=True):
-    home: Home
-    config: Config
-    site: ServeSettings
-    settings: RepositorySettings
-    forge: Forge
-    folder: Path
-    mirror: Mirror
-    inbox: Inbox
-    outbox: Outbox
-
-    @classmethod
-    def open(
-        cls,
+class ServedRepository:
+    def __init__(
+        self,
         home: Home,
         config: Config,
-        site: ServeSettings,
+        server_settings: ServeSettings,
         settings: RepositorySettings,
         forge: Forge,
-    ) -> "ServedRepository":
-        name = settings.name
-        folder = home.root / "serve" / site.forge_of(settings).name
-        folder /= safe_name(name.lower().replace("/", "+"))
-        url, token = f"{forge.url}/{name}.git", partial(forge.own_token, name)
-        mirror = Mirror(folder / "mirror.git", url, token)
-        inbox, outbox = Inbox(folder / "events"), Outbox(folder / "reports")
-        return cls(home, config, site, settings, forge, folder, mirror, inbox, outbox)
-
-    @property
-    def name(self) -> str:
-        return self.settings.name
-
-    @property
-    def claims(self) -> JsonStore[Claim]:
-        return JsonStore(self.folder / "claims", Claim)
+    ) -> None:
+        self.home = home
+        self.config = config
+        self.server_settings = server_settings
+        self.settings = settings
+        self.forge = forge
+        self.name = settings.name
+        self.folder = home.root / "serve" / server_settings.forge_of(settings).name
+        self.folder /= safe_name(self.name.lower().replace("/", "+"))
+        url, token = f"{forge.url}/{self.name}.git", partial(forge.own_token, self.name)
+        self.mirror = Mirror(self.folder / "mirror.git", url, token)
+        self.inbox = Inbox(self.folder / "events")
+        self.outbox = Outbox(self.folder / "reports")
+        self.claims = JsonStore(self.folder / "claims", Claim)
 
     def has_made(self, run: RunRecord) -> bool:
         """A local run may have the repository's name too."""

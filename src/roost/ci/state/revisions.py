@@ -53,7 +53,6 @@ def of_ref(mirror: Mirror, name: str) -> Revision:
 
 def of_event(mirror: Mirror, delivery: Delivery) -> Revision:
     """For an event that is not about a pull request."""
-
     read = delivery.read
     match delivery.event:
         case "push":

@@ -36,14 +36,13 @@ def find_artifact(run: RunFolder, artifact_id: str) -> Artifact | None:
 
 
 def artifacts_of(run: RunFolder) -> list[ArtifactListing]:
-    found = []
-    for artifact in list_artifacts(run):
-        files = [ArtifactFile(name, path.stat().st_size) for name, path in _files(artifact)]
-        about, size = artifact.about, sum(file.size for file in files)
-        found.append(
-            ArtifactListing(_id_of(artifact), about.name, about.job, about.created, size, files)
-        )
-    return found
+    return [_listing(artifact) for artifact in list_artifacts(run)]
+
+
+def _listing(artifact: Artifact) -> ArtifactListing:
+    files = [ArtifactFile(name, path.stat().st_size) for name, path in _files(artifact)]
+    about, size = artifact.about, sum(file.size for file in files)
+    return ArtifactListing(_id_of(artifact), about.name, about.job, about.created, size, files)
 
 
 def file_in(artifact: Artifact, name: str) -> Path | None:
@@ -82,9 +81,8 @@ def as_zip(artifact: Artifact) -> Iterator[bytes]:
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, path in _files(artifact):
             # On Windows, a backslash in a name would be a way out of the folder.
-            entry = zipfile.ZipInfo.from_file(
-                path, name.replace("\\", "_"), strict_timestamps=False
-            )
+            stored_name = name.replace("\\", "_")
+            entry = zipfile.ZipInfo.from_file(path, stored_name, strict_timestamps=False)
             with open(path, "rb") as source, archive.open(entry, "w") as target:
                 while block := source.read(1024**2):
                     target.write(block)

@@ -54,22 +54,20 @@ class JobLog:
                     self.files[path.stem], self._steps[path.stem] = path, step
 
     def sections(self) -> list[Section]:
-        found = []
-        for key, step in self._steps.items():
-            outline, aside = log_file(self.files[key]).outline(), key.partition(".")[2]
-            found.append(
-                Section(
-                    step=key,
-                    name=aside or step.name,
-                    status=None if aside else step.status,
-                    started=step.started,
-                    ended=step.ended,
-                    size=outline.size,
-                    lines=outline.lines,
-                    groups=outline.groups,
-                )
-            )
-        return found
+        return [self._section(key, step) for key, step in self._steps.items()]
+
+    def _section(self, key: str, step: StepView) -> Section:
+        outline, side_name = log_file(self.files[key]).outline(), key.partition(".")[2]
+        return Section(
+            step=key,
+            name=side_name or step.name,
+            status=None if side_name else step.status,
+            started=step.started,
+            ended=step.ended,
+            size=outline.size,
+            lines=outline.lines,
+            groups=outline.groups,
+        )
 
     def search(self, query: str) -> Matches:
         hits = (

@@ -94,12 +94,9 @@ class LogFile:
                     following = self._start_of(file, number + 1) if is_ended else outline.size
                     cut = max(0, file.seek(following) - here - is_ended)
                 text = content.removesuffix(b"\n").decode(errors="replace")
-                mark = _MARK.match(text)
-                found.append(
-                    Line(number, text[mark.end() :], mark[1], cut)
-                    if mark
-                    else Line(number, text, "", cut)
-                )
+                if mark := _MARK.match(text):
+                    text = text[mark.end() :]
+                found.append(Line(number, text, mark[1] if mark else "", cut))
         return found
 
     def _start_of(self, file: BinaryIO, line: int) -> int:

@@ -58,11 +58,12 @@ def resources(home: Home, runs: RunList, gpus: Sequence[Gpu], leases: Path) -> R
             for job in (*running, *waiting)
             if (job.run, job.name, job.gpus) == (ticket.run_id, ticket.job, ticket.holds)
         )
-        job = replace(own, gpus_wanted=ticket.count) if (own := next(alike, None)) else None
+        own = next(alike, None)
+        job = replace(own, gpus_wanted=ticket.count) if own else _ticket_holder(ticket)
         if ticket.holds:
-            holders |= dict.fromkeys(ticket.holds, job or _ticket_holder(ticket))
+            holders |= dict.fromkeys(ticket.holds, job)
         else:
-            in_line.append(job or _ticket_holder(ticket))
+            in_line.append(job)
             waiting = [other for other in waiting if other is not own]
     models = {gpu.id: gpu.model for gpu in gpus}
     uses = [GpuUse(name, models.get(name, ""), holders.get(name)) for name in {**models, **holders}]
