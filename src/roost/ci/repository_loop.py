@@ -36,6 +36,8 @@ _MAY_APPROVE = ("issue_comment", "pull_request_review")
 
 
 class _Task(Struct):
+    """Work that is repeated `every` so many seconds, and later after each failure."""
+
     work: Callable[[], None]
     every: float = 0
     due: float = 0
@@ -44,6 +46,8 @@ class _Task(Struct):
 
 
 class RepositoryLoop:
+    """Runs a repository's tasks in turn: poll, take events, start runs and report."""
+
     def __init__(self, repo: ServedRepository) -> None:
         self.repo = repo
         self.approvals = Approvals(repo)
@@ -136,7 +140,7 @@ class RepositoryLoop:
                 return
 
     def _outcome(self, delivery: Delivery) -> str:
-        """An event that can never be run must not hold up those behind it."""
+        """Take one event and say how it went. One that can never run must not hold up the rest."""
         try:
             return self._intake.take(delivery)
         except (UnavailableError, NotYetError, OSError):

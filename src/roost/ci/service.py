@@ -1,4 +1,4 @@
-"""All that the web app asks of pull-request CI. Every method is safe to call from any thread."""
+"""The pull-request service, as the web app sees it."""
 
 from collections.abc import Mapping
 
@@ -61,6 +61,8 @@ class DispatchInput(Struct, frozen=True):
 
 
 class Dispatchable(Struct, frozen=True):
+    """A workflow that can be started by hand."""
+
     repository: str
     path: str
     name: str
@@ -69,7 +71,7 @@ class Dispatchable(Struct, frozen=True):
 
 
 class Service:
-    """Methods raise RoostError for what the user can put right."""
+    """Serves every repository. Any thread may call it; a user's mistake raises RoostError."""
 
     def __init__(self, home: Home, config: Config, settings: ServeSettings) -> None:
         settings.check()
@@ -84,7 +86,7 @@ class Service:
         self._lock: ServerLock | None = None
 
     def start(self) -> None:
-        """Starts the background threads. They report through the logger `roost.ci`."""
+        """Start the background threads. They report through the logger `roost.ci`."""
         if self._loops:
             self._home.prepare()
             self._lock = ServerLock(self._home.root / "serve" / ".owners")
@@ -92,7 +94,7 @@ class Service:
             loop.start()
 
     def stop(self) -> None:
-        """Runs go on without the server."""
+        """Stop the background threads. Runs go on without the server."""
         for loop in self._loops.values():
             loop.stop()
         ended = [loop.has_ended(_SECONDS_TO_STOP) for loop in self._loops.values()]
@@ -103,7 +105,7 @@ class Service:
     def receive_webhook(
         self, forge_name: str, headers: Mapping[str, str], body: bytes
     ) -> tuple[int, str]:
-        """An HTTP status and a line for the forge's log. A 2xx means that the event is on disk."""
+        """Store a webhook's event, and return an HTTP status and text. 202 means it is on disk."""
         if not any(f.name == forge_name and f.webhook_secret_file for f in self._settings.forge):
             return 404, "no forge of that name takes webhooks"
         forge, headers = self._forges[forge_name], {k.lower(): v for k, v in headers.items()}
@@ -155,7 +157,7 @@ class Service:
         raise RoostError("that commit no longer waits for approval")
 
     def dispatchable(self) -> list[Dispatchable]:
-        """As each default branch had them when it was last fetched."""
+        """The workflows that can be started by hand, as of each default branch's last fetch."""
         found = []
         for repo in (loop.repo for loop in self._loops.values()):
             for file in repo.mirror.default_workflows():
@@ -182,7 +184,7 @@ class Service:
 
 
 def _open_forge(settings: ForgeSettings) -> Forge:
-    """Reads each credential once, so that a wrong path stops the server at its start."""
+    """Make a forge's client. Credentials are read now, so a wrong path stops the server early."""
     from roost.forges.gitea import Gitea
     from roost.forges.github import GitHub
     from roost.forges.github_app import signed_jwt

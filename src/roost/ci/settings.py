@@ -40,7 +40,7 @@ class ServeSettings(Section, frozen=True):
 
     @property
     def public_url(self) -> str:
-        """What statuses link to. Without `url`, it suits people who come through a tunnel."""
+        """The address that statuses link to. Without `url`, it suits people who use a tunnel."""
         host = {"0.0.0.0": "localhost", "::": "localhost"}.get(self.host, self.host)
         address = f"[{host}]" if ":" in host else host
         return self.url.rstrip("/") or f"http://{address}:{self.port}"
@@ -56,7 +56,7 @@ class ServeSettings(Section, frozen=True):
         return by_name[repository.forge]
 
     def check(self) -> None:
-        """What can be judged only once the site's and the user's files are merged."""
+        """Refuse what shows to be wrong only once the site's and the user's files are merged."""
         for kind, tables in (("forge", self.forge), ("repository", self.repository)):
             names = [table.name.lower() for table in tables]
             if twice := next((name for name in names if names.count(name) > 1), None):

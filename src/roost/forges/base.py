@@ -65,54 +65,67 @@ class Webhook(Struct, frozen=True):
 
 
 class Forge(Protocol):
+    """A forge's client, for any thread. A request raises UnavailableError or RefusedError."""
+
     url: str
     api_url: str
     makes_tokens: bool  # whether `job_token` is a new one each time, with those permissions
     publishes_merges: bool  # whether it keeps refs/pull/N/merge
 
     def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
-        """Header names are in lower case."""
+        """Check a webhook's signature against the secret. Header names are in lower case."""
 
     def read_webhook(self, headers: Mapping[str, str], body: bytes) -> list[Webhook]:
-        """What GitHub would have sent for it: one or more, all of the same event."""
+        """Convert a webhook to what GitHub would have sent: one or more, all of one event."""
 
-    def own_login(self) -> str: ...
+    def own_login(self) -> str:
+        """Return the user whom the server acts as."""
 
     def bot_login(self) -> str:
-        """Whom jobs act as. Empty if they get no token."""
+        """Return the user whom jobs act as, or "" if they get no token."""
 
     def own_token(self, repository: str) -> str:
-        """For the server's use alone."""
+        """Return the server's token for API and git. No job may get it."""
 
-    def job_token(self, repository: str, permissions: Mapping[str, Access]) -> str: ...
+    def job_token(self, repository: str, permissions: Mapping[str, Access]) -> str:
+        """Return a token for a job, or "". Limit it to `permissions` if `makes_tokens`."""
 
-    def repository(self, repository: str) -> Object: ...
+    def repository(self, repository: str) -> Object:
+        """Fetch the repository, as a payload's `repository` has it."""
 
     def refs(self, repository: str) -> dict[str, str]:
-        """The commit of each branch and tag, by its full name."""
+        """List the commit of each branch and tag, by the ref's full name."""
 
     def pusher(self, repository: str, ref: str, sha: str) -> Object | None:
-        """The user who moved `ref` to `sha`, if the forge has that on record yet."""
+        """Find the user who moved `ref` to `sha`. None if that is not on record yet."""
 
-    def open_pulls(self, repository: str) -> list[Object]: ...
+    def open_pulls(self, repository: str) -> list[Object]:
+        """List every open pull request. An entry may lack fields that `pull` gives."""
 
-    def pull(self, repository: str, number: int) -> Object: ...
+    def pull(self, repository: str, number: int) -> Object:
+        """Fetch a pull request, open or not, as a payload's `pull_request` has it."""
 
-    def comments(self, repository: str, number: int) -> list[Comment]: ...
+    def comments(self, repository: str, number: int) -> list[Comment]:
+        """List every comment in a pull request's conversation."""
 
-    def reviews(self, repository: str, number: int) -> list[Review]: ...
+    def reviews(self, repository: str, number: int) -> list[Review]:
+        """List every review of a pull request, dismissed ones too."""
 
-    def can_write(self, repository: str, login: str) -> bool: ...
+    def can_write(self, repository: str, login: str) -> bool:
+        """Say whether the user may push to the repository. False for an unknown user."""
 
-    def set_status(self, repository: str, sha: str, status: Status) -> None: ...
+    def set_status(self, repository: str, sha: str, status: Status) -> None:
+        """Set the commit's status for that context, fitted to the forge's states and limits."""
 
-    def add_comment(self, repository: str, number: int, body: str) -> int: ...
+    def add_comment(self, repository: str, number: int, body: str) -> int:
+        """Comment on a pull request as the server, and return the comment's id."""
 
-    def edit_comment(self, repository: str, comment: int, body: str) -> None: ...
+    def edit_comment(self, repository: str, comment: int, body: str) -> None:
+        """Replace a comment's text. Raise RefusedError with status 404 if it is gone."""
 
 
 def read_credential(file: str) -> str:
-    """Read at each use, so that a credential can be replaced while the server runs."""
+    """Read a credential's file. Call it at each use, so that the file can be replaced."""
     path = expand_path(file)
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace").strip()

@@ -1,4 +1,4 @@
-"""Gitea. Its payloads are close to GitHub's, and this closes the gap."""
+"""The client of Gitea. It converts Gitea's payloads to GitHub's shape."""
 
 import re
 from collections.abc import Mapping
@@ -76,7 +76,7 @@ class Gitea(RestForge):
 
 
 def _normalise_pull(pull: Object) -> Object:
-    """Workflows test lists against '[]', and want the branch's name even once it is deleted."""
+    """Give a pull request GitHub's shape: no null lists, and its branch even once deleted."""
     pull = pull | {name: pull.get(name) or [] for name in _LISTS}
     pull["requested_teams"] = pull.get("requested_reviewers_teams") or []
     if isinstance(head := pull.get("head"), dict) and head.get("label"):
@@ -109,7 +109,7 @@ def _normalise_event(event: str, payload: Object) -> tuple[str, Object]:
 
 
 def _further_actions(event: str, payload: Object) -> list[str]:
-    """Where Gitea sends one event, and GitHub several."""
+    """The other activity types that GitHub would send, where Gitea sends this one alone."""
     if event == "release" and payload.get("action") == "published":
         is_prerelease = lookup(payload, "release", "prerelease")
         return ["created", "prereleased" if is_prerelease else "released"]

@@ -56,7 +56,7 @@ class App:
         return token
 
     def new_token(self, repository: str, permissions: Mapping[str, Access]) -> str:
-        """With as much of `permissions` as the App has: GitHub refuses a request for more."""
+        """Make a token with as much of `permissions` as the App has: GitHub refuses more."""
         jwt_token = signed_jwt(self._settings)
         found = self._client.get(f"/repos/{repository}/installation", jwt_token)
         installation = read_as(_Installation, found)

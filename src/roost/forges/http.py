@@ -33,6 +33,8 @@ class _Page(Struct, frozen=True):
 
 
 class Client:
+    """Sends requests for any thread, and keeps pages by their ETag."""
+
     def __init__(self, api_url: str, headers: Mapping[str, str], write_gap: float) -> None:
         self._base = api_url
         self._headers = {"User-Agent": f"roost/{__version__}", **headers}
@@ -140,7 +142,7 @@ class Client:
         return response
 
     def _note_limit(self, response: httpx.Response, message: str) -> bool:
-        """In the order that GitHub asks for: Retry-After, the reset time, then a minute or more."""
+        """Note any rate limit, in GitHub's order: Retry-After, reset time, a minute or more."""
         headers, code = response.headers, response.status_code
         reset = headers.get("x-ratelimit-reset", "")
         if code in (403, 429, 503) and (until := _retry_time(headers.get("retry-after", ""))):

@@ -14,7 +14,7 @@ _Shape = TypeVar("_Shape")
 
 
 class PayloadError(RoostError):
-    pass
+    """A forge has sent something that Roost cannot read."""
 
 
 class User(Struct, frozen=True):

@@ -15,7 +15,7 @@ _LONGEST_DESCRIPTION = 140
 
 
 class RestForge:
-    """With tokens from files."""
+    """The methods of `Forge` that both forges share, with tokens from files."""
 
     def __init__(self, settings: ForgeSettings, client: Client, page: dict[str, int]) -> None:
         self._settings = settings
@@ -114,7 +114,7 @@ def as_object(value: Value) -> Object:
 
 
 def json_of(body: bytes) -> bytes:
-    """Both forges can send a payload as it is, or as a form's only field."""
+    """A webhook's JSON. Both forges can send it as it is, or as a form's only field."""
     if not body.startswith(b"payload="):
         return body
     return unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
@@ -128,5 +128,5 @@ def decode_payload(content: bytes) -> Object:
 
 
 def _within_bmp(text: str) -> str:
-    """GitHub refuses a status with a character beyond the Basic Multilingual Plane."""
+    """Replace characters beyond the Basic Multilingual Plane, which GitHub's statuses refuse."""
     return "".join(character if character <= "\uffff" else "?" for character in text)

@@ -1,1 +1,1 @@
-"""`roost serve`: the dashboard, the JSON API behind it, and the door for webhooks."""
+"""`roost serve`: the dashboard, the JSON API behind it, and the endpoint for webhooks."""

@@ -44,7 +44,7 @@ class _LogQuery(Struct, frozen=True):
 
 
 class _EmptyBody(Struct, frozen=True, forbid_unknown_fields=True):
-    """A body with no fields. The others add theirs."""
+    """A request's body with no fields. The other bodies add theirs."""
 
 
 class _Cancel(_EmptyBody, frozen=True):

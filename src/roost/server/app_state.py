@@ -21,6 +21,8 @@ _Query = TypeVar("_Query", bound=Struct)
 
 
 class AppState(Struct, frozen=True):
+    """The server's long-lived objects, which all requests share."""
+
     home: Home
     token: Token
     service: Service
@@ -56,7 +58,7 @@ def find_job(run: RunView, key: str) -> JobView:
 
 
 def find_attempt(job: JobView, number: int) -> AttemptView | None:
-    """Number 0 is the latest, of which a job that has not started has none."""
+    """The attempt of that number, where 0 is the latest. None if the job has not started."""
     if not 0 <= number <= len(job.attempts):
         raise HTTPException(404, f'the job "{job.key}" has no attempt {number}')
     return job.attempts[number - 1] if number else job.attempt

@@ -26,7 +26,7 @@ class Token(Struct, frozen=True):
 
     @classmethod
     def obtain(cls, home: Home) -> "Token":
-        """A generated token is kept, so that a restart signs nobody out."""
+        """Take the token from ROOST_TOKEN, or make one and keep it: a restart signs nobody out."""
         # Taken out of the environment, which the runs that the server starts would inherit.
         if given := os.environ.pop("ROOST_TOKEN", "").strip():
             if not _FITS_A_HEADER.fullmatch(given):
@@ -53,7 +53,7 @@ class Token(Struct, frozen=True):
 
 
 def cookie_name(host: str) -> str:
-    """Has the port, so that two servers on one host do not sign each other's users out."""
+    """The cookie's name. It has the port, so that two servers on a host keep theirs apart."""
     port = re.search(r":(\d+)$", host)
     return f"roost-{port[1]}" if port else "roost"
 

@@ -14,7 +14,7 @@ _GAP_X, _GAP_Y, _MARGIN = 52, 18, 6
 
 
 class Card(Struct, eq=False):
-    """With no job, a lane that keeps a long edge clear of the cards that it passes."""
+    """A job's box. With no job, a lane that keeps a long edge clear of the cards that it passes."""
 
     job: JobView | None
     column: int
@@ -47,7 +47,7 @@ class Graph(Struct, frozen=True):
 
 
 def graphs(run: RunView) -> list[Graph]:
-    """One for each workflow."""
+    """Lay out a graph for each of the run's workflows."""
     names = {workflow.path: workflow.name for workflow in run.record.workflows}
     jobs: dict[str, list[JobView]] = {}
     for job in run.by_key.values():
@@ -77,7 +77,7 @@ def _lay_out(workflow: str, jobs: list[JobView]) -> Graph:
 
 
 def _connect(jobs: list[JobView]) -> list[Card]:
-    """Leaves out each edge that a longer path implies."""
+    """Put the jobs in columns and link them, leaving out each edge that a longer path implies."""
     keys = {job.key for job in jobs}
     needs = {job.key: [key for key in job.listing.needs if key in keys] for job in jobs}
     cards = {job.key: Card(job, 0) for job in jobs}

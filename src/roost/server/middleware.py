@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it. A new route is closed unless listed here."""
+"""The checks that every request must pass. A new route is closed unless listed here."""
 
 import asyncio
 import ipaddress
@@ -44,7 +44,7 @@ class Hosts:
         self._names = {_name_in(name) or name.lower() for name in names if name}
 
     def has(self, host: str) -> bool:
-        """Any port will do, since an SSH tunnel changes it."""
+        """Whether the server answers to this Host header. Any port will do: tunnels change it."""
         name = _name_in(host)
         return name in self._names or (self._every_address and _is_address(name))
 
@@ -67,6 +67,8 @@ def _is_address(name: str) -> bool:
 
 
 class SecurityMiddleware(Struct, frozen=True):
+    """Checks each request's host, origin and token, and adds security headers to its response."""
+
     app: ASGIApp
     token: Token
     hosts: Hosts

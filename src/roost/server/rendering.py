@@ -15,7 +15,7 @@ from roost.server.readers.summaries import as_html
 
 
 def make_templates(prefix: str) -> jinja2.Environment:
-    """`prefix` is the path of the dashboard's public address."""
+    """Set up Jinja. `prefix` is the path of the dashboard's public address."""
 
     def url(*parts: str, **query: object) -> str:
         path = quote("/".join(parts), errors="replace")

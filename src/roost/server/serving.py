@@ -75,7 +75,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _greeting(settings: ServeSettings, token: Token) -> str:
-    """The token goes only to a terminal, never to a log."""
+    """Say where to sign in. The token goes only to a terminal, never to a log."""
     lines = [f"Roost is listening on {replace(settings, url='').public_url}"]
     if token.file is None:
         lines.append("Sign in with the token in ROOST_TOKEN")

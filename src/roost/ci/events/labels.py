@@ -1,4 +1,4 @@
-"""Gitea says only that labels have changed. GitHub has an event for each one added or removed."""
+"""Makes an event for each label added or removed, where Gitea says only that labels changed."""
 
 from collections.abc import Iterator, Sequence
 

@@ -40,7 +40,7 @@ class PullState(Struct, frozen=True):
 
 
 class _PollState(Struct, frozen=True):
-    number: int
+    number: int  # goes up with each poll that finds a change
     refs: dict[str, str]
     pulls: dict[int, PullState]
     ever_open: frozenset[int]
@@ -60,6 +60,8 @@ def activities(old: PullState, new: PullState) -> Iterator[tuple[str, Object]]:
 
 
 class Poller:
+    """Polls one repository, and passes the events that it finds to `receive`."""
+
     def __init__(self, repo: ServedRepository, receive: Callable[[Delivery], bool]) -> None:
         self._repo = repo
         self._receive = receive
@@ -131,7 +133,7 @@ class Poller:
         return pulls
 
     def _pusher(self, ref: str, sha: str) -> Object | None:
-        """Empty if the forge does not say. None to poll again: its record can lag behind git."""
+        """Who pushed, or empty if unknown. None to ask again: the forge's record can lag git."""
         try:
             user = self._repo.forge.pusher(self._repo.name, ref, sha)
         except RefusedError:  # An older forge keeps no such record.

@@ -23,7 +23,7 @@ class _Mark(Struct, frozen=True):
 
 
 def _outcome(delivery: Delivery) -> str | None:
-    """None for an event that is not made up for."""
+    """A key for the state that the event leads to. None if such events are not made up for."""
     read = delivery.read
     if delivery.event == "push" and read("ref").startswith("refs/heads/"):
         return event_key(read("ref"), read("after"))
@@ -40,6 +40,8 @@ def _match_key(delivery: Delivery, outcome: str) -> str:
 
 
 class Reconciler:
+    """Stores each event once, whether a webhook or a poll brings it first."""
+
     def __init__(self, repo: ServedRepository) -> None:
         self._repo = repo
         self._lock = threading.Lock()
@@ -48,7 +50,7 @@ class Reconciler:
         self._made_up = JsonStore(repo.folder / "webhooks" / "made-up", _Mark)
 
     def receive_webhook(self, delivery: Delivery) -> bool:
-        """False if the event has arrived before, by either way."""
+        """Store a webhook's event. False if it has arrived before, by either way."""
         with self._lock:
             if outcome := _outcome(delivery):
                 key = _match_key(delivery, outcome)
@@ -62,7 +64,7 @@ class Reconciler:
             return self._repo.receive(delivery)
 
     def receive_polled(self, delivery: Delivery) -> bool:
-        """A kind of event that no webhook has ever brought may have been left out on purpose."""
+        """Store an event whose webhook was lost. A kind that none ever brought may be unwanted."""
         with self._lock:
             event, outcome = delivery.event, _outcome(delivery)
             if not outcome or self._announced.has(outcome) or not self._subscribed.has(event):

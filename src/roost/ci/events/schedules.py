@@ -19,7 +19,7 @@ class _LastCheck(Struct, frozen=True):
 
 
 def last_due(schedule: Schedule, after: float, until: float) -> float | None:
-    """Of several times that were missed, only the last counts."""
+    """The last time in this span at which the schedule was due, if any."""
     due = None
     # A schedule that cannot be read never fires. `roost check` says why.
     with suppress(CronSimError, LookupError, ValueError, OSError):
@@ -32,7 +32,7 @@ def last_due(schedule: Schedule, after: float, until: float) -> float | None:
 
 
 def store_due_events(repo: ServedRepository, now: float) -> None:
-    """Asks nothing of the forge, so an outage only delays the runs."""
+    """Store an event for each schedule that is due. It needs no forge, so outages lose none."""
     checks = JsonStore(repo.folder, _LastCheck)
     checked = checks.get("scheduled")
     if checked and now // 60 <= checked.until // 60:

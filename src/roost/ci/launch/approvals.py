@@ -1,4 +1,4 @@
-"""A maintainer's leave to run one commit of a fork's pull request."""
+"""Approvals: a maintainer allows one commit of a fork's pull request to run."""
 
 import re
 import time
@@ -27,6 +27,8 @@ class Approval(Struct, frozen=True):
 
 
 class Approvals:
+    """Holds the events of a fork's commit until a maintainer approves it."""
+
     def __init__(self, repo: ServedRepository) -> None:
         self._repo = repo
         self._given = JsonStore(repo.folder / "approvals", Approval)
@@ -38,7 +40,7 @@ class Approvals:
         return self._given.has(self.id_of(pull))
 
     def waiting(self) -> dict[str, tuple[PullRequest, float]]:
-        """By id, each with the time since which it waits."""
+        """The pull requests that wait, by approval id, each with the time since which it has."""
         found: dict[str, tuple[PullRequest, float]] = {}
         for delivery, pull in sorted(self._held(), key=lambda held: held[0].received):
             if not self.allows(pull):

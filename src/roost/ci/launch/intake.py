@@ -49,13 +49,15 @@ class _NewestHead(Struct, frozen=True):
 
 
 class Intake:
+    """Takes a repository's events one at a time, and matches them with its workflows."""
+
     def __init__(self, repo: ServedRepository, approvals: Approvals) -> None:
         self._repo = repo
         self._approvals = approvals
         self._heads = JsonStore(repo.folder / "heads", _NewestHead)
 
     def take(self, delivery: Delivery) -> str:
-        """Says what was done. After UnavailableError, NotYetError or OSError, it is asked again."""
+        """Act on an event and say how. UnavailableError, NotYetError and OSError mean: retry."""
         repo, payload = self._repo, delivery.payload
         if delivery.event == "pull_request":
             self._approvals.withdraw_outdated(read_as(PullRequest, payload.get("pull_request")))
@@ -88,7 +90,7 @@ class Intake:
         return sender == bot or (sender == own and is_a_report)
 
     def _is_wanted(self, delivery: Delivery) -> bool:
-        """Forges send many events that no workflow asks for. They should not cost a fetch."""
+        """Whether a workflow may run on it. Many events have none, and should cost no fetch."""
         mirror = self._repo.mirror
         return not (sha := mirror.commit("HEAD")) or any(
             file.workflow and delivery.event in file.workflow.triggers
@@ -164,12 +166,12 @@ class Intake:
         except UnavailableError:
             raise
         except RoostError as error:
-            paths, text = [workflow.path for workflow in valid], fenced(str(error))
-            announce(repo.outbox, target, paths, "error", f"Not run: {error}", f"Not run:\n{text}")
+            paths, text = [workflow.path for workflow in valid], f"Not run:\n{fenced(str(error))}"
+            announce(repo.outbox, target, paths, "error", f"Not run: {error}", text)
             raise
 
     def _valid(self, file: Parsed, revision: Revision, target: Target) -> Workflow | None:
-        """As on GitHub, a broken workflow fails by itself and holds no other up."""
+        """The file's workflow, or None once its errors are reported. It holds no other up."""
         errors: list[Problem] = file.errors
         if file.workflow and not errors:
             problems = link_calls(file.workflow, launch.reader(self._repo, revision), Callees())
@@ -184,7 +186,7 @@ class Intake:
 
 
 def _why_no_trigger(delivery: Delivery) -> str | None:
-    """GitHub sends some webhooks for which it starts no workflow."""
+    """Why GitHub would start no workflow for this webhook, if it would not."""
     event, action = delivery.event, delivery.read("action")
     if action and (types := ACTIVITY_TYPES.get(event)) and action not in types:
         return "no workflow runs on this activity type"

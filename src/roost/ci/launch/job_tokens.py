@@ -16,7 +16,7 @@ _RENEW_SECONDS = 600
 
 
 def make_job_tokens(repo: ServedRepository, loaded: LoadedWorkflows) -> dict[str, str]:
-    """Jobs of one run that ask for the same permissions share a token."""
+    """A token for each job. Jobs that ask for the same permissions share one."""
     if not repo.forge.makes_tokens:
         return {}
     by_permissions: dict[str, str] = {}
@@ -31,7 +31,7 @@ def make_job_tokens(repo: ServedRepository, loaded: LoadedWorkflows) -> dict[str
 
 
 def renew_job_tokens(repo: ServedRepository) -> None:
-    for run_id in repo.outbox.reports.names():
+    for run_id in repo.outbox.names():
         file = job_tokens_file(repo.home, run_id)
         with suppress(FileNotFoundError):  # The run has no such tokens, or has ended.
             if time.time() - file.stat().st_mtime > _RENEW_SECONDS:

@@ -63,7 +63,7 @@ def launch(
     chosen: Sequence[Workflow],
     trusted: bool,
 ) -> str:
-    """The id of the one run that `key` has, whether it is new or not."""
+    """Start the run of the event `key`, unless it has one already, and return the run's id."""
     home, mirror = repo.home, repo.mirror
     loaded = loading.link(chosen, reader(repo, revision))
     options = _options(repo, trusted)
@@ -112,7 +112,7 @@ def dispatch(repo: ServedRepository, path: str, ref: str, inputs: Mapping[str, s
 
 
 def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool) -> str:
-    """With today's secrets and a new token. A fork's run stays untrusted."""
+    """Run again, with today's secrets and a new token. A fork's run stays untrusted."""
     trusted = record.options.trusted
     grant = _grant(repo, loading.load_stored_workflows(record)) if trusted else Grant()
     request = RunRequest(Rerun(record.id, failed_only))
@@ -122,7 +122,7 @@ def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool) -> str:
 
 
 def follow(repo: ServedRepository, run_id: str, record: RunRecord) -> None:
-    """Has a rerun of `record` reported where that was."""
+    """Have a rerun of `record` reported where that was."""
     event, head = record.event, record.snapshot.head if record.snapshot else record.event.sha
     repo.outbox.follow(run_id, target_of(event.name, event.payload, head))
 

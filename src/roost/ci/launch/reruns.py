@@ -1,4 +1,4 @@
-"""Has the forge told of reruns that `roost rerun` started, without the server."""
+"""Finds the reruns that `roost rerun` started without the server, so that they are reported."""
 
 from contextlib import suppress
 
@@ -21,7 +21,7 @@ class Reruns:
         self._seen: set[str] | None = None
 
     def follow_new_ones(self) -> None:
-        """Following a run twice does no harm: the forge is told only what it has not heard."""
+        """Add new reruns to the outbox. Twice does no harm: the forge is told only what is new."""
         repo = self._repo
         ids = repo.home.run_ids()
         if self._seen is None:

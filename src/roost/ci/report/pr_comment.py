@@ -39,7 +39,7 @@ def fenced(text: str) -> str:
 
 
 def whole_comment(sha: str, sections: Iterable[tuple[str, ...]]) -> str:
-    """A section is a list of blocks. One that does not fit is left out whole, never cut."""
+    """Join the sections' blocks into a comment. A block that does not fit is left out whole."""
     blocks = [f"{MARKER}\n**Roost** for {sha[:12]}"]
     room, has_all = _LONGEST_COMMENT, True
     for block in (block for section in dict.fromkeys(sections) for block in section):

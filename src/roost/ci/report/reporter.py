@@ -61,6 +61,8 @@ class _Followed(Struct):
 
 
 class Reporter:
+    """Works through one repository's outbox."""
+
     def __init__(self, repo: ServedRepository) -> None:
         self._repo = repo
         self._commits = JsonStore(repo.folder / "statuses", _Commit)
@@ -69,20 +71,18 @@ class Reporter:
         self._not_before: dict[str, float] = {}
 
     def resume_interrupted(self) -> None:
-        """Needs no forge, so it goes on through an outage."""
-        repo = self._repo
-        for run_id in repo.outbox.reports.names():
+        """Give a new coordinator to each run that lost its own, even while the forge is down."""
+        for run_id in self._repo.outbox.names():
             followed = self._follow(run_id)
             if not followed or time.time() - followed.resumed < _SECONDS_BETWEEN_RESUMES:
                 continue
             if followed.run.status == "interrupted":
                 log.warning("run %s has lost its coordinator; starting another", run_id)
                 followed.resumed = time.time()
-                take_over_detached(repo.home, repo.config, run_id)
+                take_over_detached(self._repo.home, self._repo.config, run_id)
 
     def report(self) -> None:
-        reports = self._repo.outbox.reports
-        for name, report in reports.items():
+        for name, report in self._repo.outbox.items():
             if time.time() < self._not_before.get(name, 0):
                 continue
             try:
@@ -93,13 +93,13 @@ class Reporter:
                 self._not_before[name] = time.time() + _SECONDS_AFTER_REFUSAL
                 log.warning("%s; %s", error, "giving up" if is_done else "will try again")
             if is_done:
-                reports.remove(name)
+                self._repo.outbox.remove(name)
                 self._followed.pop(name, None)
                 self._not_before.pop(name, None)
 
     def forget(self, before: float) -> None:
-        """What a commit was told matters only while a report may be about it."""
-        if not self._repo.outbox.reports.names():
+        """Forget the statuses sent before that time, unless a report may still need them."""
+        if not self._repo.outbox.names():
             self._commits.forget(before)
 
     def _follow(self, run_id: str) -> _Followed | None:
@@ -117,7 +117,7 @@ class Reporter:
         return self._followed[run_id]
 
     def _deliver(self, name: str, report: Report) -> bool:
-        """True once there is no more to say."""
+        """Send what is new of a report. True once there is no more to send."""
         if notice := report.notice:
             self._set_statuses(name, report.target.sha, notice.statuses)
             section = _Section(name, (notice.markdown,))
@@ -136,7 +136,7 @@ class Reporter:
         return bool(run.conclusion)
 
     def _give_up_on(self, run_id: str, report: Report) -> bool:
-        """A run that was pruned or damaged must not leave its commit pending for ever."""
+        """End the pending statuses of a run that is pruned or damaged. True if it cannot come."""
         sent = [s for s in self._commit(report.target.sha).sent.values() if s.report == run_id]
         text = "The run was deleted before its result was reported"
         pending = (s.status for s in sent if s.status.state == "pending")

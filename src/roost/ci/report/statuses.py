@@ -47,7 +47,7 @@ def announce(
     """Tell the forge why these workflows have no run."""
     contexts = (workflow_context(path, target.event) for path in paths[:_MOST_WORKFLOWS])
     statuses = tuple(Status(context, state, summary) for context in contexts)
-    outbox.reports.put(new_run_id(), Report(target, Notice(statuses, markdown)))
+    outbox.put(new_run_id(), Report(target, Notice(statuses, markdown)))
 
 
 def job_url(public_url: str, run: RunView, job: JobView) -> str:
@@ -55,7 +55,7 @@ def job_url(public_url: str, run: RunView, job: JobView) -> str:
 
 
 def jobs_by_workflow(run: RunView) -> dict[str, list[JobView]]:
-    """A called workflow's jobs count as its caller's."""
+    """The jobs by workflow path. A called workflow's jobs count as its caller's."""
     found: dict[str, list[JobView]] = {}
     for job in run.jobs:
         found.setdefault(_lineage(run, job)[-1].listing.workflow, []).append(job)
@@ -79,7 +79,7 @@ def certain_jobs(workflows: Iterable[Workflow]) -> set[tuple[str, str]]:
 
 
 def outcome(run: RunView, job: JobView) -> str:
-    """In a word or three: "passed", "running", "not run here"."""
+    """A job's result in a word or three: "passed", "running", "not run here"."""
     pending, seen = [job], {job.key}
     while job.status == "skipped" and pending:
         if (other := pending.pop()).reason.startswith(NOT_RUN_HERE):
@@ -100,13 +100,13 @@ def overall(run: RunView, jobs: list[JobView]) -> tuple[State, str]:
         return "failure", text
     if counts["passed"] + counts["failed"] and not counts["cancelled"]:
         return "success", text
-    return "error" if counts["cancelled"] or counts[NOT_RUN_HERE] else "skipped", text
+    return ("error" if counts["cancelled"] or counts[NOT_RUN_HERE] else "skipped"), text
 
 
 def statuses_of(
     run: RunView, public_url: str, certain: set[tuple[str, str]], shown: Mapping[str, State]
 ) -> list[Status]:
-    """`shown` is what the commit has so far. A workflow's own status comes after its jobs'."""
+    """The run's statuses, each workflow's after its jobs'. `shown` is what the commit has."""
     event = run.record.event.name
     found: list[Status] = []
     for path, jobs in jobs_by_workflow(run).items():
@@ -158,7 +158,7 @@ def _lineage(run: RunView, job: JobView) -> list[JobView]:
 
 
 def _label(run: RunView, job: JobView) -> str:
-    """From ids and matrix values: a name may hold an expression, and change as the run goes on."""
+    """Name a job by ids and matrix values. Its `name` may change as the run goes on."""
     label = ""
     for listing in (part.listing for part in reversed(_lineage(run, job))):
         if listing.matrix is None:
@@ -173,7 +173,7 @@ def _label(run: RunView, job: JobView) -> str:
 
 
 def _stem(path: str) -> str:
-    """ci.yml and ci.yaml can both exist."""
+    """A workflow's file name, less `.yml`. `.yaml` stays, since both files can exist."""
     return PurePosixPath(path).name.removesuffix(".yml")
 
 

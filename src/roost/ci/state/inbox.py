@@ -16,6 +16,8 @@ from roost.expressions.values import Object, lookup, to_string
 
 
 class Delivery(Struct, frozen=True):
+    """An event as it is stored, with its payload in GitHub's shape."""
+
     key: str
     event: str
     payload: Object
@@ -37,6 +39,8 @@ def event_key(*identity: object) -> str:
 
 
 class Inbox:
+    """A repository's events, in a folder for each stage."""
+
     def __init__(self, folder: Path) -> None:
         self.waiting = JsonStore(folder / "waiting", Delivery)
         self.held = JsonStore(folder / "held", Delivery)
@@ -44,12 +48,12 @@ class Inbox:
         self._arrivals: dict[str, float] = {}
 
     def add(self, delivery: Delivery) -> bool:
-        """False for an event that has arrived before."""
+        """Store an event. False if it has arrived before."""
         key = delivery.key
         return not (self.held.has(key) or self.done.has(key)) and self.waiting.add(key, delivery)
 
     def in_order(self) -> Iterator[Delivery]:
-        """For one thread only."""
+        """The waiting events, oldest first. For one thread only."""
         known, self._arrivals = self._arrivals, {}
         for key in self.waiting.names():
             if key in known:

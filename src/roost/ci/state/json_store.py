@@ -13,6 +13,8 @@ _Item = TypeVar("_Item", bound=msgspec.Struct)
 
 
 class JsonStore(Generic[_Item]):
+    """A folder with a file for each item. A damaged file is set aside, and counts as missing."""
+
     def __init__(self, folder: Path, kind: type[_Item]) -> None:
         self.folder = folder
         self._kind = kind
@@ -33,7 +35,7 @@ class JsonStore(Generic[_Item]):
         write_whole(self._file_to_write(name), msgspec.json.encode(item), durable=True)
 
     def add(self, name: str, item: _Item) -> bool:
-        """False if the name is taken. Of several writers, exactly one succeeds."""
+        """Store an item. False if the name is taken: of several writers, exactly one succeeds."""
         return write_once(self._file_to_write(name), msgspec.json.encode(item), durable=True)
 
     def remove(self, name: str) -> None:

@@ -31,6 +31,8 @@ _STALE_LOCK_SECONDS = 60
 
 
 class Mirror:
+    """Fetches from the forge, one thread at a time, and answers questions about commits."""
+
     def __init__(self, git_dir: Path, url: str, token: Callable[[], str]) -> None:
         self.git_dir = git_dir
         self._url = url
@@ -45,7 +47,7 @@ class Mirror:
                 create_repository(draft)
 
     def refresh(self, since: float) -> None:
-        """Makes branches and tags at least as new as they were at that time."""
+        """Make branches and tags at least as new as they were at that time."""
         with self._lock:
             if self._fetched <= since:
                 began = time.time()
@@ -57,7 +59,7 @@ class Mirror:
         self._fetch("--prune", "--", self._url, f"+{refs}:{refs}")
 
     def obtain(self, sha: str) -> bool:
-        """Asks by name for a commit that no ref leads to any more. False if the forge has none."""
+        """Fetch a commit by its id, as no ref may lead to it. False if the forge has none."""
         if not self.commit(sha):
             try:
                 self._fetch("--", self._url, sha)
@@ -104,7 +106,7 @@ class Mirror:
         return tuple(listing.split("\0")[:-1])
 
     def commits(self, end: str, start: str | None = None, limit: int = 1) -> list[Object]:
-        """As a push's payload lists them: oldest first."""
+        """The commits up to `end`, as a push's payload lists them: oldest first."""
         columns = "--format=%H%n%T%n%cI%n%an%n%ae%n%cn%n%ce%n%B"
         span = f"{start}..{end}" if start else end
         listing = git(self.git_dir, "log", "-z", f"-{limit}", columns, span, env=NO_USER_CONFIG)
@@ -177,7 +179,7 @@ class Mirror:
                 raise UnavailableError(f"cannot fetch {self._url}: {error}") from None
 
     def _clear_stale_locks(self) -> None:
-        """A git that was killed leaves them behind."""
+        """Remove the lock files that a killed git has left behind."""
         for lock in (*self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")):
             if time.time() - lock.stat().st_mtime > _STALE_LOCK_SECONDS:
                 lock.unlink(missing_ok=True)

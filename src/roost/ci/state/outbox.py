@@ -1,7 +1,6 @@
-"""What the forge has yet to be told. An entry stays until its last word has been delivered."""
+"""What the forge has yet to be told. An entry stays until its final status has been sent."""
 
 import time
-from pathlib import Path
 
 from msgspec import Struct, field
 
@@ -26,7 +25,7 @@ class Notice(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
-    """Stored under the id of its run; or, if it is a notice, under one that sorts with those."""
+    """An entry of the outbox. It has its run's id, or for a notice one that sorts with those."""
 
     target: Target
     notice: Notice | None = None
@@ -34,15 +33,12 @@ class Report(Struct, frozen=True):
     created: float = field(default_factory=time.time)
 
 
-class Outbox:
-    def __init__(self, folder: Path) -> None:
-        self.reports = JsonStore(folder, Report)
-
+class Outbox(JsonStore[Report]):
     def follow(self, run_id: str, target: Target, key: str = "") -> None:
-        self.reports.put(run_id, Report(target, key=key))
+        self.put(run_id, Report(target, key=key))
 
     def keep_only(self, run_id: str, key: str) -> None:
-        """Forgets the runs that were meant for the same event, but were never made."""
-        for name, report in self.reports.items():
+        """Forget the runs that were meant for the same event, but were never made."""
+        for name, report in self.items():
             if report.key == key and name != run_id:
-                self.reports.remove(name)
+                self.remove(name)

@@ -8,7 +8,7 @@ from roost.ci.settings import RepositorySettings, ServeSettings
 from roost.ci.state.inbox import Delivery, Inbox, event_key
 from roost.ci.state.json_store import JsonStore
 from roost.ci.state.mirror import Mirror
-from roost.ci.state.outbox import Outbox
+from roost.ci.state.outbox import Outbox, Report
 from roost.config import Config
 from roost.forges.base import Forge
 from roost.runs.claims import Claim
@@ -18,6 +18,8 @@ from roost.store.record import RunRecord
 
 
 class ServedRepository:
+    """A repository's settings, its forge's client, and its folders under ROOST_HOME/serve."""
+
     def __init__(
         self,
         home: Home,
@@ -37,15 +39,15 @@ class ServedRepository:
         url, token = f"{forge.url}/{self.name}.git", partial(forge.own_token, self.name)
         self.mirror = Mirror(self.folder / "mirror.git", url, token)
         self.inbox = Inbox(self.folder / "events")
-        self.outbox = Outbox(self.folder / "reports")
+        self.outbox = Outbox(self.folder / "reports", Report)
         self.claims = JsonStore(self.folder / "claims", Claim)
 
     def has_made(self, run: RunRecord) -> bool:
-        """A local run may have the repository's name too."""
+        """Whether the run came from this mirror. A local run may have the same repository name."""
         return run.directory == str(self.mirror.git_dir)
 
     def receive(self, delivery: Delivery) -> bool:
-        """Stores the event. False if it has arrived before."""
+        """Store the event. False if it has arrived before."""
         if delivery.event == "pull_request" and self.settings.pull_request_target:
             twin = "pull_request_target"  # Forges send no such event of their own.
             self.inbox.add(replace(delivery, key=event_key(twin, delivery.key), event=twin))

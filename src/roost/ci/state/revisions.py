@@ -21,14 +21,16 @@ _MOST_COMMITS = 2048  # in a push's payload, as on GitHub
 
 
 class NotYetError(Exception):
-    pass
+    """The forge's refs have not caught up with the event, so it is tried again shortly."""
 
 
 class ConflictError(RoostError):
-    pass
+    """A pull request cannot be merged into its base."""
 
 
 class Revision(Struct, frozen=True):
+    """The commit that a run checks out, and the ref that it goes by."""
+
     ref: str
     sha: str
     head: str  # differs from `sha` for a test merge
@@ -52,7 +54,7 @@ def of_ref(mirror: Mirror, name: str) -> Revision:
 
 
 def of_event(mirror: Mirror, delivery: Delivery) -> Revision:
-    """For an event that is not about a pull request."""
+    """The revision of an event that is not about a pull request."""
     read = delivery.read
     match delivery.event:
         case "push":
@@ -126,7 +128,7 @@ def _of_push(mirror: Mirror, delivery: Delivery) -> Revision:
 
 
 def _of_deployment(mirror: Mirror, delivery: Delivery) -> Revision:
-    """One may name any commit, a fork's too. Only the repository's own get its secrets."""
+    """A deployment's commit if it is the repository's own: a fork's must not get secrets."""
     ref = delivery.read("deployment", "ref")
     sha = _commit(mirror, delivery, delivery.read("deployment", "sha"))
     if ref == sha and mirror.tips(f"--contains={sha}", "refs/heads", "refs/tags"):
@@ -136,7 +138,7 @@ def _of_deployment(mirror: Mirror, delivery: Delivery) -> Revision:
 
 
 def _published_merge(repo: ServedRepository, delivery: Delivery, pull: PullRequest) -> str | None:
-    """The forge's own merge is better than ours: actions can ask its API about that commit."""
+    """The forge's own test merge. It beats ours, since actions can ask the API about it."""
     # Asking is what makes GitHub work the merge out.
     now = read_as(PullRequest, repo.forge.pull(repo.name, pull.number))
     if now.state != "open" or now.mergeable is False or now.head.sha != pull.head.sha:

@@ -1,4 +1,4 @@
-"""One server serves a home's repositories. A second would report, and poll, everything twice."""
+"""The lock that gives a home one server. A second would poll and report everything twice."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ from roost.store.lease import HEARTBEAT_SECONDS, seems_alive
 
 
 class ServerLock:
-    """Each new owner writes the next numbered file, as with a run's lease."""
+    """Held from when it is made. Each holder writes the next numbered file, like a run's lease."""
 
     def __init__(self, folder: Path) -> None:
         owners = JsonStore(folder, ProcessId)

@@ -1,3 +1,5 @@
+"""`roost serve`: run the dashboard and the pull-request service."""
+
 import argparse
 from pathlib import Path
 

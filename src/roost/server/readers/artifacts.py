@@ -27,7 +27,7 @@ class ArtifactListing(Struct, frozen=True):
 
 
 def _id_of(artifact: Artifact) -> str:
-    """Two workflows of one run may use the same name."""
+    """An artifact's id. Its name will not do: two workflows of one run may use the same."""
     return f"{artifact.folder.parent.name}:{artifact.folder.name}"
 
 
@@ -46,7 +46,7 @@ def _listing(artifact: Artifact) -> ArtifactListing:
 
 
 def file_in(artifact: Artifact, name: str) -> Path | None:
-    """None unless it is a plain file inside the artifact, wherever links and `..` lead."""
+    """The path of a plain file inside the artifact. None if links or `..` lead outside."""
     root = artifact.folder.resolve() / artifact.root.name
     try:
         path = (root / name).resolve()
@@ -76,7 +76,7 @@ class _ZipBuffer(io.RawIOBase):
 
 
 def as_zip(artifact: Artifact) -> Iterator[bytes]:
-    """Made as it is sent, and not compressed: checkpoints are large, and hardly shrink."""
+    """Stream the artifact as a zip, uncompressed: checkpoints are large, and hardly shrink."""
     buffer = _ZipBuffer()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, path in _files(artifact):

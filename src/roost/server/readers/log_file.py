@@ -1,4 +1,4 @@
-"""Any line of a log that may be huge and still growing, without holding the log in memory."""
+"""Reads any line of a log that may be huge and still growing, without holding it in memory."""
 
 import re
 import threading
@@ -41,7 +41,7 @@ class Outline(Struct, frozen=True):
 
 
 class LogFile:
-    """Keeps the number of line ends before each block. Lines are numbered from 1."""
+    """An index of a log: the number of line ends before each block. Lines count from 1."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -76,7 +76,7 @@ class LogFile:
         self._ends_before.append(self._ends_before[-1] + block.count(b"\n"))
 
     def _note_mark(self, line: int, closes: bool) -> None:
-        """As on GitHub, groups do not nest: a new one ends the last."""
+        """Open or close a group. As on GitHub, groups do not nest: a new one ends the last."""
         if self._open_group:
             self._groups.append(Group(self._open_group, line if closes else line - 1, closes))
         self._open_group = None if closes else line

@@ -7,7 +7,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from roost.server.readers.run_list import RunList
-from roost.server.readers.run_row import RunRow
 
 MAX_POINTS = 60
 MAX_SERIES = 40
@@ -41,7 +40,7 @@ class Series(Struct, frozen=True):
     points: list[Point]  # oldest first
 
     def change(self) -> float | None:
-        """Of the newest point, against the median of the default branch's before it."""
+        """The newest point's relative change from the median of the default branch before it."""
         earlier = [point.value for point in self.points[:-1] if point.base][-_BASELINE_POINTS:]
         usual = median(earlier) if earlier else 0
         return self.points[-1].value / usual - 1 if usual else None
@@ -51,15 +50,12 @@ class ThroughputFilter(Struct, frozen=True):
     repository: str = ""
     branch: str = ""
 
-    def passes(self, run: RunRow) -> bool:
-        return self.repository in ("", run.repository) and self.branch in ("", run.branch)
-
 
 def throughput(runs: RunList, wanted: ThroughputFilter) -> list[Series]:
-    """The most recently measured series first. A commit measured again keeps its newest figure."""
+    """The series, most recently measured first. A commit measured again keeps its newest figure."""
     found: dict[tuple[str, str, str], dict[tuple[str, str], Point]] = {}
     for run, is_base, measurement in runs.measurements("throughput"):
-        if not wanted.passes(run):
+        if wanted.repository not in ("", run.repository) or wanted.branch not in ("", run.branch):
             continue
         try:
             data = msgspec.convert(measurement.data, _Recorded)
