@@ -250,15 +250,17 @@ def test_a_workflow_is_dispatched_with_its_inputs_and_run_again(site, project, g
             site.service.dispatch(REPOSITORY, path, ref, inputs)
     run_id = site.service.dispatch(REPOSITORY, offered.path, "main", {"size": "large"})
     site.settle()
-    assert "size large" in logs(ended_runs(project, 1)[0])
+    [run] = ended_runs(project, 1)
+    assert run.record.id == run_id and "size large" in logs(run)
     assert set(github.states(sha).values()) == {"failure"}
 
     credential(project, "secrets", "KEY=second")
-    assert site.service.rerun(run_id, failed_only=True) == ended_runs(project, 2)[1].record.id
+    assert site.service.rerun(run.record, failed_only=True) == ended_runs(project, 2)[1].record.id
     site.settle()
     assert set(github.states(sha).values()) == {"success"}
     local = project.run("--event", "workflow_dispatch", "--repository", REPOSITORY, code=1)
-    assert site.service.rerun(local["id"], failed_only=False) is None
+    [record] = [run.record for run in runs(project) if run.record.id == local["id"]]
+    assert site.service.rerun(record, failed_only=False) is None
 
 
 def test_a_second_server_for_the_same_home_is_refused(site):
