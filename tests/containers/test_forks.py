@@ -120,3 +120,17 @@ def test_what_cannot_be_confined_is_refused(podman, steps, job, arguments, reaso
     output = podman.roost("run", *arguments, code=1).output
     assert reason in output
     assert "pass --containers host" not in output
+
+
+def test_the_fork_image_is_fetched_before_a_job_goes_to_slurm(slurm, boxed):
+    name = f"fork-image-{boxed.runtime}"
+    image = boxed.site.image(name=name)
+    log, seen = boxed.site.registry_log(boxed.site.registry), boxed.shared / "seen"
+    # A runner's setup is the first thing that the job does on its node.
+    setup = f'[ -z "$SLURM_JOB_ID" ] || cp {log} {seen}'
+    runner = f"[[runner]]\nname = 'node'\nbackend = 'slurm'\nsetup = '{setup}'"
+    as_fork(boxed, f'fork-image = "{image}"\n{runner}').steps("- run: grep bob /etc/passwd")
+    output = boxed.roost("run", SLURM_CONF=str(slurm)).output
+    assert f"GET /v2/{name}/manifests/" in seen.read_text()
+    assert "bob:x:1234" in output
+    assert "Pulling" not in output

@@ -12,8 +12,8 @@ from tests.project import job, wait_until, write
 WITH_A_DRIVER = """
 import sys
 from roost.cli import main
-from roost.worker import container_layout
-container_layout.has_gpu_driver = lambda: True
+from roost.worker.containers import layout
+layout.has_gpu_driver = lambda: True
 sys.exit(main.main())
 """
 

@@ -6,8 +6,8 @@ from typing import Protocol
 from msgspec import Struct
 
 from roost.store.files import write_whole
+from roost.worker.keeper import stop_signal
 from roost.worker.spec import JobSecrets, JobSpec
-from roost.worker.stopping import CANCEL, FORCE
 
 
 class Held(Struct, frozen=True):
@@ -27,22 +27,26 @@ class Gone(Struct, frozen=True):
 
 
 class Backend(Protocol):
-    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
-        """If an earlier coordinator has started this attempt, this only watches it."""
+    """Starts, watches and signals the keepers of jobs."""
 
-    def stop(self, key: str, force: bool) -> None: ...
+    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
+        """Start the attempt, without waiting. If an earlier coordinator did, only watch it."""
+
+    def stop(self, key: str, force: bool) -> None:
+        """Ask the job to end, without waiting. `poll` reports `Gone` once it has."""
 
     def poll(self) -> list[Held | Gone]:
-        """Called many times a second; it must not make each call a request to a server."""
+        """Report what has changed. It is called many times a second, so spare any server."""
 
     def wakeups(self) -> list[int]:
-        """Descriptors that become readable when `poll` has news."""
+        """Return descriptors that become readable when `poll` has news."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release what the backend holds, as the coordinator ends. Stop no job."""
 
 
 def leave_stop_request(spec: JobSpec, force: bool) -> int:
-    """Reaches a keeper that no signal can. Returns the signal that it stands for."""
-    number = int(FORCE if force else CANCEL)
+    """Asks a keeper to stop through a file, which reaches any host. Returns the signal meant."""
+    number = stop_signal(force)
     write_whole(spec.record_folder.stop_request, str(number).encode())
     return number

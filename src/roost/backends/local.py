@@ -4,20 +4,15 @@ import os
 import select
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
 
 from msgspec import Struct
 
-from roost import process_table, processes
+from roost import process_table
 from roost.backends.base import Gone, Held, leave_stop_request
 from roost.backends.forking import fork_detached
 from roost.store.view import AttemptView
-from roost.worker.containers.selection import clear_leftovers
-from roost.worker.keeper import SIGNALS, keep, remove_workspace
-from roost.worker.runtime.host_setup import job_shims
+from roost.worker import keeper
 from roost.worker.spec import JobSecrets, JobSpec
-from roost.worker.stopping import CANCEL, FORCE
 
 _CLAIM_SECONDS = 10  # from a keeper's mkdir to its first event, at the very worst
 
@@ -31,16 +26,9 @@ class _Running(Struct):
     cleared_fd: int | None = None
 
 
-def _warm_up(spec: JobSpec, private: JobSecrets) -> None:
-    """Does here, once, what every forked worker would otherwise do for itself."""
-    if not spec.direct:
-        job_shims(spec, private.environ)
-    if any(step.action for step in spec.job.steps):
-        import_module("roost.worker.steps.action_stages")
-        import_module("roost.worker.actions.builtins.checkout")
-
-
 class LocalBackend:
+    """Forks a keeper for each job."""
+
     def __init__(self) -> None:
         process_table.load_prctl()
         self._running: dict[str, _Running] = {}
@@ -49,17 +37,17 @@ class LocalBackend:
     def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
         job = _Running(spec, private, AttemptView(spec.record_folder), time.monotonic())
         if not spec.record_folder.path.exists():
-            _warm_up(spec, private)
+            keeper.warm_up(spec, private)
             job.cleared_fd, cleared = os.pipe()
 
             def work() -> None:
-                if spec.direct:
-                    process_table.signal_when_parent_dies(FORCE)
-                keep(spec, private, lease_fds, cleared)
+                if spec.mode.ends_with_coordinator:
+                    process_table.signal_when_parent_dies(keeper.stop_signal(force=True))
+                keeper.keep(spec, private, lease_fds, cleared)
 
             output = spec.record_folder.worker_output
             try:
-                job.child = fork_detached(work, output, [*lease_fds, cleared], SIGNALS)
+                job.child = fork_detached(work, output, [*lease_fds, cleared], keeper.SIGNALS)
             finally:
                 os.close(cleared)
         self._running[spec.key] = job
@@ -67,7 +55,7 @@ class LocalBackend:
     def stop(self, key: str, force: bool) -> None:
         job = self._running[key]
         if job.child and job.cleared_fd is not None:
-            os.kill(job.child, FORCE if force else CANCEL)
+            os.kill(job.child, keeper.stop_signal(force))
             return
         number = leave_stop_request(job.spec, force)
         job.attempt.refresh()
@@ -101,9 +89,6 @@ class LocalBackend:
             is_recent = time.monotonic() - job.since < _CLAIM_SECONDS
             if job.attempt.is_alive() or (being_claimed and is_recent):
                 return False
-            processes.kill_marked(job.spec.marker)  # The keeper was killed.
-            with suppress(OSError):
-                clear_leftovers(job.spec, job.private)
-            remove_workspace(job.spec)
+            keeper.clean_up(job.spec, job.private)
         del self._running[job.spec.key]
         return True

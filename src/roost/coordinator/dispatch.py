@@ -19,11 +19,11 @@ from roost.coordinator import endings, local_resources
 from roost.coordinator.decisions import Start, Stop
 from roost.coordinator.specs import SpecWriter
 from roost.errors import RoostError
-from roost.planning.runners import OtherSystemError, Placement, count_of
+from roost.planning.runners import OtherSystemError, count_of
 from roost.store.files import write_whole
 from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
 from roost.store.view import AttemptView
-from roost.worker.containers.selection import refusal
+from roost.worker.refusal import refuse_if_unfit
 from roost.worker.spec import JobSecrets, JobSpec
 
 _MAX_FETCHERS = 4
@@ -31,7 +31,6 @@ _MAX_FETCHERS = 4
 
 class _Job(Struct):
     start: Start
-    runner: Placement
     note: str
     spec: JobSpec
     private: JobSecrets
@@ -43,17 +42,18 @@ class _Job(Struct):
 
     @property
     def is_local(self) -> bool:
-        return self.runner.backend == "local"
+        return self.spec.runner.backend == "local"
 
 
 class Dispatcher:
+    """Queues, launches and retries jobs. `launched` has an earlier coordinator's launches."""
+
     def __init__(
         self,
         specs: SpecWriter,
         journal: Callable[[JobLaunched | JobWaiting], None],
         launched: Mapping[str, JobLaunched],
     ) -> None:
-        """`launched` has each job's latest launch by an earlier coordinator."""
         self._specs = specs
         self._journal = journal
         self._launched = launched
@@ -72,12 +72,11 @@ class Dispatcher:
             attempt = earlier.attempt if earlier else 1
             if earlier:
                 runner = msgspec.structs.replace(earlier.runner, env=runner.env)
-            job = _Job(start, runner, note, *self._specs.write(start, runner, attempt))
+            job = _Job(start, note, *self._specs.write(start, runner, attempt))
             if earlier and (not job.is_local or job.spec.record_folder.path.exists()):
                 self._launch(job)
                 return
-            if reason := refusal(job.spec):
-                raise RoostError(reason)
+            refuse_if_unfit(job.spec)
             if job.is_local:
                 local_resources.check_fits(runner, self._specs.config.gpus)
             self._line_of(job)[start.key] = job
@@ -110,7 +109,8 @@ class Dispatcher:
         next_in_line = islice(self._waiting_for_slot.values(), max(0, room))
         for job in [*self._waiting_for_other.values(), *next_in_line]:
             try:
-                if self._has_gpus(job) if job.is_local else self._has_fetched(job):
+                is_ready = self._has_gpus if job.is_local else self._has_fetched
+                if is_ready(job):
                     self._launch(job)
                     del self._line_of(job)[job.spec.key]
             except (RoostError, OSError) as error:
@@ -128,14 +128,15 @@ class Dispatcher:
             backend.close()
 
     def _takes_a_slot(self, job: _Job) -> bool:
-        """Unless the user says otherwise, GPUs and Slurm set their own limits."""
-        return bool(self._specs.record.options.parallel) or (job.is_local and not job.runner.gpus)
+        """Whether it counts against --parallel. By default, GPUs and Slurm set their own limits."""
+        is_cpu_job = job.is_local and not job.spec.runner.gpus
+        return is_cpu_job or bool(self._specs.record.options.parallel)
 
     def _line_of(self, job: _Job) -> dict[str, _Job]:
         return self._waiting_for_slot if self._takes_a_slot(job) else self._waiting_for_other
 
     def _backend(self, job: _Job) -> Backend:
-        name = job.runner.backend
+        name = job.spec.runner.backend
         if name not in self._backends:
             if job.is_local:
                 self._backends[name] = LocalBackend()
@@ -146,18 +147,17 @@ class Dispatcher:
         return self._backends[name]
 
     def _has_gpus(self, job: _Job) -> bool:
-        if not job.runner.gpus:
+        runner, settings = job.spec.runner, self._specs.config.gpus
+        if not runner.gpus:
             return True
         if job.ticket is None:
-            settings, run_id = self._specs.config.gpus, job.spec.run_id
-            job.ticket = local_resources.join_gpu_queue(
-                job.runner, settings, run_id, job.start.name
-            )
+            run_id, name = job.spec.run_id, job.start.name
+            job.ticket = local_resources.join_gpu_queue(runner, settings, run_id, name)
         if job.ticket.try_to_take():
             job.spec = msgspec.structs.replace(job.spec, gpus=job.ticket.claimant.holds)
             return True
         obstacle = job.ticket.obstacle() or "held by a process that is ending"
-        self._say_why(job, f"waiting for {count_of(job.runner.gpus, 'GPU')}: {obstacle}")
+        self._say_why(job, f"waiting for {count_of(runner.gpus, 'GPU')}: {obstacle}")
         return False
 
     def _has_fetched(self, job: _Job) -> bool:
@@ -191,9 +191,7 @@ class Dispatcher:
         retries = self._specs.config.slurm.retries
         if not job.stop_reason and (why := endings.reason_to_retry(gone, attempt, number, retries)):
             spec = msgspec.structs.replace(job.spec, attempt=number + 1)
-            self._line_of(job)[spec.key] = _Job(
-                job.start, job.runner, why, spec, job.private, fetched=True
-            )
+            self._line_of(job)[spec.key] = _Job(job.start, why, spec, job.private, fetched=True)
         else:
             self._ended.append(endings.conclusion(gone, attempt, job.stop_reason))
 

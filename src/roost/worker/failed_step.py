@@ -1,13 +1,12 @@
 """What `roost shell` needs in order to stand where a step failed."""
 
-from collections.abc import Mapping
+import msgspec
 
-from msgspec import Struct
-
+from roost.store.files import write_whole
 from roost.worker.runtime.step_process import StepProcess
 
 
-class FailedStep(Struct, frozen=True):
+class FailedStep(msgspec.Struct, frozen=True):
     name: str
     cwd: str
     env: dict[str, str]  # masked
@@ -15,13 +14,14 @@ class FailedStep(Struct, frozen=True):
     secrets: dict[str, str]  # variable -> the secret that was its whole value
 
 
-def describe_failure(name: str, call: StepProcess, secrets: Mapping[str, str]) -> FailedStep:
+def save_failed_step(name: str, call: StepProcess) -> None:
     mask, env = call.log.masker.mask_text, call.environment()
-    by_value = {value: secret for secret, value in secrets.items() if value}
-    return FailedStep(
+    by_value = {value: secret for secret, value in call.site.private.secrets.items() if value}
+    step = FailedStep(
         name=mask(name),
         cwd=mask(call.cwd or call.site.workspace),
         env={mask(key): mask(value) for key, value in env.items()},
         path=list(map(mask, call.exports.path)),
         secrets={key: by_value[value] for key, value in env.items() if value in by_value},
     )
+    write_whole(call.site.spec.record_folder.failed_step, msgspec.json.encode(step), 0o600)

@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import count
 
 import msgspec
 
 from roost.errors import RoostError
-from roost.expressions.evaluator import Scope
-from roost.expressions.values import CaseSensitiveObject, Object, to_string
+from roost.expressions.values import Object, to_string
 from roost.planning.conditions import Conclusion
 from roost.store.events import SET_UP
-from roost.store.files import write_whole
 from roost.worker.containers.selection import open_executor
-from roost.worker.failed_step import describe_failure
+from roost.worker.failed_step import save_failed_step
 from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime import contexts
-from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.runtime.job_context import Exports, JobContext
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.spec import JobSecrets, JobSpec
@@ -25,17 +21,12 @@ from roost.worker.steps.sequence import StepSequence
 from roost.worker.stopping import Interruption, JobStop, StepStoppedError
 from roost.workflow import schema
 from roost.workflow.nodes import entries, fields
-from roost.workflow.resolver import Resolver
 
 MAX_OUTPUT_CHARACTERS = 512 * 1024  # GitHub's 1 MB for a job, in UTF-16
 
 
 def run_job(
-    spec: JobSpec,
-    private: JobSecrets,
-    recorder: Recorder,
-    stop: JobStop,
-    keep_fds: Sequence[int],
+    spec: JobSpec, private: JobSecrets, recorder: Recorder, stop: JobStop, keep_fds: Sequence[int]
 ) -> None:
     status: Conclusion
     outputs: dict[str, str] = {}
@@ -47,7 +38,8 @@ def run_job(
             runner = StepRunner(site)
             pre_tasks = runner.pre_tasks(spec.job.steps, frame, log)
         except (RoostError, OSError, StepStoppedError) as error:
-            status, reason = "cancelled" if stop.reason else "failure", stop.reason or str(error)
+            status = "cancelled" if stop.reason else "failure"
+            reason = stop.reason or str(error)
             log.say(f"##[error]{error}")
             log.end(status, status, reason)
         else:
@@ -59,30 +51,12 @@ def run_job(
                 name, result = sequence.first_failure
                 reason = reason or f'"{name}" failed'
                 if result.call:
-                    failure = describe_failure(name, result.call, private.secrets)
-                    write_whole(recorder.folder.failed_step, msgspec.json.encode(failure), 0o600)
+                    save_failed_step(name, result.call)
             try:
                 outputs, url = _results(spec, frame, log)
             except RoostError as error:
                 status, reason = "failure", str(error)
     recorder.end_job(status, reason, outputs, url, stop.terminated)
-
-
-def early_resolver(spec: JobSpec, private: JobSecrets) -> tuple[Resolver, dict[str, str]]:
-    """The scope of the job's own keys, and its variables, before any container exists."""
-    known: Object = spec.contexts | {
-        "github": contexts.github_context(spec, private),
-        "runner": contexts.runner_context(spec, private),
-        "secrets": {"GITHUB_TOKEN": "", **private.secrets},
-    }
-    return _with_env(spec, known)
-
-
-def _with_env(spec: JobSpec, known: Object) -> tuple[Resolver, dict[str, str]]:
-    resolver = Resolver(spec.source, Scope(known))
-    env = resolver.variables(spec.workflow_env, "env") | resolver.variables(spec.job.env, "env")
-    env |= spec.extra_env
-    return resolver.plus(env=CaseSensitiveObject(env)), env
 
 
 def _set_up(
@@ -98,32 +72,31 @@ def _set_up(
     event_file = folders.temp / "_event.json"
     github = contexts.github_context(spec, private)
     event_file.write_bytes(msgspec.json.encode(github["event"]))
-    early, _ = early_resolver(spec, private)
+    early = contexts.early_resolver(spec, private)
 
     def watch() -> Interruption | None:
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
-    allotted = runner_environment(spec, private, log, watch)
-    surroundings = open_executor(spec, private, allotted, keep_fds, early, log, watch)
-    executor = surroundings.executor
-    cleanup.callback(executor.close)
-
-    workspace = spec.directory if spec.direct else executor.inside(folders.workspace)
+    opened = cleanup.enter_context(open_executor(spec, private, keep_fds, early, log, watch))
+    executor = opened.executor
+    workspace = executor.inside(spec.mode.workspace)
     github |= {"workspace": workspace, "event_path": executor.inside(event_file)}
-    runner = contexts.runner_context(spec, private) | contexts.runner_paths(folders, executor)
+    runner = contexts.runner_context(spec, private) | {
+        "temp": executor.inside(folders.temp),
+        "tool_cache": executor.inside(folders.tools),
+        "workspace": executor.inside(folders.workspace.parent),
+    }
     known: Object = {**early.scope.contexts, "github": github, "runner": runner}
-    resolver, env = _with_env(spec, known)
+    resolver, env = contexts.with_job_env(spec, known)
     defaults = resolver.mapping(spec.workflow_run_defaults, schema.RUN_DEFAULTS, "defaults")
     defaults |= resolver.mapping(spec.job.run_defaults, schema.RUN_DEFAULTS, "defaults")
-    variables = contexts.built_in_variables(
-        spec, github, runner, executor.inside(folders.checkpoint)
-    )
-    site = JobContext(spec, private, folders, executor, workspace, variables, count(1))
+    variables = contexts.built_in_variables(spec, github, runner, executor)
+    site = JobContext(spec, private, executor, workspace, variables)
     return site, StepScope(
         source=spec.source,
         contexts=known,
         github=github | {"action_ref": "", "action_repository": ""},
-        job=contexts.job_context(spec) | surroundings.job_context,
+        job=contexts.job_context(spec) | opened.job_context,
         exports=Exports(env, []),
         hash_files=site.hash_files,
         stop=stop,

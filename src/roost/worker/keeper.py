@@ -11,6 +11,7 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import NoReturn
 
 from roost import process_table, processes
@@ -23,6 +24,7 @@ from roost.worker.job import run_job
 from roost.worker.output.masking import Masker
 from roost.worker.output.recorder import Recorder
 from roost.worker.own_token import with_own_token
+from roost.worker.runtime.host_setup import job_shims
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import CANCEL, FORCE, JobStop
 from roost.worker.usage import UsageMeter
@@ -32,14 +34,26 @@ _TICK_SECONDS = 1.0
 _FORCE_SECONDS = 10  # for a worker that is told to stop at once, before it is killed
 
 
-def keep(
-    spec: JobSpec,
-    private: JobSecrets,
-    lease_fds: Sequence[int] = (),
-    cleared_fd: int | None = None,
-) -> None:
-    """The caller has blocked SIGNALS, so that none is lost before there is a handler.
+def stop_signal(force: bool) -> int:
+    """What to send a keeper in order to cancel its job."""
+    return int(FORCE if force else CANCEL)
 
+
+def warm_up(spec: JobSpec, private: JobSecrets) -> None:
+    """Does once, in a process that forks keepers, what each worker would do for itself."""
+    if not spec.mode.inherits_environment:
+        job_shims(spec, private.environ)
+    if any(step.action for step in spec.job.steps):
+        import_module("roost.worker.steps.action_stages")
+        import_module("roost.worker.actions.builtins.checkout")
+
+
+def keep(
+    spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int] = (), cleared_fd: int | None = None
+) -> None:
+    """Runs one attempt: claims its folder, forks the worker, then kills what it leaves behind.
+
+    The caller has blocked SIGNALS, so that none is lost before there is a handler.
     `cleared_fd` is closed once the job is over, which is before its workspace is removed. The
     worker holds it too, so that nobody clears up around it after the keeper is killed.
     """
@@ -49,7 +63,8 @@ def keep(
     except FileExistsError:
         return  # The job was submitted twice, and the other submission runs it.
     appender = Appender(folder.events)
-    gpus = spec.gpus if spec.gpus is not None else _visible_gpus()
+    if (gpus := spec.gpus) is None:
+        gpus = tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
     node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
     root = str(spec.folders.root)
@@ -71,10 +86,18 @@ def keep(
         appender.append(events.Cleared(meter.total()))
     for fd in (*lease_fds, *([] if cleared_fd is None else [cleared_fd])):
         os.close(fd)
-    remove_workspace(spec)
+    _remove_workspace(spec)
 
 
-def remove_workspace(spec: JobSpec) -> None:
+def clean_up(spec: JobSpec, private: JobSecrets) -> None:
+    """Removes the processes, containers and workspace of an attempt whose keeper was killed."""
+    processes.kill_marked(spec.marker)
+    with suppress(OSError):
+        clear_leftovers(spec, private)
+    _remove_workspace(spec)
+
+
+def _remove_workspace(spec: JobSpec) -> None:
     if not _is_kept_for_shell(spec):
         remove_tree(spec.folders.root)
         with suppress(OSError):
@@ -82,11 +105,7 @@ def remove_workspace(spec: JobSpec) -> None:
 
 
 def _is_kept_for_shell(spec: JobSpec) -> bool:
-    return not spec.direct and spec.record_folder.failed_step.exists()
-
-
-def _visible_gpus() -> tuple[str, ...]:
-    return tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
+    return spec.mode.keeps_failed_workspace and spec.record_folder.failed_step.exists()
 
 
 def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> bool:
@@ -127,7 +146,7 @@ def _work(
     private = with_own_token(spec, private)
     masker = Masker(private.masks)
     try:
-        in_allocation = spec.direct and "SLURM_JOB_ID" in private.environ
+        in_allocation = spec.mode.inherits_environment and "SLURM_JOB_ID" in private.environ
         is_batch_job = spec.runner.backend == "slurm"
         under_slurm = is_batch_job or in_allocation
         stop = JobStop(spec.plan.timeout_minutes, spec.plan.cancel_timeout_minutes, under_slurm)
@@ -152,7 +171,7 @@ def _work(
             if is_batch_job or os.getppid() != keeper:
                 processes.kill_marked(spec.marker)
         if is_batch_job and os.getppid() != keeper:
-            remove_workspace(spec)
+            _remove_workspace(spec)
         code = 0
     except OSError as error:
         _leave_last_words(spec, masker.mask_text(str(error)))

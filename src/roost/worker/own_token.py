@@ -9,7 +9,7 @@ from roost.worker.spec import JobSecrets, JobSpec
 
 def with_own_token(spec: JobSpec, private: JobSecrets) -> JobSecrets:
     """Read as the job starts, since it may have been queued for longer than a token lasts."""
-    if not (shared := private.secrets.get("GITHUB_TOKEN")):
+    if not (shared := private.github_token):
         return private
     try:
         content = job_tokens_file(spec.home, spec.run_id).read_bytes()

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
@@ -14,10 +14,9 @@ from roost.executors.base import Command
 from roost.store.files import read_when_there
 from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import FailedStep
-from roost.worker.job import early_resolver
 from roost.worker.output.recorder import discarded_log
+from roost.worker.runtime.contexts import early_resolver
 from roost.worker.runtime.env_files import NAMES
-from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.spec import JobSecrets, JobSpec
 
 
@@ -33,17 +32,15 @@ def open_shell(
             f"Secrets are not stored. To have them here, pass --secret {', '.join(lacking)}",
             file=sys.stderr,
         )
-    with discarded_log(private.masks) as log:
-        allotted, resolver = (
-            runner_environment(spec, private, log),
-            early_resolver(spec, private)[0],
-        )
-        surroundings = open_executor(
-            spec, private, allotted, lease_fds, resolver, log, lambda: None
-        )
-    with closing(surroundings.executor) as executor:
-        shell = executor.default_shell()
-        argv = [shell, "-c", command] if command else [shell, *(["--norc"] * (shell == "bash"))]
+    with ExitStack() as cleanup:
+        with discarded_log(private.masks) as log:
+            opening = open_executor(spec, private, lease_fds, early_resolver(spec, private), log)
+            executor = cleanup.enter_context(opening).executor
+        argv = [executor.default_shell()]
+        if command:
+            argv += ["-c", command]
+        elif argv == ["bash"]:
+            argv.append("--norc")
         cwd = step.cwd
         with suppress(RoostError):  # A folder of the container's own cannot be seen from here.
             if not executor.outside(cwd).is_dir():

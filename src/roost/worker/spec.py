@@ -18,8 +18,18 @@ from roost.workflow.nodes import Node
 from roost.workflow.source import Source
 
 
+class JobMode(Struct, frozen=True, kw_only=True):
+    """What differs between a workflow's job and one command that runs in the user's own folder."""
+
+    workspace: Path  # on the host
+    inherits_environment: bool  # the user's whole one, with any Slurm allocation that they are in
+    default_image: str  # for a job that names none
+    keeps_failed_workspace: bool  # for `roost shell`
+    ends_with_coordinator: bool
+
+
 class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
-    """It is stored with the run, so it holds no secret."""
+    """One attempt at a job. It is stored with the run, so it holds no secret."""
 
     home_root: str
     run_id: str
@@ -40,7 +50,30 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     host: HostSettings
     containers: ContainerSettings
     trusted: bool
-    direct: bool  # runs in the user's own folder and environment
+    direct: bool  # Only `mode` reads it.
+
+    @cached_property
+    def mode(self) -> JobMode:
+        if self.direct:
+            return JobMode(
+                workspace=Path(self.directory),
+                inherits_environment=True,
+                default_image="",
+                keeps_failed_workspace=False,
+                ends_with_coordinator=True,
+            )
+        return JobMode(
+            workspace=self.folders.workspace,
+            inherits_environment=False,
+            default_image=self.runner.image or ("" if self.trusted else self.containers.fork_image),
+            keeps_failed_workspace=True,
+            ends_with_coordinator=False,
+        )
+
+    @property
+    def has_containers(self) -> bool:
+        """Whether the job asks for a container of its own or for services, its steps' aside."""
+        return bool(self.plan.image or self.mode.default_image or self.plan.has_services)
 
     @cached_property
     def home(self) -> Home:
@@ -69,10 +102,14 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
 
 
 class JobSecrets(Struct, frozen=True):
-    """It reaches a worker in memory, or through a private file outside the run's folder."""
+    """What a job needs that no run stores. It travels in memory, or in a private file."""
 
     secrets: dict[str, str]
     masks: tuple[str, ...]  # also the run's secrets that this job is not given
     environ: dict[str, str]
     runner_env: dict[str, str]  # A proxy's address may hold a password.
     actions_url: str
+
+    @property
+    def github_token(self) -> str:
+        return self.secrets.get("GITHUB_TOKEN", "")

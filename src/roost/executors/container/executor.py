@@ -31,7 +31,6 @@ class JobHooks(Struct, frozen=True):
     check: Callable[[], None]  # Raises once the job must stop waiting for its container.
     is_secret: Callable[[str], bool]
     lend: Callable[[Path], None]  # Makes a path of the host appear where it is mounted.
-    after: Callable[[], None]
 
 
 class ContainerExecutor:
@@ -123,7 +122,7 @@ class ContainerExecutor:
     def interact(self, command: Command) -> int:
         """In a container of its own, since the first one's stdin is not the terminal."""
         prepare, run = self._script(command)
-        self._end()
+        self.close()
         script = self._pipes / f"shell-{os.getpid()}"
         script.write_bytes(os.fsencode(f"exec 4>&2\n{prepare}\nexec {run} 4>&-\n"))
         script.chmod(0o644)
@@ -142,20 +141,14 @@ class ContainerExecutor:
             script.unlink()
 
     def close(self) -> None:
-        try:
-            self._end()
-        finally:
-            self._hooks.after()
-
-    def _script(self, command: Command) -> tuple[str, str]:
-        return command_script(command, self.env, self._tools, node.NODE, self._hooks.is_secret)
-
-    def _end(self) -> None:
         if self._state == "frozen":
             self._runtime.set_frozen(self._container, False)
         self._state = "stopped"
         if not self._session.close(_CLOSE_SECONDS) or self._container.outlives_stop:
             self._runtime.remove(self._container)
+
+    def _script(self, command: Command) -> tuple[str, str]:
+        return command_script(command, self.env, self._tools, node.NODE, self._hooks.is_secret)
 
     def _is_own(self, mount: Mount) -> bool:
         return not mount.read_only and Path(mount.source).is_relative_to(self._own)

@@ -1,7 +1,7 @@
 """Finds and reads the action that a step uses."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,30 +10,72 @@ from roost.errors import RoostError
 from roost.sources.actions import fetch_tree
 from roost.store.files import published_folder
 from roost.worker.actions.builtins import is_built_in
+from roost.worker.runtime.contexts import workflow_origin
 from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.tasks import absolute_reference
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.action import FILE_NAMES, Action, load_action
 from roost.workflow.model import Step, flatten
 from roost.workflow.problems import raise_errors
-from roost.workflow.references import (
-    LocalReference,
-    RemoteReference,
-    SiblingReference,
-)
+from roost.workflow.references import LocalReference, RemoteReference, SiblingReference
 from roost.workflow.source import Source
 
 MAX_NESTING = 9
 
 
 class FoundAction(Struct, frozen=True):
+    """An action, with the place where its files are."""
+
     action: Action
     folder: Path  # on the host
     origin: RemoteReference | None
 
 
-def read_action(folder: Path, shown_as: str, repository: Path) -> Action:
-    """The file may be a link, but not to a place outside its folder and its repository."""
+class Use(Struct, frozen=True):
+    """A `uses:` step, with its action if that can be read before the job's first step."""
+
+    step: Step
+    depth: int  # how many composite actions it is inside
+    found: FoundAction | None = None
+    error: RoostError | None = None  # why it was not found
+
+
+def walk_uses(
+    steps: tuple[Step, ...],
+    origin: RemoteReference | None,
+    find: Callable[[RemoteReference | SiblingReference], FoundAction | None],
+    depth: int = 0,
+) -> Iterator[Use]:
+    """Yields each `uses:` step, followed by those inside its action."""
+    for step in flatten(steps):
+        reference = absolute_reference(step, origin)
+        if isinstance(reference, RemoteReference | SiblingReference) and not is_built_in(reference):
+            try:
+                found = find(reference)
+            except RoostError as error:
+                yield Use(step, depth, error=error)
+                continue
+            yield Use(step, depth, found)
+            if found and depth < MAX_NESTING:
+                yield from walk_uses(found.action.steps, found.origin, find, depth + 1)
+        elif reference:
+            yield Use(step, depth)
+
+
+def fetch_uses(spec: JobSpec, private: JobSecrets) -> list[Use]:
+    """Fetches the job's published actions into the cache, and those that they use in turn."""
+
+    def find(reference: RemoteReference | SiblingReference) -> FoundAction | None:
+        if isinstance(reference, SiblingReference):
+            return None  # Its files are written out only once the job has a folder.
+        tree, action = _fetch_action(reference, spec, private)
+        return FoundAction(action, tree / reference.path, reference)
+
+    return list(walk_uses(spec.job.steps, workflow_origin(spec), find))
+
+
+def _read_action(folder: Path, shown_as: str, repository: Path) -> Action:
+    """Reads action.yml, which may be a link, but not out of its folder and its repository."""
     for name in FILE_NAMES:
         file = folder / name
         tops = (folder, repository)
@@ -52,39 +94,21 @@ def _parse(source: Source) -> Action:
     return action
 
 
-def fetch_action(
+def _fetch_action(
     reference: RemoteReference, spec: JobSpec, private: JobSecrets
 ) -> tuple[Path, Action]:
     """The repository's folder in the cache, and the action in it."""
     own_server = private.actions_url == spec.github("server_url")
-    token = private.secrets.get("GITHUB_TOKEN", "") if own_server else ""
+    token = private.github_token if own_server else ""
     tree = fetch_tree(spec.home, reference, private.actions_url, spec.run.pins, token)
     if not (tree / reference.path).resolve().is_relative_to(tree.resolve()):
         raise RoostError(f"{reference} points outside its repository")
-    return tree, read_action(tree / reference.path, str(reference), tree)
-
-
-def prefetch(
-    steps: Iterable[Step],
-    origin: RemoteReference | None,
-    spec: JobSpec,
-    private: JobSecrets,
-    depth: int = 0,
-) -> list[Action]:
-    """Fetches all that the steps use, for a node without the network. Failures are left to it."""
-    found = []
-    for step in flatten(tuple(steps)) if depth <= MAX_NESTING else ():
-        reference = absolute_reference(step, origin)
-        if isinstance(reference, RemoteReference) and not is_built_in(reference):
-            try:
-                _, action = fetch_action(reference, spec, private)
-            except RoostError:
-                continue
-            found += [action, *prefetch(action.steps, reference, spec, private, depth + 1)]
-    return found
+    return tree, _read_action(tree / reference.path, str(reference), tree)
 
 
 class ActionResolver:
+    """Finds the actions of a running job, wherever they are."""
+
     def __init__(self, site: JobContext) -> None:
         self._site = site
         self._remote: dict[RemoteReference, FoundAction] = {}
@@ -103,11 +127,13 @@ class ActionResolver:
             if not folder.is_dir():
                 hint = "check the path, and that actions/checkout runs before this step"
                 raise RoostError(f"the workspace has no folder ./{reference.path}; {hint}")
-        return FoundAction(read_action(folder, os.path.normpath(reference.path), top), folder, None)
+        return FoundAction(
+            _read_action(folder, os.path.normpath(reference.path), top), folder, None
+        )
 
     def _fetch(self, reference: RemoteReference) -> FoundAction:
         site = self._site
-        tree, action = fetch_action(reference, site.spec, site.private)
+        tree, action = _fetch_action(reference, site.spec, site.private)
         if action.using == "composite":  # These often install or build in their own folder.
             import shutil
 
@@ -124,12 +150,9 @@ class ActionResolver:
         spec, copy = self._site.spec, self._own_folder("_self")
         if spec.snapshot and not copy.exists():
             with published_folder(copy) as draft:
-                env = {
-                    "GIT_INDEX_FILE": f"{self._site.folders.root}/index",
-                    "GIT_WORK_TREE": str(draft),
-                }
+                env = {"GIT_INDEX_FILE": f"{spec.folders.root}/index", "GIT_WORK_TREE": str(draft)}
                 git(spec.run.source, "read-tree", "--reset", "-u", spec.snapshot.commit, env=env)
         return copy
 
     def _own_folder(self, name: str) -> Path:
-        return self._site.locate(self._site.executor.inside(self._site.folders.actions / name))
+        return self._site.locate(self._site.executor.inside(self._site.spec.folders.actions / name))

@@ -1,10 +1,8 @@
 """`docker://` steps and container actions. Each has a container of its own, as on GitHub."""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.errors import RoostError
@@ -22,6 +20,7 @@ from roost.executors.environment import DEFAULTS
 from roost.expressions.evaluator import Scope
 from roost.expressions.values import to_string
 from roost.store.files import remove_tree
+from roost.worker.actions.inputs import input_variables
 from roost.worker.actions.resolver import FoundAction
 from roost.worker.containers import layout, state
 from roost.worker.containers.requests import objection, wanted_image
@@ -29,44 +28,43 @@ from roost.worker.containers.state import Note
 from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.runtime.step_process import StepProcess
 from roost.worker.spec import JobSpec
-from roost.worker.steps.entry_points import input_variables
 from roost.workflow import shapes
 from roost.workflow.resolver import Resolver
 
 _WORKSPACE = "/github/workspace"
 
 
-class ActionRun(Struct, frozen=True):
-    image: str | Path  # a name, or a Dockerfile
-    entrypoint: str
-    arguments: tuple[str, ...]
-    env: dict[str, str]
-    shown_as: str
-
-
-def image_step(call: StepProcess, image: str, inputs: dict[str, str]) -> ActionRun:
-    given = {name.lower(): value for name, value in inputs.items()}
-    arguments = tuple(split_words(given.get("args", "")))
+def run_image(call: StepProcess, image: str, inputs: dict[str, str]) -> None:
+    """Runs a `uses: docker://IMAGE` step."""
     env = input_variables(inputs, call.state)
-    return ActionRun(image, given.get("entrypoint", ""), arguments, env, f"docker://{image}")
+    _run(call, f"docker://{image}", image, _command_line(inputs), env)
 
 
-def action_step(
+def run_container_action(
     call: StepProcess, found: FoundAction, entry: str, inputs: dict[str, str], is_main: bool
-) -> ActionRun:
-    action, plain = found.action, image_step(call, "", inputs)
+) -> None:
+    action = found.action
     resolver = Resolver(action.source, Scope({"inputs": dict(inputs)}))
-    arguments = plain.arguments
+    entrypoint, *arguments = _command_line(inputs)
     if action.arguments:
         listed = resolver.value(action.arguments, shapes.ListOf(shapes.STRING), "args")
-        arguments = tuple(map(to_string, listed)) if isinstance(listed, list) else ()
+        arguments = list(map(to_string, listed)) if isinstance(listed, list) else []
+    if entry or not is_main:
+        entrypoint = entry
     own_env = resolver.variables(action.env, "env")
-    env = {name: value for name, value in own_env.items() if name not in call.env} | plain.env
-    entrypoint = entry or (plain.entrypoint if is_main else "")
-    return ActionRun(image_of(found), entrypoint, arguments, env, action.source.path)
+    env = {name: value for name, value in own_env.items() if name not in call.env}
+    env |= input_variables(inputs, call.state)
+    _run(call, action.source.path, image_of(found), [entrypoint, *arguments], env)
+
+
+def _command_line(inputs: dict[str, str]) -> list[str]:
+    """The entry point that the step gives, which may be empty, and then its arguments."""
+    given = {name.lower(): value for name, value in inputs.items()}
+    return [given.get("entrypoint", ""), *split_words(given.get("args", ""))]
 
 
 def image_of(found: FoundAction) -> str | Path:
+    """A container action's image, or its Dockerfile."""
     image = found.action.image
     if image.startswith("docker://"):
         return image
@@ -85,44 +83,52 @@ def obtain(spec: JobSpec, images: Images, image: str | Path, for_other_nodes: bo
     return build_image(images, image, partial(wanted_image, spec), on_host, for_other_nodes)
 
 
-def run_action(call: StepProcess, run: ActionRun) -> None:
+def _run(
+    call: StepProcess, name: str, source: str | Path, argv: list[str], env: dict[str, str]
+) -> None:
     site, spec = call.site, call.site.spec
     if spec.containers.runtime == "host":
-        raise RoostError(f"{run.shown_as} runs in a container, which --containers host rules out")
+        raise RoostError(f"{name} runs in a container, which --containers host rules out")
     allotted = runner_environment(spec, site.private, None)
     client = state.client_environment(site.private.environ, allotted)
     note = Note.read(spec)
-    dockerfiles = [run.shown_as] if isinstance(run.image, Path) else []
+    dockerfiles = [name] if isinstance(source, Path) else []
     wanted = note.runtime if note else spec.containers.runtime
     try:
         runtime = choose_runtime(wanted, client, lambda one: objection(spec, one, (), dockerfiles))
     except RoostError as error:
-        raise RoostError(f"no container runtime can run {run.shown_as} ({error})") from None
+        raise RoostError(f"no container runtime can run {name} ({error})") from None
     if not note:
         (note := state.first_note(spec, runtime)).write(spec)
         runtime.remove_abandoned()
     progress = state.progress_of(call.log, call.watch)
-    image = obtain(spec, Images(runtime, spec.home.cache, progress), run.image)
+    image = obtain(spec, Images(runtime, spec.home.cache, progress), source)
     if not note.image:
         replace(note, image=image).write(spec)
     inherited, certificates = layout.inherited(spec, site.private, allotted)
-    own_mounts = _own_mounts(call)
+    own_mounts = [
+        Mount(str(site.locate(".")), _WORKSPACE),
+        Mount(str(spec.folders.temp), "/github/runner_temp"),
+        Mount(str(spec.folders.home), HOME),
+    ]
     container = Container(
         group=note.group,
         role=f"action-{next(site.serial)}",
         image=image,
         folder=str(layout.state_folder(spec)),
-        entrypoint=run.entrypoint,
-        arguments=run.arguments,
+        entrypoint=argv[0],
+        arguments=tuple(argv[1:]),
         cwd=_WORKSPACE,
         mounts=(*own_mounts, layout.event_mount(spec), *layout.git_mounts(spec), *certificates),
         confined=not spec.trusted,
     )
-    table = MountTable([*own_mounts, *_as_steps_see_them(call, own_mounts)])
+    # In a job with a container, the paths in a step's variables are that container's.
+    as_seen = [Mount(site.executor.inside(Path(m.source)), m.target) for m in own_mounts]
+    table = MountTable([*own_mounts, *as_seen])
 
     def start(command: Command) -> Child:
         nonlocal container
-        env = {name: table.translate(value) for name, value in command.env.items()}
+        env = {key: table.translate(value) for key, value in command.env.items()}
         env = DEFAULTS | inherited | env | {"HOME": HOME, "CUDA_VISIBLE_DEVICES": ""}
         secret_names = state.holding_secrets(env, call.log)
         container = note.around.admit(replace(container, env=env, secret_names=secret_names))
@@ -134,24 +140,9 @@ def run_action(call: StepProcess, run: ActionRun) -> None:
     if runtime.own_uid and not isinstance(site.executor, ContainerExecutor):
         state.trust_checkouts(spec.folders.home)
     try:
-        call.run([run.shown_as], site.workspace, run.env, start)
+        call.run([name], site.workspace, env, start)
     finally:
         _clear(call, runtime, container)
-
-
-def _own_mounts(call: StepProcess) -> Sequence[Mount]:
-    folders = call.site.folders
-    return [
-        Mount(str(call.site.locate(".")), _WORKSPACE),
-        Mount(str(folders.temp), "/github/runner_temp"),
-        Mount(str(folders.home), HOME),
-    ]
-
-
-def _as_steps_see_them(call: StepProcess, mounts: Sequence[Mount]) -> Iterator[Mount]:
-    """In a job with a container, the paths in a step's variables are that container's."""
-    for mount in mounts:
-        yield Mount(call.site.executor.inside(Path(mount.source)), mount.target)
 
 
 def _clear(call: StepProcess, runtime: Runtime, container: Container) -> None:

@@ -2,63 +2,51 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from functools import partial
 
 from msgspec.structs import replace
 
 from roost.config import expand_path
-from roost.executors.base import Executor
 from roost.executors.container import node, ownership
-from roost.executors.container.base import Container, Mount, Runtime
+from roost.executors.container.base import Container, Mount
 from roost.executors.container.executor import HOME, ContainerExecutor, JobHooks
 from roost.executors.container.images import Images
 from roost.executors.container.services import Services
 from roost.executors.environment import DEFAULTS, cache_variables, select
 from roost.expressions.values import Object
 from roost.worker.actions.builtins import is_built_in
-from roost.worker.containers import layout
+from roost.worker.actions.resolver import fetch_uses
+from roost.worker.containers import layout, state, survey
 from roost.worker.containers.requests import Request
-from roost.worker.containers.state import (
-    clear_files,
-    client_environment,
-    first_note,
-    holding_secrets,
-    progress_of,
-    trust_checkouts,
-    warn_of_unhonoured,
-)
 from roost.worker.containers.training import offer_training
 from roost.worker.output.recorder import StepLog
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import Watch
 from roost.workflow.model import flatten
-from roost.workflow.references import ImageReference, RemoteReference
+from roost.workflow.references import ImageReference
 
 
 class JobContainers:
+    """A job's own container and its services, on the first runtime that can run them all."""
+
     def __init__(
         self,
         spec: JobSpec,
         private: JobSecrets,
         allotted: Mapping[str, str],
-        runtime: Runtime,
+        services: Sequence[Request],
         log: StepLog,
         watch: Watch,
     ) -> None:
-        self.context: Object = {}
+        dockerfiles = survey.dockerfiles_among(survey.action_images(fetch_uses(spec, private)))
+        self._client_env = state.client_environment(private.environ, allotted)
+        runtime = state.runtime_for(spec, self._client_env, services, dockerfiles)
         self._spec, self._private, self._allotted = spec, private, allotted
         self._runtime, self._log = runtime, log
-        self._progress = progress_of(log, watch)
+        self._progress = state.progress_of(log, watch)
         self._services = Services(runtime, self._progress)
-        self._note = first_note(spec, runtime)
+        self._note = state.first_note(spec, runtime)
         self._has_extras = False
-
-    def open(self, job: Request | None, services: Sequence[Request]) -> ContainerExecutor | None:
-        try:
-            return self._open(job, services)
-        except BaseException:
-            self.close()
-            raise
 
     def close(self) -> None:
         for name, text in self._services.logs().items():
@@ -68,14 +56,17 @@ class JobContainers:
         self._services.close()
         if self._has_extras:
             self._runtime.remove_extras(self._note.group)
-        if fault := clear_files(self._spec, self._runtime, self._note.image):
+        if fault := state.clear_files(self._spec, self._runtime, self._note.image):
             self._log.note("warning", fault)
 
-    def _open(self, job: Request | None, services: Sequence[Request]) -> ContainerExecutor | None:
+    def start(
+        self, job: Request | None, services: Sequence[Request]
+    ) -> tuple[ContainerExecutor | None, Object]:
+        """Starts them all. Returns the job's executor, and `job.container` and `job.services`."""
         spec, runtime = self._spec, self._runtime
         self._log.say(f"Containers run on {runtime.name} {runtime.version}")
         if job and job.wants_host_network:
-            self._note = first_note(spec, runtime, on_host=True)
+            self._note = state.first_note(spec, runtime, on_host=True)
         self._note.write(spec)
         runtime.remove_abandoned()
         own = self._describe(job, "job") if job else None
@@ -91,8 +82,8 @@ class JobContainers:
             around = self._services.start(others, on_host, own.options if own else ())
             self._note = replace(self._note, around=around)
             self._note.write(spec)
-        self.context = self._context(own, others)
-        return self._start(own) if own else None
+        executor = self._start_own(own) if own else None
+        return executor, self._context(own, others)
 
     def _context(self, own: Container | None, services: Sequence[Container]) -> Object:
         network = self._note.around.network
@@ -128,7 +119,7 @@ class JobContainers:
             entrypoint=request.entrypoint,
             arguments=request.arguments,
             env=env | gpu_env,
-            secret_names=holding_secrets(env, self._log) if request.name else (),
+            secret_names=state.holding_secrets(env, self._log) if request.name else (),
             mounts=tuple(layout.existing(spec, request.mounts, progress.warn)),
             ports=request.ports,
             options=request.options,
@@ -140,7 +131,7 @@ class JobContainers:
         )
         # The job's own variables do not pass through the runtime.
         checked = container if request.name else replace(container, env={})
-        warn_of_unhonoured(self._runtime, checked, progress)
+        state.warn_of_unhonoured(self._runtime, checked, progress)
         return container
 
     def _service_env(self, request: Request) -> dict[str, str]:
@@ -149,7 +140,7 @@ class JobContainers:
         proxies = select(inherited, ["*_proxy", "*_PROXY"])
         return {**DEFAULTS, **proxies, **request.env, "GITHUB_ACTIONS": "true"}
 
-    def _start(self, container: Container) -> ContainerExecutor:
+    def _start_own(self, container: Container) -> ContainerExecutor:
         spec, log = self._spec, self._log
         env, certificates = layout.inherited(spec, self._private, self._allotted)
         mounts = [*layout.job_mounts(spec), *certificates, *self._node(), *container.mounts]
@@ -163,14 +154,8 @@ class JobContainers:
             env=DEFAULTS | env | container.env | {"HOME": HOME},
             cwd="/",
         )
-        client = client_environment(self._private.environ, self._allotted)
-        container = offer_training(spec, self._runtime.name, container, client)
-        hooks = JobHooks(
-            check=self._progress.check,
-            is_secret=log.masker.finds,
-            lend=lambda path: layout.lend_action(spec, path),
-            after=self.close,
-        )
+        container = offer_training(spec, self._runtime.name, container, self._client_env)
+        hooks = JobHooks(self._progress.check, log.masker.finds, partial(layout.lend_action, spec))
         log.say(f"Starting the job's container from {container.image}")
         executor = ContainerExecutor(
             self._runtime,
@@ -180,7 +165,7 @@ class JobContainers:
             is_machine=not spec.plan.image,
         )
         if not executor.runs_as_user:
-            trust_checkouts(spec.folders.home)
+            state.trust_checkouts(spec.folders.home)
             ownership.open_up(layout.writable_folders(spec))
         elif spec.host.package_caches:  # Another user would leave files there that none can prune.
             executor.env = cache_variables(layout.PACKAGES) | dict(executor.env)
@@ -188,36 +173,9 @@ class JobContainers:
 
     def _node(self) -> list[Mount]:
         actions = [step.action for step in flatten(self._spec.job.steps) if step.action]
-        if all(
-            isinstance(action, ImageReference)
-            or (isinstance(action, RemoteReference) and is_built_in(action))
-            for action in actions
-        ):
+        if all(isinstance(action, ImageReference) or is_built_in(action) for action in actions):
             return []
         configured = self._spec.containers.node
-        folder = node.portable_node(
-            str(expand_path(configured)) if "/" in configured else configured,
-            client_environment(self._private.environ, self._allotted),
-            self._spec.home.cache,
-        )
+        program = str(expand_path(configured)) if "/" in configured else configured
+        folder = node.portable_node(program, self._client_env, self._spec.home.cache)
         return [Mount(str(folder), node.FOLDER, read_only=True)] if folder else []
-
-
-class _BesideServices:
-    """An executor of the host's, whose end is also that of the job's services."""
-
-    def __init__(self, host: Executor, containers: JobContainers) -> None:
-        self._host, self._containers = host, containers
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._host, name)
-
-    def close(self) -> None:
-        try:
-            self._host.close()
-        finally:
-            self._containers.close()
-
-
-def beside_services(host: Executor, containers: JobContainers) -> Executor:
-    return cast(Executor, _BesideServices(host, containers))

@@ -46,19 +46,12 @@ def wanted_image(spec: JobSpec, image: str, credentials: Credentials | None = No
     return WantedImage(reference, credentials, public_only=not (spec.trusted or from_site))
 
 
-def default_image(spec: JobSpec) -> str:
-    """For a job that names none."""
-    if spec.direct:
-        return ""
-    return spec.runner.image or ("" if spec.trusted else spec.containers.fork_image)
-
-
 def job_request(spec: JobSpec, resolver: Resolver) -> Request | None:
     if spec.plan.image:
         assert spec.job.container
         value = resolver.value(spec.job.container, schema.CONTAINER, "container")
         request = _read(spec, "", value, spec.job.container, resolver)
-    elif image := default_image(spec):
+    elif image := spec.mode.default_image:
         reference = (
             site_image(image) if is_file(image) else substitute(image, spec.containers.images)[0]
         )

@@ -13,6 +13,7 @@ from roost.executors.container import ownership
 from roost.executors.container.base import Container, Network, Runtime
 from roost.executors.container.client import Progress
 from roost.executors.container.groups import own_group
+from roost.executors.container.image_lock import clear_dead_locks
 from roost.executors.container.options import is_about_health
 from roost.executors.container.runtimes import choose_runtime
 from roost.executors.container.services import Neighbourhood
@@ -22,7 +23,8 @@ from roost.store.files import list_folder, remove_tree, write_whole
 from roost.worker.containers import layout
 from roost.worker.containers.requests import Request, objection
 from roost.worker.output.recorder import StepLog
-from roost.worker.spec import JobSpec
+from roost.worker.runtime.host_setup import runner_environment
+from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import StepStoppedError, Watch
 
 _GIT_CONFIG = "[safe]\n\tdirectory = *\n"
@@ -61,14 +63,11 @@ def runtime_for(
     dockerfiles: Sequence[str] = (),
 ) -> Runtime:
     try:
-        return choose_runtime(
-            spec.containers.runtime,
-            env,
-            lambda found: objection(spec, found, services, dockerfiles),
-        )
+        wanted = spec.containers.runtime
+        return choose_runtime(wanted, env, lambda one: objection(spec, one, services, dockerfiles))
     except RoostError as error:
-        way_out = "; pass --containers host to run its steps on this machine" * spec.trusted
-        raise RoostError(f"no container runtime can run it ({error}){way_out}") from None
+        hint = "; pass --containers host to run its steps on this machine" if spec.trusted else ""
+        raise RoostError(f"no container runtime can run it ({error}){hint}") from None
 
 
 def first_note(spec: JobSpec, runtime: Runtime, on_host: bool = False) -> Note:
@@ -106,6 +105,19 @@ def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
             if (state / name).is_dir():
                 remove_tree(state / name)
     return fault
+
+
+def remove_containers(spec: JobSpec, private: JobSecrets) -> None:
+    """Removes all that the job's note tells of, without the worker that made it."""
+    if note := Note.read(spec):
+        with suppress(RoostError):
+            env = client_environment(private.environ, runner_environment(spec, private, None))
+            runtime = choose_runtime(note.runtime, env)
+            for _ in range(2):  # A container that was starting may have escaped the first look.
+                runtime.remove_group(note.group)
+                runtime.remove_extras(note.group)
+                clear_files(spec, runtime, note.image)
+    clear_dead_locks(spec.home.cache)
 
 
 def trust_checkouts(home: Path) -> None:

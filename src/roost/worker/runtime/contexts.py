@@ -3,10 +3,12 @@
 import os
 import sys
 
-from roost.executors.base import Executor, JobFolders
-from roost.expressions.values import Object, lookup, to_string
+from roost.executors.base import Executor
+from roost.expressions.evaluator import Scope
+from roost.expressions.values import CaseSensitiveObject, Object, lookup, to_string
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.references import RemoteReference, parse_reference
+from roost.workflow.resolver import Resolver
 
 _EXPORTED = """actor actor_id api_url base_ref event_name event_path graphql_url head_ref job ref
     ref_name ref_protected ref_type repository repository_id repository_owner repository_owner_id
@@ -24,7 +26,7 @@ def workflow_origin(spec: JobSpec) -> RemoteReference | None:
 def github_context(spec: JobSpec, private: JobSecrets) -> Object:
     known = spec.contexts["github"]
     assert isinstance(known, dict)
-    return known | {"job": spec.job.id, "token": private.secrets.get("GITHUB_TOKEN", "")}
+    return known | {"job": spec.job.id, "token": private.github_token}
 
 
 def job_context(spec: JobSpec) -> Object:
@@ -47,28 +49,37 @@ def runner_context(spec: JobSpec, private: JobSecrets) -> Object:
         "arch": _ARCHITECTURES.get(machine, machine.upper()),
         "environment": "self-hosted",
     }
-    debug = private.secrets.get("ACTIONS_STEP_DEBUG") or lookup(
-        spec.contexts, "vars", "ACTIONS_STEP_DEBUG"
-    )
+    switch = "ACTIONS_STEP_DEBUG"
+    debug = private.secrets.get(switch) or lookup(spec.contexts, "vars", switch)
     return runner | {"debug": "1"} if to_string(debug).lower() == "true" else runner
 
 
-def runner_paths(folders: JobFolders, executor: Executor) -> Object:
-    return {
-        "temp": executor.inside(folders.temp),
-        "tool_cache": executor.inside(folders.tools),
-        "workspace": executor.inside(folders.workspace.parent),
+def early_resolver(spec: JobSpec, private: JobSecrets) -> Resolver:
+    """Evaluates the job's own keys, with what is known before any container exists."""
+    known: Object = spec.contexts | {
+        "github": github_context(spec, private),
+        "runner": runner_context(spec, private),
+        "secrets": {"GITHUB_TOKEN": "", **private.secrets},
     }
+    return with_job_env(spec, known)[0]
+
+
+def with_job_env(spec: JobSpec, known: Object) -> tuple[Resolver, dict[str, str]]:
+    """A resolver for the `known` contexts and the job's `env`, and that `env`."""
+    resolver = Resolver(spec.source, Scope(known))
+    env = resolver.variables(spec.workflow_env, "env") | resolver.variables(spec.job.env, "env")
+    env |= spec.extra_env
+    return resolver.plus(env=CaseSensitiveObject(env)), env
 
 
 def built_in_variables(
-    spec: JobSpec, github: Object, runner: Object, checkpoint: str
+    spec: JobSpec, github: Object, runner: Object, executor: Executor
 ) -> dict[str, str]:
     variables = {f"GITHUB_{name.upper()}": to_string(github[name]) for name in _EXPORTED.split()}
     variables |= {f"RUNNER_{name.upper()}": to_string(value) for name, value in runner.items()}
     return variables | {
         "GITHUB_ACTIONS": "true",
-        "ROOST_CHECKPOINT_DIR": checkpoint,
+        "ROOST_CHECKPOINT_DIR": executor.inside(spec.folders.checkpoint),
         "ROOST_GPUS": str(spec.runner.gpus),
         "ROOST_HOME": spec.home_root,
         "ROOST_JOB_ATTEMPT": str(spec.attempt),

@@ -30,11 +30,11 @@ def runner_environment(
     spec: JobSpec, private: JobSecrets, log: StepLog | None, watch: Watch = lambda: None
 ) -> dict[str, str]:
     allotted = {MARKER: spec.marker}
-    if spec.gpus is None:
-        allotted |= select(os.environ, _FROM_SLURM) if spec.runner.backend == "slurm" else {}
-    else:
+    if spec.gpus is not None:
         # Leases count GPUs as NVML does, and CUDA must agree.
         allotted |= {"CUDA_VISIBLE_DEVICES": ",".join(spec.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    elif spec.runner.backend == "slurm":
+        allotted |= select(os.environ, _FROM_SLURM)
     allotted |= private.runner_env
     if spec.runner.setup:
         allotted |= _run_setup(spec, private.environ | allotted, log, watch)
@@ -85,7 +85,7 @@ def open_host(
     spec: JobSpec, private: JobSecrets, allotted: Mapping[str, str], keep_fds: Sequence[int]
 ) -> HostExecutor:
     user, folders = {**private.environ, **allotted}, spec.folders
-    if spec.direct:
+    if spec.mode.inherits_environment:
         return HostExecutor(folders, user, user, keep_fds)
     caches = package_cache(spec.home.cache, spec.trusted)
     isolating = isolating_variables(folders, spec.host, user, job_shims(spec, user), caches)

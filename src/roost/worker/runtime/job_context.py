@@ -1,13 +1,14 @@
 """What stays the same for every step of a job, and what steps hand on to later ones."""
 
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from roost.errors import RoostError
-from roost.executors.base import Executor, JobFolders
+from roost.executors.base import Executor
 from roost.expressions.values import Value, to_string
 from roost.worker.output.matchers import Matcher
 from roost.worker.spec import JobSecrets, JobSpec
@@ -19,11 +20,10 @@ if TYPE_CHECKING:
 class JobContext(Struct, frozen=True):
     spec: JobSpec
     private: JobSecrets
-    folders: JobFolders
     executor: Executor
     workspace: str  # as the job sees it
     variables: dict[str, str]  # GITHUB_*, RUNNER_* and ROOST_*, which a workflow cannot override
-    serial: Iterator[int]  # names temporary files
+    serial: Iterator[int] = field(default_factory=lambda: count(1))  # names temporary files
     matchers: dict[str, Matcher] = {}
 
     def temporary_name(self, suffix: str) -> str:

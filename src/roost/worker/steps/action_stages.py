@@ -7,65 +7,59 @@ from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.worker.actions import builtins
-from roost.worker.actions.resolver import MAX_NESTING, ActionResolver, FoundAction
+from roost.worker.actions.inputs import action_inputs
+from roost.worker.actions.resolver import ActionResolver, FoundAction, walk_uses
 from roost.worker.output.recorder import StepLog
 from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
+from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import Limits, Prepared, Stage, Task, absolute_reference, prepare
 from roost.worker.steps import composite
-from roost.worker.steps.entry_points import action_inputs, run_entry_point
+from roost.worker.steps.entry_points import run_entry_point
 from roost.workflow.action import Hook
+from roost.workflow.model import Step
 from roost.workflow.nodes import Expression
-from roost.workflow.references import (
-    ImageReference,
-    LocalReference,
-    RemoteReference,
-    SiblingReference,
-)
+from roost.workflow.references import ImageReference, LocalReference, RemoteReference
 from roost.workflow.resolver import Resolver
 
 
 class ActionStages:
+    """Runs a job's actions, and puts each step's post stage in `posts`, under the step's key."""
+
     def __init__(
         self, site: JobContext, runner: composite.Runner, posts: dict[tuple[str, ...], Task]
     ) -> None:
-        """Each step's post stage is put in `posts`, under the step's key."""
         self._site = site
         self._runner = runner
         self._posts = posts
         self._library = ActionResolver(site)
 
-    def pre_tasks(self, task: Task, log: StepLog) -> Iterator[Task]:
-        reference = absolute_reference(task.step, task.frame.origin)
-        if not isinstance(reference, RemoteReference | SiblingReference):
-            return
-        if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
-            return
-        try:
-            found = self._library.find(reference)
-        except RoostError as error:
-            if task.step.condition is None and not task.caller:
-                raise
-            log.warn(f"Line {task.line} will fail if it is reached: {error}")
-            return
-        if found.action.pre:
-            yield self._staged(task, "Pre", found, found.action.pre)
-        elif len(task.key) <= MAX_NESTING and any(step.action for step in found.action.steps):
-            try:
-                prepared = prepare(task, self._site)
-                inputs = _inputs(task, found, prepared.resolver)[0]
-            except RoostError:  # They may rest on steps that have yet to run.
-                prepared, inputs = None, {}
-            frame = composite.inner_frame(task, prepared, found, inputs, self._site)
-            for step in found.action.steps:
-                yield from self.pre_tasks(Task(step, frame, task), log)
+    def pre_tasks(self, steps: tuple[Step, ...], frame: StepScope, log: StepLog) -> Iterator[Task]:
+        """Fetches every published action, as GitHub does first, and yields their pre stages."""
+        levels: list[tuple[StepScope, Task | None]] = [(frame, None)]  # scope and caller, by depth
+        for use in walk_uses(steps, frame.origin, self._library.find):
+            task, found = Task(use.step, *levels[use.depth]), use.found
+            if use.error:
+                if task.step.condition is None and not task.caller:
+                    raise use.error
+                log.warn(f"Line {task.line} will fail if it is reached: {use.error}")
+            elif found and found.action.pre:
+                yield self._staged(task, "Pre", found, found.action.pre)
+            elif found and any(step.action for step in found.action.steps):
+                try:
+                    prepared = prepare(task, self._site)
+                    inputs = _inputs(task, found, prepared.resolver)[0]
+                except RoostError:  # They may rest on steps that have yet to run.
+                    prepared, inputs = None, {}
+                inner = composite.inner_frame(task, prepared, found, inputs, self._site)
+                levels[use.depth + 1 :] = [(inner, task)]
 
     def run_main(self, prepared: Prepared, call: StepProcess, limits: Limits) -> None:
         task, resolver = prepared.task, prepared.resolver
         reference = absolute_reference(task.step, task.frame.origin)
         assert reference
         if isinstance(reference, ImageReference):
-            from roost.worker.containers.selection import run_image
+            from roost.worker.containers.actions import run_image
 
             run_image(call, reference.image, resolver.variables(task.step.inputs, "with"))
             return
@@ -98,7 +92,7 @@ class ActionStages:
         return replace(task, stage=Stage(name, hook.condition, work))
 
     def _register_post(self, task: Task, found: FoundAction) -> None:
-        """Where pre has done so already, this keeps the place and brings the scope up to date."""
+        """Queues the post stage. If pre did so already, it keeps its place, with a newer scope."""
         if found.action.post:
             self._posts[task.key] = self._staged(task, "Post", found, found.action.post)
 

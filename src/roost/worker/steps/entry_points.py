@@ -1,57 +1,20 @@
-"""Gives an action its inputs, and runs a JavaScript or container action's entry points."""
+"""Runs the programs of JavaScript and container actions. Containers' code is imported on need."""
 
-from roost.errors import nearest
+from roost.worker.actions.inputs import input_variables
 from roost.worker.actions.resolver import FoundAction
 from roost.worker.runtime.step_process import StepProcess
-from roost.workflow.resolver import Resolver
-
-_CONTAINER_INPUTS = ("args", "entrypoint")
-# These refuse to start without a token, even for work that never calls the API.
-_TOKEN_INPUTS = {"actions/github-script": "github-token"}
-
-
-def action_inputs(
-    found: FoundAction, given: dict[str, str], resolver: Resolver
-) -> tuple[dict[str, str], list[str]]:
-    """`given` with the defaults filled in, and warnings about doubtful inputs."""
-    action = found.action
-    defaults = Resolver(action.source, resolver.scope)
-    unused = {name.lower(): name for name in given}
-    inputs, warnings = {}, []
-    for parameter in action.inputs:
-        if (name := unused.pop(parameter.name.lower(), None)) is None:
-            inputs[parameter.name] = defaults.text(parameter.default, "default")
-            continue
-        inputs[parameter.name] = given[name]
-        if parameter.deprecation:
-            warnings.append(f'The input "{name}" is deprecated: {parameter.deprecation}')
-    for name in unused.values():
-        inputs[name] = given[name]
-        if action.using != "docker" or name not in _CONTAINER_INPUTS:
-            match = nearest(name, (parameter.name for parameter in action.inputs))
-            hint = f'; did you mean "{match}"?' if match else "."
-            warnings.append(f'The action has no input "{name}"{hint}')
-    token_input = _TOKEN_INPUTS.get(found.origin.repository.lower()) if found.origin else None
-    if token_input and not inputs.get(token_input):
-        inputs[token_input] = "no-token-was-given"
-    return inputs, warnings
-
-
-def input_variables(inputs: dict[str, str], state: dict[str, str]) -> dict[str, str]:
-    variables = {f"INPUT_{name.replace(' ', '_').upper()}": value for name, value in inputs.items()}
-    return variables | {f"STATE_{name}": value for name, value in state.items()}
 
 
 def run_entry_point(
     call: StepProcess, found: FoundAction, entry: str, inputs: dict[str, str], is_main: bool
 ) -> None:
-    site = call.site
     if found.action.using == "docker":
-        from roost.worker.containers.selection import run_container_action
+        from roost.worker.containers.actions import run_container_action
 
         run_container_action(call, found, entry, inputs, is_main)
         return
+    executor = call.site.executor
     if found.origin:
-        site.executor.prepare_action(found.origin.repository.lower())
-    script = site.executor.inside(found.folder / entry)
-    call.run([site.executor.node(), script], site.workspace, input_variables(inputs, call.state))
+        executor.prepare_action(found.origin.repository.lower())
+    script = executor.inside(found.folder / entry)
+    call.run([executor.node(), script], call.site.workspace, input_variables(inputs, call.state))

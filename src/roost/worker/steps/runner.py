@@ -41,9 +41,9 @@ class StepRunner:
         return ActionStages(self._site, self, self._posts)
 
     def pre_tasks(self, steps: tuple[Step, ...], frame: StepScope, log: StepLog) -> list[Task]:
-        """Fetches every published action, as GitHub does before a job's first step."""
-        tasks = (Task(step, frame) for step in flatten(steps) if step.action)
-        return [pre for task in tasks for pre in self._actions.pre_tasks(task, log)]
+        if not any(step.action for step in flatten(steps)):
+            return []  # without importing what only actions need
+        return list(self._actions.pre_tasks(steps, frame, log))
 
     def post_tasks(self, job: StepScope) -> Iterator[Task]:
         """Last first. Those of background steps now see the job as all others do."""

@@ -3,16 +3,13 @@
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from roost.errors import RoostError
-from roost.workflow.references import RemoteReference
+from roost.worker.runtime.step_process import StepProcess
+from roost.workflow.references import Reference, RemoteReference
 
-if TYPE_CHECKING:
-    from roost.worker.runtime.step_process import StepProcess
-
-PostStep = Callable[["StepProcess"], None]
-# Each function takes an StepProcess and Inputs, and may return a step for the end of the job.
+PostStep = Callable[[StepProcess], None]
+# Each function takes a StepProcess and Inputs, and may return a step for the end of the job.
 _FUNCTIONS = {
     "actions/cache": "cache.restore_and_save",
     "actions/cache/restore": "cache.restore",
@@ -26,6 +23,8 @@ _FUNCTIONS = {
 
 
 class Inputs:
+    """A built-in action's `with`, and the version that the step asks for."""
+
     def __init__(self, given: dict[str, str], ref: str) -> None:
         self._given = {name.lower(): value.strip() for name, value in given.items()}
         numbers = re.match(r"v?([0-9]{1,2})(?:\.([0-9]{1,2}))?(?![0-9a-f])", ref)
@@ -51,11 +50,11 @@ def _name(reference: RemoteReference) -> str:
     return f"{reference.repository}/{reference.path}".lower().rstrip("/")
 
 
-def is_built_in(reference: RemoteReference) -> bool:
-    return _name(reference) in _FUNCTIONS
+def is_built_in(reference: Reference) -> bool:
+    return isinstance(reference, RemoteReference) and _name(reference) in _FUNCTIONS
 
 
-def run(reference: RemoteReference, call: "StepProcess", given: dict[str, str]) -> PostStep | None:
+def run(reference: RemoteReference, call: StepProcess, given: dict[str, str]) -> PostStep | None:
     module, function = _FUNCTIONS[_name(reference)].split(".")
     action = getattr(import_module(f"{__name__}.{module}"), function)
     post: PostStep | None = action(call, Inputs(given, reference.ref))

@@ -70,7 +70,7 @@ def _shelf(site: JobContext, inputs: Inputs, ref: str, trusted: bool) -> Path:
 
 def _anchors(site: JobContext) -> dict[str, str]:
     """These folders differ from job to job, so entries hold paths relative to them."""
-    work = site.executor.inside(site.folders.work)
+    work = site.executor.inside(site.spec.folders.work)
     return {"work": work, "home": site.executor.home(), "root": "/"}
 
 
@@ -145,7 +145,7 @@ def _save(call: StepProcess, inputs: Inputs) -> None:
             for path, host in matches.items():
                 name = next(name for name, top in anchors.items() if path.is_relative_to(top))
                 archive.add(host, str(name / path.relative_to(anchors[name])), recursive=False)
-        entry = _Entry(key, time.time_ns(), str(site.folders.root))
+        entry = _Entry(key, time.time_ns(), str(site.spec.folders.root))
         (draft / "entry.json").write_bytes(msgspec.json.encode(entry))
     call.log.say(f"Cache saved with key: {_key(inputs)}")
 
@@ -158,7 +158,7 @@ def _with_contents(path: PurePosixPath, host: Path) -> Iterator[tuple[PurePosixP
 
 
 def _extract(site: JobContext, folder: Path, entry: _Entry) -> None:
-    anchors, old, new = _anchors(site), entry.job_folder, str(site.folders.root)
+    anchors, old, new = _anchors(site), entry.job_folder, str(site.spec.folders.root)
     with tarfile.open(folder / "files.tar") as archive:
         for member in archive:
             anchor, _, relative = member.name.partition("/")

@@ -40,7 +40,7 @@ def checkout(call: StepProcess, inputs: Inputs) -> None:
     repository = inputs.text("repository", spec.github("repository"))
     url = f"{spec.github('server_url')}/{repository}"
     wanted = inputs.text("ref")
-    token = inputs.text("token", site.private.secrets.get("GITHUB_TOKEN", ""))
+    token = inputs.text("token", site.private.github_token)
     head_repository = spec.github("event", "pull_request", "head", "repo", "full_name")
     if repository.lower() in (spec.github("repository").lower(), head_repository.lower()):
         assert spec.snapshot
