@@ -26,11 +26,15 @@ def test_a_container_is_given_the_jobs_gpus_and_no_others():
     devices = [word for word in PODMAN.launch(two).argv if word.startswith("--device")]
     assert devices == ["--device=nvidia.com/gpu=2", "--device=nvidia.com/gpu=5"]
     assert "--env=NVIDIA_VISIBLE_DEVICES=void" in PODMAN.launch(container()).argv
-    assert DOCKER.launch(two).private == PODMAN.launch(two).private == b"CUDA_VISIBLE_DEVICES=0,1\n"
+    assert (
+        DOCKER.launch(two).secret_data
+        == PODMAN.launch(two).secret_data
+        == b"CUDA_VISIBLE_DEVICES=0,1\n"
+    )
 
 
 @pytest.mark.parametrize(
-    ("allotted", "devices"),
+    ("runner_env", "devices"),
     [
         ({"CUDA_VISIBLE_DEVICES": "2,5"}, ("2", "5")),
         ({"CUDA_VISIBLE_DEVICES": "0", "SLURM_JOB_GPUS": "3"}, ("3",)),
@@ -38,9 +42,9 @@ def test_a_container_is_given_the_jobs_gpus_and_no_others():
         ({}, ()),
     ],
 )
-def test_a_runtime_is_told_the_gpus_as_the_node_counts_them(monkeypatch, allotted, devices):
+def test_a_runtime_is_told_the_gpus_as_the_node_counts_them(monkeypatch, runner_env, devices):
     monkeypatch.setattr(layout, "has_gpu_driver", lambda: True)
-    assert layout.gpus_for(allotted, pytest.fail)[0] == devices
+    assert layout.gpus_for(runner_env, pytest.fail)[0] == devices
 
 
 def test_a_service_joins_the_bridge_by_name_and_publishes_on_loopback():
@@ -66,7 +70,7 @@ def test_dockers_answers_give_ports_and_health_checks():
 def test_a_variable_never_steers_the_client():
     env = {"LD_PRELOAD": "a\nb", "KEY": "c\nd", "INPUT_TEXT": "e\nf", "PATH": "/own"}
     assert DOCKER.launch(container(env=env)).env == {"KEY": "c\nd", "INPUT_TEXT": "e\nf"}
-    assert DOCKER.launch(container(env=env)).private == b"PATH=/own\n"
+    assert DOCKER.launch(container(env=env)).secret_data == b"PATH=/own\n"
     assert DOCKER.launch(container(env=env, confined=True)).env == {"INPUT_TEXT": "e\nf"}
     assert DOCKER.unhonoured(container(env=env)) == ["the variable LD_PRELOAD"]
 

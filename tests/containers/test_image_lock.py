@@ -15,12 +15,12 @@ from roost.executors.container.logins import login_file
 from roost.executors.container.podman import Podman
 from tests.project import write
 
-DIES_IN_ITS_TURN = """
+DIES_WITH_THE_LOCK = """
 import os, pathlib, sys
 from roost.executors.container.client import Progress
 from roost.executors.container.image_lock import lock_image
-with lock_image(pathlib.Path(sys.argv[1]), "app", "it", Progress()) as turn:
-    (turn.scratch / "half-an-image").touch()
+with lock_image(pathlib.Path(sys.argv[1]), "app", "it", Progress()) as lock:
+    (lock.scratch / "half-an-image").touch()
     os._exit(0)
 """
 # A registry cannot be made to fail on cue, so this stands in for the client.
@@ -37,17 +37,17 @@ def give_up():
     raise TimeoutError
 
 
-def test_a_dead_holders_turn_is_taken_at_once_and_its_files_go(tmp_path):
-    subprocess.run([sys.executable, "-c", DIES_IN_ITS_TURN, tmp_path], check=True)
+def test_a_dead_holders_lock_is_taken_at_once_and_its_files_go(tmp_path):
+    subprocess.run([sys.executable, "-c", DIES_WITH_THE_LOCK, tmp_path], check=True)
     assert list(tmp_path.rglob("half-an-image"))
     with lock_image(tmp_path, "app", "it", Progress(check=give_up)):
         assert not list(tmp_path.rglob("half-an-image"))
     assert os.listdir(tmp_path / "locks") == []
 
 
-def test_a_live_holder_keeps_its_turn_however_long_it_is_silent(tmp_path):
-    with lock_image(tmp_path, "app", "it", Progress()) as turn:
-        os.utime(turn.scratch, (0, 0))
+def test_a_live_holder_keeps_its_lock_however_long_it_is_silent(tmp_path):
+    with lock_image(tmp_path, "app", "it", Progress()) as lock:
+        os.utime(lock.scratch, (0, 0))
         with (
             pytest.raises(TimeoutError),
             lock_image(tmp_path, "app", "it", Progress(check=give_up)),
@@ -55,7 +55,7 @@ def test_a_live_holder_keeps_its_turn_however_long_it_is_silent(tmp_path):
             pass
 
 
-def test_a_holder_on_another_host_loses_its_turn_only_by_silence(tmp_path):
+def test_a_holder_on_another_host_loses_its_lock_only_by_silence(tmp_path):
     (holder := tmp_path / "locks/app/elsewhere+boot+1+1+0").mkdir(parents=True)
     with pytest.raises(TimeoutError), lock_image(tmp_path, "app", "it", Progress(check=give_up)):
         pass
@@ -65,9 +65,10 @@ def test_a_holder_on_another_host_loses_its_turn_only_by_silence(tmp_path):
 
 
 def test_a_password_is_on_no_disk_even_during_the_pull(tmp_path):
-    with login_file("ghcr.io/a:1", Credentials("ada", "pw"), tmp_path / "config.json") as login:
-        assert login.file.read_text() == '{"auths":{"ghcr.io":{"auth":"YWRhOnB3"}}}'
-        assert os.readlink(login.file).startswith("/proc/self/fd/")
+    file = tmp_path / "config.json"
+    with login_file("ghcr.io/a:1", Credentials("ada", "pw"), file) as (fd,):
+        assert file.read_text() == '{"auths":{"ghcr.io":{"auth":"YWRhOnB3"}}}'
+        assert os.readlink(file) == f"/proc/self/fd/{fd}"
 
 
 def images_that_fail_once(folder, fault):

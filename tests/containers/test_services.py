@@ -3,9 +3,13 @@
 from tests.containers.sandbox import listens
 from tests.ports import free_port
 
+# The service listens only once a health check has failed, so a job that does not wait finds nothing.
+AWAIT_A_CHECK = "until [ -e /tmp/checked ]; do sleep 0.1; done"
+CHECK = "wget -qO- 127.0.0.1:{port} || ! touch /tmp/checked"
 
-def web_service(project, port, ports="", health="wget -qO- 127.0.0.1:{port}"):
-    script = "echo $WORD $CI $GITHUB_ACTIONS >/tmp/index.html; echo service-log; sleep 1"
+
+def web_service(project, port, ports="", health=CHECK, first=AWAIT_A_CHECK):
+    script = f"echo $WORD $CI $GITHUB_ACTIONS >/tmp/index.html; echo service-log; {first}"
     return f"""
         services:
           web:
@@ -55,8 +59,8 @@ def test_a_job_on_the_host_finds_the_services_port_in_its_context(boxed):
 
 def test_an_unhealthy_service_fails_the_job_and_shows_its_log(podman):
     has_logged = "until [ -e /tmp/logged ]; do sleep 0.1; done"
-    service = web_service(podman, 80, health=f"{has_logged}; echo not-ready; false")
-    service = service.replace("sleep 1;", "touch /tmp/logged;")
+    health = f"{has_logged}; echo not-ready; false"
+    service = web_service(podman, 80, health=health, first="touch /tmp/logged")
     podman.steps("- run: echo step-ran", service.replace("5s --health-retries 9", "100ms"))
     output = podman.roost("run", code=1).output
     assert "the service web is not healthy: not-ready" in output
@@ -65,7 +69,7 @@ def test_an_unhealthy_service_fails_the_job_and_shows_its_log(podman):
 
 
 def test_a_service_that_dies_fails_the_job(boxed):
-    service = web_service(boxed, free_port()).replace("sleep 1", "exit 7")
+    service = web_service(boxed, free_port(), first="exit 7")
     boxed.steps("- run: echo step-ran", service)
     assert "the service web ended with exit code 7" in boxed.roost("run", code=1).output
 

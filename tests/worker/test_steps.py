@@ -143,8 +143,11 @@ def test_background_steps_run_together_and_count_once_waited_for(project):
           background: true
           run: |
             until [ -e go ]; do sleep 0.05; done
-            echo v=1 >> "$GITHUB_OUTPUT"; echo E=2 >> "$GITHUB_ENV"; touch done
-        - run: touch go; until [ -e done ]; do sleep 0.05; done; sleep 0.2
+            echo v=1 >> "$GITHUB_OUTPUT"; echo E=2 >> "$GITHUB_ENV"
+        - run: |
+            touch go
+            until grep -q 'StepEnded.*"number":1,' "$ROOST_HOME"/runs/2*/jobs/*/1/events.jsonl
+            do sleep 0.05; done
         - run: echo "before [${{ steps.slow.outputs.v }}$E]" >> "$TRACE"
         - wait: slow
         - run: echo "after [${{ steps.slow.outputs.v }}$E]" >> "$TRACE"
@@ -211,8 +214,12 @@ def test_an_always_step_survives_a_cancel_but_not_a_forced_one(project):
 def test_binary_output_an_endless_line_and_a_chatty_daemon_do_no_harm(project):
     project.steps("""
         - run: printf '\\377\\000\\376\\n'; head -c 3000000 /dev/zero | tr '\\0' x
-        - run: (while :; do echo tick; sleep 0.1; done) & echo $! > pid
-        - run: sleep 0.5; kill -0 "$(cat pid)"; cat pid >> "$TRACE"
+        - run: (while :; do echo tick; touch ticked; sleep 0.1; done) & echo $! > pid
+        - run: |
+            for twice in 1 2; do
+              rm -f ticked; until [ -e ticked ]; do kill -0 "$(cat pid)"; sleep 0.05; done
+            done
+            cat pid >> "$TRACE"
     """)
     assert f"[a] {'x' * 3_000_000}\n" in project.roost("run").output
     assert not is_running(project.trace[0])
@@ -280,9 +287,11 @@ def test_a_requeued_job_keeps_its_checkpoint_folder_while_the_last_attempt_is_re
     project.steps("""
         - run: |
             if [ "$ROOST_JOB_ATTEMPT" = 1 ]; then
+              cut -d' ' -f4 /proc/$PPID/stat > "$TRACE"  # the keeper, which removes the attempt
               seq 5000 | xargs touch; echo "::roost-requeue limit=1::again"; exit
             fi
-            while [ -e "$ROOST_CHECKPOINT_DIR/../1" ]; do sleep 0.05; done; sleep 0.3
+            while kill -0 "$(cat "$TRACE")"; do sleep 0.05; done
+            test ! -e "$ROOST_CHECKPOINT_DIR/../1"
             touch "$ROOST_CHECKPOINT_DIR/saved"
     """)
     assert job(project.run())["attempts"] == 2

@@ -29,7 +29,7 @@ class Gone(Struct, frozen=True):
 class Backend(Protocol):
     """Starts, watches and signals the keepers of jobs."""
 
-    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
+    def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
         """Start the attempt, without waiting. If an earlier coordinator did, only watch it."""
 
     def stop(self, key: str, force: bool) -> None:

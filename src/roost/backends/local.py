@@ -19,7 +19,7 @@ _CLAIM_SECONDS = 10  # from a keeper's mkdir to its first event, at the very wor
 
 class _Running(Struct):
     spec: JobSpec
-    private: JobSecrets
+    secrets: JobSecrets
     attempt: AttemptView
     since: float
     child: int | None = None  # None for a keeper that an earlier coordinator started
@@ -34,16 +34,16 @@ class LocalBackend:
         self._running: dict[str, _Running] = {}
         self._tidying: list[int] = []  # keepers that are still removing a workspace
 
-    def start(self, spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int]) -> None:
-        job = _Running(spec, private, AttemptView(spec.record_folder), time.monotonic())
+    def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
+        job = _Running(spec, secrets, AttemptView(spec.record_folder), time.monotonic())
         if not spec.record_folder.path.exists():
-            keeper.warm_up(spec, private)
+            keeper.warm_up(spec, secrets)
             job.cleared_fd, cleared = os.pipe()
 
             def work() -> None:
                 if spec.mode.ends_with_coordinator:
                     process_table.signal_when_parent_dies(keeper.stop_signal(force=True))
-                keeper.keep(spec, private, lease_fds, cleared)
+                keeper.keep(spec, secrets, lease_fds, cleared)
 
             output = spec.record_folder.worker_output
             try:
@@ -89,6 +89,6 @@ class LocalBackend:
             is_recent = time.monotonic() - job.since < _CLAIM_SECONDS
             if job.attempt.is_alive() or (being_claimed and is_recent):
                 return False
-            keeper.clean_up(job.spec, job.private)
+            keeper.clean_up(job.spec, job.secrets)
         del self._running[job.spec.key]
         return True

@@ -33,7 +33,7 @@ class _Job(Struct):
     start: Start
     note: str
     spec: JobSpec
-    private: JobSecrets
+    secrets: JobSecrets
     ticket: GpuTicket | None = None
     fetcher: int | None = None
     fetched: bool = False
@@ -58,7 +58,7 @@ class Dispatcher:
         self._journal = journal
         self._launched = launched
         self._backends: dict[str, Backend] = {}
-        # Apart, so that a long line for the slots need not be looked through.
+        # Apart, so that a long queue for the slots need not be looked through.
         self._waiting_for_slot: dict[str, _Job] = {}
         self._waiting_for_other: dict[str, _Job] = {}
         self._waiting = ChainMap(self._waiting_for_slot, self._waiting_for_other)
@@ -79,7 +79,7 @@ class Dispatcher:
             refuse_if_unfit(job.spec)
             if job.is_local:
                 local_resources.check_fits(runner, self._specs.config.gpus)
-            self._line_of(job)[start.key] = job
+            self._queue_of(job)[start.key] = job
         except OtherSystemError as error:
             self._ended.append(JobConcluded(start.key, "skipped", str(error)))
         except RoostError as error:
@@ -98,7 +98,7 @@ class Dispatcher:
             if isinstance(news, Gone):
                 self._finish(self._running.pop(news.key), news)
             else:
-                self._say_why(self._running[news.key], news.reason)
+                self._report_waiting(self._running[news.key], news.reason)
         ended, self._ended = self._ended, []
         return ended
 
@@ -112,7 +112,7 @@ class Dispatcher:
                 is_ready = self._has_gpus if job.is_local else self._has_fetched
                 if is_ready(job):
                     self._launch(job)
-                    del self._line_of(job)[job.spec.key]
+                    del self._queue_of(job)[job.spec.key]
             except (RoostError, OSError) as error:
                 self._give_up(job, JobConcluded(job.spec.key, "failure", str(error)))
 
@@ -132,7 +132,7 @@ class Dispatcher:
         is_cpu_job = job.is_local and not job.spec.runner.gpus
         return is_cpu_job or bool(self._specs.record.options.parallel)
 
-    def _line_of(self, job: _Job) -> dict[str, _Job]:
+    def _queue_of(self, job: _Job) -> dict[str, _Job]:
         return self._waiting_for_slot if self._takes_a_slot(job) else self._waiting_for_other
 
     def _backend(self, job: _Job) -> Backend:
@@ -157,7 +157,7 @@ class Dispatcher:
             job.spec = msgspec.structs.replace(job.spec, gpus=job.ticket.claimant.holds)
             return True
         obstacle = job.ticket.obstacle() or "held by a process that is ending"
-        self._say_why(job, f"waiting for {count_of(runner.gpus, 'GPU')}: {obstacle}")
+        self._report_waiting(job, f"waiting for {count_of(runner.gpus, 'GPU')}: {obstacle}")
         return False
 
     def _has_fetched(self, job: _Job) -> bool:
@@ -168,11 +168,11 @@ class Dispatcher:
         if job.fetcher is None:
             if sum(other.fetcher is not None for other in self._waiting.values()) < _MAX_FETCHERS:
                 output = job.spec.run.coordinator_output
-                job.fetcher = fork_detached(partial(prefetch, job.spec, job.private), output)
+                job.fetcher = fork_detached(partial(prefetch, job.spec, job.secrets), output)
         elif os.waitpid(job.fetcher, os.WNOHANG)[0]:
             job.fetcher, job.fetched = None, True
         else:
-            self._say_why(job, "fetching its actions and images")
+            self._report_waiting(job, "fetching its actions and images")
         return job.fetched
 
     def _launch(self, job: _Job) -> None:
@@ -181,9 +181,9 @@ class Dispatcher:
         if not spec.record_folder.path.exists():
             spec.record_folder.path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(spec.record_folder.spec, msgspec.json.encode(spec))
-        self._backend(job).start(spec, job.private, job.ticket.fds if job.ticket else ())
+        self._backend(job).start(spec, job.secrets, job.ticket.fds if job.ticket else ())
         self._running[spec.key] = job
-        self._let_go(job)
+        self._release(job)
 
     def _finish(self, job: _Job, gone: Gone) -> None:
         attempt, number = AttemptView(job.spec.record_folder), job.spec.attempt
@@ -191,16 +191,16 @@ class Dispatcher:
         retries = self._specs.config.slurm.retries
         if not job.stop_reason and (why := endings.reason_to_retry(gone, attempt, number, retries)):
             spec = msgspec.structs.replace(job.spec, attempt=number + 1)
-            self._line_of(job)[spec.key] = _Job(job.start, why, spec, job.private, fetched=True)
+            self._queue_of(job)[spec.key] = _Job(job.start, why, spec, job.secrets, fetched=True)
         else:
             self._ended.append(endings.conclusion(gone, attempt, job.stop_reason))
 
     def _give_up(self, job: _Job, conclusion: JobConcluded) -> None:
-        self._let_go(job)
-        del self._line_of(job)[job.spec.key]
+        self._release(job)
+        del self._queue_of(job)[job.spec.key]
         self._ended.append(conclusion)
 
-    def _let_go(self, job: _Job) -> None:
+    def _release(self, job: _Job) -> None:
         if job.ticket:
             job.ticket.close()
         if job.fetcher:
@@ -210,7 +210,7 @@ class Dispatcher:
                 os.killpg(job.fetcher, signal.SIGTERM)
         job.ticket = job.fetcher = None
 
-    def _say_why(self, job: _Job, reason: str) -> None:
+    def _report_waiting(self, job: _Job, reason: str) -> None:
         if reason != job.waiting_for:
             job.waiting_for = reason
             self._journal(JobWaiting(job.spec.key, reason))

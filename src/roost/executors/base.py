@@ -8,7 +8,7 @@ from msgspec import Struct
 
 
 class JobFolders(Struct, frozen=True):
-    """Paths on the host. Below `work`, they are laid out as on GitHub's runners."""
+    """A job's folders on the host. Below `work`, they are laid out as on GitHub's runners."""
 
     root: Path
     work: Path
@@ -42,7 +42,7 @@ class JobFolders(Struct, frozen=True):
 
 
 class Command(Struct, frozen=True):
-    """Its paths are as the job sees them."""
+    """A program to start. Its paths are as the job sees them."""
 
     argv: Sequence[str]
     cwd: str
@@ -51,48 +51,51 @@ class Command(Struct, frozen=True):
 
 
 class Process(Protocol):
-    @property
-    def stdout(self) -> int: ...
+    """A command that an executor has started."""
 
-    @property
-    def stderr(self) -> int: ...
+    stdout: int
+    stderr: int
+    exit_fd: int | None  # readable once `exit_code` has an answer; without one, that is polled
 
-    @property
-    def exit_fd(self) -> int | None:
-        """Becomes readable once `exit_code` has an answer. Without one, that is polled."""
-
-    def exit_code(self) -> int | None: ...
+    def exit_code(self) -> int | None:
+        """Return the code, as a shell would give it, or None while it runs. Do not wait."""
 
     def signal(self, number: int) -> None:
-        """To the entry process alone."""
+        """Signal the entry process alone."""
 
-    def kill_group(self) -> None: ...
+    def kill_group(self) -> None:
+        """Kill the entry process and its group, without waiting. It may have ended already."""
 
     def close(self) -> None:
-        """Releases all but `stdout` and `stderr`, which are the reader's to close."""
+        """Release all but `stdout` and `stderr`, which are the reader's to close."""
 
 
 class Executor(Protocol):
+    """Runs a job's commands, and translates paths between the job and the host."""
+
     def inside(self, path: Path) -> str:
-        """A path of the host, as the job sees it."""
+        """Return a path of the host as the job sees it."""
 
     def outside(self, path: str) -> Path:
-        """The reverse. Raises RoostError for a path that the worker must not or cannot reach."""
+        """Return the host's path for the job's. Raise RoostError if the worker may not reach it."""
 
-    def home(self) -> str: ...
+    def home(self) -> str:
+        """Return HOME as the job sees it."""
 
-    def default_shell(self) -> str: ...
+    def default_shell(self) -> str:
+        """Name the shell for a `run:` step that names none."""
 
     def node(self) -> str:
-        """The program that runs JavaScript actions."""
+        """Name the program that runs JavaScript actions. Raise RoostError if there is none."""
 
     def prepare_action(self, repository: str) -> None:
-        """Called before a published action runs."""
+        """Provide what this published action will look for. It is about to run."""
 
     def start(self, command: Command) -> Process:
-        """Raises RoostError, naming it, for a missing program or folder."""
+        """Start the command. Raise RoostError, naming it, for a missing program or folder."""
 
     def interact(self, command: Command) -> int:
-        """Runs the command on the user's terminal, for `roost shell`."""
+        """Run the command on the user's terminal, for `roost shell`, and return its exit code."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End what the executor started for its own use. This may follow `interact`."""

@@ -11,7 +11,7 @@ from roost.errors import RoostError
 
 
 class Child:
-    """It leads a session of its own, so a terminal's Ctrl-C reaches it only by way of Roost."""
+    """A process in a session of its own, which a terminal's Ctrl-C reaches only through Roost."""
 
     def __init__(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], keep_fds: Sequence[int] = ()

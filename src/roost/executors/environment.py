@@ -58,7 +58,7 @@ def for_workers(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str
 
 
 def package_cache(folder: Path, trusted: bool) -> Path:
-    """A fork's job must not be able to plant a package for a trusted one."""
+    """The cache for packages. Forks have their own, so that they can plant none for others."""
     return folder / "packages" / ("trusted" if trusted else "untrusted")
 
 

@@ -1,1 +1,1 @@
-"""Runs one job where it stands: its steps, actions, environment files and masks."""
+"""Runs one job. Others use only `spec`, `shell`, `refusal`, `prefetch` and `keeper`."""

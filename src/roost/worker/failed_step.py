@@ -14,14 +14,14 @@ class FailedStep(msgspec.Struct, frozen=True):
     secrets: dict[str, str]  # variable -> the secret that was its whole value
 
 
-def save_failed_step(name: str, call: StepProcess) -> None:
-    mask, env = call.log.masker.mask_text, call.environment()
-    by_value = {value: secret for secret, value in call.site.private.secrets.items() if value}
+def save_failed_step(name: str, process: StepProcess) -> None:
+    mask, env = process.log.masker.mask_text, process.environment()
+    by_value = {value: secret for secret, value in process.job.secrets.secrets.items() if value}
     step = FailedStep(
         name=mask(name),
-        cwd=mask(call.cwd or call.site.workspace),
+        cwd=mask(process.cwd or process.job.workspace),
         env={mask(key): mask(value) for key, value in env.items()},
-        path=list(map(mask, call.exports.path)),
+        path=list(map(mask, process.exports.path)),
         secrets={key: by_value[value] for key, value in env.items() if value in by_value},
     )
-    write_whole(call.site.spec.record_folder.failed_step, msgspec.json.encode(step), 0o600)
+    write_whole(process.job.spec.record_folder.failed_step, msgspec.json.encode(step), 0o600)

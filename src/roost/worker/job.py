@@ -26,7 +26,7 @@ MAX_OUTPUT_CHARACTERS = 512 * 1024  # GitHub's 1 MB for a job, in UTF-16
 
 
 def run_job(
-    spec: JobSpec, private: JobSecrets, recorder: Recorder, stop: JobStop, keep_fds: Sequence[int]
+    spec: JobSpec, secrets: JobSecrets, recorder: Recorder, stop: JobStop, keep_fds: Sequence[int]
 ) -> None:
     status: Conclusion
     outputs: dict[str, str] = {}
@@ -34,9 +34,9 @@ def run_job(
     log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
     with ExitStack() as cleanup:
         try:
-            site, frame = _set_up(spec, private, stop, keep_fds, log, cleanup)
-            runner = StepRunner(site)
-            pre_tasks = runner.pre_tasks(spec.job.steps, frame, log)
+            job, scope = _set_up(spec, secrets, stop, keep_fds, log, cleanup)
+            runner = StepRunner(job)
+            pre_tasks = runner.pre_tasks(spec.job.steps, scope, log)
         except (RoostError, OSError, StepStoppedError) as error:
             status = "cancelled" if stop.reason else "failure"
             reason = stop.reason or str(error)
@@ -44,16 +44,16 @@ def run_job(
             log.end(status, status, reason)
         else:
             log.end("success", "success")
-            sequence = StepSequence(runner, frame, recorder)
+            sequence = StepSequence(runner, scope, recorder)
             sequence.run(pre_tasks, spec.job.steps)
-            status, reason = frame.job_status, stop.reason
+            status, reason = scope.job_status, stop.reason
             if sequence.first_failure:
                 name, result = sequence.first_failure
                 reason = reason or f'"{name}" failed'
-                if result.call:
-                    save_failed_step(name, result.call)
+                if result.process:
+                    save_failed_step(name, result.process)
             try:
-                outputs, url = _results(spec, frame, log)
+                outputs, url = _results(spec, scope, log)
             except RoostError as error:
                 status, reason = "failure", str(error)
     recorder.end_job(status, reason, outputs, url, stop.terminated)
@@ -61,7 +61,7 @@ def run_job(
 
 def _set_up(
     spec: JobSpec,
-    private: JobSecrets,
+    secrets: JobSecrets,
     stop: JobStop,
     keep_fds: Sequence[int],
     log: StepLog,
@@ -70,18 +70,17 @@ def _set_up(
     folders = spec.folders
     folders.create()
     event_file = folders.temp / "_event.json"
-    github = contexts.github_context(spec, private)
+    github = contexts.github_context(spec, secrets)
     event_file.write_bytes(msgspec.json.encode(github["event"]))
-    early = contexts.early_resolver(spec, private)
+    early = contexts.early_resolver(spec, secrets)
 
     def watch() -> Interruption | None:
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
-    opened = cleanup.enter_context(open_executor(spec, private, keep_fds, early, log, watch))
-    executor = opened.executor
+    executor, containers = cleanup.enter_context(open_executor(spec, secrets, keep_fds, log, watch))
     workspace = executor.inside(spec.mode.workspace)
     github |= {"workspace": workspace, "event_path": executor.inside(event_file)}
-    runner = contexts.runner_context(spec, private) | {
+    runner = contexts.runner_context(spec, secrets) | {
         "temp": executor.inside(folders.temp),
         "tool_cache": executor.inside(folders.tools),
         "workspace": executor.inside(folders.workspace.parent),
@@ -91,23 +90,23 @@ def _set_up(
     defaults = resolver.mapping(spec.workflow_run_defaults, schema.RUN_DEFAULTS, "defaults")
     defaults |= resolver.mapping(spec.job.run_defaults, schema.RUN_DEFAULTS, "defaults")
     variables = contexts.built_in_variables(spec, github, runner, executor)
-    site = JobContext(spec, private, executor, workspace, variables)
-    return site, StepScope(
+    job = JobContext(spec, secrets, executor, workspace, variables)
+    return job, StepScope(
         source=spec.source,
         contexts=known,
         github=github | {"action_ref": "", "action_repository": ""},
-        job=contexts.job_context(spec) | opened.job_context,
+        job=contexts.job_context(spec) | containers,
         exports=Exports(env, []),
-        hash_files=site.hash_files,
+        hash_files=job.hash_files,
         stop=stop,
         origin=contexts.workflow_origin(spec),
         run_defaults={name: to_string(value) for name, value in defaults.items()},
     )
 
 
-def _results(spec: JobSpec, frame: StepScope, log: StepLog) -> tuple[dict[str, str], str]:
+def _results(spec: JobSpec, scope: StepScope, log: StepLog) -> tuple[dict[str, str], str]:
     """The job's outputs, and the address of its environment."""
-    resolver = frame.resolver(frame.environment(), {})
+    resolver = scope.resolver(scope.environment(), {})
     outputs = {}
     for name, node in entries(spec.job.outputs):
         value = resolver.text(node, name.text)

@@ -39,17 +39,17 @@ def stop_signal(force: bool) -> int:
     return int(FORCE if force else CANCEL)
 
 
-def warm_up(spec: JobSpec, private: JobSecrets) -> None:
+def warm_up(spec: JobSpec, secrets: JobSecrets) -> None:
     """Does once, in a process that forks keepers, what each worker would do for itself."""
     if not spec.mode.inherits_environment:
-        job_shims(spec, private.environ)
+        job_shims(spec, secrets.environ)
     if any(step.action for step in spec.job.steps):
         import_module("roost.worker.steps.action_stages")
         import_module("roost.worker.actions.builtins.checkout")
 
 
 def keep(
-    spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int] = (), cleared_fd: int | None = None
+    spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int] = (), cleared_fd: int | None = None
 ) -> None:
     """Runs one attempt: claims its folder, forks the worker, then kills what it leaves behind.
 
@@ -72,10 +72,10 @@ def keep(
     process_table.adopt_orphans()
     keeper = os.getpid()
     if not (worker := os.fork()):
-        _work(spec, private, appender, lease_fds, keeper)
+        _work(spec, secrets, appender, lease_fds, keeper)
     meter = UsageMeter(gpus)
     if not _watch(worker, spec, meter):
-        clear_leftovers(spec, private)
+        clear_leftovers(spec, secrets)
     processes.kill_descendants()
     if not processes.IS_LINUX:
         processes.kill_marked(spec.marker)
@@ -89,11 +89,11 @@ def keep(
     _remove_workspace(spec)
 
 
-def clean_up(spec: JobSpec, private: JobSecrets) -> None:
+def clean_up(spec: JobSpec, secrets: JobSecrets) -> None:
     """Removes the processes, containers and workspace of an attempt whose keeper was killed."""
     processes.kill_marked(spec.marker)
     with suppress(OSError):
-        clear_leftovers(spec, private)
+        clear_leftovers(spec, secrets)
     _remove_workspace(spec)
 
 
@@ -140,13 +140,13 @@ def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> bool:
 
 
 def _work(
-    spec: JobSpec, private: JobSecrets, appender: Appender, lease_fds: Sequence[int], keeper: int
+    spec: JobSpec, secrets: JobSecrets, appender: Appender, lease_fds: Sequence[int], keeper: int
 ) -> NoReturn:
     code = 1
-    private = with_own_token(spec, private)
-    masker = Masker(private.masks)
+    secrets = with_own_token(spec, secrets)
+    masker = Masker(secrets.masks)
     try:
-        in_allocation = spec.mode.inherits_environment and "SLURM_JOB_ID" in private.environ
+        in_allocation = spec.mode.inherits_environment and "SLURM_JOB_ID" in secrets.environ
         is_batch_job = spec.runner.backend == "slurm"
         under_slurm = is_batch_job or in_allocation
         stop = JobStop(spec.plan.timeout_minutes, spec.plan.cancel_timeout_minutes, under_slurm)
@@ -165,7 +165,7 @@ def _work(
         if os.getppid() != keeper:  # It died before that took effect.
             take_signal(FORCE)
         try:
-            run_job(spec, private, Recorder(spec.record_folder, appender, masker), stop, lease_fds)
+            run_job(spec, secrets, Recorder(spec.record_folder, appender, masker), stop, lease_fds)
         finally:
             # A compute node has no coordinator to do this, should the keeper die a moment later.
             if is_batch_job or os.getppid() != keeper:
@@ -173,16 +173,11 @@ def _work(
         if is_batch_job and os.getppid() != keeper:
             _remove_workspace(spec)
         code = 0
-    except OSError as error:
-        _leave_last_words(spec, masker.mask_text(str(error)))
-    except Exception:
+    except Exception as error:
         import traceback
 
-        _leave_last_words(spec, masker.mask_text(f"a bug in Roost:\n{traceback.format_exc()}"))
+        with suppress(OSError), open(spec.record_folder.worker_output, "a") as file:
+            bug = f"a bug in Roost:\n{traceback.format_exc()}"
+            file.write(masker.mask_text(str(error) if isinstance(error, OSError) else bug))
     finally:
         os._exit(code)
-
-
-def _leave_last_words(spec: JobSpec, text: str) -> None:
-    with suppress(OSError), open(spec.record_folder.worker_output, "a") as file:
-        file.write(text)

@@ -15,20 +15,20 @@ def needs_prefetch(spec: JobSpec) -> bool:
     return spec.has_containers or any(step.action for step in flatten(spec.job.steps))
 
 
-def prefetch(spec: JobSpec, private: JobSecrets) -> None:
+def prefetch(spec: JobSpec, secrets: JobSecrets) -> None:
     """Fetches actions, repositories and images. The job meets any failure again, and reports it."""
     from roost.worker.containers.survey import fetch_images
 
-    uses = fetch_uses(spec, private)
+    uses = fetch_uses(spec, secrets)
     for step in flatten(spec.job.steps):
         action = step.action
         if isinstance(action, RemoteReference) and action.repository == "actions/checkout":
             with suppress(RoostError):
-                inputs = early_resolver(spec, private).variables(step.inputs, "with")
+                inputs = early_resolver(spec, secrets).variables(step.inputs, "with")
                 repository = inputs.get("repository") or spec.github("repository")
                 if repository.lower() != spec.github("repository").lower():
-                    token = inputs.get("token") or private.github_token
-                    fetch_clone(spec.home, private.actions_url, repository, token)
+                    token = inputs.get("token") or secrets.github_token
+                    fetch_clone(spec.home, secrets.actions_url, repository, token)
     if spec.containers.runtime != "host":
         with suppress(RoostError):
-            fetch_images(spec, private, uses)
+            fetch_images(spec, secrets, uses)

@@ -15,46 +15,42 @@ from roost.store.files import read_when_there
 from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import FailedStep
 from roost.worker.output.recorder import discarded_log
-from roost.worker.runtime.contexts import early_resolver
 from roost.worker.runtime.env_files import NAMES
 from roost.worker.spec import JobSecrets, JobSpec
 
 
 def open_shell(
-    spec: JobSpec, private: JobSecrets, lease_fds: Sequence[int], command: str | None
+    spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int], command: str | None
 ) -> int:
     step = msgspec.json.decode(spec.record_folder.failed_step.read_bytes(), type=FailedStep)
-    known = {name: private.secrets[s] for name, s in step.secrets.items() if s in private.secrets}
+    known = {name: secrets.secrets[s] for name, s in step.secrets.items() if s in secrets.secrets}
     env = step.env | known | {f"GITHUB_{name}": os.devnull for name in NAMES}
     env |= {"TERM": os.environ.get("TERM", "dumb"), "PS1": r"(roost) \W\$ "}
-    if lacking := sorted({s for s in step.secrets.values() if s not in private.secrets}):
-        print(
-            f"Secrets are not stored. To have them here, pass --secret {', '.join(lacking)}",
-            file=sys.stderr,
-        )
+    if lacking := sorted({s for s in step.secrets.values() if s not in secrets.secrets}):
+        hint = f"To have them here, pass --secret {', '.join(lacking)}"
+        print(f"Secrets are not stored. {hint}", file=sys.stderr)
     with ExitStack() as cleanup:
-        with discarded_log(private.masks) as log:
-            opening = open_executor(spec, private, lease_fds, early_resolver(spec, private), log)
-            executor = cleanup.enter_context(opening).executor
+        with discarded_log(secrets.masks) as log:
+            opening = open_executor(spec, secrets, lease_fds, log, lambda: None)
+            executor, _ = cleanup.enter_context(opening)
         argv = [executor.default_shell()]
         if command:
             argv += ["-c", command]
-        elif argv == ["bash"]:
-            argv.append("--norc")
+        else:
+            argv += ["--norc"] if argv == ["bash"] else []
+            print(f'This is where "{step.name}" failed. Leave with exit.', file=sys.stderr)
         cwd = step.cwd
         with suppress(RoostError):  # A folder of the container's own cannot be seen from here.
             if not executor.outside(cwd).is_dir():
                 cwd = executor.inside(spec.folders.workspace)
-        if not command:
-            print(f'This is where "{step.name}" failed. Leave with exit.', file=sys.stderr)
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the shell's.
         return executor.interact(Command(argv, cwd, env, step.path))
 
 
 def main(spec_file: str, secrets_file: str, command: str | None = None) -> int:
     spec = msgspec.json.decode(read_when_there(Path(spec_file)), type=JobSpec)
-    private = msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets)
-    return open_shell(spec, private, (), command)
+    secrets = msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets)
+    return open_shell(spec, secrets, (), command)
 
 
 if __name__ == "__main__":

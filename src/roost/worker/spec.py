@@ -72,7 +72,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def has_containers(self) -> bool:
-        """Whether the job asks for a container of its own or for services, its steps' aside."""
+        """Whether the job has a container of its own or services. Actions' do not count."""
         return bool(self.plan.image or self.mode.default_image or self.plan.has_services)
 
     @cached_property

@@ -28,7 +28,7 @@ class StepStoppedError(Exception):
 
 
 class JobStop:
-    """Set from signal handlers, and by the clock."""
+    """Whether the job must stop, and why. Signal handlers and the clock set it."""
 
     def __init__(
         self, timeout_minutes: float, cancel_timeout_minutes: float, under_slurm: bool = False
@@ -44,9 +44,8 @@ class JobStop:
 
     def cancel(self, reason: str, force: bool = False) -> None:
         self._reason = self._reason or reason
-        self._forced_from = min(
-            self._forced_from, 0 if force else time.time() + self._grace_seconds
-        )
+        forced_from = 0 if force else time.time() + self._grace_seconds
+        self._forced_from = min(self._forced_from, forced_from)
 
     def take_signal(self, number: int) -> None:
         if number == signal.SIGTERM and self._under_slurm:
@@ -55,7 +54,7 @@ class JobStop:
             self.cancel("the job was cancelled", force=number == FORCE)
 
     def take_exit_code(self, code: int) -> None:
-        """Slurm signals a job's processes one by one, so a step may die before the worker hears."""
+        """Waits for the worker's own SIGTERM if a step died of one: Slurm sends them singly."""
         if code == 128 + signal.SIGTERM and self._under_slurm:
             give_up = time.monotonic() + _LATE_SIGTERM_SECONDS
             while not (self.terminated or self.reason) and time.monotonic() < give_up:
@@ -63,14 +62,14 @@ class JobStop:
 
     @property
     def reason(self) -> str:
-        """Empty while the job may go on."""
+        """Why the job must stop; empty while it may go on."""
         if not self._reason and time.time() >= self.deadline:
             self.timed_out = True
             self.cancel(f"the job ran past its timeout-minutes of {self._timeout_minutes:g}")
         return self._reason
 
     def forced(self) -> Interruption | None:
-        """Set once even `always()` and post steps must go."""
+        """The interruption, once even `always()` and post steps must go."""
         if self.reason and time.time() >= self._forced_from:
             return Interruption(self.reason, at_once=True)
         return None

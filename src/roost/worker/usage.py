@@ -23,7 +23,7 @@ class UsageMeter:
         self._loads: list[GpuLoad] = []
 
     def sample(self) -> None:
-        """The kernel knows only the largest single process, so the sum has to be watched."""
+        """Notes the job's memory and GPU load. The kernel tracks only its largest process."""
         import psutil
 
         # Finding them means reading about every process on the machine.
@@ -39,7 +39,7 @@ class UsageMeter:
             self._loads.append(load)
 
     def total(self) -> Usage:
-        """Complete once every descendant has been reaped."""
+        """What the job used, which is complete once every descendant has been reaped."""
         used, loads = resource.getrusage(resource.RUSAGE_CHILDREN), self._loads
         largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return Usage(

@@ -83,37 +83,37 @@ class Apptainer:
         odd_names = [name for name in container.env if not _NAME.fullmatch(name)]
         return options + [f"the variable {name}" for name in odd_names]
 
-    def find(self, reference: str, place: Path) -> str | None:
+    def find(self, reference: str, folder: Path) -> str | None:
         if is_file(reference) and (os.path.isdir(reference) or not self._unpacks_images):
             return reference
-        versions = [name for name in list_folder(place) if name.endswith(self._image_suffix)]
-        return str(place / versions[-1]) if versions else None
+        versions = [name for name in list_folder(folder) if name.endswith(self._image_suffix)]
+        return str(folder / versions[-1]) if versions else None
 
     def pull(
-        self, reference: str, place: Path, credentials: Credentials | None, turn: ImageLock
+        self, reference: str, folder: Path, credentials: Credentials | None, lock: ImageLock
     ) -> None:
-        draft = turn.scratch / "image"
+        draft = lock.scratch / "image"
         argv = [self._program, "build", "--disable-cache", "--force"]
         argv += ["--sandbox", "--fix-perms"] if self._unpacks_images else []
         argv += ["--no-https"] if is_on_loopback(reference) else []
         argv += [str(draft), reference if is_file(reference) else f"docker://{reference}"]
         # Neither /tmp nor a home with a quota is sure to hold an unpacked CUDA image.
-        env = {"APPTAINER_TMPDIR": str(turn.scratch), **self._env}
-        with login_file(reference, credentials, turn.scratch / "login/docker-config.json") as login:
-            if login:  # Before 1.4 there is no --authfile.
+        env = {"APPTAINER_TMPDIR": str(lock.scratch), **self._env}
+        with login_file(reference, credentials, lock.scratch / "login/docker-config.json") as fds:
+            if fds:  # Before 1.4 there is no --authfile.
                 env = {k: v for k, v in env.items() if not _LOGS_IN.fullmatch(k)}
-                env["APPTAINER_CONFIGDIR"] = str(login.file.parent)
-            Launch(argv, env, fds=[login.fd] if login else []).follow(turn.progress)
-        versions = sorted(place.glob("[0-9]*"))
+                env["APPTAINER_CONFIGDIR"] = str(lock.scratch / "login")
+            Launch(argv, env, fds=fds).follow(lock.progress)
+        versions = sorted(folder.glob("[0-9]*"))
         for old in versions[:-1]:  # A job may still be running in the last one.
             remove_tree(old) if old.is_dir() else old.unlink()
         number = int(versions[-1].stem) + 1 if versions else 1
-        shutil.move(draft, place / f"{number:06}{self._image_suffix}")
+        shutil.move(draft, folder / f"{number:06}{self._image_suffix}")
 
-    def share(self, reference: str, place: Path, turn: ImageLock) -> None:
+    def share(self, reference: str, folder: Path, lock: ImageLock) -> None:
         """The cache is where the image is already."""
 
-    def receive(self, place: Path, progress: Progress) -> None:
+    def receive(self, folder: Path, progress: Progress) -> None:
         """As for `share`."""
 
     def build(
@@ -185,7 +185,7 @@ class Apptainer:
         argv = [self._program, "--silent", "exec" if container.entrypoint else "run"]
         argv += ["--contain", "--pid", "--cleanenv", "--no-eval", f"--workdir={own}/scratch"]
         argv += arguments
-        argv += [f"--no-mount=home,cwd,hostfs{',bind-paths' * container.confined}"]
+        argv += [f"--no-mount=home,cwd,hostfs{',bind-paths' if container.confined else ''}"]
         argv += [f"--home={home.source}:{home.target}"] if home else []
         argv += [] if container.option("ipc") == "host" else ["--ipc"]
         argv += [f"--mount={mount.fields}" for mount in binds]

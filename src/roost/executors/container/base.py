@@ -24,7 +24,7 @@ class Mount(Struct, frozen=True):
         """A bind as the value of `--mount`, which is a line of CSV."""
         fields = ("type=bind", f"source={self.source}", f"destination={self.target}")
         quoted = ('"{}"'.format(f.replace('"', '""')) if {*',"'} & {*f} else f for f in fields)
-        return ",".join([*quoted, *["ro"] * self.read_only])
+        return ",".join([*quoted, "ro"] if self.read_only else quoted)
 
 
 class Port(Struct, frozen=True):
@@ -35,7 +35,7 @@ class Port(Struct, frozen=True):
 
 
 class Option(Struct, frozen=True):
-    """One of Docker's, under its long name."""
+    """One of Docker's options, under its long name."""
 
     name: str
     value: str | None = None
@@ -45,7 +45,7 @@ class Option(Struct, frozen=True):
 
 
 class Credentials(Struct, frozen=True):
-    """Empty ones mean an anonymous pull, without the user's own logins."""
+    """A registry's login. An empty one means an anonymous pull, without the user's own."""
 
     username: str = ""
     password: str = ""
@@ -57,6 +57,8 @@ class Network(Struct, frozen=True):
 
 
 class Container(Struct, frozen=True, kw_only=True):
+    """All that a runtime needs in order to launch one container."""
+
     group: str  # the same for all of one job's containers
     role: str  # what tells it from the others
     image: str  # as `Runtime.find` gave it
@@ -87,7 +89,7 @@ class Container(Struct, frozen=True, kw_only=True):
 
 
 class Health(Struct, frozen=True):
-    """The defaults are Docker's."""
+    """A service's health check. The defaults are Docker's."""
 
     command: tuple[str, ...] = ()
     interval: float = 30
@@ -97,6 +99,8 @@ class Health(Struct, frozen=True):
 
 
 class Runtime(Protocol):
+    """Docker, Podman or Apptainer. A method that cannot do its work raises RoostError."""
+
     name: str
     version: str
     own_uid: int | None  # who, inside, is the user outside; None if everybody is
@@ -107,60 +111,65 @@ class Runtime(Protocol):
     driver_libraries: str  # where the GPU driver is, if only LD_LIBRARY_PATH leads there
 
     def gpu_variables(self, gpus: Sequence[str]) -> dict[str, str]:
-        """Those that differ from the host's, in a container with these GPUs."""
+        """Return the variables that differ from the host's in a container with these GPUs."""
 
     def unhonoured(self, container: Container) -> list[str]:
-        """What `launch` leaves out, each by name."""
+        """Name each option and variable that `launch` will leave out."""
 
-    def find(self, reference: str, place: Path) -> str | None:
-        """The image, if it is at hand. `place` is its own folder in Roost's cache."""
+    def find(self, reference: str, folder: Path) -> str | None:
+        """Return the image if it is at hand. `folder` is its own, in Roost's cache."""
 
     def pull(
-        self, reference: str, place: Path, credentials: Credentials | None, turn: ImageLock
-    ) -> None: ...
+        self, reference: str, folder: Path, credentials: Credentials | None, lock: ImageLock
+    ) -> None:
+        """Fetch the image, so that `find` has it. Without credentials, use the user's logins."""
 
-    def share(self, reference: str, place: Path, turn: ImageLock) -> None:
-        """Leaves in `place` what another node needs in order to have the image."""
+    def share(self, reference: str, folder: Path, lock: ImageLock) -> None:
+        """Leave in `folder` what another node needs in order to have the image."""
 
-    def receive(self, place: Path, progress: Progress) -> None:
-        """Takes in what was shared there, if anything was."""
+    def receive(self, folder: Path, progress: Progress) -> None:
+        """Take in what `share` left in `folder`, if anything."""
 
     def build(
         self, dockerfile: Path, context: Path, tag: str, on_host: bool, progress: Progress
-    ) -> None: ...
+    ) -> None:
+        """Build the image `tag`; with `on_host`, on the host's network."""
 
-    def image_health(self, image: str) -> Health: ...
+    def image_health(self, image: str) -> Health:
+        """Return the image's own check, whose command is empty if it has none."""
 
     def launch(self, container: Container) -> Launch:
-        """A command that lasts as long as the container does, and carries its output."""
+        """Return a command that lasts as long as the container does, and carries its output."""
 
     def relaunch(self, container: Container) -> Launch:
-        """After `stop`, with the files that it had."""
+        """Do as `launch` for a container that was stopped, with the files that it had."""
 
     def beside(self, container: Container, argv: Sequence[str]) -> Launch:
-        """A command that runs `argv` in a running container."""
+        """Return a command that runs `argv` in the running container."""
 
     def published(self, container: Container) -> Mapping[int, int] | None:
-        """The host's port for each of the container's. None until it is running."""
+        """Return the host's port for each of the container's, or None until it is running."""
 
-    def create_bridge(self, group: str) -> None: ...
+    def create_bridge(self, group: str) -> None:
+        """Create a network that is named after the group."""
 
     def set_frozen(self, container: Container, frozen: bool) -> bool:
-        """False if this machine cannot."""
+        """Pause or resume all of its processes. Return False if this machine cannot."""
 
     def stop(self, container: Container) -> None:
-        """Ends the container's processes that are not descendants of its `launch`."""
+        """End the container's processes that are not descendants of its `launch`."""
 
-    def remove(self, container: Container) -> None: ...
+    def remove(self, container: Container) -> None:
+        """Remove the container, whether it is running, has ended or was never made."""
 
     def remove_group(self, group: str) -> None:
-        """Also the containers that are still being made."""
+        """Remove the group's containers, including those that are still being made."""
 
     def remove_abandoned(self) -> None:
-        """What is left of this user's jobs that died with nobody to clear up after them."""
+        """Remove what is left of this user's jobs that died with nobody to clean up after them."""
 
     def remove_extras(self, group: str) -> None:
-        """The group's named volumes, its bridge, and any secrets kept for it."""
+        """Remove the group's named volumes, its bridge, and any secrets kept for it."""
 
     def reclaim(self, image: str, folders: Sequence[Path]) -> None:
-        """Makes the user the owner of all that is in the folders."""
+        """Make the user the owner of all that is in the folders. `image` has a chown."""

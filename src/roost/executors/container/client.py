@@ -14,11 +14,11 @@ from roost import process_table
 from roost.errors import RoostError
 
 ANSWER_SECONDS = 300
-PRIVATE_FILE = "\0private"  # In `argv`, it stands for a file that holds `private`.
+SECRET_FILE = "\0secret"  # In `argv`, it stands for a file in memory that holds `secret_data`.
 
 
 class _KilledError(RoostError):
-    pass
+    """Something killed the command, which says nothing of how it would have ended."""
 
 
 class Progress(Struct, frozen=True):
@@ -28,22 +28,24 @@ class Progress(Struct, frozen=True):
 
 
 class Launch(Struct, frozen=True):
+    """One call of a runtime's command, not yet started."""
+
     argv: Sequence[str]
     env: Mapping[str, str]
-    private: bytes = b""
+    secret_data: bytes = b""
     fds: Sequence[int] = ()  # that the command inherits
 
     @contextmanager
     def prepared(self) -> Iterator[tuple[list[str], list[int]]]:
         """The arguments, and the descriptors that they refer to."""
-        if not self.private:
+        if not self.secret_data:
             yield list(self.argv), list(self.fds)
             return
         with open(os.memfd_create("roost"), "w+b") as file:
-            file.write(self.private)
+            file.write(self.secret_data)
             file.flush()
             path = f"/proc/self/fd/{file.fileno()}"
-            argv = [path if word == PRIVATE_FILE else word for word in self.argv]
+            argv = [path if word == SECRET_FILE else word for word in self.argv]
             yield argv, [file.fileno(), *self.fds]
 
     def start(
@@ -65,7 +67,7 @@ class Launch(Struct, frozen=True):
                 raise RoostError(f"cannot start {argv[0]}: {error}") from None
 
     def ask(self, seconds: float = ANSWER_SECONDS) -> str:
-        """What it prints. Raises RoostError, with its last words, if it fails."""
+        """Runs it and returns its output. Raises RoostError, with its last line, if it fails."""
         process = self.start(subprocess.PIPE, errors=subprocess.PIPE)
         try:
             output, errors = process.communicate(timeout=seconds)
@@ -75,11 +77,11 @@ class Launch(Struct, frozen=True):
         if process.returncode == -signal.SIGKILL:
             raise _KilledError(f"{os.path.basename(self.argv[0])} was killed")
         if process.returncode:
-            raise RoostError(last_words(errors or output) or f"exit code {process.returncode}")
+            raise RoostError(last_line(errors or output) or f"exit code {process.returncode}")
         return output.decode(errors="replace").strip()
 
     def attempt(self) -> str | None:
-        """For a command that may be repeated, as it is if something kills it. None if it fails."""
+        """Like `ask`, but returns None on failure, and repeats the command if it is killed."""
         for _ in range(2):
             try:
                 return self.ask()
@@ -90,7 +92,7 @@ class Launch(Struct, frozen=True):
         return None
 
     def follow(self, progress: Progress) -> None:
-        """For long work: passes its lines on, and can be given up."""
+        """Runs long work, passing its lines on to `progress`, which may give it up."""
         process = self.start(subprocess.PIPE)
         assert process.stdout
         poller, pending, recent = select.poll(), b"", b""
@@ -109,13 +111,13 @@ class Launch(Struct, frozen=True):
                 for line in lines:
                     progress.say(line.decode(errors="replace"))
             if process.wait():
-                raise RoostError(last_words(recent) or f"exit code {process.returncode}")
+                raise RoostError(last_line(recent) or f"exit code {process.returncode}")
         finally:
             end_family(process)
             process.stdout.close()
 
 
-def last_words(output: bytes) -> str:
+def last_line(output: bytes) -> str:
     """The last line, other than Docker's advice to read its help."""
     lines = [line.strip() for line in output.decode(errors="replace").splitlines()]
     return next((line for line in reversed(lines) if line and "--help'" not in line), "")[:1000]

@@ -35,14 +35,10 @@ class Docker(Engine):
     def own_arguments(self, container: Container) -> list[str]:
         # The inner quotes keep Docker from splitting the list at its commas.
         gpus = [f'--gpus="device={",".join(container.gpus)}"'] if container.gpus else []
-        proxies = _without_proxies(container) if container.confined else []
-        return [*gpus, *proxies, *map(str, container.options)]
+        # This overrides the proxies that the client adds from the user's own settings.
+        proxies = (*_PROXIES, *map(str.upper, _PROXIES)) if container.confined else ()
+        emptied = [f"--env={name}=" for name in proxies if name not in container.env]
+        return [*gpus, *emptied, *map(str, container.options)]
 
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
         return self.command(*([f"--config={logins.parent}"] if logins else []), "pull", reference)
-
-
-def _without_proxies(container: Container) -> list[str]:
-    """Overrides the proxies that the client adds from the user's own settings."""
-    names = (name for proxy in _PROXIES for name in (proxy, proxy.upper()))
-    return [f"--env={name}=" for name in names if name not in container.env]

@@ -47,13 +47,13 @@ def build_image(
     text = dockerfile.read_text("utf-8-sig", "surrogateescape")
     digest = _digest(context, with_bases(text, lambda name: base_for(name).reference))
     tag = f"localhost/roost-action:{digest}"
-    place = images.cache / "images" / f"{runtime.name}+action+{digest}"
-    with images.turn(place.name, f"the image of {dockerfile.name}") as turn:
-        progress = turn.progress
-        if not (image := runtime.find(tag, place)):
-            runtime.receive(place, progress)
-        if not (image := image or runtime.find(tag, place)):
-            bases, edited = replace(images, progress=progress), turn.scratch / "Dockerfile"
+    folder = images.cache / "images" / f"{runtime.name}+action+{digest}"
+    with images.lock(folder.name, f"the image of {dockerfile.name}") as lock:
+        progress = lock.progress
+        if not (image := runtime.find(tag, folder)):
+            runtime.receive(folder, progress)
+        if not (image := image or runtime.find(tag, folder)):
+            bases, edited = replace(images, progress=progress), lock.scratch / "Dockerfile"
             text = with_bases(text, lambda name: bases.get(base_for(name)))
             edited.write_text(text, errors="surrogateescape")
             progress.say(f"##[group]Building {dockerfile.name}")
@@ -64,7 +64,7 @@ def build_image(
             finally:
                 progress.say("##[endgroup]")
         if for_other_nodes:
-            runtime.share(tag, place, turn)
+            runtime.share(tag, folder, lock)
     return image or tag
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.executors.container.base import Container, Credentials, Health, Mount, Port
-from roost.executors.container.client import PRIVATE_FILE, Launch, Progress
+from roost.executors.container.client import SECRET_FILE, Launch, Progress
 from roost.executors.container.groups import abandoned_groups, kill_unlisted, processes_handling
 from roost.executors.container.image_lock import ImageLock
 from roost.executors.container.inspection import read_health, read_ports
@@ -34,11 +34,14 @@ _STEERS_CLIENT = re.compile(
 
 
 class Engine(ABC):
+    """A runtime with the command line of Docker."""
+
     name: str
     builds = True
     private_networks = True
     shares_images = False
     driver_libraries = ""
+    anonymous = Credentials()  # the login that keeps a pull from using the user's own
     unknown_options: tuple[str, ...] = ()
     common_arguments: tuple[str, ...] = ()
     build_arguments: tuple[str, ...] = ()
@@ -52,11 +55,11 @@ class Engine(ABC):
 
     @abstractmethod
     def own_arguments(self, container: Container) -> list[str]:
-        """For GPUs, the options, and whatever else only this engine needs."""
+        """Return the arguments for GPUs, the options, and whatever else only this engine needs."""
 
     @abstractmethod
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
-        """`logins` is a config.json, to use instead of the user's."""
+        """Return the command that pulls. `logins` is a config.json to use instead of the user's."""
 
     def command(self, *arguments: str | Path) -> Launch:
         return Launch([self._program, *self.common_arguments, *map(str, arguments)], self._env)
@@ -69,11 +72,11 @@ class Engine(ABC):
         options = [f"--{o.name}" for o in container.options if o.name in self.unknown_options]
         return options + [f"the variable {name}" for name in _split_env(container)[2]]
 
-    def find(self, reference: str, place: Path) -> str | None:
+    def find(self, reference: str, folder: Path) -> str | None:
         if is_file(reference):
             hint = "use --containers apptainer, or map the name to an image in a registry"
             raise RoostError(f"{self.name} cannot run the file {reference}; {hint}")
-        identity, sharer = _shared(place)
+        identity, sharer = _shared(folder)
         # An archive keeps no digest, and this node's own image of that name may be an older one.
         name = identity if sharer not in ("", os.uname().nodename) else reference
         if self._identity(name):
@@ -81,30 +84,33 @@ class Engine(ABC):
         return identity if identity and self._identity(identity) else None
 
     def pull(
-        self, reference: str, place: Path, credentials: Credentials | None, turn: ImageLock
+        self, reference: str, folder: Path, credentials: Credentials | None, lock: ImageLock
     ) -> None:
-        with login_file(reference, credentials, turn.scratch / "login/config.json") as login:
-            command = self.pull_command(reference, login.file if login else None)
-            replace(command, fds=[login.fd] if login else []).follow(turn.progress)
-        (place / "shared").unlink(missing_ok=True)
+        logins = lock.scratch / "login/config.json"
+        if credentials == Credentials():
+            credentials = self.anonymous
+        with login_file(reference, credentials, logins) as fds:
+            command = self.pull_command(reference, logins if fds else None)
+            replace(command, fds=fds).follow(lock.progress)
+        (folder / "shared").unlink(missing_ok=True)
 
-    def share(self, reference: str, place: Path, turn: ImageLock) -> None:
-        identity = self._identity(self.find(reference, place) or reference)
-        if identity == _shared(place)[0]:
+    def share(self, reference: str, folder: Path, lock: ImageLock) -> None:
+        identity = self._identity(self.find(reference, folder) or reference)
+        if identity == _shared(folder)[0]:
             return
-        place.mkdir(parents=True, exist_ok=True)
-        self.command("save", "--output", turn.scratch / _ARCHIVE, reference).follow(turn.progress)
-        shutil.move(turn.scratch / _ARCHIVE, place / _ARCHIVE)
-        write_whole(place / "shared", f"{identity} {os.uname().nodename}".encode())
+        folder.mkdir(parents=True, exist_ok=True)
+        self.command("save", "--output", lock.scratch / _ARCHIVE, reference).follow(lock.progress)
+        shutil.move(lock.scratch / _ARCHIVE, folder / _ARCHIVE)
+        write_whole(folder / "shared", f"{identity} {os.uname().nodename}".encode())
 
-    def receive(self, place: Path, progress: Progress) -> None:
-        if _shared(place)[0]:
-            self.command("load", "--input", place / _ARCHIVE).follow(progress)
+    def receive(self, folder: Path, progress: Progress) -> None:
+        if _shared(folder)[0]:
+            self.command("load", "--input", folder / _ARCHIVE).follow(progress)
 
     def build(
         self, dockerfile: Path, context: Path, tag: str, on_host: bool, progress: Progress
     ) -> None:
-        options = ["--force-rm", *self.build_arguments, *["--network=host"] * on_host]
+        options = ["--force-rm", *self.build_arguments, *(["--network=host"] if on_host else [])]
         self.command("build", *options, "-f", dockerfile, "-t", tag, context).follow(progress)
 
     def image_health(self, image: str) -> Health:
@@ -131,7 +137,7 @@ class Engine(ABC):
             *self.own_arguments(container),
             *([f"--workdir={container.cwd}"] if container.cwd else []),
             *([f"--entrypoint={container.entrypoint}"] if container.entrypoint else []),
-            *(["--env-file", PRIVATE_FILE] if in_file else []),
+            *(["--env-file", SECRET_FILE] if in_file else []),
             *(f"--env={name}" for name in in_client),
         ]
         if container.confined:
@@ -160,10 +166,20 @@ class Engine(ABC):
         self.command("stop", "-t", "0", container.name).ask()
 
     def remove(self, container: Container) -> None:
-        self._remove(container.name)
+        self.remove_group(container.name)  # It matches containers by the start of their names.
 
     def remove_group(self, group: str) -> None:
-        self._remove(group)
+        """Keeps looking, since a client that has lost its worker may yet make a container."""
+        give_up = time.monotonic() + _REMOVAL_SECONDS
+        while time.monotonic() < give_up:
+            handlers, names = processes_handling(group), self._names(group)
+            for name in names:
+                self.command("rm", "--force", "--volumes", *self.remove_arguments, name).attempt()
+            if not names:
+                if not handlers:
+                    return
+                kill_unlisted(handlers)
+            time.sleep(0.02)
 
     def remove_abandoned(self) -> None:
         for group in abandoned_groups(self._names("roost")):
@@ -189,19 +205,6 @@ class Engine(ABC):
     def _identity(self, image: str) -> str | None:
         return self.command("image", "inspect", "--format={{.Id}}", image).attempt()
 
-    def _remove(self, prefix: str) -> None:
-        """A client that has lost its worker may yet make a container, or be halfway through."""
-        give_up = time.monotonic() + _REMOVAL_SECONDS
-        while time.monotonic() < give_up:
-            handlers, names = processes_handling(prefix), self._names(prefix)
-            for name in names:
-                self.command("rm", "--force", "--volumes", *self.remove_arguments, name).attempt()
-            if not names:
-                if not handlers:
-                    return
-                kill_unlisted(handlers)
-            time.sleep(0.02)
-
     def _names(self, prefix: str) -> list[str]:
         """Of the containers that have this name, or start with it and a dash."""
         arguments = ("--all", *self.list_arguments, f"--filter=name={prefix}")
@@ -212,10 +215,10 @@ class Engine(ABC):
         return (self.command(*arguments, "--quiet").attempt() or "").split()
 
 
-def _shared(place: Path) -> tuple[str, str]:
+def _shared(folder: Path) -> tuple[str, str]:
     """The id of the image in the archive, and the host that saved it."""
     with suppress(FileNotFoundError):
-        return (place / "shared").read_text().partition(" ")[::2]
+        return (folder / "shared").read_text().partition(" ")[::2]
     return "", ""
 
 
@@ -262,7 +265,7 @@ def _mount_argument(mount: Mount) -> str:
         return f"--volume={mount.target}"
     if ":" in mount.source + mount.target:
         return f"--mount={mount.fields}"
-    return f"--volume={mount.source}:{mount.target}{':ro' * mount.read_only}"
+    return f"--volume={mount.source}:{mount.target}{':ro' if mount.read_only else ''}"
 
 
 def _port_argument(port: Port) -> str:

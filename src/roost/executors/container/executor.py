@@ -18,7 +18,7 @@ from roost.executors.container import node
 from roost.executors.container.base import Container, Mount, Runtime
 from roost.executors.container.paths import MountTable
 from roost.executors.container.scripts import SUDO, SURVEY, Tools, command_script
-from roost.executors.container.session import AGENT, PIPES, Session, Step
+from roost.executors.container.session import AGENT, PIPES, ContainerProcess, Session
 
 HOME = "/github/home"
 _CLOSE_SECONDS = 10
@@ -34,10 +34,12 @@ class JobHooks(Struct, frozen=True):
 
 
 class ContainerExecutor:
+    """Starts the job's container, and runs each command in it."""
+
     def __init__(
         self, runtime: Runtime, container: Container, own: Path, hooks: JobHooks, is_machine: bool
     ) -> None:
-        """Starts the container. Its variables go to each step, and so are never stored with it.
+        """The container's variables go to each step, and so are never stored with it.
 
         `own` is the folder of the host below which no other job writes. `is_machine` says that
         the job asked for no container, and so expects bash and sudo.
@@ -112,7 +114,7 @@ class ContainerExecutor:
     def prepare_action(self, repository: str) -> None:
         """The host's Pythons would not run in the image, so there is nothing to offer."""
 
-    def start(self, command: Command) -> Step:
+    def start(self, command: Command) -> ContainerProcess:
         prepare, run = self._script(command)
         setsid = quote(self._tools.setsid) if self._tools.setsid else ""
         with self._lock:

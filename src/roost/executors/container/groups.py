@@ -43,7 +43,7 @@ def own_processes() -> Iterator[int]:
 
 
 def kill_unlisted(handlers: Iterable[int]) -> None:
-    """If its client is killed as it starts a container, Podman never learns of the process."""
+    """Kills containers that Podman never learnt of, as their client died while starting them."""
     import psutil
 
     for pid in handlers:

@@ -7,24 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from roost.executors.container.base import Credentials
 from roost.executors.container.references import registry_of
 
 
-class Login(Struct, frozen=True):
-    file: Path  # in Docker's format, and readable only by a process that inherits `fd`
-    fd: int
-
-
 @contextmanager
-def login_file(
-    reference: str, credentials: Credentials | None, file: Path
-) -> Iterator[Login | None]:
-    """None where the user's own logins apply."""
-    if credentials is None:
-        yield None
+def login_file(reference: str, credentials: Credentials | None, file: Path) -> Iterator[list[int]]:
+    """Makes `file` a Docker config that only heirs of the yielded descriptors can read."""
+    if credentials is None:  # The user's own logins apply.
+        yield []
         return
     registry = registry_of(reference)
     registry = "https://index.docker.io/v1/" if registry == "docker.io" else registry
@@ -35,6 +27,6 @@ def login_file(
         file.parent.mkdir(mode=0o700, exist_ok=True)
         file.symlink_to(f"/proc/self/fd/{memory.fileno()}")
         try:
-            yield Login(file, memory.fileno())
+            yield [memory.fileno()]
         finally:
             file.unlink()

@@ -8,9 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from roost.executors.container.base import Container, Credentials, Option
-from roost.executors.container.client import PRIVATE_FILE, Launch
+from roost.executors.container.client import SECRET_FILE, Launch
 from roost.executors.container.engine import Engine
-from roost.executors.container.image_lock import ImageLock
 from roost.executors.container.references import is_on_loopback
 
 _HOST_IPC = Option("ipc", "host")
@@ -21,6 +20,9 @@ class Podman(Engine):
     name = "podman"
     # Rootless bridges share daemons that belong to whichever job came first, and end with it.
     bridges = False
+    # Past an empty login, Podman looks on in the user's files. One without a name ends that
+    # search, and is not sent with a request for a token.
+    anonymous = Credentials("", "anonymous")
     unknown_options = (
         "domainname", "isolation", "kernel-memory", "link", "link-local-ip", "runtime",
         "storage-opt", "use-api-socket", "volume-driver",
@@ -41,8 +43,8 @@ class Podman(Engine):
         env, options = dict(container.env), list(container.options)
         for number, name in enumerate(filter(_SECRET_TARGET.fullmatch, container.secret_names)):
             secret = f"{container.name}-secret-{number}"
-            create = self.command("secret", "create", secret, PRIVATE_FILE)
-            replace(create, private=os.fsencode(env.pop(name))).ask()
+            create = self.command("secret", "create", secret, SECRET_FILE)
+            replace(create, secret_data=os.fsencode(env.pop(name))).ask()
             options.append(Option("secret", f"{secret},type=env,target={name}"))
         return super().launch(replace(container, env=env, options=tuple(options)))
 
@@ -72,14 +74,6 @@ class Podman(Engine):
         elif _HOST_IPC in options:  # Docker ignores a size then, and Podman refuses it.
             options = [o for o in options if o.name != "shm-size"]
         return arguments + list(map(str, options))
-
-    def pull(
-        self, reference: str, place: Path, credentials: Credentials | None, turn: ImageLock
-    ) -> None:
-        # Past an empty login, Podman looks on in the user's files. One without a name ends that
-        # search, and is not sent with a request for a token.
-        nameless = Credentials("", "anonymous") if credentials == Credentials() else credentials
-        super().pull(reference, place, nameless, turn)
 
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
         arguments = [f"--authfile={logins}"] if logins else []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from roost.config import expand_path
 from roost.errors import RoostError
 
 _PART = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
@@ -15,7 +16,7 @@ _REFERENCE = re.compile(
 
 
 def full_name(image: str) -> str:
-    """As Docker reads it. No runtime can take the result for a file, a transport or an option."""
+    """The name as Docker reads it, which no runtime can take for a file, transport or option."""
     name = image.strip().removeprefix("docker://")
     if len(name) > 400 or not (match := _REFERENCE.fullmatch(name)):
         raise RoostError(f'"{image}" is not the name of an image')
@@ -56,7 +57,5 @@ def substitute(image: str, replacements: Mapping[str, str]) -> tuple[str, bool]:
 
 
 def site_image(image: str) -> str:
-    """Only roost.toml may name a file."""
-    from roost.config import expand_path
-
+    """The full name or path of an image in roost.toml, which alone may name a file."""
     return str(expand_path(image)) if is_file(image) else full_name(image)

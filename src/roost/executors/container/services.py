@@ -21,7 +21,7 @@ _PROBE_SECONDS = 0.25
 _CANNOT_START = (125, 126, 127)  # the exit codes that are the engine's own
 
 
-class Neighbourhood(Struct, frozen=True):
+class ServiceNetwork(Struct, frozen=True):
     """How a container comes to reach the job's services by their names."""
 
     network: Network = Network()
@@ -54,16 +54,16 @@ class Services:
 
     def start(
         self, services: Sequence[Container], on_host: bool, options: Sequence[Option]
-    ) -> Neighbourhood:
+    ) -> ServiceNetwork:
         """`options` are those of the job's own container."""
         if self._runtime.bridges and not on_host:
             self._runtime.create_bridge(services[0].group)
-            around = Neighbourhood(Network("bridge", services[0].group))
+            around = ServiceNetwork(Network("bridge", services[0].group))
         else:
             # The first one's network may be everybody's, so it had better be one that lasts.
             services = sorted(services, key=lambda s: not (s.ports or s.option("health-cmd")))
             network = Network("host") if on_host else Network("joined", services[0].name)
-            around = Neighbourhood(network, _write_hosts(services, options, on_host))
+            around = ServiceNetwork(network, _write_hosts(services, options, on_host))
         every_port = tuple(port for service in services for port in service.ports)
         published: Mapping[int, int] = {}
         for service in services:
@@ -85,7 +85,7 @@ class Services:
         return {running.container.alias: _tail(running.log) for running in self._running}
 
     def close(self) -> None:
-        """For when their containers have been removed."""
+        """Ends the clients and drops the logs, once the containers have been removed."""
         for running in self._running:
             end_family(running.process)
             running.log.close()
@@ -110,7 +110,7 @@ class Services:
         return ports
 
     def _await_health(self, running: _Running) -> None:
-        """Asks more often than Docker would, and gives up no sooner."""
+        """Waits for the check to pass. It asks more often than Docker, and gives up no sooner."""
         health, name = running.health, running.container.alias
         give_up = running.since + health.start_period + health.retries * health.interval
         failures = 0

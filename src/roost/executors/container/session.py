@@ -21,7 +21,7 @@ from pathlib import Path
 from threading import Lock
 
 from roost.errors import RoostError
-from roost.executors.container.client import Launch, end_family, last_words
+from roost.executors.container.client import Launch, end_family, last_line
 
 PIPES = "/__roost/pipes"
 AGENT = f"""
@@ -58,6 +58,8 @@ _LONGEST_REPLY = 1024 * 1024
 
 
 class Lane:
+    """A shell in the container that runs one command at a time."""
+
     def __init__(self, session: "Session", number: int) -> None:
         self._session = session
         self._commands = session.make_pipe(f"{number}.in", os.O_RDWR)
@@ -99,6 +101,8 @@ class Lane:
 
 
 class Session:
+    """A running container, with the lanes through which commands enter it."""
+
     def __init__(self, launch: Launch, folder: Path, check: Callable[[], None]) -> None:
         """`folder` is mounted read-only at PIPES. `check` raises to give up waiting."""
         self._folder, self._check = folder, check
@@ -118,8 +122,8 @@ class Session:
         self.give_back(lane)
         return answer
 
-    def start(self, prepare: str, run: str) -> "Step":
-        """`prepare` may refuse, by writing one line other than a number to descriptor 4."""
+    def start(self, prepare: str, run: str) -> "ContainerProcess":
+        """Starts `run`, unless `prepare` refuses by writing its reason to descriptor 4."""
         lane, name = self._take_lane(), next(self._numbers)
         stdout, stderr = (self.make_pipe(f"{name}.{n}", os.O_RDONLY) for n in (1, 2))
         try:
@@ -132,7 +136,7 @@ class Session:
                 if not answer.startswith("exit "):
                     lane.receive()
                     raise RoostError(answer)
-                raise RoostError(f"cannot start the step: {last_words(os.read(stderr, 65536))}")
+                raise RoostError(f"cannot start the step: {last_line(os.read(stderr, 65536))}")
         except BaseException:
             os.close(stdout)
             os.close(stderr)
@@ -142,7 +146,7 @@ class Session:
         finally:
             for n in (1, 2):
                 (self._folder / f"{name}.{n}").unlink()
-        return Step(self, lane, int(answer), stdout, stderr)
+        return ContainerProcess(self, lane, int(answer), stdout, stderr)
 
     def make_pipe(self, name: str, mode: int) -> int:
         os.mkfifo(self._folder / name)
@@ -165,8 +169,8 @@ class Session:
             self._process.wait(2)
         with open(self._output, "rb") as output:
             output.seek(max(0, self._output.stat().st_size - 4096))
-            words = last_words(output.read())
-        return RoostError(f"the job's container is not running{': ' * bool(words)}{words}")
+            words = last_line(output.read())
+        return RoostError("the job's container is not running" + (f": {words}" if words else ""))
 
     def give_back(self, lane: Lane) -> None:
         with self._lock:
@@ -194,11 +198,12 @@ class Session:
             return self._idle.pop() if self._idle else Lane(self, next(self._numbers))
 
 
-class Step:
+class ContainerProcess:
     """A process in the container."""
 
     def __init__(self, session: Session, lane: Lane, pid: int, stdout: int, stderr: int) -> None:
-        self.stdout, self.stderr, self.exit_fd = stdout, stderr, lane.replies
+        self.stdout, self.stderr = stdout, stderr
+        self.exit_fd: int | None = lane.replies
         self._session, self._lane, self._pid = session, lane, pid
         self._code: int | None = None
         self._killed_at = float("inf")

@@ -5,6 +5,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
 from roost.config import HostSettings
 from roost.errors import RoostError
 from roost.executors.base import Command, JobFolders
@@ -34,20 +36,14 @@ def isolating_variables(
     return variables | {"PATH": ":".join(path), "GIT_CEILING_DIRECTORIES": str(folders.root)}
 
 
-class HostExecutor:
-    def __init__(
-        self,
-        folders: JobFolders,
-        env: Mapping[str, str],
-        user: Mapping[str, str],
-        keep_fds: Sequence[int] = (),
-    ) -> None:
-        """`env` is what every step starts from; `user` is the user's own environment."""
-        self._folders = folders
-        self._env = env
-        self._user = user
-        self._keep_fds = keep_fds
-        self._prepared: set[str] = set()
+class HostExecutor(Struct):
+    """Starts each command as a child of the worker."""
+
+    folders: JobFolders
+    env: Mapping[str, str]  # what every step starts from
+    user: Mapping[str, str]  # the user's own environment
+    keep_fds: Sequence[int]
+    _prepared: set[str] = set()
 
     def inside(self, path: Path) -> str:
         return str(path)
@@ -56,43 +52,43 @@ class HostExecutor:
         return Path(path)
 
     def home(self) -> str:
-        return self._env.get("HOME", "/")
+        return self.env.get("HOME", "/")
 
     def default_shell(self) -> str:
-        return "bash" if find_program("bash", self._env.get("PATH", os.defpath)) else "sh"
+        return "bash" if find_program("bash", self.env.get("PATH", os.defpath)) else "sh"
 
     def node(self) -> str:
-        path = self._user.get("PATH", os.defpath)
+        path = self.user.get("PATH", os.defpath)
         if node := find_program("node", path) or find_program("nodejs", path):
             return node
         raise RoostError("this action needs Node.js, and node is not on PATH; install Node 20+")
 
     def prepare_action(self, repository: str) -> None:
-        if repository in ("actions/setup-python", "actions/setup-node"):
+        is_setup = repository in ("actions/setup-python", "actions/setup-node")
+        if is_setup and repository not in self._prepared:
             from roost.executors.host.tool_cache import offer_node, offer_pythons
 
-            if repository not in self._prepared:
-                offer = offer_pythons if repository.endswith("python") else offer_node
-                offer(self._folders.tools, self._user)
+            offer = offer_pythons if repository.endswith("python") else offer_node
+            offer(self.folders.tools, self.user)
             self._prepared.add(repository)
 
     def start(self, command: Command) -> Child:
         argv, env = self._resolve(command)
-        return Child(argv, command.cwd, env, self._keep_fds)
+        return Child(argv, command.cwd, env, self.keep_fds)
 
     def interact(self, command: Command) -> int:
         argv, env = self._resolve(command)
-        return subprocess.call(argv, cwd=command.cwd, env=env, pass_fds=self._keep_fds)
+        return subprocess.call(argv, cwd=command.cwd, env=env, pass_fds=self.keep_fds)
 
     def close(self) -> None:
         """The keeper ends whatever the job left running."""
 
     def _resolve(self, command: Command) -> tuple[list[str], dict[str, str]]:
-        env = {**self._env, **command.env, "PWD": command.cwd}
+        env = {**self.env, **command.env, "PWD": command.cwd}
         env["PATH"] = ":".join([*command.path, env.get("PATH", os.defpath)])
         name, *arguments = command.argv
         # As on GitHub, a PATH that the workflow sets does not lose it the shell.
-        search_path = f"{env['PATH']}:{self._env.get('PATH', '')}"
+        search_path = f"{env['PATH']}:{self.env.get('PATH', '')}"
         program = name if "/" in name else find_program(name, search_path)
         if program is None:
             raise RoostError(f'"{name}" is not installed, or not on the PATH of this job')

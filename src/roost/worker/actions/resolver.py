@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -62,13 +63,13 @@ def walk_uses(
             yield Use(step, depth)
 
 
-def fetch_uses(spec: JobSpec, private: JobSecrets) -> list[Use]:
+def fetch_uses(spec: JobSpec, secrets: JobSecrets) -> list[Use]:
     """Fetches the job's published actions into the cache, and those that they use in turn."""
 
     def find(reference: RemoteReference | SiblingReference) -> FoundAction | None:
         if isinstance(reference, SiblingReference):
             return None  # Its files are written out only once the job has a folder.
-        tree, action = _fetch_action(reference, spec, private)
+        tree, action = _fetch_action(reference, spec, secrets)
         return FoundAction(action, tree / reference.path, reference)
 
     return list(walk_uses(spec.job.steps, workflow_origin(spec), find))
@@ -95,12 +96,12 @@ def _parse(source: Source) -> Action:
 
 
 def _fetch_action(
-    reference: RemoteReference, spec: JobSpec, private: JobSecrets
+    reference: RemoteReference, spec: JobSpec, secrets: JobSecrets
 ) -> tuple[Path, Action]:
     """The repository's folder in the cache, and the action in it."""
-    own_server = private.actions_url == spec.github("server_url")
-    token = private.github_token if own_server else ""
-    tree = fetch_tree(spec.home, reference, private.actions_url, spec.run.pins, token)
+    own_server = secrets.actions_url == spec.github("server_url")
+    token = secrets.github_token if own_server else ""
+    tree = fetch_tree(spec.home, reference, secrets.actions_url, spec.run.pins, token)
     if not (tree / reference.path).resolve().is_relative_to(tree.resolve()):
         raise RoostError(f"{reference} points outside its repository")
     return tree, _read_action(tree / reference.path, str(reference), tree)
@@ -109,21 +110,19 @@ def _fetch_action(
 class ActionResolver:
     """Finds the actions of a running job, wherever they are."""
 
-    def __init__(self, site: JobContext) -> None:
-        self._site = site
-        self._remote: dict[RemoteReference, FoundAction] = {}
+    def __init__(self, job: JobContext) -> None:
+        self._job = job
+        self._published = cache(self._fetch)
 
     def find(self, reference: LocalReference | SiblingReference | RemoteReference) -> FoundAction:
         if isinstance(reference, RemoteReference):
-            if reference not in self._remote:
-                self._remote[reference] = self._fetch(reference)
-            return self._remote[reference]
-        site = self._site
+            return self._published(reference)
+        job = self._job
         if isinstance(reference, SiblingReference):
             top = self._own_repository()
-            folder = site.locate(f"{site.executor.inside(top)}/{reference.path}")
+            folder = job.locate(f"{job.executor.inside(top)}/{reference.path}")
         else:
-            top, folder = site.locate("."), site.locate(f"./{reference.path}")
+            top, folder = job.locate("."), job.locate(f"./{reference.path}")
             if not folder.is_dir():
                 hint = "check the path, and that actions/checkout runs before this step"
                 raise RoostError(f"the workspace has no folder ./{reference.path}; {hint}")
@@ -132,8 +131,8 @@ class ActionResolver:
         )
 
     def _fetch(self, reference: RemoteReference) -> FoundAction:
-        site = self._site
-        tree, action = _fetch_action(reference, site.spec, site.private)
+        job = self._job
+        tree, action = _fetch_action(reference, job.spec, job.secrets)
         if action.using == "composite":  # These often install or build in their own folder.
             import shutil
 
@@ -147,7 +146,7 @@ class ActionResolver:
     def _own_repository(self) -> Path:
         from roost.sources.git import git
 
-        spec, copy = self._site.spec, self._own_folder("_self")
+        spec, copy = self._job.spec, self._own_folder("_self")
         if spec.snapshot and not copy.exists():
             with published_folder(copy) as draft:
                 env = {"GIT_INDEX_FILE": f"{spec.folders.root}/index", "GIT_WORK_TREE": str(draft)}
@@ -155,4 +154,4 @@ class ActionResolver:
         return copy
 
     def _own_folder(self, name: str) -> Path:
-        return self._site.locate(self._site.executor.inside(self._site.spec.folders.actions / name))
+        return self._job.locate(self._job.executor.inside(self._job.spec.folders.actions / name))

@@ -34,14 +34,14 @@ from roost.workflow.resolver import Resolver
 _WORKSPACE = "/github/workspace"
 
 
-def run_image(call: StepProcess, image: str, inputs: dict[str, str]) -> None:
+def run_image(process: StepProcess, image: str, inputs: dict[str, str]) -> None:
     """Runs a `uses: docker://IMAGE` step."""
-    env = input_variables(inputs, call.state)
-    _run(call, f"docker://{image}", image, _command_line(inputs), env)
+    env = input_variables(inputs, process.state)
+    _run(process, f"docker://{image}", image, _command_line(inputs), env)
 
 
 def run_container_action(
-    call: StepProcess, found: FoundAction, entry: str, inputs: dict[str, str], is_main: bool
+    process: StepProcess, found: FoundAction, entry: str, inputs: dict[str, str], is_main: bool
 ) -> None:
     action = found.action
     resolver = Resolver(action.source, Scope({"inputs": dict(inputs)}))
@@ -52,9 +52,9 @@ def run_container_action(
     if entry or not is_main:
         entrypoint = entry
     own_env = resolver.variables(action.env, "env")
-    env = {name: value for name, value in own_env.items() if name not in call.env}
-    env |= input_variables(inputs, call.state)
-    _run(call, action.source.path, image_of(found), [entrypoint, *arguments], env)
+    env = {name: value for name, value in own_env.items() if name not in process.env}
+    env |= input_variables(inputs, process.state)
+    _run(process, action.source.path, image_of(found), [entrypoint, *arguments], env)
 
 
 def _command_line(inputs: dict[str, str]) -> list[str]:
@@ -84,36 +84,35 @@ def obtain(spec: JobSpec, images: Images, image: str | Path, for_other_nodes: bo
 
 
 def _run(
-    call: StepProcess, name: str, source: str | Path, argv: list[str], env: dict[str, str]
+    process: StepProcess, name: str, source: str | Path, argv: list[str], env: dict[str, str]
 ) -> None:
-    site, spec = call.site, call.site.spec
+    job, spec = process.job, process.job.spec
     if spec.containers.runtime == "host":
         raise RoostError(f"{name} runs in a container, which --containers host rules out")
-    allotted = runner_environment(spec, site.private, None)
-    client = state.client_environment(site.private.environ, allotted)
+    runner_env = runner_environment(spec, job.secrets, None)
+    client = state.client_environment(job.secrets.environ, runner_env)
     note = Note.read(spec)
-    dockerfiles = [name] if isinstance(source, Path) else []
     wanted = note.runtime if note else spec.containers.runtime
     try:
-        runtime = choose_runtime(wanted, client, lambda one: objection(spec, one, (), dockerfiles))
+        runtime = choose_runtime(wanted, client, lambda r: objection(spec, r, (), {name: source}))
     except RoostError as error:
         raise RoostError(f"no container runtime can run {name} ({error})") from None
     if not note:
         (note := state.first_note(spec, runtime)).write(spec)
         runtime.remove_abandoned()
-    progress = state.progress_of(call.log, call.watch)
+    progress = state.progress_of(process.log, process.watch)
     image = obtain(spec, Images(runtime, spec.home.cache, progress), source)
     if not note.image:
         replace(note, image=image).write(spec)
-    inherited, certificates = layout.inherited(spec, site.private, allotted)
+    inherited, certificates = layout.inherited(spec, job.secrets, runner_env)
     own_mounts = [
-        Mount(str(site.locate(".")), _WORKSPACE),
+        Mount(str(job.locate(".")), _WORKSPACE),
         Mount(str(spec.folders.temp), "/github/runner_temp"),
         Mount(str(spec.folders.home), HOME),
     ]
     container = Container(
         group=note.group,
-        role=f"action-{next(site.serial)}",
+        role=f"action-{next(job.serial)}",
         image=image,
         folder=str(layout.state_folder(spec)),
         entrypoint=argv[0],
@@ -123,36 +122,36 @@ def _run(
         confined=not spec.trusted,
     )
     # In a job with a container, the paths in a step's variables are that container's.
-    as_seen = [Mount(site.executor.inside(Path(m.source)), m.target) for m in own_mounts]
+    as_seen = [Mount(job.executor.inside(Path(m.source)), m.target) for m in own_mounts]
     table = MountTable([*own_mounts, *as_seen])
 
     def start(command: Command) -> Child:
         nonlocal container
         env = {key: table.translate(value) for key, value in command.env.items()}
         env = DEFAULTS | inherited | env | {"HOME": HOME, "CUDA_VISIBLE_DEVICES": ""}
-        secret_names = state.holding_secrets(env, call.log)
+        secret_names = state.holding_secrets(env, process.log)
         container = note.around.admit(replace(container, env=env, secret_names=secret_names))
         state.warn_of_unhonoured(runtime, container, progress)
         launch = runtime.launch(container)
-        with launch.prepared() as (argv, fds):
-            return Child(argv, "/", launch.env, fds)
+        with launch.prepared() as (client_argv, fds):
+            return Child(client_argv, "/", launch.env, fds)
 
-    if runtime.own_uid and not isinstance(site.executor, ContainerExecutor):
+    if runtime.own_uid and not isinstance(job.executor, ContainerExecutor):
         state.trust_checkouts(spec.folders.home)
     try:
-        call.run([name], site.workspace, env, start)
+        process.run([name], job.workspace, env, start)
     finally:
-        _clear(call, runtime, container)
+        _clear(process, runtime, container)
 
 
-def _clear(call: StepProcess, runtime: Runtime, container: Container) -> None:
+def _clear(process: StepProcess, runtime: Runtime, container: Container) -> None:
     runtime.remove(container)  # Killing the client leaves the container running.
     own = Path(container.folder, container.role)
     folders = [own]
-    executor = call.site.executor
+    executor = process.job.executor
     # What another user owns in a job's container is taken back when the job ends.
     if not isinstance(executor, ContainerExecutor) or executor.runs_as_user:
-        folders += layout.writable_folders(call.site.spec)
+        folders += layout.writable_folders(process.job.spec)
     if fault := ownership.reclaim(runtime, container.image, folders):
-        call.log.warn(fault)
+        process.log.warn(fault)
     remove_tree(own)

@@ -32,20 +32,21 @@ class JobContainers:
     def __init__(
         self,
         spec: JobSpec,
-        private: JobSecrets,
-        allotted: Mapping[str, str],
+        secrets: JobSecrets,
+        runner_env: Mapping[str, str],
+        job: Request | None,
         services: Sequence[Request],
         log: StepLog,
         watch: Watch,
     ) -> None:
-        dockerfiles = survey.dockerfiles_among(survey.action_images(fetch_uses(spec, private)))
-        self._client_env = state.client_environment(private.environ, allotted)
-        runtime = state.runtime_for(spec, self._client_env, services, dockerfiles)
-        self._spec, self._private, self._allotted = spec, private, allotted
-        self._runtime, self._log = runtime, log
+        of_actions = survey.action_images(fetch_uses(spec, secrets))
+        self._client_env = state.client_environment(secrets.environ, runner_env)
+        runtime = state.runtime_for(spec, self._client_env, services, of_actions)
+        self._spec, self._secrets, self._runner_env = spec, secrets, runner_env
+        self._runtime, self._log, self._requests = runtime, log, (job, services)
         self._progress = state.progress_of(log, watch)
         self._services = Services(runtime, self._progress)
-        self._note = state.first_note(spec, runtime)
+        self._note = state.first_note(spec, runtime, on_host=bool(job and job.wants_host_network))
         self._has_extras = False
 
     def close(self) -> None:
@@ -59,14 +60,11 @@ class JobContainers:
         if fault := state.clear_files(self._spec, self._runtime, self._note.image):
             self._log.note("warning", fault)
 
-    def start(
-        self, job: Request | None, services: Sequence[Request]
-    ) -> tuple[ContainerExecutor | None, Object]:
+    def start(self) -> tuple[ContainerExecutor | None, Object]:
         """Starts them all. Returns the job's executor, and `job.container` and `job.services`."""
         spec, runtime = self._spec, self._runtime
+        job, services = self._requests
         self._log.say(f"Containers run on {runtime.name} {runtime.version}")
-        if job and job.wants_host_network:
-            self._note = state.first_note(spec, runtime, on_host=True)
         self._note.write(spec)
         runtime.remove_abandoned()
         own = self._describe(job, "job") if job else None
@@ -109,7 +107,7 @@ class JobContainers:
         gpus: tuple[str, ...] = ()
         gpu_env: dict[str, str] = {}
         if request.wants_gpus or not request.name:
-            gpus, gpu_env = layout.gpus_for(self._allotted, progress.warn)
+            gpus, gpu_env = layout.gpus_for(self._runner_env, progress.warn)
         env = self._service_env(request) if request.name else request.env
         container = Container(
             group=self._note.group,
@@ -135,14 +133,14 @@ class JobContainers:
         return container
 
     def _service_env(self, request: Request) -> dict[str, str]:
-        """With what GitHub's runner adds to it."""
-        inherited = layout.inherited(self._spec, self._private, self._allotted)[0]
+        """A service's variables, with those that GitHub's runner adds."""
+        inherited = layout.inherited(self._spec, self._secrets, self._runner_env)[0]
         proxies = select(inherited, ["*_proxy", "*_PROXY"])
         return {**DEFAULTS, **proxies, **request.env, "GITHUB_ACTIONS": "true"}
 
     def _start_own(self, container: Container) -> ContainerExecutor:
         spec, log = self._spec, self._log
-        env, certificates = layout.inherited(spec, self._private, self._allotted)
+        env, certificates = layout.inherited(spec, self._secrets, self._runner_env)
         mounts = [*layout.job_mounts(spec), *certificates, *self._node(), *container.mounts]
         around = self._note.around
         if container.ports and around.network.kind not in ("own", "bridge"):

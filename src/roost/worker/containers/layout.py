@@ -26,7 +26,7 @@ _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
 def state_folder(spec: JobSpec) -> Path:
-    """The job's, but never mounted whole."""
+    """Where the job's containers keep their files. It is never mounted whole."""
     return spec.folders.root / "containers"
 
 
@@ -41,7 +41,7 @@ def _below_work(spec: JobSpec) -> list[Path]:
 
 
 def _own_tmp(spec: JobSpec) -> list[Path]:
-    """Artifacts and caches are handled on the host, so a /tmp that they name has to be there."""
+    """The job's /tmp, if an artifact or cache names it, since those are handled on the host."""
     paths = [written(fields(step.inputs).get("path")) for step in flatten(spec.job.steps)]
     is_named = any(re.search(r"^\s*/tmp\b", path, re.MULTILINE) for path in paths)
     return [spec.folders.root / "tmp"] if is_named else []
@@ -68,7 +68,7 @@ def job_mounts(spec: JobSpec) -> list[Mount]:
 
 
 def event_mount(spec: JobSpec) -> Mount:
-    """Container actions often hard-code the place where GitHub puts the event."""
+    """Puts the event where GitHub does, which container actions often hard-code."""
     folder = state_folder(spec) / "workflow"
     if not folder.is_dir():
         with published_folder(folder) as draft:
@@ -80,7 +80,7 @@ def event_mount(spec: JobSpec) -> Mount:
 
 
 def git_mounts(spec: JobSpec) -> list[Mount]:
-    """Checkouts borrow their objects from these, by the host's paths."""
+    """The folders that checkouts borrow their objects from, at the host's paths."""
     folders = [Path(spec.snapshot.objects), spec.run.source] if spec.snapshot else []
     if spec.trusted:
         folders.append(spec.home.cache / "clones")
@@ -89,7 +89,7 @@ def git_mounts(spec: JobSpec) -> list[Mount]:
 
 
 def lend_action(spec: JobSpec, path: Path) -> None:
-    """A fork sees only the actions that it uses, since the cache may hold private ones."""
+    """Copies an action for a fork to see. The cache itself may hold private ones."""
     actions = spec.home.cache / "actions"
     if spec.trusted or not path.is_relative_to(actions):
         return
@@ -104,7 +104,7 @@ def _lent(spec: JobSpec) -> Path:
 
 
 def existing(spec: JobSpec, mounts: Sequence[Mount], warn: Callable[[str], None]) -> list[Mount]:
-    """Docker makes an empty folder for a source that is missing. Here it is one of the job's."""
+    """The mounts, with an empty folder of the job's for each source that is missing."""
     found = []
     for mount in mounts:
         if mount.is_bind and not os.path.exists(mount.source):
@@ -118,14 +118,14 @@ def existing(spec: JobSpec, mounts: Sequence[Mount], warn: Callable[[str], None]
 
 
 def inherited(
-    spec: JobSpec, private: JobSecrets, allotted: Mapping[str, str]
+    spec: JobSpec, secrets: JobSecrets, runner_env: Mapping[str, str]
 ) -> tuple[dict[str, str], list[Mount]]:
     """The variables that come from the host, and mounts for the certificates that they name."""
     if spec.trusted:
-        unfit = select(allotted, [*_OF_THE_HOST.split(), *_GPU_VARIABLES])
-        env = select({**private.environ, **allotted}, [*NETWORK.split(), *spec.host.pass_env])
-        env |= {name: value for name, value in allotted.items() if name not in unfit}
-        env |= {name: value for name, value in private.runner_env.items() if name != "PATH"}
+        unfit = select(runner_env, [*_OF_THE_HOST.split(), *_GPU_VARIABLES])
+        env = select({**secrets.environ, **runner_env}, [*NETWORK.split(), *spec.host.pass_env])
+        env |= {name: value for name, value in runner_env.items() if name not in unfit}
+        env |= {name: value for name, value in secrets.runner_env.items() if name != "PATH"}
     else:
         env = dict(spec.containers.fork_env)
     mounts = []
@@ -137,17 +137,17 @@ def inherited(
 
 
 def gpus_for(
-    allotted: Mapping[str, str], warn: Callable[[str], None]
+    runner_env: Mapping[str, str], warn: Callable[[str], None]
 ) -> tuple[tuple[str, ...], dict[str, str]]:
     """The devices to give a container, and the variables that name them on the host."""
-    env = {"CUDA_VISIBLE_DEVICES": "", **select(allotted, _GPU_VARIABLES)}
+    env = {"CUDA_VISIBLE_DEVICES": "", **select(runner_env, _GPU_VARIABLES)}
     if not (visible := env["CUDA_VISIBLE_DEVICES"]):
         return (), env
     if not has_gpu_driver():
         warn(f"This machine has no NVIDIA driver, so the GPU slots {visible} come with no device.")
         return (), env
     # Under Slurm, CUDA counts only the job's GPUs, while a runtime counts all of the node's.
-    of_node = allotted.get("SLURM_STEP_GPUS") or allotted.get("SLURM_JOB_GPUS") or visible
+    of_node = runner_env.get("SLURM_STEP_GPUS") or runner_env.get("SLURM_JOB_GPUS") or visible
     by_name = not visible.replace(",", "").isdecimal()
     return tuple((visible if by_name else of_node).split(",")), env
 

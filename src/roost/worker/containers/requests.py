@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from roost.errors import RoostError
 from roost.executors.container import options as docker
 from roost.executors.container.base import Credentials, Health, Mount, Option, Port, Runtime
 from roost.executors.container.images import WantedImage
-from roost.executors.container.references import is_file, site_image, substitute
+from roost.executors.container.references import is_file, registry_of, site_image, substitute
 from roost.expressions.values import Object, Value, lookup, to_string
 from roost.worker.spec import JobSpec
 from roost.workflow import schema
@@ -26,6 +27,8 @@ _ROOSTS_OWN = "cidfile env-file log-driver log-opt name network network-alias pu
 
 
 class Request(Struct, frozen=True):
+    """One container that the job asks for, as far as the site grants it."""
+
     name: str  # a service's; empty for the job's own container
     image: WantedImage
     env: dict[str, str] = {}
@@ -41,7 +44,7 @@ class Request(Struct, frozen=True):
 
 def wanted_image(spec: JobSpec, image: str, credentials: Credentials | None = None) -> WantedImage:
     reference, from_site = substitute(image, spec.containers.images)
-    if reference.partition("/")[0] != substitute(image, {})[0].partition("/")[0]:
+    if registry_of(reference) != registry_of(substitute(image, {})[0]):
         credentials = None  # They were meant for another registry.
     return WantedImage(reference, credentials, public_only=not (spec.trusted or from_site))
 
@@ -52,9 +55,7 @@ def job_request(spec: JobSpec, resolver: Resolver) -> Request | None:
         value = resolver.value(spec.job.container, schema.CONTAINER, "container")
         request = _read(spec, "", value, spec.job.container, resolver)
     elif image := spec.mode.default_image:
-        reference = (
-            site_image(image) if is_file(image) else substitute(image, spec.containers.images)[0]
-        )
+        reference = site_image(image) if is_file(image) else wanted_image(spec, image).reference
         request = Request("", WantedImage(reference))
     else:
         return None
@@ -87,9 +88,10 @@ def service_requests(spec: JobSpec, resolver: Resolver) -> list[Request]:
 
 
 def objection(
-    spec: JobSpec, runtime: Runtime, services: Sequence[Request], dockerfiles: Sequence[str]
+    spec: JobSpec, runtime: Runtime, services: Sequence[Request], images: Mapping[str, str | Path]
 ) -> str | None:
-    """What the job needs and the runtime cannot do."""
+    """What the job's services and its actions' `images` need, and the runtime cannot do."""
+    dockerfiles = [name for name, image in images.items() if isinstance(image, Path)]
     if dockerfiles and not runtime.builds:
         return f"it cannot build the Dockerfile of {dockerfiles[0]}"
     on_host = spec.containers.network == "host" or not runtime.private_networks
@@ -132,9 +134,8 @@ def _read(spec: JobSpec, name: str, value: Value, node: Node, resolver: Resolver
             request = _apply(request, options) if spec.trusted else _confine(request, options)
     except RoostError as error:
         span = fields(node).get(key, node).span
-        raise InvalidFileError(
-            [Problem(resolver.source, span, "container", str(error), "")]
-        ) from None
+        problem = Problem(resolver.source, span, "container", str(error), "")
+        raise InvalidFileError([problem]) from None
     env = given.get("env")
     variables = {k: to_string(v) for k, v in env.items()} if isinstance(env, dict) else {}
     return replace(
@@ -173,7 +174,7 @@ def _apply(request: Request, options: Iterable[Option]) -> Request:
 
 
 def _confine(request: Request, options: Sequence[Option]) -> Request:
-    """A fork keeps its health checks, which run inside. Its GPUs come from its runner."""
+    """Drops a fork's options, but for health checks. Its GPUs come from its runner."""
     health = tuple(filter(docker.is_about_health, options))
     ignored = [
         str(option) if option.name == "volume" else f"--{option.name}"
@@ -181,7 +182,7 @@ def _confine(request: Request, options: Sequence[Option]) -> Request:
         if option not in health and option.name not in ("gpus", *_IMPLIED.split())
     ]
     warning = f"A fork's job has only what the site grants, so not: {' '.join(ignored)}"
-    warnings = (*request.warnings, *[warning] * bool(ignored))
+    warnings = (*request.warnings, warning) if ignored else request.warnings
     return replace(request, options=(*request.options, *health), warnings=warnings)
 
 

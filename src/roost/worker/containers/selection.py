@@ -6,56 +6,43 @@ Every run imports this, so all that only containers need is imported when it is 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from msgspec import Struct
-
 from roost.errors import RoostError
 from roost.executors.base import Executor
 from roost.expressions.values import Object
 from roost.worker.output.recorder import StepLog
+from roost.worker.runtime.contexts import early_resolver
 from roost.worker.runtime.host_setup import open_host, runner_environment
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import Watch
 from roost.workflow.model import flatten
-from roost.workflow.resolver import Resolver
-
-
-class JobExecutor(Struct, frozen=True):
-    """Where a job's steps run, and what the `job` context says of that."""
-
-    executor: Executor
-    job_context: Object = {}  # `job.container` and `job.services`
 
 
 @contextmanager
 def open_executor(
-    spec: JobSpec,
-    private: JobSecrets,
-    keep_fds: Sequence[int],
-    resolver: Resolver,
-    log: StepLog,
-    watch: Watch = lambda: None,
-) -> Iterator[JobExecutor]:
-    """Runs the runner's `setup` and starts the job's containers, which last until the exit."""
-    allotted = runner_environment(spec, private, log, watch)
+    spec: JobSpec, secrets: JobSecrets, keep_fds: Sequence[int], log: StepLog, watch: Watch
+) -> Iterator[tuple[Executor, Object]]:
+    """Runs the runner's `setup`, starts any containers, and yields the job's executor."""
+    runner_env = runner_environment(spec, secrets, log, watch)
     if reason := fork_refusal(spec):
         raise RoostError(reason)
     with ExitStack() as cleanup:
         executor: Executor | None = None
-        context: Object = {}
+        context: Object = {}  # `job.container` and `job.services`
         if spec.has_containers and spec.containers.runtime == "host":
             log.warn("--containers host: this job runs on the host, without its containers.")
         elif spec.has_containers:
             from roost.worker.containers.job import JobContainers
             from roost.worker.containers.requests import job_request, service_requests
 
+            resolver = early_resolver(spec, secrets)
             own, services = job_request(spec, resolver), service_requests(spec, resolver)
             if own or services:
-                containers = JobContainers(spec, private, allotted, services, log, watch)
+                containers = JobContainers(spec, secrets, runner_env, own, services, log, watch)
                 cleanup.callback(containers.close)
-                executor, context = containers.start(own, services)
-        executor = executor or open_host(spec, private, allotted, keep_fds)
+                executor, context = containers.start()
+        executor = executor or open_host(spec, secrets, runner_env, keep_fds)
         cleanup.callback(executor.close)
-        yield JobExecutor(executor, context)
+        yield executor, context
 
 
 def fork_refusal(spec: JobSpec) -> str | None:
@@ -73,9 +60,9 @@ def fork_refusal(spec: JobSpec) -> str | None:
     return None
 
 
-def clear_leftovers(spec: JobSpec, private: JobSecrets) -> None:
+def clear_leftovers(spec: JobSpec, secrets: JobSecrets) -> None:
     """Removes the containers of a job whose worker died before it could."""
     if (spec.folders.root / "containers").exists():
         from roost.worker.containers.state import remove_containers
 
-        remove_containers(spec, private)
+        remove_containers(spec, secrets)

@@ -16,7 +16,7 @@ from roost.executors.container.groups import own_group
 from roost.executors.container.image_lock import clear_dead_locks
 from roost.executors.container.options import is_about_health
 from roost.executors.container.runtimes import choose_runtime
-from roost.executors.container.services import Neighbourhood
+from roost.executors.container.services import ServiceNetwork
 from roost.executors.environment import for_workers
 from roost.processes import MARKER
 from roost.store.files import list_folder, remove_tree, write_whole
@@ -31,11 +31,11 @@ _GIT_CONFIG = "[safe]\n\tdirectory = *\n"
 
 
 class Note(Struct, frozen=True):
-    """Left in the job's folder, for its container actions and for whoever has to clear up."""
+    """The job's runtime and network, stored for its container actions and for cleaning up."""
 
     runtime: str
     group: str
-    around: Neighbourhood
+    around: ServiceNetwork
     image: str = ""  # one that can run chown
 
     @classmethod
@@ -49,9 +49,9 @@ class Note(Struct, frozen=True):
         write_whole(layout.state_folder(spec) / "note", msgspec.json.encode(self))
 
 
-def client_environment(environ: Mapping[str, str], allotted: Mapping[str, str]) -> dict[str, str]:
-    """For the runtime's own command, whose daemons serve other jobs too and so bear no marker."""
-    env = for_workers(environ, ["STORAGE_*"]) | dict(allotted)
+def client_environment(environ: Mapping[str, str], runner_env: Mapping[str, str]) -> dict[str, str]:
+    """The variables of the runtime's command. Its daemons serve other jobs, so bear no marker."""
+    env = for_workers(environ, ["STORAGE_*"]) | dict(runner_env)
     env.pop(MARKER, None)
     return env
 
@@ -60,11 +60,11 @@ def runtime_for(
     spec: JobSpec,
     env: Mapping[str, str],
     services: Sequence[Request] = (),
-    dockerfiles: Sequence[str] = (),
+    images: Mapping[str, str | Path] = {},
 ) -> Runtime:
     try:
         wanted = spec.containers.runtime
-        return choose_runtime(wanted, env, lambda one: objection(spec, one, services, dockerfiles))
+        return choose_runtime(wanted, env, lambda one: objection(spec, one, services, images))
     except RoostError as error:
         hint = "; pass --containers host to run its steps on this machine" if spec.trusted else ""
         raise RoostError(f"no container runtime can run it ({error}){hint}") from None
@@ -72,7 +72,7 @@ def runtime_for(
 
 def first_note(spec: JobSpec, runtime: Runtime, on_host: bool = False) -> Note:
     on_host = on_host or spec.containers.network == "host" or not runtime.private_networks
-    around = Neighbourhood(Network("host" if on_host else "own"))
+    around = ServiceNetwork(Network("host" if on_host else "own"))
     return Note(runtime.name, own_group(), around)
 
 
@@ -95,7 +95,7 @@ def warn_of_unhonoured(runtime: Runtime, container: Container, progress: Progres
 
 
 def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
-    """Once the containers are gone. The result is why some files are still not the user's."""
+    """Clears up once the containers are gone. Returns why some files are still not the user's."""
     state = layout.state_folder(spec)
     # The image's own chown may do the work, so a fork's is shown no more than its job was.
     folders = [*layout.writable_folders(spec), *([state] if spec.trusted else [])]
@@ -107,11 +107,11 @@ def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
     return fault
 
 
-def remove_containers(spec: JobSpec, private: JobSecrets) -> None:
+def remove_containers(spec: JobSpec, secrets: JobSecrets) -> None:
     """Removes all that the job's note tells of, without the worker that made it."""
     if note := Note.read(spec):
         with suppress(RoostError):
-            env = client_environment(private.environ, runner_environment(spec, private, None))
+            env = client_environment(secrets.environ, runner_environment(spec, secrets, None))
             runtime = choose_runtime(note.runtime, env)
             for _ in range(2):  # A container that was starting may have escaped the first look.
                 runtime.remove_group(note.group)
@@ -121,6 +121,6 @@ def remove_containers(spec: JobSpec, private: JobSecrets) -> None:
 
 
 def trust_checkouts(home: Path) -> None:
-    """Git refuses a repository of another user's, which is what the workspace is then."""
+    """Lets git use the workspace in a container, where it belongs to another user."""
     with suppress(FileExistsError), open(home / ".gitconfig", "x") as file:
         file.write(_GIT_CONFIG)

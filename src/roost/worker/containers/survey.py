@@ -29,22 +29,18 @@ def action_images(uses: Iterable[Use]) -> dict[str, str | Path]:
     return images
 
 
-def dockerfiles_among(images: dict[str, str | Path]) -> list[str]:
-    return [name for name, image in images.items() if isinstance(image, Path)]
-
-
-def fetch_images(spec: JobSpec, private: JobSecrets, uses: Iterable[Use]) -> None:
+def fetch_images(spec: JobSpec, secrets: JobSecrets, uses: Iterable[Use]) -> None:
     """Gets the job's images, and those of its actions, for a node without the network."""
-    resolver = early_resolver(spec, private)
+    resolver = early_resolver(spec, secrets)
     services, of_actions = service_requests(spec, resolver), action_images(uses)
     requests = [*filter(None, [job_request(spec, resolver)]), *services]
     if not requests and not of_actions:
         return
-    allotted = private.runner_env
+    runner_env = secrets.runner_env
     with suppress(RoostError):  # A `setup` may work on compute nodes only.
-        allotted = runner_environment(spec, private, None)
-    env = client_environment(private.environ, allotted)
-    runtime = runtime_for(spec, env, services, dockerfiles_among(of_actions))
+        runner_env = runner_environment(spec, secrets, None)
+    env = client_environment(secrets.environ, runner_env)
+    runtime = runtime_for(spec, env, services, of_actions)
     images = Images(runtime, spec.home.cache, Progress())
     for request in requests:
         with suppress(RoostError):

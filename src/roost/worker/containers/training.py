@@ -23,7 +23,6 @@ import roost
 from roost.executors.container.base import Container, Mount
 from roost.executors.environment import select
 from roost.executors.host.shims import roost_command
-from roost.expressions.values import lookup, to_string
 from roost.processes import MARKER, STEP_MARKER
 from roost.store.files import write_whole
 from roost.training.container import VARIABLE, StepContainer
@@ -56,7 +55,7 @@ exit 2
 
 
 class Recipe(Struct, frozen=True):
-    """For `container_training_node`. It holds no variables, since they may be secret."""
+    """How `training_node` makes a container. It holds no variables, since they may be secret."""
 
     runtime: str
     cache: str
@@ -116,21 +115,20 @@ def _listen(folder: Path) -> socket.socket:
 
 
 def _job_variables(spec: JobSpec) -> dict[str, str]:
-    github = spec.contexts["github"]
-    base = lookup(github, "base_ref") or lookup(github, "event", "repository", "default_branch")
+    base = spec.github("base_ref") or spec.github("event", "repository", "default_branch")
     return {
         **(select(os.environ, ["SLURM*"]) if spec.runner.backend == "slurm" else {}),
         MARKER: spec.marker,
         "ROOST_RUN_ID": spec.run_id,
         "ROOST_HOME": spec.home_root,
-        "GITHUB_REPOSITORY": to_string(lookup(github, "repository")),
-        "GITHUB_REF": to_string(lookup(github, "ref")),
-        "GITHUB_BASE_REF": to_string(base),
+        "GITHUB_REPOSITORY": spec.github("repository"),
+        "GITHUB_REF": spec.github("ref"),
+        "GITHUB_BASE_REF": base,
     }
 
 
 def _accept(listener: socket.socket, env: dict[str, str], enter: tuple[str, ...]) -> None:
-    """One at a time, so that a job cannot fill the host with supervisors."""
+    """Serves one request at a time, so that a job cannot fill the host with supervisors."""
     while True:
         with suppress(OSError, ValueError, msgspec.DecodeError), listener.accept()[0] as client:
             fds = socket.recv_fds(client, 1, 3)[1]

@@ -21,6 +21,8 @@ def encode(text: str) -> bytes:
 
 
 class Masker:
+    """Knows a job's secrets, and hides them in whatever is to be stored."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: frozenset[bytes] = frozenset()  # replaced whole, since threads read it
         self.longest = 0
@@ -66,7 +68,7 @@ class Masker:
         return self.mask_text(value) if isinstance(value, str) else value
 
     def disguise(self, name: str) -> str:
-        """For a name that is stored and later looked up: each secret becomes a digest of itself."""
+        """Turns each secret into its digest, in a name that is stored and later looked up."""
         if not self.finds(name):
             return name.encode(errors="replace").decode()
         longest_first = b"|".join(map(re.escape, sorted(self._forms, key=len, reverse=True)))

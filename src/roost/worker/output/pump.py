@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import time
+from threading import Thread
 
 from roost.executors.base import Process
 from roost.pacing import pause_after
@@ -17,7 +18,7 @@ _CHUNK = 1024 * 1024
 
 
 def pump(process: Process, stdout: OutputStream, stderr: OutputStream, watch: Watch) -> int:
-    """The exit code. Raises StepStoppedError if `watch` ended the process."""
+    """Reads to the end, and returns the exit code. Raises StepStoppedError if `watch` ends it."""
     streams = {process.stdout: stdout, process.stderr: stderr}
     poller = select.poll()
     for fd in (*streams, process.exit_fd):
@@ -85,8 +86,7 @@ class _Stopper:
 
 
 def _discard_output(fd: int) -> None:
-    """A daemon still holds this pipe. Closing it would kill the daemon at its next line."""
-    from threading import Thread
+    """Drains a pipe that a daemon still holds, since closing it would kill the daemon."""
 
     def discard() -> None:
         while os.read(fd, 65536):

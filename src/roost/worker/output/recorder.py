@@ -21,7 +21,7 @@ MAX_STEP_LOG_BYTES = 4 * 1024**3
 
 
 class Recorder:
-    """One attempt's events."""
+    """Appends one attempt's events."""
 
     def __init__(self, folder: AttemptFolder, appender: Appender, masker: Masker) -> None:
         self.folder = folder
@@ -54,7 +54,8 @@ class StepLog:
         if not data or self._size > MAX_STEP_LOG_BYTES:
             return
         if self._fd is None:
-            self._fd = _open_for_append(self._recorder.folder.log(self.number))
+            path = self._recorder.folder.log(self.number)
+            self._fd = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         self._size += len(data)
         write_fully(self._fd, self.masker.mask(data))
         if self._size > MAX_STEP_LOG_BYTES:
@@ -84,7 +85,7 @@ class StepLog:
         self.note("warning", message)
 
     def write_aside(self, name: str, text: str) -> None:
-        """To a log of its own beside the step's, such as one rank's."""
+        """Writes to a log of its own beside the step's, such as one rank's."""
         path = self._recorder.folder.side_log(self.number, self.masker.mask_text(name))
         self._append(path, encode(text) + b"\n")
 
@@ -110,13 +111,9 @@ class StepLog:
             file.write(self.masker.mask(data))
 
 
-def _open_for_append(path: Path) -> int:
-    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-
-
 @contextmanager
 def discarded_log(masks: Iterable[str]) -> Iterator[StepLog]:
-    """For setting a job up a second time, which is no part of the stored run."""
+    """A log for setting a job up a second time, which is no part of the stored run."""
     import tempfile
 
     with tempfile.TemporaryDirectory() as name:

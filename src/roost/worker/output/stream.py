@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from roost.worker.output.matchers import Matcher, Matching
 from roost.worker.output.recorder import LEVELS, StepLog
 
@@ -12,25 +14,17 @@ _LONGEST_HELD_LINE = 1024 * 1024
 _LONGEST_COMMAND = 16 * 1024 * 1024
 
 
-class OutputStream:
-    """Holds back an unfinished line, so that a secret split across two reads is still masked."""
+class OutputStream(Struct):
+    """One pipe's way to the log. It holds back an unfinished line, which may be half a secret."""
 
-    def __init__(
-        self,
-        log: StepLog,
-        obey: Callable[[str], bool],
-        matchers: dict[str, Matcher],
-        workspace: str,
-    ) -> None:
-        """`obey` acts on a line and returns true if it is a workflow command."""
-        self._log = log
-        self._obey = obey
-        self._matchers = matchers
-        self._matching: dict[Matcher, Matching] = {}
-        self._workspace = workspace
-        self._held = bytearray()
-        self._after_return = False
-        self._inside_long_line = False
+    log: StepLog
+    handle: Callable[[str], bool]  # acts on a line, and says whether it was a workflow command
+    matchers: dict[str, Matcher]
+    workspace: str
+    _matching: dict[Matcher, Matching] = {}
+    _held: bytearray = bytearray()
+    _after_return: bool = False
+    _inside_long_line: bool = False
 
     def feed(self, chunk: bytes) -> None:
         if self._after_return:
@@ -54,10 +48,10 @@ class OutputStream:
             self.feed(b"\n")
 
     def _release_part_of_line(self) -> None:
-        masker, held = self._log.masker, bytes(self._held)
+        masker, held = self.log.masker, bytes(self._held)
         cut = max(0, len(held) - masker.longest)
         cut = next((start or end for start, end in masker.ranges(held) if start < cut < end), cut)
-        self._log.write(held[:cut])
+        self.log.write(held[:cut])
         del self._held[:cut]
         self._inside_long_line = True
 
@@ -65,31 +59,31 @@ class OutputStream:
         done = 0
         if self._inside_long_line:
             done, self._inside_long_line = block.index(b"\n") + 1, False
-            self._log.write(block[:done])
+            self.log.write(block[:done])
         position = done if b"::" in block or b"##[" in block else len(block)
         while match := _MAYBE_COMMAND.search(block, position):
             start = block.rfind(b"\n", 0, match.start()) + 1
             position = block.index(b"\n", match.start()) + 1
             self._take_text(block[done:start])
-            obeyed = self._obey(block[start : position - 1].decode(errors="replace"))
-            done = position if obeyed else start
+            handled = self.handle(block[start : position - 1].decode(errors="replace"))
+            done = position if handled else start
         self._take_text(block[done:])
 
     def _take_text(self, block: bytes) -> None:
-        if not self._matchers:
-            self._log.write(block)
+        if not self.matchers:
+            self.log.write(block)
             return
-        newest_first = list(self._matchers.values())[::-1]
+        newest_first = list(self.matchers.values())[::-1]
         self._matching = {m: self._matching.get(m) or Matching(m) for m in newest_first}
         plain: list[bytes] = []
         # Masked first, since a pattern could capture a mere part of a secret.
-        for line in self._log.masker.mask(block).splitlines(keepends=True):
+        for line in self.log.masker.mask(block).splitlines(keepends=True):
             plain.append(line)
             if problem := self._match(line[:-1].decode(errors="replace")):
-                self._log.write(b"".join(plain))
+                self.log.write(b"".join(plain))
                 plain.clear()
                 self._annotate(problem)
-        self._log.write(b"".join(plain))
+        self.log.write(b"".join(plain))
 
     def _match(self, line: str) -> dict[str, str] | None:
         for matching in self._matching.values():
@@ -106,11 +100,11 @@ class OutputStream:
         if level := LEVELS.get(problem["severity"].lower()):
             if file := problem.get("file", ""):
                 start = os.path.dirname(problem["frompath"])
-                file = os.path.normpath(os.path.join(self._workspace, start, file))
-                file = file.removeprefix(f"{self._workspace}/")
+                file = os.path.normpath(os.path.join(self.workspace, start, file))
+                file = file.removeprefix(f"{self.workspace}/")
             line, column = (whole_number(problem.get(key)) for key in ("line", "column"))
             title = problem.get("code", "")
-            self._log.note(level, problem["message"], title, file, line, column)
+            self.log.note(level, problem["message"], title, file, line, column)
 
 
 def whole_number(text: str | None) -> int | None:

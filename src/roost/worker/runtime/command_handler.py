@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from msgspec import Struct
+
 from roost.errors import RoostError
 from roost.expressions.json_text import from_json
 from roost.worker.output.command_parser import WorkflowCommand, parse_command
@@ -13,24 +15,21 @@ from roost.worker.runtime.job_context import Exports, JobContext
 _NEVER_ECHOED = ("add-mask", "debug", *LEVELS, "roost-log", "roost-record")
 
 
-class Directives:
-    def __init__(
-        self,
-        site: JobContext,
-        log: StepLog,
-        exports: Exports,
-        outputs: dict[str, str],
-        state: dict[str, str],
-        env: Mapping[str, str],
-    ) -> None:
-        self.faults: list[str] = []  # Each fails the step, once its process has ended.
-        self._site, self._log, self._exports = site, log, exports
-        self._outputs, self._state, self._env = outputs, state, env
-        self._resume_token: str | None = None
-        self._echoing = False
+class CommandHandler(Struct):
+    """Applies one process's commands to its step and its job."""
 
-    def obey(self, line: str) -> bool:
-        """False if the line is ordinary output."""
+    job: JobContext
+    log: StepLog
+    exports: Exports
+    outputs: dict[str, str]
+    state: dict[str, str]
+    env: Mapping[str, str]
+    faults: list[str] = []  # Each fails the step, once its process has ended.
+    _resume_token: str | None = None
+    _echoing: bool = False
+
+    def handle(self, line: str) -> bool:
+        """Carries out the line's command. Returns False if it is ordinary output."""
         if self._resume_token is not None:
             if parse_command(line, (self._resume_token,)):
                 self._resume_token = None
@@ -39,7 +38,7 @@ class Directives:
         if not (command := parse_command(line, _HANDLERS)):
             return False
         if self._echoing and command.name not in _NEVER_ECHOED:
-            self._log.say(line)
+            self.log.say(line)
         try:
             _HANDLERS[command.name](self, command)
         except (RoostError, OSError) as error:
@@ -48,19 +47,19 @@ class Directives:
 
     def export(self, name: str, value: str) -> None:
         if name.upper() == "NODE_OPTIONS":
-            self._log.warn("A step cannot export NODE_OPTIONS; set it under env instead.")
+            self.log.warn("A step cannot export NODE_OPTIONS; set it under env instead.")
         elif name:
-            self._exports.set_env(name, value)
+            self.exports.set_env(name, value)
 
     def set_output(self, name: str, value: str) -> None:
-        self._outputs.pop(name, None)  # The order tells which of two spellings came last.
-        self._outputs[name] = value
+        self.outputs.pop(name, None)  # The order tells which of two spellings came last.
+        self.outputs[name] = value
 
     def _set_output(self, command: WorkflowCommand) -> None:
         self.set_output(_property(command, "name"), command.data)
 
     def _save_state(self, command: WorkflowCommand) -> None:
-        self._state[_property(command, "name")] = command.data
+        self.state[_property(command, "name")] = command.data
 
     def _set_env(self, command: WorkflowCommand) -> None:
         self._require_opt_in("GITHUB_ENV")
@@ -70,7 +69,7 @@ class Directives:
         self._require_opt_in("GITHUB_PATH")
         if not command.data:
             raise RoostError("it needs a folder")
-        self._exports.add_path(command.data)
+        self.exports.add_path(command.data)
 
     def _require_opt_in(self, file: str) -> None:
         if not self._allows("COMMANDS"):
@@ -78,24 +77,24 @@ class Directives:
             raise RoostError(f"GitHub has disabled it; {hint}")
 
     def _allows(self, what: str) -> bool:
-        return self._env.get(f"ACTIONS_ALLOW_UNSECURE_{what}", "").lower() == "true"
+        return self.env.get(f"ACTIONS_ALLOW_UNSECURE_{what}", "").lower() == "true"
 
     def _add_mask(self, command: WorkflowCommand) -> None:
         if not command.data.strip():
-            self._log.warn("::add-mask:: was given nothing to mask.")
-        self._log.masker.add(command.data)
+            self.log.warn("::add-mask:: was given nothing to mask.")
+        self.log.masker.add(command.data)
 
     def _annotate(self, command: WorkflowCommand) -> None:
         level, given = LEVELS[command.name], command.properties
-        file = given.get("file", "").removeprefix(f"{self._site.workspace}/")
+        file = given.get("file", "").removeprefix(f"{self.job.workspace}/")
         line = whole_number(given.get("line") or given.get("endline"))
         column = whole_number(given.get("col") or given.get("endcolumn")) if line else None
-        self._log.say(f"##[{level}]{command.data}")
-        self._log.note(level, command.data, given.get("title", ""), file, line, column)
+        self.log.say(f"##[{level}]{command.data}")
+        self.log.note(level, command.data, given.get("title", ""), file, line, column)
 
     def _mark(self, command: WorkflowCommand) -> None:
-        if command.name != "debug" or "RUNNER_DEBUG" in self._env:
-            self._log.say(f"##[{command.name}]{command.data}")
+        if command.name != "debug" or "RUNNER_DEBUG" in self.env:
+            self.log.say(f"##[{command.name}]{command.data}")
 
     def _echo(self, command: WorkflowCommand) -> None:
         if (setting := command.data.strip().lower()) not in ("on", "off"):
@@ -110,33 +109,33 @@ class Directives:
 
     def _add_matcher(self, command: WorkflowCommand) -> None:
         for matcher in self._read_matchers(command.data):
-            self._site.matchers.pop(matcher.owner.lower(), None)
+            self.job.matchers.pop(matcher.owner.lower(), None)
             if fault := matcher.fault():
-                self._log.warn(f'The problem matcher "{matcher.owner}" is not used: {fault}')
+                self.log.warn(f'The problem matcher "{matcher.owner}" is not used: {fault}')
             elif matcher.pattern:
-                self._site.matchers[matcher.owner.lower()] = matcher
+                self.job.matchers[matcher.owner.lower()] = matcher
 
     def _remove_matcher(self, command: WorkflowCommand) -> None:
         owner = command.properties.get("owner")
         for name in [owner] if owner else [m.owner for m in self._read_matchers(command.data)]:
-            self._site.matchers.pop(name.lower(), None)
+            self.job.matchers.pop(name.lower(), None)
 
     def _read_matchers(self, path: str) -> tuple[Matcher, ...]:
         if not path:
-            self._log.warn("A command for problem matchers named no file.")
+            self.log.warn("A command for problem matchers named no file.")
             return ()
-        return load_matchers(self._site.locate(path).read_bytes(), path)
+        return load_matchers(self.job.locate(path).read_bytes(), path)
 
     def _log_aside(self, command: WorkflowCommand) -> None:
-        self._log.write_aside(_property(command, "name"), command.data)
+        self.log.write_aside(_property(command, "name"), command.data)
 
     def _record(self, command: WorkflowCommand) -> None:
-        self._log.record(_property(command, "kind"), from_json(command.data))
+        self.log.record(_property(command, "kind"), from_json(command.data))
 
     def _requeue(self, command: WorkflowCommand) -> None:
-        if not self._site.spec.trusted:
+        if not self.job.spec.trusted:
             raise RoostError("a fork's job may not be requeued")
-        self._log.ask_for_requeue(whole_number(_property(command, "limit")) or 0, command.data)
+        self.log.ask_for_requeue(whole_number(_property(command, "limit")) or 0, command.data)
 
 
 def _property(command: WorkflowCommand, name: str) -> str:
@@ -145,23 +144,23 @@ def _property(command: WorkflowCommand, name: str) -> str:
     return command.properties[name]
 
 
-_HANDLERS: dict[str, Callable[[Directives, WorkflowCommand], None]] = {
-    "add-mask": Directives._add_mask,
-    "add-matcher": Directives._add_matcher,
-    "add-path": Directives._add_path,
-    "debug": Directives._mark,
-    "echo": Directives._echo,
-    "endgroup": Directives._mark,
-    "error": Directives._annotate,
-    "group": Directives._mark,
-    "notice": Directives._annotate,
-    "remove-matcher": Directives._remove_matcher,
-    "roost-log": Directives._log_aside,
-    "roost-record": Directives._record,
-    "roost-requeue": Directives._requeue,
-    "save-state": Directives._save_state,
-    "set-env": Directives._set_env,
-    "set-output": Directives._set_output,
-    "stop-commands": Directives._stop_commands,
-    "warning": Directives._annotate,
+_HANDLERS: dict[str, Callable[[CommandHandler, WorkflowCommand], None]] = {
+    "add-mask": CommandHandler._add_mask,
+    "add-matcher": CommandHandler._add_matcher,
+    "add-path": CommandHandler._add_path,
+    "debug": CommandHandler._mark,
+    "echo": CommandHandler._echo,
+    "endgroup": CommandHandler._mark,
+    "error": CommandHandler._annotate,
+    "group": CommandHandler._mark,
+    "notice": CommandHandler._annotate,
+    "remove-matcher": CommandHandler._remove_matcher,
+    "roost-log": CommandHandler._log_aside,
+    "roost-record": CommandHandler._record,
+    "roost-requeue": CommandHandler._requeue,
+    "save-state": CommandHandler._save_state,
+    "set-env": CommandHandler._set_env,
+    "set-output": CommandHandler._set_output,
+    "stop-commands": CommandHandler._stop_commands,
+    "warning": CommandHandler._annotate,
 }

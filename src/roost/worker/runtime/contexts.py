@@ -23,10 +23,10 @@ def workflow_origin(spec: JobSpec) -> RemoteReference | None:
     return reference if isinstance(reference, RemoteReference) else None
 
 
-def github_context(spec: JobSpec, private: JobSecrets) -> Object:
+def github_context(spec: JobSpec, secrets: JobSecrets) -> Object:
     known = spec.contexts["github"]
     assert isinstance(known, dict)
-    return known | {"job": spec.job.id, "token": private.github_token}
+    return known | {"job": spec.job.id, "token": secrets.github_token}
 
 
 def job_context(spec: JobSpec) -> Object:
@@ -41,7 +41,7 @@ def job_context(spec: JobSpec) -> Object:
     }
 
 
-def runner_context(spec: JobSpec, private: JobSecrets) -> Object:
+def runner_context(spec: JobSpec, secrets: JobSecrets) -> Object:
     machine = os.uname().machine
     runner: Object = {
         "name": spec.runner.name,
@@ -50,16 +50,16 @@ def runner_context(spec: JobSpec, private: JobSecrets) -> Object:
         "environment": "self-hosted",
     }
     switch = "ACTIONS_STEP_DEBUG"
-    debug = private.secrets.get(switch) or lookup(spec.contexts, "vars", switch)
+    debug = secrets.secrets.get(switch) or lookup(spec.contexts, "vars", switch)
     return runner | {"debug": "1"} if to_string(debug).lower() == "true" else runner
 
 
-def early_resolver(spec: JobSpec, private: JobSecrets) -> Resolver:
+def early_resolver(spec: JobSpec, secrets: JobSecrets) -> Resolver:
     """Evaluates the job's own keys, with what is known before any container exists."""
     known: Object = spec.contexts | {
-        "github": github_context(spec, private),
-        "runner": runner_context(spec, private),
-        "secrets": {"GITHUB_TOKEN": "", **private.secrets},
+        "github": github_context(spec, secrets),
+        "runner": runner_context(spec, secrets),
+        "secrets": {"GITHUB_TOKEN": "", **secrets.secrets},
     }
     return with_job_env(spec, known)[0]
 

@@ -32,13 +32,9 @@ def parse_assignments(text: str, file_name: str) -> Iterator[tuple[str, str]]:
 
 
 def create_file(path: str, content: bytes = b"") -> None:
-    """Never through a symlink, or over a file, that the job has put there."""
-    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-    if content:
-        with open(fd, "wb") as file:
-            file.write(content)
-    else:
-        os.close(fd)
+    """Creates a new file: never through a symlink, or over a file, that the job has put there."""
+    with open(path, "xb") as file:
+        file.write(content)
 
 
 def take_file(path: str, name: str) -> bytes:

@@ -52,7 +52,7 @@ class GracefulProcess:
         self._process.close()
 
     def _is_tearing_down(self) -> bool:
-        """It keeps looking, since such a process may only just be starting."""
+        """Whether a process asks for grace. It keeps looking, as one may just be starting."""
         if (now := time.monotonic()) >= self._patience:
             return False
         if now >= self._next_look:

@@ -27,18 +27,21 @@ env -0 >&"$ROOST_FD"
 
 
 def runner_environment(
-    spec: JobSpec, private: JobSecrets, log: StepLog | None, watch: Watch = lambda: None
+    spec: JobSpec, secrets: JobSecrets, log: StepLog | None, watch: Watch = lambda: None
 ) -> dict[str, str]:
-    allotted = {MARKER: spec.marker}
+    runner_env = {MARKER: spec.marker}
     if spec.gpus is not None:
         # Leases count GPUs as NVML does, and CUDA must agree.
-        allotted |= {"CUDA_VISIBLE_DEVICES": ",".join(spec.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        runner_env |= {
+            "CUDA_VISIBLE_DEVICES": ",".join(spec.gpus),
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+        }
     elif spec.runner.backend == "slurm":
-        allotted |= select(os.environ, _FROM_SLURM)
-    allotted |= private.runner_env
+        runner_env |= select(os.environ, _FROM_SLURM)
+    runner_env |= secrets.runner_env
     if spec.runner.setup:
-        allotted |= _run_setup(spec, private.environ | allotted, log, watch)
-    return allotted
+        runner_env |= _run_setup(spec, secrets.environ | runner_env, log, watch)
+    return runner_env
 
 
 def _run_setup(
@@ -82,13 +85,13 @@ def job_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
 
 
 def open_host(
-    spec: JobSpec, private: JobSecrets, allotted: Mapping[str, str], keep_fds: Sequence[int]
+    spec: JobSpec, secrets: JobSecrets, runner_env: Mapping[str, str], keep_fds: Sequence[int]
 ) -> HostExecutor:
-    user, folders = {**private.environ, **allotted}, spec.folders
+    user, folders = {**secrets.environ, **runner_env}, spec.folders
     if spec.mode.inherits_environment:
         return HostExecutor(folders, user, user, keep_fds)
     caches = package_cache(spec.home.cache, spec.trusted)
     isolating = isolating_variables(folders, spec.host, user, job_shims(spec, user), caches)
     # The runner's own variables win, except PATH, which the isolating one has built upon.
-    env = DEFAULTS | for_steps(private.environ, spec.host.pass_env) | isolating | dict(allotted)
+    env = DEFAULTS | for_steps(secrets.environ, spec.host.pass_env) | isolating | dict(runner_env)
     return HostExecutor(folders, env | {"PATH": isolating["PATH"]}, user, keep_fds)

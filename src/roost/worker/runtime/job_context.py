@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 
 class JobContext(Struct, frozen=True):
+    """A job that has been set up, as each of its steps sees it."""
+
     spec: JobSpec
-    private: JobSecrets
+    secrets: JobSecrets
     executor: Executor
     workspace: str  # as the job sees it
     variables: dict[str, str]  # GITHUB_*, RUNNER_* and ROOST_*, which a workflow cannot override

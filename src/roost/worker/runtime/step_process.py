@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
@@ -11,7 +12,7 @@ from roost.worker.output.pump import pump
 from roost.worker.output.recorder import StepLog
 from roost.worker.output.stream import OutputStream
 from roost.worker.runtime import env_files
-from roost.worker.runtime.command_handler import Directives
+from roost.worker.runtime.command_handler import CommandHandler
 from roost.worker.runtime.grace import GracefulProcess
 from roost.worker.runtime.job_context import Exports, JobContext
 from roost.worker.stopping import Watch
@@ -20,7 +21,9 @@ MAX_SUMMARY_BYTES = 1024 * 1024
 
 
 class StepProcess(Struct):
-    site: JobContext
+    """One step's means of running a program, and what the program handed back."""
+
+    job: JobContext
     log: StepLog
     exports: Exports
     env: dict[str, str]  # the step's `env` context
@@ -33,11 +36,11 @@ class StepProcess(Struct):
     exit_code: int = 0
 
     def environment(self, extra: Mapping[str, str] = {}) -> dict[str, str]:
-        return {**self.env, **extra, **self.site.variables, **self.variables}
+        return {**self.env, **extra, **self.job.variables, **self.variables}
 
     def host_path(self, temporary_name: str) -> str:
-        """A step may have emptied RUNNER_TEMP, or removed it."""
-        temp = self.site.executor.outside(self.site.variables["RUNNER_TEMP"])
+        """The host's path for a name in RUNNER_TEMP, which is made again if a step removed it."""
+        temp = self.job.executor.outside(self.job.variables["RUNNER_TEMP"])
         if not os.path.isdir(temp):
             os.mkdir(temp)
         return f"{temp}/{os.path.basename(temporary_name)}"
@@ -49,35 +52,32 @@ class StepProcess(Struct):
         extra_env: Mapping[str, str] = {},
         start: Callable[[Command], Process] | None = None,
     ) -> None:
-        """Raises RoostError if the process fails. What it handed back counts all the same."""
-        site, self.cwd = self.site, cwd
+        """Runs the program. Raises RoostError if it fails; what it handed back still counts."""
+        job, self.cwd = self.job, cwd
         stem = self.host_path(self.files)
         env = self.environment(extra_env)
         for name in env_files.NAMES:
             env_files.create_file(stem + name)
             env[f"GITHUB_{name}"] = self.files + name
-        directives = Directives(site, self.log, self.exports, self.outputs, self.state, env)
+        handler = CommandHandler(job, self.log, self.exports, self.outputs, self.state, env)
         try:
-            process = (start or site.executor.start)(Command(argv, cwd, env, self.exports.path))
-            stdout, stderr = (
-                OutputStream(self.log, directives.obey, site.matchers, site.workspace)
-                for _ in range(2)
-            )
-            process = GracefulProcess(process, env, site.spec.marker)
-            self.exit_code = pump(process, stdout, stderr, self.watch)
+            process = (start or job.executor.start)(Command(argv, cwd, env, self.exports.path))
+            stream = partial(OutputStream, self.log, handler.handle, job.matchers, job.workspace)
+            process = GracefulProcess(process, env, job.spec.marker)
+            self.exit_code = pump(process, stream(), stream(), self.watch)
         finally:
             for name in env_files.NAMES:
                 try:
                     if content := env_files.take_file(stem + name, f"GITHUB_{name}"):
-                        self._apply(name, content, directives)
+                        self._apply(name, content, handler)
                 except (RoostError, OSError) as error:
-                    directives.faults.append(str(error))
+                    handler.faults.append(str(error))
         if self.exit_code:
-            directives.faults.append(f"exit code {self.exit_code}")
-        if directives.faults:
-            raise RoostError("; ".join(directives.faults))
+            handler.faults.append(f"exit code {self.exit_code}")
+        if handler.faults:
+            raise RoostError("; ".join(handler.faults))
 
-    def _apply(self, name: str, content: bytes, directives: Directives) -> None:
+    def _apply(self, name: str, content: bytes, handler: CommandHandler) -> None:
         if name == "STEP_SUMMARY":
             if len(content) > MAX_SUMMARY_BYTES:
                 self.log.warn("The step's summary is over 1 MiB, and was dropped.")
@@ -91,8 +91,8 @@ class StepProcess(Struct):
             return
         for key, value in env_files.parse_assignments(text, f"GITHUB_{name}"):
             if name == "ENV":
-                directives.export(key, value)
+                handler.export(key, value)
             elif name == "OUTPUT":
-                directives.set_output(key, value)
+                handler.set_output(key, value)
             else:
                 self.state[key] = value

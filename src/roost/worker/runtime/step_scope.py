@@ -17,6 +17,8 @@ from roost.workflow.source import Source
 
 
 class StepScope(Struct, kw_only=True):
+    """The contexts and status that the steps of a job, or of a composite action, share."""
+
     source: Source
     contexts: Object  # those that do not change from step to step
     github: Object
@@ -59,7 +61,7 @@ class StepScope(Struct, kw_only=True):
         return self.exports.env | self.env
 
     def resolver(self, env: dict[str, str], github: Object, job_wide: bool = False) -> Resolver:
-        """With `job_wide`, as for pre and post steps, the status functions read the job's."""
+        """Evaluates a step's keys. With `job_wide`, the status functions read the job's status."""
 
         def status() -> Conclusion:
             return self.job_status if job_wide else self.status
@@ -71,12 +73,12 @@ class StepScope(Struct, kw_only=True):
             "success": lambda: status() == "success",
             "hashfiles": self.hash_files,
         }
+        if self.parent:
+            github = github | {"action_status": self.status}
         contexts: Object = {
             **self.contexts,
             "env": CaseSensitiveObject(env),
-            "github": self.github
-            | github
-            | ({"action_status": self.status} if self.parent else {}),
+            "github": self.github | github,
             "job": self.job | {"status": self.job_status},
             "steps": self.steps,
         }

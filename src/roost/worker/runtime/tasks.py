@@ -26,19 +26,21 @@ class Stage(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True):
+    """A step, or its pre or post stage, in the scope where it runs."""
+
     step: Step
-    frame: StepScope
+    scope: StepScope
     caller: "Task | None" = None  # the step that uses the composite action that this is in
     stage: Stage | None = None
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The same for all stages of a step, and unique in the job."""
+        """Names the step in the job, and is the same for all its stages."""
         return (*self.caller.key, self.step.id) if self.caller else (self.step.id,)
 
     @property
     def line(self) -> int:
-        """In the workflow, also for a step inside a composite action."""
+        """Its line in the workflow, also for a step inside a composite action."""
         return self.caller.line if self.caller else self.step.span.line
 
     def holds(self, resolver: Resolver) -> bool:
@@ -48,7 +50,7 @@ class Task(Struct, frozen=True):
 
 
 class Prepared(Struct, frozen=True):
-    """A task, as things stood when its turn came."""
+    """A task that is about to run, with what its expressions see."""
 
     task: Task
     resolver: Resolver
@@ -77,12 +79,12 @@ class Result(Struct, frozen=True):
     outcome: Conclusion
     conclusion: Conclusion
     reason: str = ""
-    call: StepProcess | None = None
+    process: StepProcess | None = None
 
     @property
     def outputs(self) -> Object:
-        """Names ignore case, so the last of several spellings counts."""
-        given = self.call.outputs if self.call else {}
+        """The step's outputs. Names ignore case, so the last of several spellings counts."""
+        given = self.process.outputs if self.process else {}
         return dict({name.lower(): (name, value) for name, value in given.items()}.values())
 
 
@@ -95,20 +97,20 @@ def absolute_reference(step: Step, origin: RemoteReference | None) -> Reference 
     return step.action
 
 
-def prepare(task: Task, site: JobContext) -> Prepared:
-    step, frame, job_wide = task.step, task.frame, bool(task.stage)
-    after_cancel = bool(frame.stop.reason)
-    files = site.temporary_name("")
+def prepare(task: Task, job: JobContext) -> Prepared:
+    step, scope, job_wide = task.step, task.scope, bool(task.stage)
+    after_cancel = bool(scope.stop.reason)
+    files = job.temporary_name("")
     github: Object = {name.lower(): files + name for name in env_files.NAMES}
     if not task.caller:
         github["action"] = step.id
-    if isinstance(action := absolute_reference(step, frame.origin), RemoteReference):
+    if isinstance(action := absolute_reference(step, scope.origin), RemoteReference):
         github |= {"action_repository": action.repository, "action_ref": action.ref}
     elif action:
         github |= {"action_repository": "", "action_ref": ""}
-    env = frame.environment()
-    resolver = frame.resolver(env, github, job_wide)
+    env = scope.environment()
+    resolver = scope.resolver(env, github, job_wide)
     if own_env := resolver.variables(step.env, "env"):
         env |= own_env
-        resolver = frame.resolver(env, github, job_wide)
+        resolver = scope.resolver(env, github, job_wide)
     return Prepared(task, resolver, env, own_env, github, files, after_cancel)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.worker.actions import builtins
-from roost.worker.actions.inputs import action_inputs
+from roost.worker.actions.inputs import action_inputs, input_variables
 from roost.worker.actions.resolver import ActionResolver, FoundAction, walk_uses
 from roost.worker.output.recorder import StepLog
 from roost.worker.runtime.job_context import JobContext
@@ -15,7 +15,6 @@ from roost.worker.runtime.step_process import StepProcess
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import Limits, Prepared, Stage, Task, absolute_reference, prepare
 from roost.worker.steps import composite
-from roost.worker.steps.entry_points import run_entry_point
 from roost.workflow.action import Hook
 from roost.workflow.model import Step
 from roost.workflow.nodes import Expression
@@ -27,17 +26,17 @@ class ActionStages:
     """Runs a job's actions, and puts each step's post stage in `posts`, under the step's key."""
 
     def __init__(
-        self, site: JobContext, runner: composite.Runner, posts: dict[tuple[str, ...], Task]
+        self, job: JobContext, runner: composite.Runner, posts: dict[tuple[str, ...], Task]
     ) -> None:
-        self._site = site
+        self._job = job
         self._runner = runner
         self._posts = posts
-        self._library = ActionResolver(site)
+        self._resolver = ActionResolver(job)
 
-    def pre_tasks(self, steps: tuple[Step, ...], frame: StepScope, log: StepLog) -> Iterator[Task]:
+    def pre_tasks(self, steps: tuple[Step, ...], scope: StepScope, log: StepLog) -> Iterator[Task]:
         """Fetches every published action, as GitHub does first, and yields their pre stages."""
-        levels: list[tuple[StepScope, Task | None]] = [(frame, None)]  # scope and caller, by depth
-        for use in walk_uses(steps, frame.origin, self._library.find):
+        levels: list[tuple[StepScope, Task | None]] = [(scope, None)]  # scope and caller, by depth
+        for use in walk_uses(steps, scope.origin, self._resolver.find):
             task, found = Task(use.step, *levels[use.depth]), use.found
             if use.error:
                 if task.step.condition is None and not task.caller:
@@ -47,47 +46,48 @@ class ActionStages:
                 yield self._staged(task, "Pre", found, found.action.pre)
             elif found and any(step.action for step in found.action.steps):
                 try:
-                    prepared = prepare(task, self._site)
+                    prepared = prepare(task, self._job)
                     inputs = _inputs(task, found, prepared.resolver)[0]
                 except RoostError:  # They may rest on steps that have yet to run.
                     prepared, inputs = None, {}
-                inner = composite.inner_frame(task, prepared, found, inputs, self._site)
+                inner = composite.inner_scope(task, prepared, found, inputs, self._job)
                 levels[use.depth + 1 :] = [(inner, task)]
 
-    def run_main(self, prepared: Prepared, call: StepProcess, limits: Limits) -> None:
+    def run_main(self, prepared: Prepared, process: StepProcess, limits: Limits) -> None:
         task, resolver = prepared.task, prepared.resolver
-        reference = absolute_reference(task.step, task.frame.origin)
+        reference = absolute_reference(task.step, task.scope.origin)
         assert reference
         if isinstance(reference, ImageReference):
             from roost.worker.containers.actions import run_image
 
-            run_image(call, reference.image, resolver.variables(task.step.inputs, "with"))
+            run_image(process, reference.image, resolver.variables(task.step.inputs, "with"))
             return
         if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
-            if post := builtins.run(reference, call, resolver.variables(task.step.inputs, "with")):
+            given = resolver.variables(task.step.inputs, "with")
+            if post := builtins.run(reference, process, given):
                 succeeded = Expression(task.step.span, "success()", bare=True)
-                stage = Stage("Post", succeeded, lambda call, _: post(call))
+                stage = Stage("Post", succeeded, lambda process, _: post(process))
                 self._posts[task.key] = replace(task, stage=stage)
             return
-        found = self._library.find(reference)
+        found = self._resolver.find(reference)
         self._register_post(task, found)
         inputs, warnings = _inputs(task, found, resolver)
         if found.action.pre and isinstance(reference, LocalReference):
             warnings.append("GitHub does not run the pre script of a local action.")
         for warning in warnings:
-            call.log.warn(warning)
+            process.log.warn(warning)
         if found.action.using == "composite":
-            composite.run_composite(self._runner, prepared, found, inputs, call, limits)
+            composite.run_composite(self._runner, prepared, found, inputs, process, limits)
         else:
-            run_entry_point(call, found, found.action.main, inputs, True)
+            _run_entry_point(process, found, found.action.main, inputs, True)
 
     def _staged(
         self, task: Task, name: Literal["Pre", "Post"], found: FoundAction, hook: Hook
     ) -> Task:
-        def work(call: StepProcess, resolver: Resolver) -> None:
+        def work(process: StepProcess, resolver: Resolver) -> None:
             if name == "Pre":
                 self._register_post(task, found)
-            run_entry_point(call, found, hook.entry, _inputs(task, found, resolver)[0], False)
+            _run_entry_point(process, found, hook.entry, _inputs(task, found, resolver)[0], False)
 
         return replace(task, stage=Stage(name, hook.condition, work))
 
@@ -99,3 +99,19 @@ class ActionStages:
 
 def _inputs(task: Task, found: FoundAction, resolver: Resolver) -> tuple[dict[str, str], list[str]]:
     return action_inputs(found, resolver.variables(task.step.inputs, "with"), resolver)
+
+
+def _run_entry_point(
+    process: StepProcess, found: FoundAction, entry: str, inputs: dict[str, str], is_main: bool
+) -> None:
+    """Runs one stage of a JavaScript or container action."""
+    if found.action.using == "docker":
+        from roost.worker.containers.actions import run_container_action
+
+        run_container_action(process, found, entry, inputs, is_main)
+        return
+    job, executor = process.job, process.job.executor
+    if found.origin:
+        executor.prepare_action(found.origin.repository.lower())
+    script = executor.inside(found.folder / entry)
+    process.run([executor.node(), script], job.workspace, input_variables(inputs, process.state))

@@ -15,26 +15,30 @@ from roost.worker.stopping import Interruption, StepStoppedError
 
 
 class Runner(Protocol):
-    def begin(self, task: Task) -> Prepared | Result: ...
+    """What a composite action needs of the `StepRunner` that called it."""
 
-    def perform(self, prepared: Prepared, log: StepLog, limits: Limits) -> Result: ...
+    def begin(self, task: Task) -> Prepared | Result:
+        """Make the task ready to run, or return its result if it is not to run."""
+
+    def perform(self, prepared: Prepared, log: StepLog, limits: Limits) -> Result:
+        """Run the task to its end. Return a failure rather than raise it."""
 
 
-def inner_frame(
+def inner_scope(
     task: Task,
     prepared: Prepared | None,
     found: FoundAction,
     inputs: dict[str, str],
-    site: JobContext,
+    job: JobContext,
 ) -> StepScope:
-    """Without `prepared`, as before the job's first step, the caller adds nothing to the scope."""
-    outer = task.frame
+    """The scope of the action's steps. Without `prepared`, its caller adds nothing to it."""
+    outer = task.scope
     github = outer.github | (prepared.github if prepared else {})
     return replace(
         outer,
         source=found.action.source,
         contexts=outer.contexts | {"inputs": dict(inputs)},
-        github=github | {"action_path": site.executor.inside(found.folder)},
+        github=github | {"action_path": job.executor.inside(found.folder)},
         origin=found.origin,
         run_defaults={},
         env=outer.env | (prepared.own_env if prepared else {}),
@@ -50,36 +54,36 @@ def run_composite(
     prepared: Prepared,
     found: FoundAction,
     inputs: dict[str, str],
-    call: StepProcess,
+    process: StepProcess,
     limits: Limits,
 ) -> None:
-    """When the job is cancelled, each inner step's own condition decides whether it goes on."""
+    """Runs the action's steps. After a cancel, each one's condition decides whether it goes on."""
     if len(prepared.task.key) > MAX_NESTING:
         raise RoostError(f"composite actions nest more than {MAX_NESTING} deep")
-    frame = inner_frame(prepared.task, prepared, found, inputs, call.site)
+    scope = inner_scope(prepared.task, prepared, found, inputs, process.job)
     fault = None
     for step in found.action.steps:
         if interruption := limits.reached():
             fault = fault or interruption
             break
-        begun = runner.begin(Task(step, frame, prepared.task))
-        result = begun if isinstance(begun, Result) else runner.perform(begun, call.log, limits)
-        frame.record(step, result.outputs, result.outcome, result.conclusion)
-        reason = f"{result.reason} at {frame.source.path}:{step.span.line}"
+        begun = runner.begin(Task(step, scope, prepared.task))
+        result = begun if isinstance(begun, Result) else runner.perform(begun, process.log, limits)
+        scope.record(step, result.outputs, result.outcome, result.conclusion)
+        reason = f"{result.reason} at {scope.source.path}:{step.span.line}"
         if result.conclusion in ("failure", "cancelled") and fault is None:
             fault = Interruption(reason, "failure" if result.outcome == "failure" else "cancelled")
-            frame.result = fault.outcome
-            if result.call:
-                call.env, call.cwd = result.call.env, result.call.cwd
+            scope.result = fault.outcome
+            if result.process:
+                process.env, process.cwd = result.process.env, result.process.cwd
         elif result.outcome == "failure":
-            call.log.say(f"##[error]{reason}")
+            process.log.say(f"##[error]{reason}")
         if result is begun and result.outcome == "failure":
             break  # On GitHub, not even always() steps follow a condition that cannot be evaluated.
-    resolver = frame.resolver(frame.environment(), {})
+    resolver = scope.resolver(scope.environment(), {})
     for name, value in found.action.outputs.items():
         if value:
-            call.outputs[name] = resolver.text(value, name)
-    if frame.status == "cancelled" and not (fault and fault.outcome == "cancelled"):
-        fault = Interruption(frame.stop.reason)
+            process.outputs[name] = resolver.text(value, name)
+    if scope.status == "cancelled" and not (fault and fault.outcome == "cancelled"):
+        fault = Interruption(scope.stop.reason)
     if fault:
         raise StepStoppedError(fault)

@@ -8,6 +8,8 @@ from roost.errors import RoostError
 from roost.worker.output.masking import encode
 from roost.worker.runtime.env_files import create_file
 from roost.worker.runtime.step_process import StepProcess
+from roost.worker.runtime.tasks import Task
+from roost.workflow.resolver import Resolver
 
 _POWERSHELL = "-command \". '{0}'\""
 SHELL_ARGUMENTS = {
@@ -21,19 +23,25 @@ SHELL_ARGUMENTS = {
 _EXTENSIONS = {"bash": ".sh", "sh": ".sh", "python": ".py", "pwsh": ".ps1", "powershell": ".ps1"}
 
 
-def run_script(call: StepProcess, script: str, shell: str, working_directory: str) -> None:
-    site = call.site
-    argv = shell_command(shell) if shell else [site.executor.default_shell(), "-e", "{0}"]
+def run_script(task: Task, process: StepProcess, resolver: Resolver) -> None:
+    job, step, defaults = process.job, task.step, task.scope.run_defaults
+    shell = resolver.text(step.shell, "shell") or defaults.get("shell", "")
+    if step.working_directory:  # Even an empty one sets the default aside.
+        folder = resolver.text(step.working_directory, "working-directory")
+    else:
+        folder = defaults.get("working-directory", "")
+    script = resolver.text(step.run, "run")
+    argv = shell_command(shell) if shell else [job.executor.default_shell(), "-e", "{0}"]
     extension = _EXTENSIONS.get(argv[0], "")
     if extension == ".ps1":
         exit_as_last = r"if (Test-Path variable:\LASTEXITCODE) { exit $LASTEXITCODE }"
         script = f"$ErrorActionPreference = 'stop'\n{script}\n{exit_as_last}"
-    seen_as = site.temporary_name(f"script{extension}")
-    path = call.host_path(seen_as)
-    cwd = os.path.normpath(os.path.join(site.workspace, working_directory))
+    seen_as = job.temporary_name(f"script{extension}")
+    path = process.host_path(seen_as)
+    cwd = os.path.normpath(os.path.join(job.workspace, folder))
     create_file(path, encode(script))
     try:
-        call.run([argument.replace("{0}", seen_as) for argument in argv], cwd)
+        process.run([argument.replace("{0}", seen_as) for argument in argv], cwd)
     finally:
         with suppress(OSError):
             os.unlink(path)  # Secrets may have been pasted into it.

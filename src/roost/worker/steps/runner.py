@@ -19,7 +19,6 @@ from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task, 
 from roost.worker.steps.run_script import run_script
 from roost.worker.stopping import Interruption, StepStoppedError
 from roost.workflow.model import Step, flatten
-from roost.workflow.resolver import Resolver
 
 if TYPE_CHECKING:
     from roost.worker.steps.action_stages import ActionStages
@@ -29,8 +28,10 @@ _LONGEST_TIMEOUT_MINUTES = 1_000_000
 
 
 class StepRunner:
-    def __init__(self, site: JobContext) -> None:
-        self._site = site
+    """Runs single steps, and remembers their actions' state and post stages."""
+
+    def __init__(self, job: JobContext) -> None:
+        self._job = job
         self._posts: dict[tuple[str, ...], Task] = {}
         self._states: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
 
@@ -38,54 +39,54 @@ class StepRunner:
     def _actions(self) -> "ActionStages":
         from roost.worker.steps.action_stages import ActionStages
 
-        return ActionStages(self._site, self, self._posts)
+        return ActionStages(self._job, self, self._posts)
 
-    def pre_tasks(self, steps: tuple[Step, ...], frame: StepScope, log: StepLog) -> list[Task]:
+    def pre_tasks(self, steps: tuple[Step, ...], scope: StepScope, log: StepLog) -> list[Task]:
         if not any(step.action for step in flatten(steps)):
             return []  # without importing what only actions need
-        return list(self._actions.pre_tasks(steps, frame, log))
+        return list(self._actions.pre_tasks(steps, scope, log))
 
-    def post_tasks(self, job: StepScope) -> Iterator[Task]:
-        """Last first. Those of background steps now see the job as all others do."""
+    def post_tasks(self, scope: StepScope) -> Iterator[Task]:
+        """The post stages, last first. Those of background steps now see the job's own scope."""
         for task in reversed(self._posts.values()):
-            yield replace(task, frame=task.frame.rejoined(job))
+            yield replace(task, scope=task.scope.rejoined(scope))
 
     def begin(self, task: Task) -> Prepared | Result:
         """The task made ready to run, or its result if it is not to run."""
         try:
-            prepared = prepare(task, self._site)
+            prepared = prepare(task, self._job)
             return prepared if task.holds(prepared.resolver) else SKIPPED
         except (RoostError, OSError) as error:
             return Result("failure", "failure", str(error))
 
     def perform(self, prepared: Prepared, log: StepLog, limits: Limits) -> Result:
-        task, frame = prepared.task, prepared.task.frame
+        task, scope = prepared.task, prepared.task.scope
         if task.step.timeout_minutes and (minutes := _timeout_minutes(prepared, log)):
             limits = Limits(limits.outer, min(limits.deadline, time.time() + 60 * minutes))
-        call = StepProcess(
-            site=self._site,
+        process = StepProcess(
+            job=self._job,
             log=log,
-            exports=frame.exports,
+            exports=scope.exports,
             env=prepared.env,
-            variables=_variables(prepared, min(limits.deadline, frame.stop.deadline)),
+            variables=_variables(prepared, min(limits.deadline, scope.stop.deadline)),
             watch=partial(_watch, prepared, limits),
             state=self._states[task.key],
             files=prepared.files,
         )
         try:
             if task.stage:
-                task.stage.work(call, prepared.resolver)
+                task.stage.work(process, prepared.resolver)
             elif task.step.action:
-                self._actions.run_main(prepared, call, limits)
+                self._actions.run_main(prepared, process, limits)
             else:
-                _run_script(task, call, prepared.resolver)
-            return Result("success", "success", call=call)
+                run_script(task, process, prepared.resolver)
+            return Result("success", "success", process=process)
         except StepStoppedError as stopped:
             outcome, reason = stopped.interruption.outcome, str(stopped)
         except (RoostError, OSError) as error:
             outcome, reason = "failure", str(error)
-            frame.stop.take_exit_code(call.exit_code)
-        return self.conclude(task, Result(outcome, outcome, reason, call))
+            scope.stop.take_exit_code(process.exit_code)
+        return self.conclude(task, Result(outcome, outcome, reason, process))
 
     def conclude(self, task: Task, result: Result) -> Result:
         """Applies `continue-on-error`, which may read the step's own outputs."""
@@ -94,7 +95,7 @@ class StepRunner:
         if task.step.continue_on_error is not None:
             steps: Object = {task.step.id: {"outputs": result.outputs}}
             try:
-                resolver = prepare(task, self._site).resolver.plus(steps=steps | task.frame.steps)
+                resolver = prepare(task, self._job).resolver.plus(steps=steps | task.scope.steps)
                 if resolver.flag(task.step.continue_on_error, "continue-on-error"):
                     return replace(result, conclusion="success")
             except (RoostError, OSError) as error:
@@ -105,7 +106,7 @@ class StepRunner:
 
 
 def _timeout_minutes(prepared: Prepared, log: StepLog) -> int:
-    """0 for none. As on GitHub, a value that is no use is reported, and the step still runs."""
+    """The step's limit, or 0. As on GitHub, a useless value is reported, and the step runs."""
     try:
         minutes = prepared.resolver.number(prepared.task.step.timeout_minutes, "timeout-minutes")
     except (RoostError, OSError) as error:
@@ -120,28 +121,18 @@ def _timeout_minutes(prepared: Prepared, log: StepLog) -> int:
 def _watch(prepared: Prepared, limits: Limits) -> Interruption | None:
     if interruption := limits.reached():
         return interruption
-    task, reason = prepared.task, prepared.task.frame.stop.reason
+    task, reason = prepared.task, prepared.task.scope.stop.reason
     if not reason or prepared.after_cancel:
         return None
     # GitHub asks the condition again when the job is cancelled, so always() steps go on.
     with suppress(RoostError, OSError):
-        if task.holds(task.frame.resolver(prepared.env, prepared.github, bool(task.stage))):
+        if task.holds(task.scope.resolver(prepared.env, prepared.github, bool(task.stage))):
             return None
     return Interruption(reason)
 
 
-def _run_script(task: Task, call: StepProcess, resolver: Resolver) -> None:
-    step, defaults = task.step, task.frame.run_defaults
-    shell = resolver.text(step.shell, "shell") or defaults.get("shell", "")
-    if step.working_directory:  # Even an empty one sets the default aside.
-        folder = resolver.text(step.working_directory, "working-directory")
-    else:
-        folder = defaults.get("working-directory", "")
-    run_script(call, resolver.text(step.run, "run"), shell, folder)
-
-
 def _variables(prepared: Prepared, deadline: float) -> dict[str, str]:
-    github = prepared.task.frame.github | prepared.github
+    github = prepared.task.scope.github | prepared.github
     names = (name for name in _ACTION_VARIABLES if name in github)
     variables = {f"GITHUB_{name.upper()}": to_string(github[name]) for name in names}
     return variables | {"ROOST_DEADLINE": str(int(deadline))}

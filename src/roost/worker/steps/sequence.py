@@ -36,10 +36,12 @@ class _Background(Struct):
 
 
 class StepSequence:
-    def __init__(self, runner: StepRunner, frame: StepScope, recorder: Recorder) -> None:
+    """Runs a job's pre stages, steps and post stages, and notes the first failure."""
+
+    def __init__(self, runner: StepRunner, scope: StepScope, recorder: Recorder) -> None:
         self.first_failure: tuple[str, Result] | None = None  # with the step's name
         self._runner = runner
-        self._frame = frame
+        self._scope = scope
         self._recorder = recorder
         self._numbers = count(1)
         self._background: dict[str, _Background] = {}
@@ -50,69 +52,63 @@ class StepSequence:
             self._run_task(task)
         for step in steps:
             for member in step.members:
-                self._run_task(Task(member, self._frame))
+                self._run_task(Task(member, self._scope))
             if step.kind in _CONTROL_NAMES:
                 self._control(step)
             else:
-                self._run_task(Task(step, self._frame))
+                self._run_task(Task(step, self._scope))
         for name, result in self._collect(list(self._background.values())):
             self._count(name, result)
-        for task in self._runner.post_tasks(self._frame):
+        for task in self._runner.post_tasks(self._scope):
             self._run_task(task)
 
     def _run_task(self, task: Task) -> None:
-        step, stop = task.step, self._frame.stop
+        step, stop = task.step, self._scope.stop
         in_background = step.background and not task.stage
         if in_background:
-            frame = replace(
-                self._frame, exports=self._frame.exports.fork(), steps=dict(self._frame.steps)
-            )
-            task = Task(step, frame)
+            exports, steps = self._scope.exports.fork(), dict(self._scope.steps)
+            task = Task(step, replace(self._scope, exports=exports, steps=steps))
         out_of_time = stop.forced() or stop.terminated
         begun = SKIPPED if out_of_time else self._runner.begin(task)
         name = _name(task, begun.resolver if isinstance(begun, Prepared) else None)
         log = self._recorder.start_step(next(self._numbers), name, task.line)
         if in_background and isinstance(begun, Prepared):
             entry = self._background[step.id.lower()] = _Background(task, name, Event())
-            entry.thread = Thread(target=self._work_behind, args=(entry, begun, log), daemon=True)
+            entry.thread = Thread(target=self._run_in_thread, args=(entry, begun, log), daemon=True)
             entry.thread.start()
             return
-        result = (
-            begun
-            if isinstance(begun, Result)
-            else self._runner.perform(begun, log, Limits(stop.forced))
-        )
+        limits = Limits(stop.forced)
+        result = begun if isinstance(begun, Result) else self._runner.perform(begun, log, limits)
         _end(log, result)
         if not task.stage:
-            self._frame.record(step, result.outputs, result.outcome, result.conclusion)
+            self._scope.record(step, result.outputs, result.outcome, result.conclusion)
         self._count(name, result)
 
     def _count(self, name: str, result: Result) -> None:
         if result.conclusion == "failure":
-            self._frame.result = "failure"
-        if result.conclusion == "failure" or (
-            result.conclusion == "cancelled" and self._frame.stop.timed_out
-        ):
+            self._scope.result = "failure"
+        timed_out = result.conclusion == "cancelled" and self._scope.stop.timed_out
+        if result.conclusion == "failure" or timed_out:
             self.first_failure = self.first_failure or (name, result)
 
-    def _work_behind(self, entry: _Background, prepared: Prepared, log: StepLog) -> None:
+    def _run_in_thread(self, entry: _Background, prepared: Prepared, log: StepLog) -> None:
         with self._slots:
-            if interruption := self._watch_behind(entry):
+            if interruption := self._watch_background(entry):
                 entry.result = Result("cancelled", "cancelled", interruption.reason)
             else:
-                limits = Limits(partial(self._watch_behind, entry))
+                limits = Limits(partial(self._watch_background, entry))
                 entry.result = self._runner.perform(prepared, log, limits)
         _end(log, entry.result)
 
-    def _watch_behind(self, entry: _Background) -> Interruption | None:
-        """As on GitHub, cancelling the job ends a background step whatever its condition."""
-        stop = self._frame.stop
+    def _watch_background(self, entry: _Background) -> Interruption | None:
+        """Why a background step must end. As on GitHub, a cancel ignores its condition."""
+        stop = self._scope.stop
         reason = "a later step cancelled it" if entry.unwanted.is_set() else stop.reason
         return stop.forced() or (Interruption(reason) if reason else None)
 
     def _control(self, step: Step) -> None:
-        """These have no `if`, and run whatever came before, so that no step is left behind."""
-        task = Task(step, self._frame)
+        """Waits for or cancels background steps, whatever came before, so that none is left."""
+        task = Task(step, self._scope)
         name = _name(task, None)
         log = self._recorder.start_step(next(self._numbers), name, task.line)
         ids = [member.id for member in step.members] + [target.text for target in step.targets]
@@ -132,7 +128,7 @@ class StepSequence:
         elif step.kind != "cancel" and any(e.result.conclusion == "cancelled" for e in entries):
             result = Result("cancelled", "cancelled")
         _end(log, result)
-        self._frame.record(step, {}, result.outcome, result.conclusion)
+        self._scope.record(step, {}, result.outcome, result.conclusion)
 
     def _collect(self, entries: list[_Background]) -> list[tuple[str, Result]]:
         """Waits for the steps, and only now lets later ones see their outputs and variables."""
@@ -140,14 +136,14 @@ class StepSequence:
             assert entry.thread
             entry.thread.join()
             entry.collected, result = True, entry.result
-            self._frame.exports.absorb(entry.task.frame.exports)
-            self._frame.record(entry.task.step, result.outputs, result.outcome, result.conclusion)
+            self._scope.exports.absorb(entry.task.scope.exports)
+            self._scope.record(entry.task.step, result.outputs, result.outcome, result.conclusion)
         return [(entry.name, entry.result) for entry in entries]
 
 
 def _name(task: Task, resolver: Resolver | None) -> str:
     step = task.step
-    resolver = resolver or task.frame.resolver(task.frame.environment(), {})
+    resolver = resolver or task.scope.resolver(task.scope.environment(), {})
     try:
         name = resolver.text(step.name, "name")
         subject = "" if name else written(step.uses) or resolver.text(step.run, "run")

@@ -54,8 +54,8 @@ def is_built_in(reference: Reference) -> bool:
     return isinstance(reference, RemoteReference) and _name(reference) in _FUNCTIONS
 
 
-def run(reference: RemoteReference, call: StepProcess, given: dict[str, str]) -> PostStep | None:
+def run(reference: RemoteReference, process: StepProcess, given: dict[str, str]) -> PostStep | None:
     module, function = _FUNCTIONS[_name(reference)].split(".")
     action = getattr(import_module(f"{__name__}.{module}"), function)
-    post: PostStep | None = action(call, Inputs(given, reference.ref))
+    post: PostStep | None = action(process, Inputs(given, reference.ref))
     return post

@@ -25,11 +25,11 @@ _IMMUTABLE_SINCE = (4, 0)  # Before this version, uploads of one name were merge
 _FLAT_IF_ALONE_SINCE = (5, 0)
 
 
-def upload(call: StepProcess, inputs: Inputs) -> None:
+def upload(process: StepProcess, inputs: Inputs) -> None:
     behaviour = inputs.text("if-no-files-found", "warn")
     if behaviour not in ("warn", "error", "ignore"):
         raise RoostError(f'if-no-files-found is "{behaviour}"; write warn, error or ignore')
-    glob = call.site.glob(inputs.required("path"))
+    glob = process.job.glob(inputs.required("path"))
     found, roots = list(glob.files()), glob.roots()
     root = PurePosixPath(os.path.commonpath(roots)) if roots else PurePosixPath()
     if [path for path, _ in found] == [root]:
@@ -48,14 +48,14 @@ def upload(call: StepProcess, inputs: Inputs) -> None:
                 raise RoostError(f"archive: false takes one file, and {len(files)} match")
             name = files[0][0].name
             files = [(PurePosixPath(name), files[0][1])]
-        _store(call, inputs, name, files)
+        _store(process, inputs, name, files)
         return
     message = f"No files match {', '.join(inputs.lines('path'))}, so nothing was uploaded."
     if found:
         message += " Hidden files need include-hidden-files: true."
     if behaviour == "error":
         raise RoostError(message)
-    (call.log.say if behaviour == "ignore" else call.log.warn)(message)
+    (process.log.say if behaviour == "ignore" else process.log.warn)(message)
 
 
 def _takes_hidden_files(inputs: Inputs) -> bool:
@@ -64,15 +64,15 @@ def _takes_hidden_files(inputs: Inputs) -> bool:
 
 
 def _store(
-    call: StepProcess, inputs: Inputs, name: str, files: list[tuple[PurePosixPath, Path]]
+    process: StepProcess, inputs: Inputs, name: str, files: list[tuple[PurePosixPath, Path]]
 ) -> None:
-    spec = call.site.spec
+    spec = process.job.spec
     if forbidden := _FORBIDDEN_IN_NAME.search(name):
         raise RoostError(f'the artifact name "{name}" may not have {forbidden[0]!r} in it')
     for path, _ in files:
         if forbidden := _FORBIDDEN_IN_PATH.search(str(path)):
             raise RoostError(f'GitHub refuses to upload "{path}", for its {forbidden[0]!r}')
-    stored_name = call.log.masker.disguise(name)
+    stored_name = process.log.masker.disguise(name)
     folder = artifact_folder(spec.run, spec.key, stored_name)
     earlier = read_artifact(folder)
     retried = earlier and earlier.about.job == spec.key and earlier.about.attempt != spec.marker
@@ -90,33 +90,33 @@ def _store(
             raise RoostError(f'this run has an artifact "{name}" already; {hint}')
         _copy((host, stored.root / path) for path, host in files)
     run_url = f"{spec.github('server_url')}/{spec.github('repository')}/actions/runs"
-    call.outputs["artifact-id"] = str(stored.id)
-    call.outputs["artifact-url"] = f"{run_url}/{spec.github('run_id')}/artifacts/{stored.id}"
-    call.log.say(f'Uploaded {len(files)} file{"s" * (len(files) != 1)} as "{name}"')
+    process.outputs["artifact-id"] = str(stored.id)
+    process.outputs["artifact-url"] = f"{run_url}/{spec.github('run_id')}/artifacts/{stored.id}"
+    process.log.say(f'Uploaded {len(files)} {"file" if len(files) == 1 else "files"} as "{name}"')
 
 
 def _copy(pairs: Iterable[tuple[Path, Path]]) -> None:
-    """As on GitHub, permissions are not kept."""
+    """Copies files. As on GitHub, permissions are not kept."""
     for source, target in pairs:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
         shutil.copyfile(source, target)
 
 
-def _matching(call: StepProcess, pattern: str = "") -> dict[str, Artifact]:
-    """By name. Without a pattern, all of them."""
-    stored = list_artifacts(call.site.spec.run, call.site.spec.key)
-    named = ((call.log.masker.reveal(artifact.about.name), artifact) for artifact in stored)
+def _matching(process: StepProcess, pattern: str = "") -> dict[str, Artifact]:
+    """The matching artifacts by name; without a pattern, all of them."""
+    stored = list_artifacts(process.job.spec.run, process.job.spec.key)
+    named = ((process.log.masker.reveal(artifact.about.name), artifact) for artifact in stored)
     return {name: found for name, found in named if not pattern or matches_name(pattern, name)}
 
 
-def _wanted(call: StepProcess, inputs: Inputs) -> dict[str, Artifact]:
+def _wanted(process: StepProcess, inputs: Inputs) -> dict[str, Artifact]:
     name, ids = inputs.text("name"), inputs.text("artifact-ids").replace(",", " ").split()
     if name and ids:
         raise RoostError("name and artifact-ids cannot be given together")
     if not (name or ids):
-        return _matching(call, inputs.text("pattern"))
-    every = _matching(call)
+        return _matching(process, inputs.text("pattern"))
+    every = _matching(process)
     found = {n: a for n, a in every.items() if n.lower() == name.lower() or str(a.id) in ids}
     if name and not found:
         hint = suggest(name, every) or "no job before this one uploaded any"
@@ -125,30 +125,30 @@ def _wanted(call: StepProcess, inputs: Inputs) -> dict[str, Artifact]:
         message = f"no artifact of this run has the id {', '.join(missing)}"
         if not found:
             raise RoostError(message)
-        call.log.warn(message)
+        process.log.warn(message)
     return found
 
 
-def download(call: StepProcess, inputs: Inputs) -> None:
-    site, this_run = call.site, call.site.spec.github("run_id")
+def download(process: StepProcess, inputs: Inputs) -> None:
+    job, this_run = process.job, process.job.spec.github("run_id")
     if inputs.text("github-token") and inputs.text("run-id", this_run) != this_run:
         raise RoostError("Roost downloads artifacts of this run only, and run-id names another")
-    artifacts = _wanted(call, inputs)
+    artifacts = _wanted(process, inputs)
     destination = inputs.text("path", inputs.text("name") if inputs.version < (2, 0) else ".")
     alone = len(artifacts) == 1 and inputs.version >= _FLAT_IF_ALONE_SINCE
     flat = alone or inputs.text("name") or inputs.flag("merge-multiple")
     for name, artifact in artifacts.items():
         folder = destination if flat else f"{destination}/{name}"
         _copy(
-            (file, site.locate(f"{folder}/{file.relative_to(artifact.root)}"))
+            (file, job.locate(f"{folder}/{file.relative_to(artifact.root)}"))
             for file in artifact.files()
         )
-        call.log.say(f'Downloaded "{name}" to {folder}')
-    call.outputs["download-path"] = site.executor.inside(site.locate(destination))
+        process.log.say(f'Downloaded "{name}" to {folder}')
+    process.outputs["download-path"] = job.executor.inside(job.locate(destination))
 
 
-def merge(call: StepProcess, inputs: Inputs) -> None:
-    if not (artifacts := _matching(call, inputs.text("pattern"))):
+def merge(process: StepProcess, inputs: Inputs) -> None:
+    if not (artifacts := _matching(process, inputs.text("pattern"))):
         raise RoostError(f"no artifact matches {inputs.text('pattern', '*')}")
     apart, with_hidden = inputs.flag("separate-directories"), _takes_hidden_files(inputs)
     found = [
@@ -157,6 +157,6 @@ def merge(call: StepProcess, inputs: Inputs) -> None:
         for file in artifact.files()
     ]
     files = [(path, file) for path, file in found if with_hidden or "/." not in f"/{path}"]
-    _store(call, inputs, inputs.text("name", "merged-artifacts"), files)
+    _store(process, inputs, inputs.text("name", "merged-artifacts"), files)
     for artifact in artifacts.values() if inputs.flag("delete-merged") else ():
         remove_tree(artifact.folder)

@@ -28,25 +28,22 @@ class _Entry(Struct, frozen=True):
     job_folder: str  # of the job that saved it
 
 
-def restore_and_save(call: StepProcess, inputs: Inputs) -> PostStep:
-    matched = _restore(call, inputs)
-    if matched is not None:
-        call.outputs["cache-hit"] = str(matched == _key(inputs)).lower()
+def restore_and_save(process: StepProcess, inputs: Inputs) -> PostStep:
+    matched = _restore(process, inputs)
 
-    def post(call: StepProcess) -> None:
+    def post(process: StepProcess) -> None:
         if matched == _key(inputs):
-            call.log.say("The cache was hit exactly, so it is not saved again.")
+            process.log.say("The cache was hit exactly, so it is not saved again.")
         else:
-            save(call, inputs)
+            save(process, inputs)
 
     return post
 
 
-def restore(call: StepProcess, inputs: Inputs) -> None:
-    call.outputs["cache-primary-key"] = _key(inputs)
-    if (matched := _restore(call, inputs)) is not None:
-        call.outputs["cache-hit"] = str(matched == _key(inputs)).lower()
-        call.outputs["cache-matched-key"] = matched
+def restore(process: StepProcess, inputs: Inputs) -> None:
+    process.outputs["cache-primary-key"] = _key(inputs)
+    if (matched := _restore(process, inputs)) is not None:
+        process.outputs["cache-matched-key"] = matched
 
 
 def _key(inputs: Inputs) -> str:
@@ -59,50 +56,51 @@ def _checked(key: str) -> str:
     return key
 
 
-def _shelf(site: JobContext, inputs: Inputs, ref: str, trusted: bool) -> Path:
-    """Holds the entries for these paths that one ref has saved."""
+def _entries_folder(job: JobContext, inputs: Inputs, ref: str, trusted: bool) -> Path:
+    """The folder of the entries for these paths that one ref has saved."""
     paths = "\n".join(inputs.lines("path")) or inputs.required("path")
-    for name, folder in _anchors(site).items():
+    for name, folder in _anchors(job).items():
         paths = paths.replace(folder, name) if folder != "/" else paths
-    scope = repr((site.spec.github("repository").lower(), ref, trusted, paths))
-    return site.spec.home.cache / "entries" / hashlib.sha256(scope.encode()).hexdigest()[:24]
+    scope = repr((job.spec.github("repository").lower(), ref, trusted, paths))
+    return job.spec.home.cache / "entries" / hashlib.sha256(scope.encode()).hexdigest()[:24]
 
 
-def _anchors(site: JobContext) -> dict[str, str]:
-    """These folders differ from job to job, so entries hold paths relative to them."""
-    work = site.executor.inside(site.spec.folders.work)
-    return {"work": work, "home": site.executor.home(), "root": "/"}
+def _anchors(job: JobContext) -> dict[str, str]:
+    """The folders that entries' paths are relative to, since they differ from job to job."""
+    work = job.executor.inside(job.spec.folders.work)
+    return {"work": work, "home": job.executor.home(), "root": "/"}
 
 
-def _restore(call: StepProcess, inputs: Inputs) -> str | None:
+def _restore(process: StepProcess, inputs: Inputs) -> str | None:
     keys = [_key(inputs), *map(_checked, inputs.lines("restore-keys"))]
     if len(keys) > _MAX_KEYS:
         raise RoostError(f"a cache may have at most {_MAX_KEYS - 1} restore-keys")
-    if found := _find(call, inputs, keys):
+    if found := _find(process, inputs, keys):
         folder, entry = found
         try:
             if not inputs.flag("lookup-only"):
-                _extract(call.site, folder, entry)
+                _extract(process.job, folder, entry)
             os.utime(folder)
         except (RoostError, OSError, tarfile.TarError) as error:  # As on GitHub, only a miss.
-            call.log.warn(f"The cache could not be restored: {error}")
+            process.log.warn(f"The cache could not be restored: {error}")
             if isinstance(error, tarfile.TarError):
                 remove_tree(folder)  # It would keep a sound one from being saved.
         else:
-            call.log.say(f"Cache restored from key: {entry.key}")
+            process.log.say(f"Cache restored from key: {entry.key}")
+            process.outputs["cache-hit"] = str(entry.key == keys[0]).lower()
             return entry.key
     if inputs.flag("fail-on-cache-miss"):
         raise RoostError(f"no cache has the key {keys[0]}, and fail-on-cache-miss is set")
-    call.log.say(f"No cache for: {', '.join(keys)}")
+    process.log.say(f"No cache for: {', '.join(keys)}")
     return None
 
 
-def _find(call: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, _Entry] | None:
-    spec = call.site.spec
+def _find(process: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, _Entry] | None:
+    spec = process.job.spec
     bases = (spec.github("base_ref"), spec.github("event", "repository", "default_branch"))
     scopes = [(spec.github("ref"), spec.trusted), *((f"refs/heads/{b}", True) for b in bases if b)]
     for ref, trusted in scopes:
-        entries = dict(_entries(call, _shelf(call.site, inputs, ref, trusted)))
+        entries = dict(_entries(process, _entries_folder(process.job, inputs, ref, trusted)))
         for key in keys:
             if fitting := [path for path, entry in entries.items() if entry.key.startswith(key)]:
                 best = max(fitting, key=lambda f: (entries[f].key == key, entries[f].created))
@@ -110,44 +108,44 @@ def _find(call: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, _En
     return None
 
 
-def _entries(call: StepProcess, shelf: Path) -> Iterator[tuple[Path, _Entry]]:
-    for folder in (shelf / name for name in list_folder(shelf)):
+def _entries(process: StepProcess, parent: Path) -> Iterator[tuple[Path, _Entry]]:
+    for folder in (parent / name for name in list_folder(parent)):
         try:
             entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             remove_tree(folder)
             continue
-        yield folder, msgspec.structs.replace(entry, key=call.log.masker.reveal(entry.key))
+        yield folder, msgspec.structs.replace(entry, key=process.log.masker.reveal(entry.key))
 
 
-def save(call: StepProcess, inputs: Inputs) -> None:
-    """As on GitHub, a cache that cannot be saved never fails a job."""
+def save(process: StepProcess, inputs: Inputs) -> None:
+    """Saves the cache. As on GitHub, failing to do so never fails a job."""
     try:
-        _save(call, inputs)
+        _save(process, inputs)
     except (RoostError, OSError) as error:
-        call.log.warn(f"The cache was not saved: {error}")
+        process.log.warn(f"The cache was not saved: {error}")
 
 
-def _save(call: StepProcess, inputs: Inputs) -> None:
-    site, key = call.site, call.log.masker.disguise(_key(inputs))
-    folder = _shelf(site, inputs, site.spec.github("ref"), site.spec.trusted) / safe_name(key)
+def _save(process: StepProcess, inputs: Inputs) -> None:
+    job, key = process.job, process.log.masker.disguise(_key(inputs))
+    folder = _entries_folder(job, inputs, job.spec.github("ref"), job.spec.trusted) / safe_name(key)
     if folder.exists():
-        call.log.say(f"A cache with the key {_key(inputs)} exists already, and is kept.")
+        process.log.say(f"A cache with the key {_key(inputs)} exists already, and is kept.")
         return
     # As on GitHub, a folder that matches is saved whole, so `!` cannot reach into it.
-    tops = site.glob(inputs.required("path"), descendants=False).matches()
+    tops = job.glob(inputs.required("path"), descendants=False).matches()
     if not (matches := dict(pair for top in tops for pair in _with_contents(*top))):
-        call.log.warn("None of the paths to cache exists, so nothing is saved.")
+        process.log.warn("None of the paths to cache exists, so nothing is saved.")
         return
-    anchors = _anchors(site)
+    anchors = _anchors(job)
     with published_folder(folder) as draft:
         with tarfile.open(draft / "files.tar", "w") as archive:
             for path, host in matches.items():
                 name = next(name for name, top in anchors.items() if path.is_relative_to(top))
                 archive.add(host, str(name / path.relative_to(anchors[name])), recursive=False)
-        entry = _Entry(key, time.time_ns(), str(site.spec.folders.root))
+        entry = _Entry(key, time.time_ns(), str(job.spec.folders.root))
         (draft / "entry.json").write_bytes(msgspec.json.encode(entry))
-    call.log.say(f"Cache saved with key: {_key(inputs)}")
+    process.log.say(f"Cache saved with key: {_key(inputs)}")
 
 
 def _with_contents(path: PurePosixPath, host: Path) -> Iterator[tuple[PurePosixPath, Path]]:
@@ -157,16 +155,16 @@ def _with_contents(path: PurePosixPath, host: Path) -> Iterator[tuple[PurePosixP
             yield from _with_contents(path / name, host / name)
 
 
-def _extract(site: JobContext, folder: Path, entry: _Entry) -> None:
-    anchors, old, new = _anchors(site), entry.job_folder, str(site.spec.folders.root)
+def _extract(job: JobContext, folder: Path, entry: _Entry) -> None:
+    anchors, old, new = _anchors(job), entry.job_folder, str(job.spec.folders.root)
     with tarfile.open(folder / "files.tar") as archive:
         for member in archive:
             anchor, _, relative = member.name.partition("/")
             path = PurePosixPath(anchors[anchor], relative)
             if member.isdir():
-                site.locate(str(path)).mkdir(parents=True, exist_ok=True)
+                job.locate(str(path)).mkdir(parents=True, exist_ok=True)
                 continue
-            target = site.locate(str(path.parent)) / path.name
+            target = job.locate(str(path.parent)) / path.name
             target.parent.mkdir(parents=True, exist_ok=True)
             target.unlink(missing_ok=True)
             if member.issym():

@@ -14,13 +14,13 @@ from roost.worker.actions.builtins import Inputs
 from roost.worker.runtime.step_process import StepProcess
 
 
-def cancel_older_runs(call: StepProcess, inputs: Inputs) -> None:
-    spec = call.site.spec
+def cancel_older_runs(process: StepProcess, inputs: Inputs) -> None:
+    spec = process.job.spec
     own = spec.run.read_record()
     own_file = PurePosixPath(spec.github("workflow_ref").partition("@refs/")[0]).name
     wanted = {name.strip() for name in inputs.text("workflow_id", own_file).split(",")}
     if any(name.isdigit() for name in wanted):
-        call.log.warn("Only GitHub knows a workflow's number; give workflow_id a file's name.")
+        process.log.warn("Only GitHub knows a workflow's number; give workflow_id a file's name.")
     peers = [run for run in _unfinished(spec.home, own.id) if _branch(run) == _branch(own)]
     latest = max([own, *peers], key=_began) if inputs.flag("all_but_latest") else own
     for run in sorted(peers, key=lambda run: run.id == own.id):  # Its own turn comes last.
@@ -29,7 +29,7 @@ def cancel_older_runs(call: StepProcess, inputs: Inputs) -> None:
             reason = f"run {latest.id} supersedes it"
             with suppress(RoostError, OSError):  # It may have been pruned just now.
                 if _cancel(spec.home.run(run.id), run, wanted, reason):
-                    call.log.say(f"Cancelling run {run.id}")
+                    process.log.say(f"Cancelling run {run.id}")
 
 
 def _unfinished(home: Home, own_id: str) -> Iterator[RunRecord]:

@@ -21,6 +21,7 @@ from roost.store.files import remove_tree
 from roost.store.record import Snapshot
 from roost.worker.actions.builtins import Inputs
 from roost.worker.output.stream import whole_number
+from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
 
 _MAX_SUBMODULE_DEPTH = 10
@@ -35,12 +36,12 @@ class _Origin(Struct, frozen=True):
     snapshot: Snapshot
 
 
-def checkout(call: StepProcess, inputs: Inputs) -> None:
-    site, spec = call.site, call.site.spec
+def checkout(process: StepProcess, inputs: Inputs) -> None:
+    job, spec = process.job, process.job.spec
     repository = inputs.text("repository", spec.github("repository"))
     url = f"{spec.github('server_url')}/{repository}"
     wanted = inputs.text("ref")
-    token = inputs.text("token", site.private.github_token)
+    token = inputs.text("token", job.secrets.github_token)
     head_repository = spec.github("event", "pull_request", "head", "repo", "full_name")
     if repository.lower() in (spec.github("repository").lower(), head_repository.lower()):
         assert spec.snapshot
@@ -48,32 +49,32 @@ def checkout(call: StepProcess, inputs: Inputs) -> None:
         is_of_fork = repository.lower() != spec.github("repository").lower()
         if is_of_fork and wanted == spec.github("event", "pull_request", "head", "ref"):
             wanted = spec.snapshot.head  # The base may have a branch of the same name.
-        wanted = _own_ref(call, wanted, spec.snapshot)
+        wanted = _own_ref(process, wanted, spec.snapshot)
     else:
-        git_dir, snapshot = fetch_clone(spec.home, site.private.actions_url, repository, token)
+        git_dir, snapshot = fetch_clone(spec.home, job.secrets.actions_url, repository, token)
         origin, wanted = _Origin(git_dir, url, snapshot), wanted or snapshot.head
     ref, commit = _resolve(origin, wanted, repository)
 
-    folder = site.locate(inputs.text("path", "."))
-    if not folder.is_relative_to(site.locate(".")):
+    folder = job.locate(inputs.text("path", "."))
+    if not folder.is_relative_to(job.locate(".")):
         raise RoostError(f'the path "{inputs.text("path")}" is outside the workspace')
     index = _make_room(folder, url, inputs.flag("clean", default=True))
-    _create_git_dir(call, inputs, folder / ".git", origin, ref, commit, token)
+    _create_git_dir(process, inputs, folder / ".git", origin, ref, commit, token)
     if index:  # It tells git which of the files there the new commit has dropped.
         (folder / ".git/index").write_bytes(index)
     if inputs.flag("lfs"):
         clone = origin.snapshot.origin
         is_from_forge = origin.git_dir == spec.run.source and not clone
-        remote = url if is_from_forge else repository_url(site.private.actions_url, repository)
+        remote = url if is_from_forge else repository_url(job.secrets.actions_url, repository)
         with large_files(folder, remote, token, clone, spec.trusted) as env:
             _write_files(folder, inputs, env)
     else:
         _write_files(folder, inputs, NO_USER_CONFIG)
     if (submodules := inputs.text("submodules").lower()) in ("true", "recursive"):
         levels = _MAX_SUBMODULE_DEPTH if submodules == "recursive" else 1
-        _check_out_submodules(call, folder, origin.snapshot.origin, levels)
-    call.outputs |= {"ref": ref and inputs.text("ref", ref), "commit": commit}
-    call.log.say(f"Checked out {repository} at {commit[:12]}" + (f" ({ref})" if ref else ""))
+        _check_out_submodules(job, folder, origin.snapshot.origin, levels)
+    process.outputs |= {"ref": ref and inputs.text("ref", ref), "commit": commit}
+    process.log.say(f"Checked out {repository} at {commit[:12]}" + (f" ({ref})" if ref else ""))
 
 
 def _write_files(folder: Path, inputs: Inputs, env: dict[str, str]) -> None:
@@ -83,9 +84,9 @@ def _write_files(folder: Path, inputs: Inputs, env: dict[str, str]) -> None:
     git(folder, "reset", "--quiet", "--hard", env=env)
 
 
-def _own_ref(call: StepProcess, wanted: str, snapshot: Snapshot) -> str:
-    """A payload may name commits and branches that stand for the working tree."""
-    github = call.site.spec.github
+def _own_ref(process: StepProcess, wanted: str, snapshot: Snapshot) -> str:
+    """The ref to check out. A payload's commits and branches may stand for the working tree."""
+    github = process.job.spec.github
     head = ("event", "pull_request", "head")
     if not wanted:
         return github("ref")
@@ -128,7 +129,7 @@ def _plain_file(path: Path) -> bytes:
 
 
 def _create_git_dir(
-    call: StepProcess,
+    process: StepProcess,
     inputs: Inputs,
     git_dir: Path,
     origin: _Origin,
@@ -136,22 +137,17 @@ def _create_git_dir(
     commit: str,
     token: str,
 ) -> None:
-    """Objects are borrowed rather than copied, so a checkout costs only its files."""
+    """Writes .git, borrowing objects rather than copying them, so that only the files cost."""
     usual_depth = "0" if inputs.version < (2, 0) else "1"
     snapshot, depth = origin.snapshot, whole_number(inputs.text("fetch-depth", usual_depth)) or 0
     create_repository(git_dir, snapshot.objects, bare=False)
-    refs = {}
+    refs, with_tags = {}, not depth or inputs.flag("fetch-tags")
     for name, sha in snapshot.refs.items():
         if name.startswith("refs/heads/"):
             refs[name.replace("refs/heads/", "refs/remotes/origin/", 1)] = sha
         elif name.startswith("refs/pull/"):
             refs |= {name.replace("refs/", "refs/remotes/", 1): sha} if name == ref else {}
-        elif (
-            name == ref
-            or not name.startswith("refs/tags/")
-            or not depth
-            or inputs.flag("fetch-tags")
-        ):
+        elif name == ref or with_tags or not name.startswith("refs/tags/"):
             refs[name] = sha
     is_branch = ref.startswith("refs/heads/")
     boundary = _boundary(origin.git_dir, commit, depth) if depth else []
@@ -168,8 +164,8 @@ def _create_git_dir(
         sections[f"branch {_quoted(branch)}"] = {"remote": "origin", "merge": ref}
     if token and inputs.flag("persist-credentials", default=True):
         # Only a token lets a push out. It travels in the environment, never in this file.
-        call.log.masker.add(token)
-        call.site.variables["ROOST_CHECKOUT_TOKEN"] = token
+        process.log.masker.add(token)
+        process.job.variables["ROOST_CHECKOUT_TOKEN"] = token
         answer = "echo username=x-access-token; echo password=$ROOST_CHECKOUT_TOKEN"
         sections[f"url {_quoted(origin.url)}"] = {"pushInsteadOf": origin.url}
         sections[f"credential {_quoted(origin.url)}"] = {"helper": f"!f() {{ {answer}; }}; f"}
@@ -185,7 +181,7 @@ def _quoted(text: str) -> str:
 
 def _boundary(git_dir: Path, commit: str, depth: int) -> list[str]:
     """The commits at which a clone of this depth would be cut off."""
-    listing = git(git_dir, "rev-list", "--parents", *(["-1"] * (depth == 1)), commit)
+    listing = git(git_dir, "rev-list", "--parents", *(["-1"] if depth == 1 else []), commit)
     parents = {line[: len(commit)]: line.split()[1:] for line in listing.splitlines()}
     level, seen = {commit}, {commit}
     for _ in range(min(depth - 1, len(parents))):
@@ -194,25 +190,25 @@ def _boundary(git_dir: Path, commit: str, depth: int) -> list[str]:
     return sorted(sha for sha in level if parents[sha])
 
 
-def _check_out_submodules(call: StepProcess, folder: Path, local_clone: str, levels: int) -> None:
-    """A submodule that the user has checked out is cloned from there, without the network."""
+def _check_out_submodules(job: JobContext, folder: Path, local_clone: str, levels: int) -> None:
+    """Clones each submodule: from the user's own checkout of it, if there is one."""
     listing = try_git(folder, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$") or ""
     for key, path in (entry.split("\n", 1) for entry in listing.split("\0")[:-1]):
         if not git(folder, "ls-files", "--stage", "--", f":(literal){path}").startswith("160000"):
             continue
         local = Path(local_clone, path) if local_clone else None
         settings = []
-        if local and (local / ".git").exists() and call.site.spec.trusted:
+        if local and (local / ".git").exists() and job.spec.trusted:
             url_key = key.removesuffix("path") + "url"
             settings = [_ALLOW_FILES, (url_key, str(local))]
         else:
-            mirror, server = call.site.private.actions_url, call.site.spec.github("server_url")
-            if mirror.startswith("file:"):
-                settings = [_ALLOW_FILES] * call.site.spec.trusted
+            mirror, server = job.secrets.actions_url, job.spec.github("server_url")
+            if mirror.startswith("file:") and job.spec.trusted:
+                settings = [_ALLOW_FILES]
             for prefix in (f"{server}/", "git@github.com:"):
                 settings.append((f"url.{mirror}/.insteadOf", prefix))
         git(folder, "submodule", "--quiet", "init", "--", path, env=NO_USER_CONFIG)
         update = ("submodule", "--quiet", "update", "--checkout", "--", path)
         git(folder, *update, env=config_variables(settings))
         if levels > 1:
-            _check_out_submodules(call, folder / path, str(local or ""), levels - 1)
+            _check_out_submodules(job, folder / path, str(local or ""), levels - 1)
