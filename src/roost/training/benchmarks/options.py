@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
+from typing import NoReturn
 
 TINY = "Tiny"
 
 
-def add_to(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+class OptionError(Exception):
+    """An option that the benchmark does not have, or a bad value for one."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(message)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="roost train synthetic-benchmark")
     parser.description = "Trains on random images, and measures images per second."
     parser.add_argument(
         "--model",
@@ -30,7 +42,7 @@ def add_to(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
         ("--no-cuda", "train on the CPU even where there is a GPU"),
     ):
         parser.add_argument(name, action="store_true", help=meaning)
-    return parser
+    return parser.parse_args(arguments)
 
 
 def _at_least(least: int, text: str) -> int:

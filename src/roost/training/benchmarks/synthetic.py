@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
 import time
@@ -30,7 +29,7 @@ class Trainer(Protocol):
 
 
 def main(argv: list[str]) -> int:
-    chosen = options.add_to(argparse.ArgumentParser(prog="synthetic-benchmark")).parse_args(argv)
+    chosen = options.parse(argv)
     if chosen.no_cuda:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     module = ".on_torch" if os.environ.get("ROOST_TRAIN_FRAMEWORK") == "torch" else ".on_horovod"

@@ -1,10 +1,8 @@
 """Turns `KIND ARGS...` into the program that each rank runs."""
 
-import argparse
 import os
 import re
 from collections.abc import Sequence
-from typing import NoReturn
 
 from roost.errors import RoostError, nearest
 from roost.training.benchmarks import options
@@ -45,14 +43,11 @@ def _cnn_benchmark(arguments: Sequence[str]) -> Program:
     return Program("cnn-benchmark", (file, *flags), title, file, "horovod")
 
 
-class _BenchmarkParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise RoostError(f"synthetic-benchmark: {message}")
-
-
 def _synthetic_benchmark(arguments: Sequence[str]) -> Program:
-    parser = options.add_to(_BenchmarkParser(prog="roost train synthetic-benchmark"))
-    chosen = parser.parse_args(arguments)
+    try:
+        chosen = options.parse(arguments)
+    except options.OptionError as error:
+        raise RoostError(f"synthetic-benchmark: {error}") from None
     switches = [name for name in ("fp16_allreduce", "eager", "no_cuda") if getattr(chosen, name)]
     title = f"synthetic-benchmark {chosen.model} batch {chosen.batch_size}"
     title = " ".join([title, *(name.replace("_", "-") for name in switches)])
