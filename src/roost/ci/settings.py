@@ -30,6 +30,8 @@ class ForkSettings(Section, frozen=True):
 
 
 class ServeSettings(Section, frozen=True):
+    """Where the server listens, and the forges and repositories that it serves."""
+
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 8400
     url: Url = ""  # where people reach the dashboard

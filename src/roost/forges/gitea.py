@@ -27,6 +27,8 @@ _DRAFT_TITLE = re.compile(r"WIP:|\[WIP\]", re.IGNORECASE)
 
 
 class Gitea(RestForge):
+    """The `Forge` of a Gitea server."""
+
     makes_tokens = False
     publishes_merges = False
 

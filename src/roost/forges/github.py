@@ -17,6 +17,8 @@ _SECONDS_BETWEEN_WRITES = 1  # GitHub asks for this, to stay clear of its second
 
 
 class GitHub(RestForge):
+    """The `Forge` of github.com or a GitHub Enterprise Server."""
+
     publishes_merges = True
 
     def __init__(self, settings: ForgeSettings) -> None:

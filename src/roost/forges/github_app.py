@@ -35,6 +35,8 @@ class _AppInfo(Struct, frozen=True):
 
 
 class App:
+    """Signs in as a GitHub App, and obtains its installation tokens."""
+
     def __init__(self, settings: ForgeSettings, client: Client) -> None:
         self._settings = settings
         self._client = client

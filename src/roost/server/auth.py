@@ -21,6 +21,8 @@ _FITS_A_HEADER = re.compile(r"[!-~]+")
 
 
 class Token(Struct, frozen=True):
+    """The server's access token."""
+
     text: str
     file: Path | None = None  # None if ROOST_TOKEN gave it
 

@@ -16,8 +16,11 @@ from roost.store.json_lines import Appender, Follower
 
 
 class _AboutARun(Protocol):
+    """A line of a catalogue."""
+
     @property
-    def id(self) -> str: ...
+    def id(self) -> str:
+        """The id of the run that the line is about."""
 
 
 _Line = TypeVar("_Line", bound=_AboutARun)

@@ -16,6 +16,8 @@ _SEARCH_EVERY = 5  # samples
 
 
 class UsageMeter:
+    """Samples a job's processes and GPUs while it runs, and gives the totals."""
+
     def __init__(self, gpus: Sequence[str]) -> None:
         self._gpus = gpus
         self._family: list[psutil.Process] = []

@@ -38,6 +38,8 @@ _AS_ROOT = ("--fakeroot", "--ignore-fakeroot-command")
 
 
 class Apptainer:
+    """The `Runtime` that runs the `apptainer` command."""
+
     name = "apptainer"
     own_uid: int | None = None
     builds = False

@@ -12,6 +12,8 @@ _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
 
 class Docker(Engine):
+    """The `Runtime` that runs the `docker` command."""
+
     name = "docker"
     bridges = True
 

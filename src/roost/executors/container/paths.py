@@ -11,6 +11,8 @@ _MAX_LINKS = 40
 
 
 class MountTable:
+    """One container's mounts, as a map between its paths and the host's."""
+
     def __init__(self, mounts: Sequence[Mount]) -> None:
         self._by_target = sorted(mounts, key=lambda mount: -len(mount.target))
         binds = (mount for mount in mounts if mount.is_bind)

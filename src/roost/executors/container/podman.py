@@ -17,6 +17,8 @@ _SECRET_TARGET = re.compile(r"[\w.-]+")
 
 
 class Podman(Engine):
+    """The `Runtime` that runs the `podman` command."""
+
     name = "podman"
     # Rootless bridges share daemons that belong to whichever job came first, and end with it.
     bridges = False

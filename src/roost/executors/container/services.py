@@ -47,6 +47,8 @@ class _Running(Struct):
 
 
 class Services:
+    """The service containers of one job."""
+
     def __init__(self, runtime: Runtime, progress: Progress) -> None:
         self.ports: dict[str, Mapping[int, int]] = {}
         self._runtime, self._progress = runtime, progress

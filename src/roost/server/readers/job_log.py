@@ -37,6 +37,8 @@ class Matches(Struct, frozen=True):
 
 
 class JobLog:
+    """The log files of one attempt at a job."""
+
     def __init__(self, attempt: AttemptView | None) -> None:
         self.files: dict[str, Path] = {}
         self._steps: dict[str, StepView] = {}

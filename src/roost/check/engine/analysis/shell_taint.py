@@ -31,6 +31,8 @@ class Stored(Struct, frozen=True):
 
 
 class ScriptTaints:
+    """What is tainted at each point of one script."""
+
     def __init__(
         self, script: Script, env: dict[str, Taint], of_expr: Callable[[Expr], Taint | None]
     ) -> None:
