@@ -4,7 +4,15 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c $(NEW_ENOUGH) 2>/dev/null && echo $$python && break; done)
 BIN = .venv/bin
 
-.PHONY: demo test lint
+# Tests that need no Slurm, container runtime, MPI, forge or browser, and wait for no long limit.
+QUICK = $(addprefix tests/, check expressions planning runs store workflow \
+	test_ansi.py test_cases.py test_config.py test_start_up.py \
+	ci/test_github.py ci/test_mirror.py cli/test_run.py coordinator/test_machine.py \
+	server/test_layout.py server/test_log_file.py server/test_summaries.py \
+	training/test_limits.py training/test_throughput.py training/test_watch.py \
+	worker/test_globs.py worker/test_output.py)
+
+.PHONY: demo test test-quick lint
 
 demo: .venv/has-roost
 	$(BIN)/roost run -C examples test-examples.yml --input folders="spirals, bigrams ridge"
@@ -13,6 +21,10 @@ demo: .venv/has-roost
 test: .venv/has-test
 	$(BIN)/python -m compileall -q src  # The tests start Roost a thousand times.
 	$(BIN)/pytest -n 4 --dist worksteal
+
+test-quick: .venv/has-test
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not slow' $(QUICK)
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

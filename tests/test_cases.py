@@ -11,16 +11,22 @@ from pathlib import Path
 import pytest
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/expect.json"))
+# These wait for a timeout, or for the time that a cancelled step is given.
+SLOW = ("job-timeout", "step-timeout", "fail-fast-cancels-siblings")
 
 
-@pytest.fixture(params=["local", "slurm"])
+@pytest.fixture(params=["local", pytest.param("slurm", marks=pytest.mark.slow)])
 def backend(request):
     if request.param == "slurm":
         request.getfixturevalue("slurm")
     return request.param
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def parameter(case):
+    return pytest.param(case, id=case.name, marks=[pytest.mark.slow] if case.name in SLOW else [])
+
+
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES])
 def test_case_behaves_as_on_github(backend, project, case):
     expect = json.loads((case / "expect.json").read_text())
     shutil.copytree(case, project.root, dirs_exist_ok=True, ignore=lambda *_: ["expect.json"])
