@@ -36,7 +36,7 @@ def test_holders_exclude_each_other_while_some_die_holding_it(tmp_path):
     assert len((tmp_path / "count").read_text()) == 100
 
 
-def test_an_empty_lock_that_an_earlier_release_left_is_taken(tmp_path):
+def test_an_empty_lock_of_a_holder_that_died_letting_go_is_taken(tmp_path):
     (tmp_path / "lock").mkdir()
     with folder_lock(tmp_path / "lock", 0) as own:
         assert own.is_dir()

@@ -29,7 +29,7 @@ class GroupTicket:
         self._folder = home.root / "groups" / safe_name(f"{repository}/{self.group}".lower())
         self._folder.mkdir(parents=True, exist_ok=True)
         owner = f"_{run_id}_{safe_name(key)}"
-        with folder_lock(self._folder / ".lock"):
+        with folder_lock(self._folder / ".locked-by"):
             tickets = self._live_tickets(run_id)
             if own := next((name for name in tickets if name.endswith(owner)), None):
                 self._file = self._folder / own
@@ -49,7 +49,7 @@ class GroupTicket:
         return Standing(behind=_run_of(tickets[0]) if tickets else "")
 
     def leave(self) -> None:
-        with folder_lock(self._folder / ".lock"):
+        with folder_lock(self._folder / ".locked-by"):
             self._file.unlink(missing_ok=True)
 
     def _live_tickets(self, own_run: str, before: str = "~") -> list[str]:

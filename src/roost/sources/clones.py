@@ -45,7 +45,7 @@ def fetch_clone(home: Home, base_url: str, repository: str, token: str) -> tuple
 def _update(git_dir: Path, url: str, env: dict[str, str]) -> None:
     head = git(git_dir, "ls-remote", "--symref", "--", url, "HEAD", env=env, timeout=LOOKUP_SECONDS)
     refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    with folder_lock(git_dir / "fetching", FETCH_SECONDS + SILENT_SECONDS):
+    with folder_lock(git_dir / "fetched-by", FETCH_SECONDS + SILENT_SECONDS):
         options = ("--quiet", "--prune", "--update-shallow")
         git(git_dir, "fetch", *options, "--", url, *refspecs, env=env, timeout=FETCH_SECONDS)
         if head.startswith("ref: "):
