@@ -12,6 +12,14 @@ class RoostError(Exception):
         return f"roost: {self}"
 
 
+def explain(error: OSError | UnicodeEncodeError) -> str:
+    """A message for an error that the system raised."""
+    if isinstance(error, UnicodeEncodeError):
+        return "a path, variable, secret or payload is not UTF-8 text"
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}"
+
+
 def nearest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` was most likely meant to be."""
     from difflib import get_close_matches

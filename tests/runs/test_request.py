@@ -73,6 +73,11 @@ def test_requests_with_one_claim_make_one_run(project, start):
     assert (os.listdir(project.roost_home / "runs"), project.trace) == ([run_id], ["ran"])
 
 
+def test_a_bad_request_is_refused_before_its_secrets_are_asked_for(project):
+    project.steps("- run: ':'")
+    assert "no workflow" in project.roost("run", "other.yml", "-s", "UNSET_KEY", code=2).output
+
+
 def test_a_request_of_another_version_is_refused_before_it_is_read():
     with pytest.raises(RoostError, match="version 2"):
         decode_request(msgspec.json.encode({"version": 2, "subject": {"type": "resume"}}))

@@ -94,3 +94,27 @@ def test_a_rerun_of_failed_jobs_keeps_the_others_and_outlives_the_server(project
     run = wait_until(lambda: (run := project.show(again["id"]))["ended"] and run)
     assert (statuses(run), run["rerun_of"]) == ({"a": "success", "b": "success"}, failed)
     assert project.trace == ["a", "b"]
+
+
+def test_a_rerun_reads_its_secret_file_again(project):
+    project.steps('- run: echo "${{ secrets.KEY }}" >> "$TRACE"')
+    file = project.folder / "secrets"
+    file.write_text("KEY=first")
+    first = project.run("--secret-file", file)["id"]
+    file.write_text("KEY=second")
+    with Served(project) as served:
+        served.ended(served.client.post(f"/api/runs/{first}/rerun").json()["id"])
+    assert project.trace == ["first", "second"]
+
+
+def test_a_rerun_that_cannot_start_is_explained(project):
+    project.steps("- run: ':'")
+    run_id = project.run("--secret", "KEY=text")["id"]
+    project.env["KEY"] = os.fsdecode(b"\xff")
+    with Served(project) as served:
+        refused = served.client.post(f"/api/runs/{run_id}/rerun")
+        assert (refused.status_code, "not UTF-8" in refused.json()["error"]) == (422, True)
+        (project.roost_home / "secrets").rmdir()
+        (project.roost_home / "secrets").touch()
+        refused = served.client.post(f"/api/runs/{run_id}/rerun")
+        assert (refused.status_code, "File exists" in refused.json()["error"]) == (422, True)

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from roost.cli.commands import COMMANDS, build_parser
-from roost.errors import BAD_USAGE, INTERRUPTED, RoostError
+from roost.errors import BAD_USAGE, INTERRUPTED, RoostError, explain
 
 
 def main() -> int:
@@ -24,18 +24,14 @@ def main() -> int:
     except RoostError as error:
         print(error.report(), file=sys.stderr)
         return BAD_USAGE
-    except UnicodeEncodeError:
-        print("roost: a path, variable, secret or payload is not UTF-8 text", file=sys.stderr)
-        return BAD_USAGE
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         # Without this, Python would complain again when it flushes on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        print(f"roost: {place}{error.strerror or error}", file=sys.stderr)
+    except (OSError, UnicodeEncodeError) as error:
+        print(f"roost: {explain(error)}", file=sys.stderr)
         return BAD_USAGE
     return code
 

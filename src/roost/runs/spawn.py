@@ -13,18 +13,20 @@ import msgspec
 from msgspec import Struct
 
 from roost.config import Config
-from roost.errors import RoostError
+from roost.errors import RoostError, explain
 from roost.runs import claims, lifecycle
 from roost.runs.request import Grant, RunRequest, decode_request
 from roost.runs.start import start
 from roost.store.home import Home
+from roost.store.record import RunOptions
+from roost.store.secrets import obtain_secrets_again
 
 _SECONDS_TO_START = 300
 
 
 class _Start(Struct, frozen=True, tag="start"):
     request: msgspec.Raw  # Its version is read before the rest.
-    grant: Grant
+    grant: Grant | None
     claim: str
 
 
@@ -46,13 +48,22 @@ class _Reply(Struct, frozen=True):
 
 
 def start_detached(
-    home: Home, config: Config, request: RunRequest, grant: Grant, claim: Path | None = None
+    home: Home,
+    config: Config,
+    request: RunRequest,
+    grant: Grant | None = None,
+    claim: Path | None = None,
 ) -> str:
     """Start a run, and return its id. Raises OSError where trying again may help.
 
-    Of all the requests with one `claim`, only the first makes a run.
+    Without a grant, the new process reads the secrets that the run's options name: a file may be a
+    pipe or a terminal, which a server must not wait for. Of all the requests with one `claim`,
+    only the first makes a run.
     """
-    encoded = msgspec.Raw(msgspec.json.encode(request))
+    try:
+        encoded = msgspec.Raw(msgspec.json.encode(request))
+    except UnicodeEncodeError as error:
+        raise RoostError(explain(error)) from None
     return _send(_Order(str(home.root), config, _Start(encoded, grant, str(claim or ""))))
 
 
@@ -94,7 +105,11 @@ def _carry_out(order: _Order) -> str:
     run_id = claims.claim(home, Path(task.claim), request.run_id) if task.claim else request.run_id
     if run_id != request.run_id:
         return run_id
-    owned = start(home, config, request, task.grant)
+
+    def grant(options: RunOptions) -> Grant:
+        return task.grant or Grant(obtain_secrets_again(options, (), ()))
+
+    owned = start(home, config, request, grant)
     owned.detach()
     return owned.record.id
 
@@ -103,7 +118,8 @@ def main() -> None:
     try:
         reply = _Reply(_carry_out(msgspec.json.decode(sys.stdin.buffer.read(), type=_Order)))
     except (RoostError, OSError, UnicodeEncodeError) as error:
-        printable = str(error).encode(errors="backslashreplace").decode()
+        message = str(error) if isinstance(error, RoostError) else explain(error)
+        printable = message.encode(errors="backslashreplace").decode()
         reply = _Reply(error=printable, may_pass=isinstance(error, OSError))
     sys.stdout.buffer.write(msgspec.json.encode(reply))
 

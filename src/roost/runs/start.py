@@ -9,17 +9,17 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from roost.config import Config, expand_path
-from roost.coordinator.loading import LoadedWorkflows, choose, load_stored_workflows
+from roost.coordinator.loading import choose, load_stored_workflows
 from roost.errors import RoostError
 from roost.planning.forewarnings import Forewarning
 from roost.runs.command import as_workflow
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
 from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
-from roost.runs.selection import select_workflows
+from roost.runs.selection import Selection, select_workflows
 from roost.store.files import remove_tree, temporary_sibling, write_whole
 from roost.store.home import Home
 from roost.store.lease import Lease
-from roost.store.record import RunRecord
+from roost.store.record import RunOptions, RunRecord
 from roost.store.run_folder import RunFolder, new_run_id
 from roost.store.secrets import RunSecrets, job_tokens_file, save_run_secrets
 from roost.store.view import RunView
@@ -28,13 +28,22 @@ Warn = Callable[[Sequence[Forewarning]], None]
 
 
 def start(
-    home: Home, config: Config, request: RunRequest, grant: Grant, warn: Warn = lambda _: None
+    home: Home,
+    config: Config,
+    request: RunRequest,
+    obtain_grant: Callable[[RunOptions], Grant],
+    warn: Warn = lambda _: None,
 ) -> OwnedRun:
-    """Store the run, for the caller to coordinate or detach. `warn` hears what may go wrong."""
+    """Store the run, for the caller to coordinate or detach. `warn` hears what may go wrong.
+
+    The grant is obtained once the request has proved valid, since that may mean asking the user.
+    """
     home.prepare()
-    subject, loaded, inherited = request.subject, None, list[Path]()
+    subject, loaded, grant, inherited = request.subject, None, None, list[Path]()
     if isinstance(subject, WorkingTree):
-        subject, loaded = _freeze(home, config, subject, grant, warn)
+        selection = select_workflows(home, subject)
+        loaded, grant = selection.loaded, obtain_grant(subject.options)
+        subject = _freeze(home, config, selection, subject.inputs, grant, warn)
     elif isinstance(subject, Command):
         subject = as_workflow(home, subject)
     run_id = request.run_id or new_run_id()
@@ -46,45 +55,44 @@ def start(
         record = RunRecord(
             id=run_id, created=time.time(), scratch=str(scratch / run_id), **asdict(subject)
         )
+    grant = grant or obtain_grant(record.options)
     loaded = loaded or load_stored_workflows(record)
     secrets = run_secrets(grant.secrets, config, record.options)
     lease = _store(home, record, secrets, grant.job_tokens, inherited)
     return OwnedRun(home, lease, record, loaded, secrets, config)
 
 
-def check_ended(run: RunView) -> None:
-    """Refuse a rerun of a run that has not ended."""
-    if not run.conclusion:
-        raise RoostError(f"run {run.record.id} has not ended; attach to it, or cancel it first")
-
-
 def _freeze(
-    home: Home, config: Config, tree: WorkingTree, grant: Grant, warn: Warn
-) -> tuple[Frozen, LoadedWorkflows]:
-    selection = select_workflows(home, tree)
+    home: Home,
+    config: Config,
+    selection: Selection,
+    inputs: dict[str, str],
+    grant: Grant,
+    warn: Warn,
+) -> Frozen:
     event, snapshot = selection.freeze(home)
     loaded = selection.loaded
     chosen = [
-        choose(workflow, event, tree.options, tree.inputs, numbers_for(home, event, path))
+        choose(workflow, event, selection.options, inputs, numbers_for(home, event, path))
         for path, workflow in loaded.workflows.items()
     ]
     previews = [job for workflow in chosen for job in selection.preview(workflow, config)]
     warn(selection.forewarnings(previews, grant.secrets, config))
-    frozen = Frozen(
+    return Frozen(
         directory=str(selection.repository.root),
         event=event,
         workflows=(*chosen, *selection.left_out),
         texts=loaded.texts(),
         unreachable=loaded.callees.unreachable,
-        options=tree.options,
+        options=selection.options,
         snapshot=snapshot,
     )
-    return frozen, loaded
 
 
 def _next_attempt(earlier: RunView, rerun: Rerun) -> tuple[RunRecord, list[Path]]:
     """The earlier run's record one attempt on, and the folders that go with it."""
-    check_ended(earlier)
+    if not earlier.conclusion:
+        raise RoostError(f"run {rerun.run_id} has not ended; attach to it, or cancel it first")
     succeeded = [job for job in earlier.jobs if rerun.failed_only and job.status == "success"]
     record = replace(
         earlier.record,

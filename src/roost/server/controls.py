@@ -1,20 +1,18 @@
 """What the dashboard can do to runs: cancel, rerun and dispatch."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from roost.ci.service import Dispatchable, DispatchInput, Service
 from roost.config import load_config
 from roost.errors import RoostError
-from roost.runs.request import Grant, Rerun, RunRequest, WorkingTree
+from roost.runs.request import Rerun, RunRequest, WorkingTree
 from roost.runs.selection import read_workflow, workflow_paths
 from roost.runs.spawn import start_detached, take_over_detached
-from roost.runs.start import check_ended
 from roost.sources.payloads import EventRequest
 from roost.store.home import Home
 from roost.store.record import RunOptions
-from roost.store.secrets import obtain_secrets_again
 from roost.store.view import RunView
 from roost.workflow.loader import load_workflow
 
@@ -35,15 +33,17 @@ class Controls:
             raise RoostError("the run has ended already")
         run.folder.ask_to_cancel("the run was cancelled from the dashboard", force)
         if status == "interrupted":
-            take_over_detached(self._home, load_config(), run.folder.id, needs_secrets=False)
+            with _as_refusal():
+                take_over_detached(self._home, load_config(), run.folder.id, needs_secrets=False)
 
     def rerun(self, run: RunView, failed_only: bool) -> str:
-        check_ended(run)
+        if not run.conclusion:
+            raise RoostError("the run has not ended; cancel it first")
         if run_id := self._service.rerun(run.record, failed_only):
             return run_id
-        grant = Grant(obtain_secrets_again(run.record.options, (), (), may_ask=False))
         request = RunRequest(Rerun(run.folder.id, failed_only))
-        return start_detached(self._home, load_config(), request, grant)
+        with _as_refusal():
+            return start_detached(self._home, load_config(), request)
 
     def workflows(self) -> list[Dispatchable]:
         return [*self._service.dispatchable(), *_dispatchable_in(self.folder)]
@@ -63,7 +63,17 @@ class Controls:
         config, event = load_config(), EventRequest("workflow_dispatch")
         options = RunOptions(vars=config.vars)
         tree = WorkingTree(str(self.folder), (path,), event, dict(inputs), options)
-        return start_detached(self._home, config, RunRequest(tree), Grant())
+        with _as_refusal():
+            return start_detached(self._home, config, RunRequest(tree))
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    """Why a run could not start is for the user to read, and no fault of the server's."""
+    try:
+        yield
+    except OSError as error:
+        raise RoostError(str(error)) from None
 
 
 def _dispatchable_in(folder: Path) -> Iterator[Dispatchable]:

@@ -54,9 +54,7 @@ def read_secret_file(path: Path) -> dict[str, str]:
     return secrets
 
 
-def obtain_secrets(
-    given: Iterable[str], files: Iterable[str], may_ask: bool = True
-) -> dict[str, str]:
+def obtain_secrets(given: Iterable[str], files: Iterable[str]) -> dict[str, str]:
     """Read secrets. `given` holds NAME=value, or NAME to take it from the environment or ask."""
     secrets: dict[str, str] = {}
     for file in files:
@@ -67,14 +65,14 @@ def obtain_secrets(
             raise RoostError(
                 "--secret takes NAME or NAME=VALUE, with letters, digits and _ in NAME"
             )
-        secrets[name.upper()] = value if has_value else _look_up(name, may_ask)
+        secrets[name.upper()] = value if has_value else _look_up(name)
     return secrets
 
 
-def _look_up(name: str, may_ask: bool) -> str:
+def _look_up(name: str) -> str:
     if name in os.environ:
         return os.environ[name]
-    if not (may_ask and os.isatty(0)):
+    if not os.isatty(0):
         raise RoostError(f"the secret {name} is not set; export it, or pass it in a --secret-file")
     from getpass import getpass
 
@@ -106,11 +104,11 @@ def load_run_secrets(home: Home, run_id: str) -> RunSecrets | None:
 
 
 def obtain_secrets_again(
-    options: RunOptions, given: Iterable[str], files: Iterable[str], may_ask: bool = True
+    options: RunOptions, given: Iterable[str], files: Iterable[str]
 ) -> dict[str, str]:
     """An earlier run's secrets, from where they came then, unless they are given now."""
     secrets = obtain_secrets(given, [*filter(os.path.exists, options.secret_files), *files])
     lacking = [name for name in options.secret_names if name.upper() not in secrets]
     if not files and (gone := [file for file in options.secret_files if not os.path.exists(file)]):
         raise RoostError(f"the secret file {gone[0]} is gone; name another with --secret-file")
-    return obtain_secrets(lacking, [], may_ask) | secrets
+    return obtain_secrets(lacking, []) | secrets

@@ -5,8 +5,9 @@ import argparse
 from roost.cli import arguments, watching
 from roost.config import load_config
 from roost.runs.request import Grant, Rerun, RunRequest
-from roost.runs.start import check_ended, start
+from roost.runs.start import start
 from roost.store.home import Home
+from roost.store.record import RunOptions
 from roost.store.secrets import obtain_secrets_again
 
 
@@ -21,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
     earlier, config = arguments.open_run(args), load_config()
-    check_ended(earlier)
-    grant = Grant(obtain_secrets_again(earlier.record.options, args.secret, args.secret_file))
+
+    def grant(options: RunOptions) -> Grant:
+        return Grant(obtain_secrets_again(options, args.secret, args.secret_file))
+
     request = RunRequest(Rerun(earlier.folder.id, args.failed))
     return watching.watch(start(Home.locate(), config, request, grant), args)

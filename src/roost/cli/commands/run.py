@@ -10,6 +10,7 @@ from roost.config import load_config
 from roost.runs.request import Grant, RunRequest
 from roost.runs.start import start
 from roost.store.home import Home
+from roost.store.record import RunOptions
 from roost.store.secrets import obtain_secrets
 
 add_arguments = arguments.add_workflow_options
@@ -19,6 +20,9 @@ def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
     config = load_config()
     request = RunRequest(arguments.working_tree(args, config))
-    grant = Grant(obtain_secrets(args.secret, args.secret_file))
+
+    def grant(_: RunOptions) -> Grant:
+        return Grant(obtain_secrets(args.secret, args.secret_file))
+
     warn = partial(print_forewarnings, Pen(watching.messages_stream(args)))
     return watching.watch(start(Home.locate(), config, request, grant, warn), args)

@@ -61,7 +61,7 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
 
 def _run(command: Command, config: Config) -> int:
     """Show the command's output as it comes, and return Roost's exit code for it."""
-    owned = start(Home.locate(), config, RunRequest(command), Grant())
+    owned = start(Home.locate(), config, RunRequest(command), lambda _: Grant())
     run = RunView(owned.lease.run, owned.record)
     interrupted = watching.coordinate(owned, run, LineDisplay(sys.stdout, bare=True))
     (job,) = run.jobs
