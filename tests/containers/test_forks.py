@@ -9,8 +9,8 @@ from tests.project import write
 UNTRUSTED = """
 import sys, msgspec
 from roost.cli import arguments, main
-options = arguments.run_options
-arguments.run_options = lambda *given: msgspec.structs.replace(options(*given), trusted=False)
+options = arguments._run_options
+arguments._run_options = lambda *given: msgspec.structs.replace(options(*given), trusted=False)
 sys.exit(main.main())
 """
 
@@ -96,7 +96,6 @@ def test_a_fork_cannot_use_an_image_that_took_a_password(boxed, private_image):
     boxed.steps("- run: 'true'", f"container: {private_image}")
     boxed.run()
     assert f"cannot get the image {private_image}" in as_fork(boxed).roost("run", code=1).output
-    boxed.site.call("podman", "rmi", "--force", private_image, check=False)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,6 @@ def test_credentials_open_a_private_registry_and_are_not_kept(boxed, private_ima
     assert f"cannot get the image {private_image}" in output
     boxed.run("--secret", "PASSWORD", PASSWORD="open-sesame")
     assert list(boxed.folder.rglob("*auth*.json")) + list(boxed.home.rglob("config.json")) == []
-    boxed.site.call("podman", "rmi", "--force", private_image, check=False)
 
 
 def test_a_name_can_be_mapped_to_a_mirror(boxed):
