@@ -48,7 +48,7 @@ class Follower(Generic[_Entry]):
     def __init__(self, path: Path, kinds: Any) -> None:
         self.unreadable: list[str] = []
         self._path = os.fspath(path)
-        self._kinds = kinds
+        self._decoder = _decoder(kinds)
         self._offset = self._lines = 0
 
     def read(self) -> list[_Entry]:
@@ -62,7 +62,7 @@ class Follower(Generic[_Entry]):
         found = []
         for number, line in enumerate(lines, self._lines + 1):
             try:
-                found.append(_decoder(self._kinds).decode(line))
+                found.append(self._decoder.decode(line))
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 if tag := self._known_tag(line):
                     self.unreadable.append(f"{self._path}:{number}: cannot read {tag}: {error}")
@@ -73,6 +73,6 @@ class Follower(Generic[_Entry]):
     def _known_tag(self, line: bytes) -> str | None:
         with suppress(msgspec.DecodeError, UnicodeDecodeError):
             tag = msgspec.json.decode(line, type=_Tagged).type
-            if any(kind.__struct_config__.tag == tag for kind in get_args(self._kinds)):
+            if any(kind.__struct_config__.tag == tag for kind in get_args(self._decoder.type)):
                 return tag
         return None
