@@ -13,7 +13,7 @@ from roost.cli.display.lines import LineDisplay
 from roost.cli.display.style import Pen, is_terminal
 from roost.cli.display.summary import heading, nothing_ran, print_summary
 from roost.errors import INTERRUPTED
-from roost.store.pruning import prune_to_budget
+from roost.storage.pruning import prune_to_budget
 from roost.store.report import run_report
 from roost.store.view import JobView, RunView
 
@@ -61,7 +61,7 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
         return 0
     interrupted = coordinate(owned, run, open_display(args, run))
     code = report(run, args)
-    prune_to_budget(owned.home, owned.config.storage)
+    prune_to_budget(owned.home, owned.config.storage, Pen(sys.stderr).line)
     return INTERRUPTED if interrupted else code
 
 

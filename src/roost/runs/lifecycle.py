@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,9 +15,9 @@ from roost.coordinator.loop import Coordinator
 from roost.executors.environment import for_workers
 from roost.planning.event import Event, RunNumbers
 from roost.sources.actions import actions_url
+from roost.storage.pruning import prune_to_budget
 from roost.store.home import Home
 from roost.store.lease import Lease
-from roost.store.pruning import prune_to_budget
 from roost.store.record import RunOptions, RunRecord
 from roost.store.run_folder import RunFolder
 from roost.store.secrets import RunSecrets, load_run_secrets, obtain_secrets
@@ -51,7 +52,7 @@ class OwnedRun(Struct, frozen=True):
                 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                     signal.signal(number, signal.SIG_DFL)
                 replace(self, lease=lease).coordinator().drive()
-                prune_to_budget(self.home, self.config.storage)
+                prune_to_budget(self.home, self.config.storage, partial(print, flush=True))
 
         fork_detached(work, self.lease.run.coordinator_output, [taken_signal])
         os.close(taken_signal)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from roost.cli.display.style import size
 from roost.config import load_config
+from roost.storage.pruning import Policy, removals
 from roost.store.home import Home
-from roost.store.pruning import Policy, removals
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 

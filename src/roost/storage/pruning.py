@@ -2,19 +2,20 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
+from roost.backends.activity import is_at_work
 from roost.config import StorageSettings
 from roost.errors import RoostError
 from roost.planning.runners import size_in_bytes
 from roost.store.files import list_folder, remove_tree, temporary_sibling, tree_size
 from roost.store.home import Home
 from roost.store.run_folder import DamagedRunError
-from roost.store.view import RunView, is_active
+from roost.store.view import RunView
 
 _HOUR = 3600
 # Below the cache, the folders that can each be deleted alone.
@@ -79,7 +80,7 @@ def removals(home: Home, policy: Policy) -> list[Removal]:
             policy.max_age is not None and time.time() - record.created > policy.max_age
         )
         over_budget = used > policy.runs_budget and position > 0 and view.conclusion is not None
-        active = view.conclusion is None and is_active(run)
+        active = view.conclusion is None and is_at_work(run)
         busy |= active
         if (by_request or over_budget) and not active:
             found.append(removal)
@@ -125,7 +126,7 @@ def _over_cache_budget(home: Home, budget: int) -> Iterator[Removal]:
             yield Removal(f"cache {path.relative_to(home.cache)}", (path,), size)
 
 
-def prune_to_budget(home: Home, settings: StorageSettings) -> None:
+def prune_to_budget(home: Home, settings: StorageSettings, say: Callable[[str], None]) -> None:
     """Prune to the budgets, at most once an hour, since measuring the folders is slow."""
     marker = home.root / "pruned"
     with suppress(OSError):
@@ -135,3 +136,4 @@ def prune_to_budget(home: Home, settings: StorageSettings) -> None:
             os.utime(marker)
             for removal in removals(home, Policy.of(settings)):
                 removal.carry_out()
+                say(f"Pruned {removal.name}")

@@ -1,0 +1,1 @@
+"""Measures what Roost keeps on disk, and prunes it."""
