@@ -1,11 +1,13 @@
 """Runs git."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from roost.errors import RoostError
+from roost.store.files import write_whole
 
 # A git hook sets these, and they would point every command at the wrong repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
@@ -17,11 +19,16 @@ NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 class GitError(RoostError):
     """Git failed, or did not answer in time."""
 
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code  # git's exit code
+
 
 class RunningGit:
     """A command that has been started, so that others can run beside it."""
 
     def __init__(self, folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+        self.complaints = ""  # what it wrote to standard error, once it has ended
         environ = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
         try:
             self._process = subprocess.Popen(
@@ -37,24 +44,41 @@ class RunningGit:
 
     def output(self, stdin: str | None = None, timeout: float | None = None) -> str:
         """Waits for the command, and returns its output without the final newline."""
+        printed = self.output_bytes((stdin or "").encode(), timeout)
+        return printed.decode(errors="replace").removesuffix("\n")
+
+    def output_bytes(self, stdin: bytes = b"", timeout: float | None = None) -> bytes:
         with self._process as process:
             try:
-                printed, complaints = process.communicate((stdin or "").encode(), timeout)
+                printed, complaints = process.communicate(stdin, timeout)
             except subprocess.TimeoutExpired:
                 raise GitError(f"git got no answer in {timeout:.0f} s") from None
             finally:
                 process.kill()
+        self.complaints = complaints.decode(errors="replace")
         if code := process.returncode:
-            lines = complaints.decode(errors="replace").strip().splitlines()
-            cause = next((line for line in lines if line.startswith(_CAUSES)), None)
-            raise GitError(cause or (lines[-1] if lines else f"git exited with {code}"))
-        return printed.decode(errors="replace").removesuffix("\n")
+            raise GitError(_cause(self.complaints, code), code)
+        return printed
 
     def output_if_any(self) -> str | None:
         try:
             return self.output()
         except GitError:
             return None
+
+
+def _cause(complaints: str, code: int) -> str:
+    """Git's first error, after the line in which ssh or a filter may have given the reason."""
+    if code < 0:
+        return f"git was ended by a signal: {signal.strsignal(-code)}"
+    lines = [line.strip() for line in complaints.splitlines()]
+    lines = [line for line in lines if line and not line.startswith(("hint:", "warning:"))]
+    first = next((n for n, line in enumerate(lines) if line.startswith(_CAUSES)), None)
+    if first is None:
+        return lines[-1] if lines else f"git exited with {code}"
+    reason = [line for line in lines[:first][-1:] if ": " in line]
+    remedy = [f"to allow it, run: {line}" for line in lines if "--add safe.directory" in line]
+    return "; ".join([*reason, lines[first], *remedy])
 
 
 def git(
@@ -71,15 +95,25 @@ def try_git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None)
     return RunningGit(folder, *arguments, env=env).output_if_any()
 
 
-def create_repository(git_dir: Path, objects: str = "", bare: bool = True) -> None:
+def object_format(sha: str) -> str:
+    """The hash function of the repository that an object's id is from."""
+    return "sha256" if len(sha) == 64 else "sha1"
+
+
+def create_repository(
+    git_dir: Path, objects: str = "", bare: bool = True, object_format: str = "sha1"
+) -> None:
     """What `git init` makes, without a process or the user's templates. It borrows `objects`."""
     for folder in ("objects/info", "refs/heads", "refs/tags", "info", "hooks"):
         (git_dir / folder).mkdir(parents=True, exist_ok=True)
-    (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
-    core = f"[core]\n\trepositoryformatversion = 0\n\tbare = {str(bare).lower()}\n"
-    (git_dir / "config").write_text(core + "[gc]\n\tauto = 0\n")
+    write_whole(git_dir / "HEAD", b"ref: refs/heads/main\n")
+    version = int(object_format != "sha1")
+    config = f"[core]\n\trepositoryformatversion = {version}\n\tbare = {str(bare).lower()}\n"
+    if version:
+        config += f"[extensions]\n\tobjectformat = {object_format}\n"
+    write_whole(git_dir / "config", f"{config}[gc]\n\tauto = 0\n".encode())
     if objects:
-        (git_dir / "objects/info/alternates").write_text(objects + "\n")
+        (git_dir / "objects/info/alternates").write_bytes(os.fsencode(objects) + b"\n")
 
 
 def write_refs(git_dir: Path, refs: Mapping[str, str], shallow: list[str]) -> None:

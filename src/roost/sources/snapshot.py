@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from roost.sources.git import create_repository, git, try_git, write_refs
+from roost.sources.pool import in_use, pool_of
 from roost.sources.repository import NO_COMMIT, Repository
-from roost.store.files import published_folder, safe_name, temporary_sibling
+from roost.store.files import temporary_sibling
 from roost.store.home import Home
 from roost.store.record import Snapshot
 
@@ -20,11 +21,16 @@ _IDENTITY = {
 
 def freeze(home: Home, repository: Repository, ref: str, merge_into: str | None) -> Snapshot:
     """Commits the working tree as `ref`, merged into `merge_into` unless there is a conflict."""
-    pool = home.root / "sources" / safe_name(str(repository.root))
-    if not pool.is_dir():
-        with published_folder(pool) as draft:
-            create_repository(draft)
-    os.utime(pool)
+    pool = pool_of(home, repository.root, "sha1")
+    with in_use(pool):
+        return _freeze(home, pool, repository, ref, merge_into)
+
+
+def _freeze(
+    home: Home, pool: Path, repository: Repository, ref: str, merge_into: str | None
+) -> Snapshot:
+    if not (pool / "config").exists():
+        create_repository(pool)
     shallow: list[str] = []
     if repository.common_dir:
         _mirror_objects(repository.common_dir / "objects", pool / "objects")
