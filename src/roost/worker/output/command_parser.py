@@ -27,6 +27,11 @@ def parse_command(line: str, known: Container[str]) -> WorkflowCommand | None:
     return None
 
 
+def unescape_data(text: str) -> str:
+    """What is read as the data of a command that ends in this text."""
+    return _unescape(text, _LINE_ESCAPES)
+
+
 def _command(
     match: re.Match[str], separator: str, in_properties: _Escapes, in_data: _Escapes
 ) -> WorkflowCommand:

@@ -1,50 +1,43 @@
 """Replaces secrets, and the forms that programs commonly put them in, with `***`."""
 
-import json
 import re
-from binascii import b2a_base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from threading import Lock
 
 from roost.expressions.values import Value
+from roost.worker.output.command_parser import unescape_data
+from roost.worker.output.secret_forms import encode, forms_of
+from roost.worker.output.substrings import SubstringSet
 
-_SHORTEST_FRAGMENT = 8  # Shorter pieces of an encoding would turn up in innocent text.
-_BASE64_LINE = 76
-_XML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"})
-_NOT_URL_SAFE = re.compile(rb"[^A-Za-z0-9_.~-]")
-
-
-def encode(text: str) -> bytes:
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # half a surrogate pair, out of JSON
-        return text.encode(errors="replace")
+_STAND_IN = rb"\(secret-[0-9a-f]{8}\)"
 
 
 class Masker:
     """Knows a job's secrets, and hides them in whatever is to be stored."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._forms: frozenset[bytes] = frozenset()  # replaced whole, since threads read it
         self.longest = 0
+        self._secrets: set[str] = set()
+        self._forms = SubstringSet()
+        self._by_stand_in: dict[bytes, bytes] = {}
+        self._without_stand_in: list[bytes] = []  # Few jobs need the digests.
+        self._revealing = Lock()
         for secret in secrets:
             self.add(secret)
 
     def add(self, secret: str) -> None:
-        pieces = {secret, *map(str.strip, re.split(r"[\r\n]", secret))}
-        forms = {form for piece in pieces if piece.strip() for form in _forms(piece) if form}
-        self.longest = max([self.longest, *map(len, forms)])
-        self._forms |= forms
+        # A script that prints a secret in a workflow command does not escape it first.
+        for text in {secret, unescape_data(secret)} - self._secrets:
+            for form in forms_of(text):
+                self.longest = max(self.longest, len(form))
+                self._forms.add(form)
+                self._without_stand_in.append(form)
+            self._secrets.add(text)
 
     def ranges(self, data: bytes) -> list[tuple[int, int]]:
         """Where secrets are, in order. Those that overlap or touch are joined."""
-        found = []
-        for form in self._forms:
-            start = data.find(form)
-            while start >= 0:
-                found.append((start, start + len(form)))
-                start = data.find(form, start + 1)
         joined: list[tuple[int, int]] = []
-        for start, end in sorted(found):
+        for start, end in sorted(self._forms.occurrences(data)):
             if joined and start <= joined[-1][1]:
                 start, end = joined[-1][0], max(end, joined.pop()[1])
             joined.append((start, end))
@@ -71,54 +64,30 @@ class Masker:
         """Turns each secret into its digest, in a name that is stored and later looked up."""
         if not self.finds(name):
             return name.encode(errors="replace").decode()
-        longest_first = b"|".join(map(re.escape, sorted(self._forms, key=len, reverse=True)))
-        data = re.sub(longest_first, lambda match: _stand_in(match[0]), encode(name))
-        return data.decode(errors="replace")
+        data, pieces, done = encode(name), [], 0
+        # Of those that start at one place, the dictionary keeps the longest.
+        for start, end in dict(sorted(self._forms.occurrences(data))).items():
+            if start >= done:
+                pieces += [data[done:start], _stand_in(data[start:end])]
+                done = end
+        return b"".join([*pieces, data[done:]]).decode(errors="replace")
 
     def reveal(self, name: str) -> str:
         """Undoes `disguise`, for the secrets that this job knows."""
-        data = encode(name)
-        for form in self._forms if b"(secret-" in data else ():
-            data = data.replace(_stand_in(form), form)
-        return data.decode(errors="replace")
+        return re.sub(_STAND_IN, self._form_behind, encode(name)).decode(errors="replace")
 
     def finds(self, text: str) -> bool:
-        return bool(self.ranges(encode(text)))
+        return bool(self._forms.occurrences(encode(text)))
+
+    def _form_behind(self, stand_in: re.Match[bytes]) -> bytes:
+        with self._revealing:
+            while self._without_stand_in:
+                form = self._without_stand_in.pop()
+                self._by_stand_in[_stand_in(form)] = form
+        return self._by_stand_in.get(stand_in[0], stand_in[0])
 
 
 def _stand_in(form: bytes) -> bytes:
     from hashlib import sha256
 
     return f"(secret-{sha256(form).hexdigest()[:8]})".encode()
-
-
-def _forms(secret: str) -> Iterator[bytes]:
-    plain = encode(secret)
-    yield plain
-    yield from _base64_forms(plain)
-    in_url = _NOT_URL_SAFE.sub(lambda match: b"%%%02X" % match[0][0], plain)
-    yield from (in_url, in_url.replace(b"%20", b"+"), in_url.replace(b"%2F", b"/"))
-    for text in (
-        json.dumps(secret)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
-        secret.translate(_XML),
-        secret.replace('"', '\\"'),
-        secret.replace("'", "''"),
-        secret.replace("'", "'\\''"),  # as `set -x` prints it
-        secret[1:-1] if len(secret) > _SHORTEST_FRAGMENT and secret[0] == secret[-1] == '"' else "",
-    ):
-        yield encode(text)
-
-
-def _base64_forms(plain: bytes) -> Iterator[bytes]:
-    yield b2a_base64(plain, newline=False)
-    fragments = []
-    for skipped in range(3):  # What comes before a secret shifts it against the groups of three.
-        rest = plain[skipped:]
-        whole = b2a_base64(rest, newline=False)
-        # What comes after it changes only the last group.
-        stable = whole[: len(rest) * 8 // 6]
-        fragments += [whole, stable, stable.translate(bytes.maketrans(b"+/", b"-_"))]
-        if not skipped:
-            fragments += [stable[i : i + _BASE64_LINE] for i in range(0, len(stable), _BASE64_LINE)]
-    yield from (fragment for fragment in fragments if len(fragment) >= _SHORTEST_FRAGMENT)

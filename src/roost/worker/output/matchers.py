@@ -66,6 +66,11 @@ def _compile(regexp: str) -> re.Pattern[str]:
     return re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", regexp))
 
 
+def searched_part(line: str) -> str:
+    """What matchers are fed of a line of output."""
+    return without_escapes(line[:_LONGEST_LINE])
+
+
 class Matching:
     """One matcher's progress through one stream."""
 
@@ -77,7 +82,6 @@ class Matching:
 
     def feed(self, line: str) -> dict[str, str] | None:
         """The fields of the problem that this line completes, if any."""
-        line = without_escapes(line[:_LONGEST_LINE])
         begun, self._begun = {0: {}, **self._begun}, {}
         for index in sorted(begun, reverse=True):
             if not (match := self._expressions[index].search(line)):

@@ -29,10 +29,12 @@ def pump(process: Process, stdout: OutputStream, stderr: OutputStream, watch: Wa
     try:
         while code is None or (streams and time.monotonic() < read_until):
             must_poll_exit = not streams and process.exit_fd is None
-            for fd, _ in poller.poll(1 if must_poll_exit else 1000 * stopper.pause()):
+            for fd, chunk in _read(
+                process, poller, 1 if must_poll_exit else 1000 * stopper.pause()
+            ):
                 if fd not in streams:
                     poller.unregister(fd)
-                elif chunk := os.read(fd, _CHUNK):
+                elif chunk:
                     streams[fd].feed(chunk)
                 else:
                     poller.unregister(fd)
@@ -54,6 +56,22 @@ def pump(process: Process, stdout: OutputStream, stderr: OutputStream, watch: Wa
     if stopper.interruption:
         raise StepStoppedError(stopper.interruption)
     return code
+
+
+def _read(process: Process, poller: select.poll, milliseconds: float) -> list[tuple[int, bytes]]:
+    """Each ready descriptor, with what it had. Empty means its end.
+
+    Standard output is read last and listed first, so that a mask which was added there before a
+    secret went to standard error is always in time.
+    """
+    ready = dict(poller.poll(milliseconds))
+    chunks = [(process.exit_fd, b"")] if process.exit_fd in ready else []
+    if process.stderr in ready:
+        chunks.insert(0, (process.stderr, os.read(process.stderr, _CHUNK)))
+        ready = dict(poller.poll(0))
+    if process.stdout in ready:
+        chunks.insert(0, (process.stdout, os.read(process.stdout, _CHUNK)))
+    return chunks
 
 
 class _Stopper:

@@ -12,7 +12,8 @@ from roost.store import events
 from roost.store.files import write_fully
 from roost.store.json_lines import Appender
 from roost.store.run_folder import AttemptFolder
-from roost.worker.output.masking import Masker, encode
+from roost.worker.output.masking import Masker
+from roost.worker.output.secret_forms import encode
 
 Level = Literal["error", "warning", "notice"]
 LEVELS: dict[str, Level] = {"error": "error", "warning": "warning", "notice": "notice"}

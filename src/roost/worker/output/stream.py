@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from roost.worker.output.matchers import Matcher, Matching
+from roost.worker.output.matchers import Matcher, Matching, searched_part
 from roost.worker.output.recorder import LEVELS, StepLog
 
 _MAYBE_COMMAND = re.compile(rb"^[ \t]*::|##\[", re.MULTILINE)
+# With `set -x`, a shell shows the command that adds a mask before it runs it.
+_TRACED_MASK = rb"(?m)^(\++ (?:echo|printf) .*?::add-mask::).+"
 _LONGEST_HELD_LINE = 1024 * 1024
 _LONGEST_COMMAND = 16 * 1024 * 1024
 
@@ -18,7 +20,7 @@ class OutputStream(Struct):
     """One pipe's way to the log. It holds back an unfinished line, which may be half a secret."""
 
     log: StepLog
-    handle: Callable[[str], bool]  # acts on a line, and says whether it was a workflow command
+    handle: Callable[[bytes], bool]  # acts on a line, and says whether it was a workflow command
     matchers: dict[str, Matcher]
     workspace: str
     _matching: dict[Matcher, Matching] = {}
@@ -39,7 +41,8 @@ class OutputStream(Struct):
             return
         self._held += chunk
         is_command = not self._inside_long_line and self._held[:64].lstrip().startswith(b"::")
-        if len(self._held) > (_LONGEST_COMMAND if is_command else _LONGEST_HELD_LINE):
+        limit = _LONGEST_COMMAND if is_command else _LONGEST_HELD_LINE
+        if len(self._held) > limit + 2 * self.log.masker.longest:
             self._release_part_of_line()
 
     def close(self) -> None:
@@ -61,16 +64,18 @@ class OutputStream(Struct):
             done, self._inside_long_line = block.index(b"\n") + 1, False
             self.log.write(block[:done])
         position = done if b"::" in block or b"##[" in block else len(block)
+        if b"::add-mask::" in block[position:]:
+            block = block[:done] + re.sub(_TRACED_MASK, rb"\1***", block[done:])
         while match := _MAYBE_COMMAND.search(block, position):
             start = block.rfind(b"\n", 0, match.start()) + 1
             position = block.index(b"\n", match.start()) + 1
             self._take_text(block[done:start])
-            handled = self.handle(block[start : position - 1].decode(errors="replace"))
+            handled = self.handle(block[start : position - 1])
             done = position if handled else start
         self._take_text(block[done:])
 
     def _take_text(self, block: bytes) -> None:
-        if not self.matchers:
+        if not (self.matchers and block):
             self.log.write(block)
             return
         newest_first = list(self.matchers.values())[::-1]
@@ -79,7 +84,7 @@ class OutputStream(Struct):
         # Masked first, since a pattern could capture a mere part of a secret.
         for line in self.log.masker.mask(block).splitlines(keepends=True):
             plain.append(line)
-            if problem := self._match(line[:-1].decode(errors="replace")):
+            if problem := self._match(searched_part(line[:-1].decode(errors="replace"))):
                 self.log.write(b"".join(plain))
                 plain.clear()
                 self._annotate(problem)

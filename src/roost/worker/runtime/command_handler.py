@@ -28,8 +28,9 @@ class CommandHandler(Struct):
     _resume_token: str | None = None
     _echoing: bool = False
 
-    def handle(self, line: str) -> bool:
+    def handle(self, printed: bytes) -> bool:
         """Carries out the line's command. Returns False if it is ordinary output."""
+        line = printed.decode(errors="replace")
         if self._resume_token is not None:
             if parse_command(line, (self._resume_token,)):
                 self._resume_token = None
@@ -37,6 +38,10 @@ class CommandHandler(Struct):
             return False
         if not (command := parse_command(line, _HANDLERS)):
             return False
+        if command.name == "add-mask":
+            # Also as it was printed: the secret itself may have %25 in it, or not be UTF-8.
+            as_printed = printed.partition(b"::add-mask::")[2]
+            self.log.masker.add(as_printed.decode(errors="surrogateescape"))
         if self._echoing and command.name not in _NEVER_ECHOED:
             self.log.say(line)
         try:

@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 
 from roost.errors import RoostError
-from roost.worker.output.masking import encode
+from roost.worker.output.secret_forms import encode
 from roost.worker.runtime.env_files import create_file
 from roost.worker.runtime.step_process import StepProcess
 from roost.worker.runtime.tasks import Task
