@@ -65,6 +65,11 @@ def start_time(pid: int) -> str | None:
     return fields[19].decode() if fields and fields[0] != b"Z" else None
 
 
+def is_stopped(pid: int) -> bool:
+    """Whether Ctrl-Z, SIGSTOP or a debugger has suspended the process."""
+    return stat(pid)[:1] in ([b"T"], [b"t"])
+
+
 def environment(pid: int) -> list[bytes]:
     """A process's NAME=value entries. It shows none during an exec, so that is waited out."""
     give_up = time.monotonic() + _SEARCH_SECONDS

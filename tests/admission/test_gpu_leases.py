@@ -14,12 +14,12 @@ GPU_JOB = "runs-on: [self-hosted, gpu]"
 
 
 def test_a_large_request_is_not_starved_by_small_ones(tmp_path):
-    def ticket(count):
-        return GpuTicket(tmp_path, Claimant("me", "run", "job", count, ("0", "1")))
+    def ticket(run, count):
+        return GpuTicket(tmp_path, Claimant("me", run, "job", count, ("0", "1")))
 
-    holder, large, small = ticket(1), ticket(2), ticket(1)
+    holder, large, small = ticket("A", 1), ticket("B", 2), ticket("C", 1)
     assert [t.try_to_take() for t in (holder, large, small)] == [True, False, False]
-    assert small.obstacle() == "me's run run has GPU 0; 1 ahead in the queue"
+    assert small.obstacle() == "me's run A has GPU 0; 1 ahead in the queue: me's run B"
     holder.close()
     assert [t.try_to_take() for t in (small, large)] == [False, True]
     large.close()

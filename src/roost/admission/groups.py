@@ -1,67 +1,74 @@
-"""Concurrency groups. A group is a folder of numbered tickets, and the lowest one holds it."""
+"""Concurrency groups. A group is a folder of numbered tickets, and the lowest one holds it.
 
+A ticket is named NUMBER_RUN_KEY. It is empty until a run that displaces it writes its id there.
+"""
+
+from collections.abc import Mapping
 from contextlib import suppress
 
-from msgspec import Struct
-
-from roost.errors import RoostError
 from roost.planning.legs import Concurrency
-from roost.store.files import list_folder, safe_name, write_whole
+from roost.store.files import list_folder, safe_name
 from roost.store.home import Home
 from roost.store.lock import folder_lock
-from roost.store.view import is_active
 
 
-class Standing(Struct, frozen=True):
-    behind: str = ""  # the run that holds the group; empty once the ticket's own turn has come
-    displaced_by: str = ""  # the run that cancels this ticket
-
-
-class GroupTicket:
-    """A place in a group. Its file is empty until a run that displaces it writes its id there."""
-
-    def __init__(
-        self, home: Home, repository: str, concurrency: Concurrency, run_id: str, key: str
-    ) -> None:
-        """Join the group. After a crash, this finds the ticket that was taken before."""
-        self.group = concurrency.group
-        self._home = home
-        self._folder = home.root / "groups" / safe_name(f"{repository}/{self.group}".lower())
-        self._folder.mkdir(parents=True, exist_ok=True)
-        owner = f"_{run_id}_{safe_name(key)}"
-        with folder_lock(self._folder / ".locked-by"):
-            tickets = self._live_tickets(run_id)
-            if own := next((name for name in tickets if name.endswith(owner)), None):
-                self._file = self._folder / own
-                return
-            waiting = [] if concurrency.queue_all else tickets[1:]
-            for name in tickets if concurrency.cancel_in_progress else waiting:
-                write_whole(self._folder / name, run_id.encode())
-            number = int(tickets[-1].partition("_")[0]) + 1 if tickets else 1
-            self._file = self._folder / f"{number:09}{owner}"
-            self._file.touch()
-
-    def standing(self) -> Standing:
-        with suppress(FileNotFoundError):
-            if displaced_by := self._file.read_text():
-                return Standing(displaced_by=displaced_by)
-        tickets = self._live_tickets(_run_of(self._file.name), before=self._file.name)
-        return Standing(behind=_run_of(tickets[0]) if tickets else "")
-
-    def leave(self) -> None:
-        with folder_lock(self._folder / ".locked-by"):
-            self._file.unlink(missing_ok=True)
-
-    def _live_tickets(self, own_run: str, before: str = "~") -> list[str]:
-        live = []
-        for name in (name for name in list_folder(self._folder) if name < before):
-            with suppress(RoostError):
-                if _run_of(name) == own_run or is_active(self._home.run(_run_of(name))):
-                    live.append(name)
-                    continue
-            (self._folder / name).unlink(missing_ok=True)
-        return live
-
-
-def _run_of(ticket: str) -> str:
+def run_of(ticket: str) -> str:
     return ticket.split("_")[1]
+
+
+def is_for(ticket: str, key: str) -> bool:
+    """Whether the ticket is that of the job or workflow with this key."""
+    return ticket.split("_", 2)[2] == safe_name(key)
+
+
+class Group:
+    """The tickets of one concurrency group."""
+
+    def __init__(self, home: Home, repository: str, name: str) -> None:
+        self.name = name
+        self._folder = home.root / "groups" / safe_name(f"{repository}/{name}".lower())
+
+    def tickets(self) -> list[str]:
+        """All its tickets, in order of arrival."""
+        return list_folder(self._folder)
+
+    def join(self, run_id: str, entrants: Mapping[str, Concurrency]) -> dict[str, str]:
+        """Take a ticket for each key in turn, or find the one that was taken before a crash."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with folder_lock(self._folder / ".locked-by"):
+            tickets = self.tickets()
+            earlier = {ticket.partition("_")[2]: ticket for ticket in tickets}
+            number = int(tickets[-1].partition("_")[0]) if tickets else 0
+            holder, waiting, taken = tickets[:1], tickets[1:], {}
+            for key, concurrency in entrants.items():
+                owner = f"{run_id}_{safe_name(key)}"
+                if owner in earlier:
+                    taken[key] = earlier[owner]
+                    continue
+                if concurrency.cancel_in_progress:
+                    self._displace(holder, run_id)
+                if concurrency.cancel_in_progress or not concurrency.queue_all:
+                    self._displace(waiting, run_id)
+                    waiting.clear()
+                number += 1
+                taken[key] = f"{number:09}_{owner}"
+                (self._folder / taken[key]).touch()
+                (waiting if holder else holder).append(taken[key])
+        return taken
+
+    def displacer(self, ticket: str) -> str:
+        """The run that has taken the ticket's place. Empty if none has."""
+        try:
+            return (self._folder / ticket).read_text()
+        except FileNotFoundError:
+            return ""
+
+    def remove(self, ticket: str) -> None:
+        (self._folder / ticket).unlink(missing_ok=True)
+
+    def _displace(self, tickets: list[str], run_id: str) -> None:
+        for ticket in tickets:
+            # Not created: its owner takes no lock to leave.
+            with suppress(FileNotFoundError), open(self._folder / ticket, "r+b") as file:
+                if not file.read():
+                    file.write(run_id.encode())

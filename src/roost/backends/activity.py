@@ -1,9 +1,70 @@
 """Whether a run has anything at work, for a process that does not coordinate it."""
 
-from roost.store.run_folder import RunFolder
-from roost.store.view import is_active
+import os
+import time
+from contextlib import suppress
+
+from roost.errors import RoostError
+from roost.store.files import list_folder, remove_tree
+from roost.store.home import Home
+from roost.store.lease import has_coordinator
+from roost.store.run_folder import DamagedRunError, RunFolder
+from roost.store.view import JobView, RunView
+from roost.worker.spec import attempt_marker
+
+# From a launch in the journal to the keeper's claim.
+_LAUNCH_SECONDS = 2
+# From writing a run's secrets to storing the run.
+_STORING_SECONDS = 600
+_SHELL_SECONDS = 24 * 3600
 
 
 def is_at_work(run: RunFolder) -> bool:
     """Whether the run has a coordinator, or a job on any machine or in Slurm's queue."""
-    return is_active(run)
+    return has_coordinator(run) or bool(jobs_at_work(RunView.read(run)))
+
+
+def jobs_at_work(run: RunView) -> list[JobView]:
+    """The jobs that are running, or that Slurm has yet to run or to end."""
+    at_work, unseen = [], {}
+    for job in run.jobs:
+        if job.conclusion or not (attempt := job.attempt) or attempt.usage:
+            continue
+        is_starting = not attempt.claim and 0 <= time.time() - job.launched < _LAUNCH_SECONDS
+        if is_starting or attempt.is_alive():
+            at_work.append(job)
+        elif job.runner and job.runner.backend == "slurm":  # It may be pending or suspended.
+            unseen[attempt_marker(run.folder.id, job.key, len(job.attempts))] = job
+    return at_work + _in_slurm(unseen) if unseen else at_work
+
+
+def _in_slurm(jobs: dict[str, JobView]) -> list[JobView]:
+    """Those of the jobs, given by name, that Slurm has. All of them, if it cannot be asked."""
+    from roost.slurm.commands import SlurmError, list_queue
+
+    try:
+        names = {entry.name for entry in list_queue() if not entry.has_ended}
+    except SlurmError:
+        names = set(jobs)
+    return [job for name, job in jobs.items() if name in names]
+
+
+def remove_idle_secrets(home: Home) -> None:
+    """Delete the secrets that nothing is using. Taking their run over obtains them again."""
+    for name in list_folder(home.secrets_of("")):
+        with suppress(RoostError, OSError):
+            if _is_idle(home, name):
+                remove_tree(home.secrets_of(name))
+
+
+def _is_idle(home: Home, name: str) -> bool:
+    age = time.time() - os.stat(home.secrets_of(name)).st_mtime
+    if name.startswith("shell-"):  # `roost shell` may wait for Slurm from another login node.
+        return age > _SHELL_SECONDS
+    run = home.run(name)
+    if not run.path.exists():
+        return age > _STORING_SECONDS
+    try:
+        return not is_at_work(run)
+    except DamagedRunError:
+        return True

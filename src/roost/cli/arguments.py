@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
@@ -12,10 +13,11 @@ from roost.config import Config, ContainerRuntime
 from roost.errors import RoostError, suggest
 from roost.expressions.values import Object, Value
 from roost.processes import hide_arguments
-from roost.runs.request import WorkingTree
+from roost.runs.request import Grant, WorkingTree
 from roost.sources.payloads import EventRequest
 from roost.store.home import Home
 from roost.store.record import RunOptions
+from roost.store.secrets import obtain_secrets_again
 from roost.store.view import JobView, RunView
 
 
@@ -103,6 +105,11 @@ def _repository(text: str) -> str:
 
 def hide_secret_arguments(args: argparse.Namespace) -> None:
     hide_arguments([value for text in args.secret if (value := text.partition("=")[2])])
+
+
+def grant_again(args: argparse.Namespace) -> Callable[[RunOptions], Grant]:
+    """What obtains an earlier run's secrets, from the arguments or from where they came then."""
+    return lambda options: Grant(obtain_secrets_again(options, args.secret, args.secret_file))
 
 
 def working_tree(args: argparse.Namespace, config: Config) -> WorkingTree:

@@ -2,21 +2,19 @@
 
 import os
 import signal
-from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import pairwise, takewhile
 
 import msgspec
-from msgspec import Struct
 
-from roost.admission.gpu_leases import GpuTicket
 from roost.backends.base import Backend, Gone
 from roost.backends.forking import fork_detached
 from roost.backends.local import LocalBackend
 from roost.coordinator import endings, local_resources
 from roost.coordinator.decisions import Start, Stop
+from roost.coordinator.job_queue import Job, JobQueue
 from roost.coordinator.specs import SpecWriter
 from roost.errors import RoostError
 from roost.planning.runners import OtherSystemError, count_of
@@ -24,25 +22,6 @@ from roost.store.files import write_whole
 from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
 from roost.store.view import AttemptView
 from roost.worker.refusal import refuse_if_unfit
-from roost.worker.spec import JobSecrets, JobSpec
-
-_MAX_FETCHERS = 4
-
-
-class _Job(Struct):
-    start: Start
-    note: str
-    spec: JobSpec
-    secrets: JobSecrets
-    ticket: GpuTicket | None = None
-    fetcher: int | None = None
-    fetched: bool = False
-    waiting_for: str = ""
-    stop_reason: str = ""
-
-    @property
-    def is_local(self) -> bool:
-        return self.spec.runner.backend == "local"
 
 
 class Dispatcher:
@@ -58,11 +37,9 @@ class Dispatcher:
         self._journal = journal
         self._launched = launched
         self._backends: dict[str, Backend] = {}
-        # Apart, so that a long queue for the slots need not be looked through.
-        self._waiting_for_slot: dict[str, _Job] = {}
-        self._waiting_for_other: dict[str, _Job] = {}
-        self._waiting = ChainMap(self._waiting_for_slot, self._waiting_for_other)
-        self._running: dict[str, _Job] = {}
+        self._waiting = JobQueue()
+        self._running: dict[str, Job] = {}
+        self._slots_taken = self._local_jobs = 0
         self._ended: list[JobConcluded] = []
 
     def start(self, start: Start) -> None:
@@ -72,14 +49,18 @@ class Dispatcher:
             attempt = earlier.attempt if earlier else 1
             if earlier:
                 runner = msgspec.structs.replace(earlier.runner, env=runner.env)
-            job = _Job(start, note, *self._specs.write(start, runner, attempt))
+            job = Job(start, note, *self._specs.write(start, runner, attempt))
             if earlier and (not job.is_local or job.spec.record_folder.path.exists()):
                 self._launch(job)
                 return
             refuse_if_unfit(job.spec)
             if job.is_local:
                 local_resources.check_fits(runner, self._specs.config.gpus)
-            self._queue_of(job)[start.key] = job
+            else:
+                from roost.worker.prefetch import needs_prefetch
+
+                job.needs_fetch = needs_prefetch(job.spec)
+            self._waiting.add(job)
         except OtherSystemError as error:
             self._ended.append(JobConcluded(start.key, "skipped", str(error)))
         except RoostError as error:
@@ -102,19 +83,11 @@ class Dispatcher:
         ended, self._ended = self._ended, []
         return ended
 
-    def admit(self) -> None:
-        """Launches what there is room for, in order of arrival."""
-        room = self._specs.record.options.parallel or local_resources.default_parallelism()
-        room -= sum(map(self._takes_a_slot, self._running.values()))
-        next_in_line = islice(self._waiting_for_slot.values(), max(0, room))
-        for job in [*self._waiting_for_other.values(), *next_in_line]:
-            try:
-                is_ready = self._has_gpus if job.is_local else self._has_fetched
-                if is_ready(job):
-                    self._launch(job)
-                    del self._queue_of(job)[job.spec.key]
-            except (RoostError, OSError) as error:
-                self._give_up(job, JobConcluded(job.spec.key, "failure", str(error)))
+    def admit(self, barred: Sequence[str]) -> None:
+        """Launches what there is room for, in order of arrival, but no job under `barred`."""
+        slots = self._specs.record.options.parallel or local_resources.default_parallelism()
+        while any(map(partial(self._try, slots=slots), self._waiting.front(barred, slots))):
+            pass
 
     @property
     def has_news(self) -> bool:
@@ -127,15 +100,31 @@ class Dispatcher:
         for backend in self._backends.values():
             backend.close()
 
-    def _takes_a_slot(self, job: _Job) -> bool:
+    def _takes_a_slot(self, job: Job) -> bool:
         """Whether it counts against --parallel. By default, GPUs and Slurm set their own limits."""
         is_cpu_job = job.is_local and not job.spec.runner.gpus
         return is_cpu_job or bool(self._specs.record.options.parallel)
 
-    def _queue_of(self, job: _Job) -> dict[str, _Job]:
-        return self._waiting_for_slot if self._takes_a_slot(job) else self._waiting_for_other
+    def _try(self, job: Job, slots: int) -> bool:
+        """Launches the job if it can. True if it has left the queue, by that or by failing."""
+        is_full = job.is_local and self._local_jobs >= local_resources.most_jobs()
+        if is_full or (self._takes_a_slot(job) and self._slots_taken >= slots):
+            self._release_ticket(job)  # Others must not wait behind a job that cannot start.
+            return False
+        try:
+            if not (self._has_gpus(job) and self._has_fetched(job)):
+                return False
+            self._launch(job)
+            self._waiting.remove(job)
+        except (RoostError, OSError) as error:
+            self._give_up(job, JobConcluded(job.spec.key, "failure", str(error)))
+        return True
 
-    def _backend(self, job: _Job) -> Backend:
+    def _count(self, job: Job, change: int) -> None:
+        self._slots_taken += change if self._takes_a_slot(job) else 0
+        self._local_jobs += change if job.is_local else 0
+
+    def _backend(self, job: Job) -> Backend:
         name = job.spec.runner.backend
         if name not in self._backends:
             if job.is_local:
@@ -146,36 +135,39 @@ class Dispatcher:
                 self._backends[name] = SlurmBackend(self._specs.config.slurm)
         return self._backends[name]
 
-    def _has_gpus(self, job: _Job) -> bool:
-        runner, settings = job.spec.runner, self._specs.config.gpus
-        if not runner.gpus:
+    def _has_gpus(self, job: Job) -> bool:
+        if not job.needs_lease:
             return True
-        if job.ticket is None:
-            run_id, name = job.spec.run_id, job.start.name
-            job.ticket = local_resources.join_gpu_queue(runner, settings, run_id, name)
+        job.ticket = job.ticket or local_resources.join_gpu_queue(
+            job.spec.runner, self._specs.config.gpus, job.spec.run_id, job.start.name, job.arrived
+        )
         if job.ticket.try_to_take():
             job.spec = msgspec.structs.replace(job.spec, gpus=job.ticket.claimant.holds)
             return True
-        obstacle = job.ticket.obstacle() or "held by a process that is ending"
-        self._report_waiting(job, f"waiting for {count_of(runner.gpus, 'GPU')}: {obstacle}")
+        self._report_waiting_for_gpus(job, job.ticket.obstacle())
+        untold = takewhile(
+            lambda pair: not pair[0].waiting_for, pairwise(self._waiting.newest_first(job))
+        )
+        for later, earlier in reversed(list(untold)):
+            self._report_waiting_for_gpus(later, f'behind "{earlier.start.name}" of this run')
         return False
 
-    def _has_fetched(self, job: _Job) -> bool:
-        from roost.worker.prefetch import needs_prefetch, prefetch
-
-        if job.fetched or not needs_prefetch(job.spec):
+    def _has_fetched(self, job: Job) -> bool:
+        if not job.needs_fetch:
             return True
         if job.fetcher is None:
-            if sum(other.fetcher is not None for other in self._waiting.values()) < _MAX_FETCHERS:
-                output = job.spec.run.coordinator_output
-                job.fetcher = fork_detached(partial(prefetch, job.spec, job.secrets), output)
+            from roost.worker.prefetch import prefetch
+
+            output = job.spec.run.coordinator_output
+            job.fetcher = fork_detached(partial(prefetch, job.spec, job.secrets), output)
         elif os.waitpid(job.fetcher, os.WNOHANG)[0]:
-            job.fetcher, job.fetched = None, True
+            job.fetcher = None
+            return True
         else:
             self._report_waiting(job, "fetching its actions and images")
-        return job.fetched
+        return False
 
-    def _launch(self, job: _Job) -> None:
+    def _launch(self, job: Job) -> None:
         spec = job.spec
         self._journal(JobLaunched(spec.key, spec.attempt, spec.runner, job.note))
         if not spec.record_folder.path.exists():
@@ -183,34 +175,44 @@ class Dispatcher:
             write_whole(spec.record_folder.spec, msgspec.json.encode(spec))
         self._backend(job).start(spec, job.secrets, job.ticket.fds if job.ticket else ())
         self._running[spec.key] = job
+        self._count(job, +1)
         self._release(job)
 
-    def _finish(self, job: _Job, gone: Gone) -> None:
+    def _finish(self, job: Job, gone: Gone) -> None:
+        self._count(job, -1)
         attempt, number = AttemptView(job.spec.record_folder), job.spec.attempt
         attempt.refresh()
         retries = self._specs.config.slurm.retries
         if not job.stop_reason and (why := endings.reason_to_retry(gone, attempt, number, retries)):
             spec = msgspec.structs.replace(job.spec, attempt=number + 1)
-            self._queue_of(job)[spec.key] = _Job(job.start, why, spec, job.secrets, fetched=True)
+            self._waiting.add(Job(job.start, why, spec, job.secrets))
         else:
             self._ended.append(endings.conclusion(gone, attempt, job.stop_reason))
 
-    def _give_up(self, job: _Job, conclusion: JobConcluded) -> None:
+    def _give_up(self, job: Job, conclusion: JobConcluded) -> None:
         self._release(job)
-        del self._queue_of(job)[job.spec.key]
+        self._waiting.remove(job)
         self._ended.append(conclusion)
 
-    def _release(self, job: _Job) -> None:
-        if job.ticket:
-            job.ticket.close()
+    def _release(self, job: Job) -> None:
+        self._release_ticket(job)
         if job.fetcher:
             os.kill(job.fetcher, signal.SIGKILL)
             os.waitpid(job.fetcher, 0)
             with suppress(ProcessLookupError):
                 os.killpg(job.fetcher, signal.SIGTERM)
-        job.ticket = job.fetcher = None
+        job.fetcher = None
 
-    def _report_waiting(self, job: _Job, reason: str) -> None:
+    def _release_ticket(self, job: Job) -> None:
+        if job.ticket:
+            job.ticket.close()
+        job.ticket = None
+
+    def _report_waiting_for_gpus(self, job: Job, obstacle: str) -> None:
+        gpus = count_of(job.spec.runner.gpus, "GPU")
+        self._report_waiting(job, f"waiting for {gpus}: {obstacle}")
+
+    def _report_waiting(self, job: Job, reason: str) -> None:
         if reason != job.waiting_for:
             job.waiting_for = reason
             self._journal(JobWaiting(job.spec.key, reason))

@@ -9,9 +9,16 @@ from roost.gpus import Gpu, find_gpus
 from roost.planning.runners import NoRunnerError, Placement, count_of, size_in_bytes
 from roost.user import login_name
 
+_SPARE_DESCRIPTORS = 48
+
 
 def default_parallelism() -> int:
     return max(4, os.cpu_count() or 1)
+
+
+def most_jobs() -> int:
+    """How many local jobs one coordinator can watch: each takes one of its file descriptors."""
+    return max(1, os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS)
 
 
 @cache
@@ -39,6 +46,8 @@ def check_fits(runner: Placement, settings: GpuSettings) -> tuple[str, ...]:
     return tuple(fitting)
 
 
-def join_gpu_queue(runner: Placement, settings: GpuSettings, run_id: str, job: str) -> GpuTicket:
+def join_gpu_queue(
+    runner: Placement, settings: GpuSettings, run_id: str, job: str, arrived: int = 0
+) -> GpuTicket:
     claimant = Claimant(login_name(), run_id, job, runner.gpus, check_fits(runner, settings))
-    return GpuTicket(expand_path(settings.leases), claimant)
+    return GpuTicket(expand_path(settings.leases), claimant, arrived)

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from roost.admission.groups import GroupTicket
 from roost.config import Config
+from roost.coordinator.absent_runs import AbsentRuns
 from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
 from roost.coordinator.dispatch import Dispatcher
+from roost.coordinator.groups import RunGroups
 from roost.coordinator.loading import LoadedWorkflows, root_states
 from roost.coordinator.machine import Machine
 from roost.coordinator.specs import SpecWriter
@@ -30,6 +31,7 @@ from roost.store.journal import (
 from roost.store.json_lines import Appender
 from roost.store.lease import Lease
 from roost.store.record import RunRecord
+from roost.store.run_folder import RunFolder
 from roost.store.secrets import RunSecrets
 
 
@@ -44,7 +46,9 @@ class Coordinator:
         loaded: LoadedWorkflows,
         secrets: RunSecrets,
         config: Config,
+        revive: Callable[[RunFolder], None],
     ) -> None:
+        """`revive` gives a coordinator to another run, which this one cancels through a group."""
         self._home, self._lease, self._record = home, lease, record
         self._past = lease.run.follow().read()
         self._journal = Appender(lease.run.journal)
@@ -55,9 +59,7 @@ class Coordinator:
         self._dispatcher = Dispatcher(specs, self._journal.append, launched)
         self._listed: dict[str, JobListed] = {}
         self._concluded: set[str] = set()
-        self._entered: set[str] = set()
-        self._tickets: dict[str, GroupTicket] = {}
-        self._standings: dict[str, str] = {}
+        self._groups = RunGroups(home, record, AbsentRuns(home, revive))
         self._interruptions: list[CancelAsked] = []
         self._status: Conclusion | None = None
         self._last_event = time.monotonic()
@@ -68,7 +70,7 @@ class Coordinator:
 
     def drive(self, on_tick: Callable[[], None] = lambda: None) -> Conclusion:
         """Run to the end, and call `on_tick` 4 to 20 times a second."""
-        self._act(self._replay())
+        self._act(self._replay(), is_replay=bool(self._past))
         next_tick = 0.0
         while self._status is None:
             if time.monotonic() >= next_tick:
@@ -81,7 +83,7 @@ class Coordinator:
             for conclusion in self._dispatcher.collect():
                 self._take(conclusion)
             self._follow_groups()
-            self._dispatcher.admit()
+            self._dispatcher.admit(self._groups.barred())
             if self._status is None and not self._dispatcher.has_news:
                 self._sleep(next_tick - time.monotonic())
         self._dispatcher.close()
@@ -120,13 +122,13 @@ class Coordinator:
             case JobConcluded():
                 return self._machine.ended(entry)
             case GroupEntered():
-                self._entered.add(entry.key)
+                self._groups.entered.add(entry.key)
                 return self._machine.entered(entry.key)
             case CancelAsked():
                 return self._machine.cancel(entry.key, entry.reason, entry.force)
         return []
 
-    def _act(self, decisions: list[Decision]) -> None:
+    def _act(self, decisions: list[Decision], is_replay: bool = False) -> None:
         for decision in decisions:
             match decision:
                 case JobListed():
@@ -142,43 +144,23 @@ class Coordinator:
                 case Stop():
                     self._dispatcher.stop(decision)
                 case JoinGroup(key, concurrency):
-                    repository, run_id = self._record.event.repository, self._record.id
-                    if not self._record.options.trusted:  # A fork must not cancel others' runs.
-                        repository += f":{self._record.event.ref}"
-                    self._tickets[key] = GroupTicket(
-                        self._home, repository, concurrency, run_id, key
-                    )
-                case LeaveGroup(key) if key in self._tickets:
-                    self._tickets.pop(key).leave()
+                    self._groups.join(key, concurrency, displaces=not is_replay)
+                case LeaveGroup(key):
+                    self._groups.leave(key)
                 case RunConcluded(status):
                     self._status = status
 
     def _follow_groups(self) -> None:
-        for key in list(self._tickets):
-            if not (ticket := self._tickets.get(key)):
-                continue
-            standing = ticket.standing()
-            news = f'the concurrency group "{ticket.group}"'
-            if standing.displaced_by:
-                news = f"run {standing.displaced_by} took its place in {news}"
-            elif standing.behind:
-                news = f"waiting for {news}, which run {standing.behind} holds"
-            if news == self._standings.get(key):
-                continue
-            self._standings[key] = news
-            if standing.displaced_by:
-                self._take(CancelAsked(key, news))
-            elif key in self._entered:
-                continue
-            elif standing.behind:
-                self._say_waiting(key, news)
-            else:
-                self._say_waiting(key, "")
-                self._take(GroupEntered(key))
+        while news := self._groups.follow():
+            for entry in news:
+                if isinstance(entry, JobWaiting):
+                    self._say_waiting(entry.key, entry.reason)
+                else:
+                    self._take(entry)
 
     def _say_waiting(self, key: str, reason: str) -> None:
-        of_workflow = [job for job in self._listed if job.startswith(key)]
-        for job in of_workflow if key.endswith("/") else [key]:
+        jobs = [job for job in self._listed if job.startswith(key)] if key.endswith("/") else [key]
+        for job in jobs:
             self._journal.append(JobWaiting(job, reason))
 
     def _sleep(self, seconds: float) -> None:

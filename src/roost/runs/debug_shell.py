@@ -11,6 +11,7 @@ from roost.coordinator.local_resources import join_gpu_queue
 from roost.errors import RoostError
 from roost.executors.host.shims import roost_command
 from roost.runs.lifecycle import run_secrets
+from roost.store.files import remove_tree
 from roost.store.secrets import write_private
 from roost.store.view import JobView
 from roost.worker.shell import open_shell
@@ -50,10 +51,10 @@ def open_debug_shell(
 def _on_slurm(spec: JobSpec, job_secrets: JobSecrets, command: str | None) -> int:
     from roost.slurm import srun
 
-    file = write_private(spec.home, f"shell-{os.getpid()}-{spec.run_id}", "job", job_secrets)
+    file = spec.home.secrets_of(f"shell-{os.getpid()}-{spec.run_id}") / "job"
+    write_private(file, job_secrets)
     shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
     try:
         return srun.run_interactive(spec.runner, [*shell, command] if command else shell)
     finally:
-        file.unlink()
-        file.parent.rmdir()
+        remove_tree(file.parent)

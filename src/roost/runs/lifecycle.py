@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
@@ -14,13 +15,14 @@ from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
 from roost.coordinator.loop import Coordinator
 from roost.executors.environment import for_workers
 from roost.planning.event import Event, RunNumbers
+from roost.runs.request import Grant
 from roost.sources.actions import actions_url
 from roost.storage.pruning import prune_to_budget
 from roost.store.home import Home
 from roost.store.lease import Lease
 from roost.store.record import RunOptions, RunRecord
 from roost.store.run_folder import RunFolder
-from roost.store.secrets import RunSecrets, load_run_secrets, obtain_secrets
+from roost.store.secrets import RunSecrets, load_run_secrets, save_run_secrets
 from roost.store.view import RunView
 
 
@@ -35,8 +37,10 @@ class OwnedRun(Struct, frozen=True):
     config: Config
 
     def coordinator(self) -> Coordinator:
+        home, config = self.home, self.config
+        revive_other = partial(revive, home, config)
         return Coordinator(
-            self.home, self.lease, self.record, self.loaded, self.secrets, self.config
+            home, self.lease, self.record, self.loaded, self.secrets, config, revive_other
         )
 
     def detach(self) -> None:
@@ -75,16 +79,39 @@ def numbers_for(home: Home, event: Event, path: str) -> RunNumbers:
 
 
 def take_over(
-    home: Home, config: Config, run: RunFolder, needs_secrets: bool = True
+    home: Home, config: Config, run: RunFolder, obtain_grant: Callable[[RunOptions], Grant] | None
 ) -> OwnedRun | None:
-    """Take a run whose coordinator has died. None if it has ended, or has a coordinator."""
+    """Take a run whose coordinator has died. None if it has ended, or has a coordinator.
+
+    The grant is obtained if the run's secrets are gone and a job may need them. A caller that
+    only means to cancel the run passes None, and then no job starts without them.
+    """
     view = RunView.read(run)
     if view.status != "interrupted":
         return None
     options, secrets = view.record.options, load_run_secrets(home, run.id)
-    if secrets is None:
-        again = obtain_secrets(options.secret_names, options.secret_files) if needs_secrets else {}
-        secrets = run_secrets(again, config, options)
+    may_start_jobs = not (view.jobs and all(job.is_over for job in view.jobs))
+    grant = None
+    if secrets is None and may_start_jobs and obtain_grant:
+        grant = obtain_grant(options)
     loaded = load_stored_workflows(view.record)
-    lease = Lease.take(run)
-    return OwnedRun(home, lease, view.record, loaded, secrets, config) if lease else None
+    if not (lease := Lease.take(run)):
+        return None
+    if grant:
+        secrets = run_secrets(grant.secrets, config, options)
+        save_run_secrets(home, run.id, secrets, grant.job_tokens)
+    elif secrets is None:
+        secrets = run_secrets({}, config, options)
+        if may_start_jobs:
+            run.ask_to_cancel("the run was cancelled", force=True)
+    return OwnedRun(home, lease, view.record, loaded, secrets, config)
+
+
+def revive(home: Home, config: Config, run: RunFolder) -> None:
+    """Give a run that is to be cancelled a detached coordinator, if its own has died."""
+
+    def work() -> None:
+        if owned := take_over(home, config, run, None):
+            owned.detach()
+
+    os.waitpid(fork_detached(work, run.coordinator_output), 0)

@@ -33,6 +33,7 @@ class _Start(Struct, frozen=True, tag="start"):
 class _TakeOver(Struct, frozen=True, tag="take-over"):
     run_id: str
     needs_secrets: bool
+    grant: Grant | None = None
 
 
 class _Order(Struct, frozen=True):
@@ -67,9 +68,11 @@ def start_detached(
     return _send(_Order(str(home.root), config, _Start(encoded, grant, str(claim or ""))))
 
 
-def take_over_detached(home: Home, config: Config, run_id: str, needs_secrets: bool = True) -> None:
-    """Give a run a new coordinator, if its own has died."""
-    _send(_Order(str(home.root), config, _TakeOver(run_id, needs_secrets)))
+def take_over_detached(
+    home: Home, config: Config, run_id: str, grant: Grant | None = None, needs_secrets: bool = True
+) -> None:
+    """Give a run a new coordinator, if its own has died. `grant` replaces secrets that are gone."""
+    _send(_Order(str(home.root), config, _TakeOver(run_id, needs_secrets, grant)))
 
 
 def _send(order: _Order) -> str:
@@ -97,18 +100,19 @@ def _send(order: _Order) -> str:
 
 def _carry_out(order: _Order) -> str:
     home, config, task = Home(Path(order.home)), order.config, order.task
+
+    def grant(options: RunOptions) -> Grant:
+        return task.grant or Grant(obtain_secrets_again(options, (), ()))
+
     if isinstance(task, _TakeOver):
-        if owned := lifecycle.take_over(home, config, home.run(task.run_id), task.needs_secrets):
+        obtain = grant if task.needs_secrets else None
+        if owned := lifecycle.take_over(home, config, home.run(task.run_id), obtain):
             owned.detach()
         return task.run_id
     request = decode_request(bytes(task.request))
     run_id = claims.claim(home, Path(task.claim), request.run_id) if task.claim else request.run_id
     if run_id != request.run_id:
         return run_id
-
-    def grant(options: RunOptions) -> Grant:
-        return task.grant or Grant(obtain_secrets_again(options, (), ()))
-
     owned = start(home, config, request, grant)
     owned.detach()
     return owned.record.id

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import asdict, replace
 
 from roost.config import Config, expand_path
@@ -16,12 +15,12 @@ from roost.runs.command import as_workflow
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
 from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
 from roost.runs.selection import Selection, select_workflows
-from roost.store.files import remove_tree, temporary_sibling, write_whole
+from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
 from roost.store.record import RunOptions, RunRecord
 from roost.store.run_folder import RunFolder, new_run_id
-from roost.store.secrets import RunSecrets, job_tokens_file, save_run_secrets
+from roost.store.secrets import RunSecrets, save_run_secrets
 from roost.store.view import RunView
 
 Warn = Callable[[Sequence[Forewarning]], None]
@@ -131,9 +130,7 @@ def _store(
             shutil.copytree(folder, draft.path / folder.name, copy_function=os.link)
         lease = Lease.take(draft)
         assert lease
-        save_run_secrets(home, record.id, secrets)
-        if job_tokens:
-            write_whole(job_tokens_file(home, record.id), msgspec.json.encode(job_tokens), 0o600)
+        save_run_secrets(home, record.id, secrets, job_tokens)
         draft.path.rename(run.path)
     except BaseException:
         remove_tree(draft.path)

@@ -12,6 +12,7 @@ from roost.runs.selection import read_workflow, workflow_paths
 from roost.runs.spawn import start_detached, take_over_detached
 from roost.sources.payloads import EventRequest
 from roost.store.home import Home
+from roost.store.lease import wake_coordinator
 from roost.store.record import RunOptions
 from roost.store.view import RunView
 from roost.workflow.loader import load_workflow
@@ -32,6 +33,7 @@ class Controls:
         if run.conclusion:
             raise RoostError("the run has ended already")
         run.folder.ask_to_cancel("the run was cancelled from the dashboard", force)
+        wake_coordinator(run.folder)
         if status == "interrupted":
             with _as_refusal():
                 take_over_detached(self._home, load_config(), run.folder.id, needs_secrets=False)

@@ -26,6 +26,10 @@ _PASSING = re.compile(
     r"|(max|grp)submit",
     re.IGNORECASE,
 )
+ENDED_STATES = (
+    *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"),
+    *("NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "DEADLINE"),
+)
 _TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,6}):(\d\d):(\d\d)")
 
 
@@ -44,6 +48,10 @@ class QueueEntry(Struct, frozen=True):
     partitions: list[str]
     nodes: int
     name: str
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED_STATES
 
 
 class Partition(Struct, frozen=True):

@@ -1,11 +1,13 @@
 """Which process coordinates a run. Each new owner writes the next numbered file."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
 import msgspec
 
+from roost import process_table
 from roost.errors import RoostError
 from roost.processes import ProcessId
 from roost.store.files import write_once
@@ -14,6 +16,10 @@ from roost.store.run_folder import RunFolder
 HEARTBEAT_SECONDS = 5
 # A process of another host can only be judged by its heartbeat, which NFS may show late.
 SILENCE_SECONDS = 90
+
+
+class LeaseLostError(RoostError):
+    """This process was silent for so long that another has taken its run over."""
 
 
 def seems_alive(process: ProcessId, heartbeat: Path) -> bool:
@@ -32,15 +38,37 @@ def _newest_generation(run: RunFolder) -> int:
     return generation
 
 
-def _is_held(file: Path) -> bool:
+def _holder(file: Path) -> ProcessId | None:
     try:
-        return seems_alive(msgspec.json.decode(file.read_bytes(), type=ProcessId), file)
+        process = msgspec.json.decode(file.read_bytes(), type=ProcessId)
+        return process if seems_alive(process, file) else None
     except (FileNotFoundError, msgspec.DecodeError):
-        return False
+        return None
+
+
+def coordinator_of(run: RunFolder) -> ProcessId | None:
+    """The process that coordinates the run. None if it has died."""
+    return _holder(_file(run, _newest_generation(run)))
 
 
 def has_coordinator(run: RunFolder) -> bool:
-    return _is_held(_file(run, _newest_generation(run)))
+    return coordinator_of(run) is not None
+
+
+def is_suspended(process: ProcessId) -> bool:
+    """Whether a process is stopped. That cannot be seen of one on another host."""
+    return bool(process.is_alive()) and process_table.is_stopped(process.pid)
+
+
+def seconds_silent(run: RunFolder) -> float:
+    """The time since the coordinator's last heartbeat."""
+    return time.time() - _file(run, _newest_generation(run)).stat().st_mtime
+
+
+def wake_coordinator(run: RunFolder) -> None:
+    """Resume a suspended coordinator, so that it acts on a request to cancel."""
+    if process := coordinator_of(run):
+        process.signal(signal.SIGCONT)
 
 
 class Lease:
@@ -55,7 +83,7 @@ class Lease:
     def take(cls, run: RunFolder) -> "Lease | None":
         """Take the lease. None while another process holds it."""
         newest = _newest_generation(run)
-        if _is_held(_file(run, newest)):
+        if _holder(_file(run, newest)):
             return None
         return cls._write(run, newest + 1)
 
@@ -75,6 +103,6 @@ class Lease:
         if time.monotonic() - self._renewed < HEARTBEAT_SECONDS:
             return
         if _file(self.run, self._generation + 1).exists():
-            raise RoostError(f"another process has taken run {self.run.id} over")
+            raise LeaseLostError(f"another process has taken run {self.run.id} over")
         os.utime(_file(self.run, self._generation))
         self._renewed = time.monotonic()

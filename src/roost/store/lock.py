@@ -6,6 +6,7 @@ it is absent or empty. So to break a lock is to remove that one holder, and neve
 
 import errno
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from roost.processes import ProcessId
 from roost.store.files import list_folder, remove_tree, temporary_sibling
 
 SILENT_SECONDS = 120
+_WAKE_SECONDS = 5
 
 
 @contextmanager
@@ -35,6 +37,9 @@ def folder_lock(
     began = time.monotonic()
     while not _take(own, silent_seconds):
         waited = time.monotonic() - began
+        if waited > _WAKE_SECONDS:  # A suspended holder would never let go.
+            for name in list_folder(lock):
+                _holder(name).signal(signal.SIGCONT)
         if while_waiting:
             while_waiting()
         elif waited > 2 * silent_seconds and (holders := list_folder(lock)):

@@ -12,16 +12,9 @@ from roost.errors import RoostError
 from roost.store.files import write_whole
 from roost.store.home import Home
 from roost.store.record import RunOptions
+from roost.store.run_folder import job_folder_name
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
-_BLANK = re.compile(r"(?:\s|#[^\n]*)*")
-_ASSIGNMENT = re.compile(
-    rf"""(?:export[ \t]+)?({_NAME.pattern})[ \t]*=[ \t]*
-    (?:"((?:[^"\\]|\\.)*)"[ \t]*(?:\#[^\n]*)? | '([^']*)'[ \t]*(?:\#[^\n]*)? | (?!["' \t])([^\n]*))
-    (?:\n|\Z)""",
-    re.VERBOSE | re.DOTALL,
-)
-_ESCAPES = {"\\n": "\n", '\\"': '"', "\\\\": "\\"}
 
 
 class RunSecrets(Struct, frozen=True):
@@ -34,23 +27,24 @@ class RunSecrets(Struct, frozen=True):
 
 
 def read_secret_file(path: Path) -> dict[str, str]:
-    """Read a file of NAME=value lines. A quoted value may span lines."""
+    """Read a dotenv file. A `$NAME` in a value stays as it is."""
+    from dotenv.parser import parse_stream
+
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as file:
+            bindings = list(parse_stream(file))
     except OSError as error:
         raise RoostError(f"cannot read the secret file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise RoostError(f"the secret file {path} is not UTF-8 text") from None
-    secrets, offset = {}, 0
-    while (blank := _BLANK.match(text, offset)) and (offset := blank.end()) < len(text):
-        if not (match := _ASSIGNMENT.match(text, offset)):
-            line = text.count("\n", 0, offset) + 1  # The line itself is not shown: it is secret.
+    secrets = {}
+    for name, value, original, is_malformed in bindings:
+        if name and value is not None and _NAME.fullmatch(name):
+            secrets[name.upper()] = value
+        elif name or is_malformed:  # The line itself is not shown: it is secret.
+            blank = original.string.removesuffix(original.string.lstrip())
+            line = original.line + blank.count("\n")
             raise RoostError(f"{path}:{line}: expected NAME=value, with any quote closed")
-        name, double, single, bare = match.groups()
-        if double is not None:
-            double = re.sub(r"\\.", lambda escape: _ESCAPES.get(escape[0], escape[0]), double)
-        secrets[name.upper()] = double or single or (bare or "").rstrip()
-        offset = match.end()
     return secrets
 
 
@@ -79,16 +73,28 @@ def _look_up(name: str) -> str:
     return getpass(f"Secret {name}: ")
 
 
-def write_private(home: Home, run_id: str, name: str, content: Struct) -> Path:
-    folder = home.secrets_of(run_id)
-    folder.parent.mkdir(mode=0o700, exist_ok=True)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    write_whole(folder / name, msgspec.json.encode(content), 0o600)
-    return folder / name
+def write_private(file: Path, content: Struct | dict[str, str]) -> None:
+    """Write a file in a run's folder of secrets, which only the user can read."""
+    file.parent.parent.mkdir(mode=0o700, exist_ok=True)
+    file.parent.mkdir(mode=0o700, exist_ok=True)
+    write_whole(file, msgspec.json.encode(content), 0o600)
 
 
-def save_run_secrets(home: Home, run_id: str, secrets: RunSecrets) -> None:
-    write_private(home, run_id, "run", secrets)
+def save_run_secrets(
+    home: Home, run_id: str, secrets: RunSecrets, job_tokens: dict[str, str]
+) -> None:
+    if job_tokens:
+        write_private(job_tokens_file(home, run_id), job_tokens)
+    write_private(home.secrets_of(run_id) / "run", secrets)
+
+
+def has_run_secrets(home: Home, run_id: str) -> bool:
+    return (home.secrets_of(run_id) / "run").exists()
+
+
+def job_secrets_file(home: Home, run_id: str, key: str) -> Path:
+    """The file that carries a job's secrets to its Slurm node."""
+    return home.secrets_of(run_id) / f"job-{job_folder_name(key)}"
 
 
 def job_tokens_file(home: Home, run_id: str) -> Path:

@@ -90,6 +90,7 @@ class JobView:
         self.runner: Placement | None = None
         self.notes: list[str] = []
         self.attempts: list[AttemptView] = []
+        self.launched = 0.0  # the time of its newest attempt
         self.conclusion: journal.JobConcluded | None = None
 
     @property
@@ -111,6 +112,16 @@ class JobView:
         if self.attempt and self.attempt.claim:
             return "running"
         return "queued" if self.attempt or self.waiting_for else "pending"
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it has ended and gets no other attempt, even if the journal lacks that yet."""
+        if self.conclusion:
+            return True
+        attempt = self.attempt
+        if not (attempt and attempt.usage) or attempt.requeue:
+            return False
+        return not (attempt.end and attempt.end.terminated)
 
     @property
     def reason(self) -> str:
@@ -211,7 +222,7 @@ class RunView:
                 if job.attempt:
                     job.attempt.close("failure", entry.time)
                 job.attempts.append(AttemptView(self.folder.attempt(job.key, entry.attempt)))
-                job.runner, job.waiting_for = entry.runner, ""
+                job.runner, job.launched, job.waiting_for = entry.runner, entry.time, ""
                 job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
                 self._active[job.key] = job
             case journal.JobConcluded():
@@ -219,11 +230,3 @@ class RunView:
                 if self._active.pop(job.key, None):
                     job.attempts[-1].close(entry.status, entry.time)
         return job
-
-
-def is_active(folder: RunFolder) -> bool:
-    """Whether anything of the run is at work: its coordinator, or a job that outlived that."""
-    if has_coordinator(folder):
-        return True
-    attempts = (job.attempt for job in RunView.read(folder).jobs if not job.conclusion)
-    return any(attempt.is_alive() for attempt in attempts if attempt)

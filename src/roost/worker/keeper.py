@@ -15,10 +15,14 @@ from importlib import import_module
 from typing import NoReturn
 
 from roost import process_table, processes
+from roost.errors import RoostError
 from roost.processes import ProcessId
 from roost.store import events
 from roost.store.files import remove_tree
 from roost.store.json_lines import Appender
+from roost.store.lease import coordinator_of, is_suspended
+from roost.store.secrets import job_secrets_file
+from roost.store.view import RunView
 from roost.worker.containers.selection import clear_leftovers
 from roost.worker.job import run_job
 from roost.worker.output.masking import Masker
@@ -82,10 +86,15 @@ def keep(
     if not _is_kept_for_shell(spec):
         with suppress(OSError):  # Only if it is empty, and before another attempt can have begun.
             spec.folders.checkpoint.rmdir()
+    if slurm_job:  # Before the last event, after which the next attempt's file may be written.
+        with suppress(OSError):
+            job_secrets_file(spec.home, spec.run_id, spec.key).unlink()
     with suppress(OSError):  # The disk may be full, and the next lines are what frees it.
         appender.append(events.Cleared(meter.total()))
     for fd in (*lease_fds, *([] if cleared_fd is None else [cleared_fd])):
         os.close(fd)
+    with suppress(OSError, RoostError):
+        _remove_secrets_if_last(spec)
     _remove_workspace(spec)
 
 
@@ -95,6 +104,15 @@ def clean_up(spec: JobSpec, secrets: JobSecrets) -> None:
     with suppress(OSError):
         clear_leftovers(spec, secrets)
     _remove_workspace(spec)
+
+
+def _remove_secrets_if_last(spec: JobSpec) -> None:
+    """Removes the run's secrets if no job is left, and no coordinator is sure to do that."""
+    coordinator = coordinator_of(spec.run)
+    if coordinator and coordinator.is_alive() and not is_suspended(coordinator):
+        return
+    if all(job.is_over for job in RunView.read(spec.run).jobs):
+        remove_tree(spec.home.secrets_of(spec.run_id))
 
 
 def _remove_workspace(spec: JobSpec) -> None:

@@ -18,6 +18,11 @@ from roost.workflow.nodes import Node
 from roost.workflow.source import Source
 
 
+def attempt_marker(run_id: str, key: str, attempt: int) -> str:
+    """A text unique to an attempt, which marks its processes and names its Slurm job."""
+    return f"roost-{run_id}-{job_folder_name(key)}-{attempt}"
+
+
 class JobMode(Struct, frozen=True, kw_only=True):
     """What differs between a workflow's job and one command that runs in the user's own folder."""
 
@@ -94,8 +99,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def marker(self) -> str:
-        """Unique to this attempt: it marks its processes and names its Slurm job."""
-        return f"roost-{self.run_id}-{job_folder_name(self.key)}-{self.attempt}"
+        return attempt_marker(self.run_id, self.key, self.attempt)
 
     def github(self, *keys: str) -> str:
         return to_string(lookup(self.contexts, "github", *keys))

@@ -17,9 +17,8 @@ from roost.backends.slurm.reasons import why_it_never_starts
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
 from roost.slurm import commands as slurm
-from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
-from roost.store.run_folder import job_folder_name
-from roost.store.secrets import write_private
+from roost.slurm.commands import ENDED_STATES, QueueEntry, SlurmBusyError, SlurmError
+from roost.store.secrets import job_secrets_file, write_private
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSecrets, JobSpec
 
@@ -40,7 +39,6 @@ _CAUSES = {
     "CANCELLED": "it was cancelled in Slurm",
 }
 _RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
-_ENDED = (*_CAUSES, "COMPLETED", "FAILED")
 
 
 class _Job(Struct):
@@ -62,7 +60,8 @@ class SlurmBackend:
     def __init__(self, settings: SlurmSettings) -> None:
         self._settings = settings
         self._jobs: dict[str, _Job] = {}
-        self._queue: list[QueueEntry] = []
+        self._queue: dict[str, list[QueueEntry]] = {}  # by name
+        self._in_slurm: set[str] = set()  # the ids of all this user's runs' jobs
         self._listed = 0.0  # when the request for `_queue` was made
         self._error: SlurmError | None = None
         self._interval = _QUICKEST_SECONDS
@@ -70,7 +69,9 @@ class SlurmBackend:
         self._partitions: list[slurm.Partition] = []
 
     def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
-        file = write_private(spec.home, spec.run_id, f"job-{job_folder_name(spec.key)}", secrets)
+        file = job_secrets_file(spec.home, spec.run_id, spec.key)
+        if not spec.record_folder.path.exists():
+            write_private(file, secrets)
         python = self._settings.python
         worker = [python, "-m", "roost.worker"] if python else roost_command("roost.worker")
         command = [*worker, str(spec.record_folder.spec), str(file)]
@@ -94,7 +95,9 @@ class SlurmBackend:
             self._list_queue()
         news = [report for job in self._jobs.values() if (report := self._advance(job))]
         for gone in (report for report in news if isinstance(report, Gone)):
-            del self._jobs[gone.key]
+            job = self._jobs.pop(gone.key)
+            if all(entry.has_ended for entry in self._queue.get(job.spec.marker, [])):
+                self._in_slurm.discard(job.id)
         return news
 
     def _ask_soon(self) -> None:
@@ -106,17 +109,22 @@ class SlurmBackend:
         asked = time.monotonic()
         try:
             self._partitions = self._partitions or slurm.list_partitions()
-            self._queue = [entry for entry in slurm.list_queue() if entry.name.startswith("roost-")]
-            self._listed, self._error = asked, None
+            entries = [entry for entry in slurm.list_queue() if entry.name.startswith("roost-")]
         except SlurmError as error:
             self._error = error
+        else:
+            self._queue, self._listed, self._error = {}, asked, None
+            for entry in entries:
+                self._queue.setdefault(entry.name, []).append(entry)
+            self._in_slurm = {entry.id for entry in entries if not entry.has_ended}
+            self._in_slurm |= {job.id for job in self._jobs.values() if job.id}
         self._next_request = time.monotonic() + self._interval
         self._interval = min(_SLOWEST_SECONDS, self._interval * _BACK_OFF)
 
     def _advance(self, job: _Job) -> Held | Gone | None:
         job.attempt.refresh()
-        entries = [entry for entry in self._queue if entry.name == job.spec.marker]
-        live = [entry for entry in entries if entry.state not in _ENDED]
+        entries = self._queue.get(job.spec.marker, [])
+        live = [entry for entry in entries if not entry.has_ended]
         claim = job.attempt.claim
         job.id = (claim and claim.slurm_job) or job.id or (entries[0].id if entries else "")
         if not job.id:
@@ -147,12 +155,13 @@ class SlurmBackend:
             return None  # Only a newer list can show whether the last sbatch took effect.
         if job.stopping:
             return Gone(key)
-        if self._submitted() >= self._settings.max_submitted:
+        if len(self._in_slurm) >= self._settings.max_submitted:
             return Held(key, f"{self._settings.max_submitted} jobs are in Slurm's queue already")
         try:
             spec, output = job.spec, job.spec.record_folder.worker_output
             options = slurm.sbatch_options(spec.runner, spec.marker, self._minutes(spec), output)
             job.id = slurm.submit(options, job.command)
+            self._in_slurm.add(job.id)
             self._ask_soon()
         except SlurmBusyError as error:
             self._error = error  # Holds the other jobs back too, until the next list.
@@ -160,11 +169,6 @@ class SlurmBackend:
             return Gone(key, str(error))
         job.sent = time.monotonic()
         return None
-
-    def _submitted(self) -> int:
-        """How many jobs all of this user's runs have in Slurm."""
-        listed = {entry.id for entry in self._queue if entry.state not in _ENDED}
-        return len(listed | {job.id for job in self._jobs.values() if job.id})
 
     def _minutes(self, spec: JobSpec) -> int:
         """The time to ask for. Above the partition's limit, a job would be pending for ever."""
@@ -196,7 +200,7 @@ class SlurmBackend:
             job.end_reported = now
             self._ask_soon()
         waited = now - job.end_reported
-        if state not in _ENDED and (live or self._listed < job.end_reported):
+        if state not in ENDED_STATES and (live or self._listed < job.end_reported):
             # COMPLETING hides a job's real state for as long as the cluster's epilog runs.
             needs_a_cause = not job.stopping and (end is None or end.terminated)
             if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):

@@ -12,13 +12,15 @@ from roost.store.home import Home
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_run(parser)
+    arguments.add_secrets(parser)
     arguments.add_watching(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    arguments.hide_secret_arguments(args)
     run, pen = arguments.open_run(args), Pen(watching.messages_stream(args))
     pen.line(pen.paint(heading(run.record), "bold"))
-    if owned := take_over(Home.locate(), load_config(), run.folder):
+    if owned := take_over(Home.locate(), load_config(), run.folder, arguments.grant_again(args)):
         pen.line("Its coordinator had died; a new one picks it up.")
         owned.detach()
     try:

@@ -1,11 +1,11 @@
 """`roost cancel`: cancels a run."""
 
 import argparse
-import time
+from functools import partial
 
 from roost.cli import arguments
 from roost.config import load_config
-from roost.runs.lifecycle import take_over
+from roost.runs.cancellation import Cancellation
 from roost.store.home import Home
 
 
@@ -21,13 +21,9 @@ def main(args: argparse.Namespace) -> int:
     if run.conclusion:
         print(f"Run {run.record.id} had ended already: {run.status}")
         return 0
-    run.folder.ask_to_cancel("the run was cancelled", args.force)
-    if owned := take_over(Home.locate(), load_config(), run.folder, needs_secrets=False):
-        owned.detach()
+    cancellation = Cancellation(Home.locate(), load_config(), run, args.force)
     print(f"Cancelling run {run.record.id}", flush=True)
-    while not args.no_wait and run.status == "running":
-        time.sleep(0.1)
-        run.refresh()
     if not args.no_wait:
+        cancellation.wait(partial(print, flush=True))
         print(f"Run {run.record.id}: {run.status}")
     return int(run.status == "interrupted")

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from roost.errors import RoostError
 from roost.store.files import list_folder
 from roost.store.home import Home
+from roost.store.lease import wake_coordinator
 from roost.store.record import RunRecord
 from roost.store.run_folder import RunFolder
 from roost.store.view import RunView
@@ -29,11 +30,12 @@ def cancel_older_runs(process: StepProcess, inputs: Inputs) -> None:
             reason = f"run {latest.id} supersedes it"
             with suppress(RoostError, OSError):  # It may have been pruned just now.
                 if _cancel(spec.home.run(run.id), run, wanted, reason):
+                    wake_coordinator(spec.home.run(run.id))
                     process.log.say(f"Cancelling run {run.id}")
 
 
 def _unfinished(home: Home, own_id: str) -> Iterator[RunRecord]:
-    """A run's secrets last exactly as long as it does, so they are the list of these."""
+    """A run's secrets last as long as it is at work, so they are the list of these."""
     for run_id in list_folder(home.secrets_of(own_id).parent):
         with suppress(RoostError):
             yield home.run(run_id).read_record()

@@ -1,0 +1,72 @@
+"""Keeps a run whose coordinator is dead or suspended from holding up a concurrency group."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from roost.admission.groups import Group, is_for, run_of
+from roost.backends.activity import jobs_at_work
+from roost.errors import RoostError
+from roost.store import lease
+from roost.store.home import Home
+from roost.store.run_folder import RunFolder
+from roost.store.view import RunView
+
+_LOOK_SECONDS, _SLURM_LOOK_SECONDS = 0.5, 10.0
+# Ctrl-Z and then `bg` should not cost a run its place.
+_PATIENCE_SECONDS = 2 * lease.HEARTBEAT_SECONDS
+
+
+def is_under(key: str, group_key: str) -> bool:
+    """Whether a job is, or belongs to, the job or workflow that joined a group."""
+    return key == group_key or key.startswith(group_key.removesuffix("/") + "/")
+
+
+def displacement(group: Group, run_id: str) -> str:
+    return f'run {run_id} took its place in the concurrency group "{group.name}"'
+
+
+class AbsentRuns:
+    """Acts for other runs' coordinators. `revive` gives a run a new one."""
+
+    def __init__(self, home: Home, revive: Callable[[RunFolder], None]) -> None:
+        self._home, self._revive = home, revive
+        self._next_look: dict[str, float] = {}
+
+    def clear_away(self, group: Group, ticket: str) -> bool:
+        """Remove another run's ticket, if it has no coordinator and no job at work. True if so.
+
+        A job that is at work though it was displaced needs a coordinator to cancel it, so then
+        that is resumed or replaced.
+        """
+        if time.monotonic() < self._next_look.get(ticket, 0):
+            return False
+        self._next_look[ticket] = time.monotonic() + _LOOK_SECONDS
+        with suppress(RoostError, FileNotFoundError):  # The run was pruned, or is damaged.
+            if self._is_in_use(group, ticket):
+                return False
+        group.remove(ticket)
+        return True
+
+    def _is_in_use(self, group: Group, ticket: str) -> bool:
+        run, displacer = self._home.run(run_of(ticket)), group.displacer(ticket)
+        if coordinator := lease.coordinator_of(run):
+            if not lease.is_suspended(coordinator):
+                return True
+            if not displacer and lease.seconds_silent(run) < _PATIENCE_SECONDS:
+                return True
+        view = RunView.read(run)
+        keys = {key for job in view.by_key for key in (job, job.rpartition("/")[0] + "/")}
+        key = next((key for key in keys if is_for(ticket, key)), None)
+        if key is None or view.conclusion:
+            return False
+        at_work = [job for job in jobs_at_work(view) if is_under(job.key, key)]
+        if displacer and not at_work:
+            run.ask_to_cancel(displacement(group, displacer), key=key)
+        elif displacer and coordinator:
+            lease.wake_coordinator(run)
+        elif displacer:
+            self._revive(run)
+        if any(job.runner and job.runner.backend == "slurm" for job in at_work) and not displacer:
+            self._next_look[ticket] = time.monotonic() + _SLURM_LOOK_SECONDS
+        return bool(at_work)

@@ -1,0 +1,58 @@
+"""Cancels a run, whether its coordinator is at work, suspended, stuck or dead."""
+
+import signal
+import time
+from collections.abc import Callable
+
+from roost.config import Config
+from roost.runs.lifecycle import take_over
+from roost.store.home import Home
+from roost.store.lease import SILENCE_SECONDS, coordinator_of, seconds_silent, wake_coordinator
+from roost.store.view import RunView
+
+_SECONDS_TO_ANSWER = 10
+_MOST_TAKEOVERS = 3  # A coordinator that dies at once, as on a full disk, would do so again.
+
+
+class Cancellation:
+    """A request to cancel a run. Making one asks; `wait` sees it through."""
+
+    def __init__(self, home: Home, config: Config, run: RunView, force: bool) -> None:
+        self._home, self._config, self._run, self._force = home, config, run, force
+        self._takeovers = 0
+        run.folder.ask_to_cancel("the run was cancelled", force)
+        self._asked = time.monotonic()
+        self._rouse()
+
+    def wait(self, say: Callable[[str], None]) -> None:
+        """Wait until the run has ended, or no coordinator will stay."""
+        said = False
+        while self._run.status == "running" or self._rouse():
+            time.sleep(0.1)
+            self._run.refresh()
+            wake_coordinator(self._run.folder)
+            is_late = time.monotonic() - self._asked > _SECONDS_TO_ANSWER
+            if is_late and not said and seconds_silent(self._run.folder) > _SECONDS_TO_ANSWER:
+                say(self._deal_with_silence())
+                said = True
+
+    def _rouse(self) -> bool:
+        """Resume the coordinator, or replace a dead one. True if the run then has one."""
+        wake_coordinator(self._run.folder)
+        if self._run.status == "interrupted" and self._takeovers < _MOST_TAKEOVERS:
+            self._takeovers += 1
+            if owned := take_over(self._home, self._config, self._run.folder, None):
+                owned.detach()
+        return self._run.status == "running"
+
+    def _deal_with_silence(self) -> str:
+        """Kill a stuck coordinator, if the user allowed that. Returns what to tell them."""
+        if not (process := coordinator_of(self._run.folder)):
+            return "Its coordinator has died; a new one takes over."
+        silent = f"Its coordinator, process {process.pid} on {process.host}, does not answer"
+        if process.is_alive() is None:
+            return f"{silent}; a new one takes over after {SILENCE_SECONDS} s of silence."
+        if not self._force:
+            return f"{silent}; --force would kill it and take over."
+        process.signal(signal.SIGKILL)
+        return f"{silent}; it is killed, and a new one takes over."
