@@ -1,12 +1,14 @@
 """Patterns for files, as @actions/glob reads them, and for artifacts' names."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from roost.errors import RoostError
 from roost.worker.actions.builtins import Inputs
 from roost.worker.actions.builtins.name_patterns import matches_name
+from roost.worker.runtime import glob_tree
 from roost.worker.runtime.globs import Glob
 
 
@@ -35,6 +37,8 @@ def found(tmp_path):
         ("**\n!*/", "top x0 x[0]"),
         ("d\n!d/sub\nd/**/b", "d/a d/sub/b"),
         ("top\nd/a", "top d/a"),
+        ("t*\nd/sub/b", "d/sub/b top"),
+        ("**/?\n**/*0*\n!**/a\n!*]", "d/sub/b x0"),
         ("x[0]", "x0"),
         (r"x\[0\]", "x[0]"),
         (r"*\[0]", "x[0]"),
@@ -45,6 +49,17 @@ def found(tmp_path):
 )
 def test_patterns_select_files(found, lines, files):
     assert found(lines) == files
+
+
+@pytest.mark.parametrize("pattern", ["run-{}.*", "**/*-{}.log", "r??-{}.[a-z]og"])
+def test_a_name_is_compared_with_few_of_many_patterns(tmp_path, monkeypatch, pattern):
+    numbers = range(100, 400)
+    for number in numbers:
+        (tmp_path / f"run-{number}.log").touch()
+    compare = Mock(wraps=glob_tree.fnmatchcase)
+    monkeypatch.setattr(glob_tree, "fnmatchcase", compare)
+    glob = Glob("\n".join(map(pattern.format, numbers)), str(tmp_path), "/home", Path, True)
+    assert len(list(glob.files())) == len(numbers) == compare.call_count
 
 
 @pytest.mark.parametrize("lines", ["a\0b", "\ud800"])

@@ -3,58 +3,23 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
+from functools import reduce
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from msgspec import Struct
-
 from roost.errors import RoostError
+from roost.worker.runtime.glob_tree import Pattern, Progress, begin
 
 _MAGIC = re.compile(r"[*?]|\[.+\]")
 _ESCAPED = re.compile(r"\\(.)")
 _ONE_CHARACTER_SET = re.compile(r"\[([^!])\]")
 
 
-class _Pattern(Struct, frozen=True):
-    negated: bool
-    start: tuple[str, ...]  # the leading segments, which have no wildcard
-    rest: tuple[str, ...]
-    only_folders: bool
-
-    def covers(self, path: tuple[str, ...], is_folder: bool, descendants: bool) -> bool:
-        """Whether it matches `path`, or with `descendants` a folder above it."""
-        *above, last = self._progress(path)
-        if descendants and any(len(self.rest) in positions for positions in above):
-            return True
-        return len(self.rest) in last and (is_folder or not self.only_folders)
-
-    def could_match_below(self, path: tuple[str, ...]) -> bool:
-        return any(position < len(self.rest) for position in self._progress(path)[-1])
-
-    def _progress(self, path: tuple[str, ...]) -> list[set[int]]:
-        """How much of `rest` may have been used up, at each level of `path` from `start` on."""
-        if path[: len(self.start)] != self.start:
-            return [set()]
-        levels = [self._past_globstars({0})]
-        for name in path[len(self.start) :]:
-            going_on = levels[-1] - {len(self.rest)}
-            staying = {i for i in going_on if self.rest[i] == "**"}
-            moving = {i + 1 for i in going_on - staying if fnmatchcase(name, self.rest[i])}
-            levels.append(self._past_globstars(staying | moving))
-        return levels
-
-    def _past_globstars(self, positions: set[int]) -> set[int]:
-        for index, segment in enumerate(self.rest):
-            if segment == "**" and index in positions:
-                positions.add(index + 1)
-        return positions
-
-
 class Glob:
     """Lines of patterns. `!` takes matches away. With `descendants`, a folder matches all in it.
 
-    Paths are as the job sees them; `outside` finds one on the host, or refuses.
+    Paths are as the job sees them; `outside` finds one on the host, or refuses. `check` is
+    called for each path that is looked at, and may raise to end the search.
     """
 
     def __init__(
@@ -64,64 +29,62 @@ class Glob:
         home: str,
         outside: Callable[[str], Path],
         descendants: bool,
+        check: Callable[[], None] = lambda: None,
     ) -> None:
         self._outside = outside
-        self._descendants = descendants
-        self._patterns = [
+        self._check = check
+        patterns = [
             _parse(line, workspace, home)
             for line in map(str.strip, lines.splitlines())
             if line and not line.startswith("#")
         ]
+        self._starts = dict.fromkeys(pattern.start for pattern in patterns if not pattern.negated)
+        self._top = begin(patterns, descendants)
 
     def roots(self) -> list[PurePosixPath]:
         """Where the search starts. None of these is below another."""
-        starts = list(dict.fromkeys(p.start for p in self._patterns if not p.negated))
-        return [
-            PurePosixPath(*start)
-            for start in starts
-            if not any(other != start and start[: len(other)] == other for other in starts)
-        ]
+        return [PurePosixPath(*s) for s in self._starts if self._root_depth(s) == len(s)]
+
+    def names_from_root(self, path: PurePosixPath) -> tuple[str, ...]:
+        """The names in a path that was found, from that of its root on."""
+        return path.parts[self._root_depth(path.parts) - 1 :]
 
     def matches(self, follow_links: bool = True) -> Iterator[tuple[PurePosixPath, Path]]:
         """Files, folders and links, depth first, each with its path on the host."""
         for root in self.roots():
             if os.path.lexists(host := self._outside(str(root))):
-                yield from self._visit(root, host, follow_links, ())
+                yield from self._search(root, host, follow_links)
 
     def files(self, follow_links: bool = True) -> Iterator[tuple[PurePosixPath, Path]]:
         for path, host in self.matches(follow_links):
             if (target := self._outside(str(path)) if host.is_symlink() else host).is_file():
                 yield path, target
 
-    def _visit(
-        self, path: PurePosixPath, host: Path, follow_links: bool, above: tuple[Path, ...]
-    ) -> Iterator[tuple[PurePosixPath, Path]]:
-        is_link = host.is_symlink()
-        is_folder = (follow_links or not is_link) and host.is_dir()
-        included = False
-        for pattern in self._patterns:
-            if pattern.covers(path.parts, is_folder, self._descendants):
-                included = not pattern.negated
-        if included:
-            yield path, host
-        if not ((is_folder or (is_link and follow_links)) and self._leads_further(path)):
-            return
-        if is_link or not above:
-            try:
-                host = Path(os.path.realpath(self._outside(str(path))))
-            except RoostError:  # a link to a place that only the job's container has
-                return
-        if host.is_dir() and host not in above:
-            for name in sorted(os.listdir(host)):
-                yield from self._visit(path / name, host / name, follow_links, (*above, host))
+    def _root_depth(self, parts: tuple[str, ...]) -> int:
+        return next(depth for depth in range(len(parts) + 1) if parts[:depth] in self._starts)
 
-    def _leads_further(self, folder: PurePosixPath) -> bool:
-        return any(
-            pattern.could_match_below(folder.parts)
-            or (self._descendants and pattern.covers(folder.parts, True, True))
-            for pattern in self._patterns
-            if not pattern.negated
-        )
+    def _search(
+        self, root: PurePosixPath, host: Path, follow_links: bool
+    ) -> Iterator[tuple[PurePosixPath, Path]]:
+        pending = [(root, host, reduce(Progress.below, root.parts, self._top), frozenset[Path]())]
+        while pending:
+            self._check()
+            path, host, progress, above = pending.pop()
+            is_link = host.is_symlink()
+            is_folder = (follow_links or not is_link) and host.is_dir()
+            if progress.includes(is_folder):
+                yield path, host
+            if not ((is_folder or (is_link and follow_links)) and progress.may_include_below()):
+                continue
+            if is_link or not above:
+                try:
+                    host = Path(os.path.realpath(self._outside(str(path))))
+                except RoostError:  # a link to a place that only the job's container has
+                    continue
+            if host.is_dir() and host not in above:
+                above |= {host}
+                for name in sorted(os.listdir(host), reverse=True):
+                    pending.append((path / name, host / name, progress.below(name), above))
 
 
 def absolute(path: str, workspace: str, home: str) -> str:
@@ -132,7 +95,7 @@ def absolute(path: str, workspace: str, home: str) -> str:
     return os.path.normpath(os.path.join(workspace, path))
 
 
-def _parse(line: str, workspace: str, home: str) -> _Pattern:
+def _parse(line: str, workspace: str, home: str) -> Pattern:
     body = line.lstrip("! ")
     negated = line[: len(line) - len(body)].count("!") % 2 == 1
     # The workspace's own path is never a pattern, whatever characters it has.
@@ -143,7 +106,7 @@ def _parse(line: str, workspace: str, home: str) -> _Pattern:
     start = _ONE_CHARACTER_SET.sub(r"\1", "/".join(literal)) or ("/" if body[:1] == "/" else "")
     rest = tuple(segment for segment in segments[len(literal) :] if segment not in ("", "."))
     parts = PurePosixPath(absolute(start, workspace, home)).parts
-    return _Pattern(negated, parts, rest, only_folders=body.endswith("/"))
+    return Pattern(negated, parts, rest, only_folders=body.endswith("/"))
 
 
 def _literally(escape: re.Match[str]) -> str:

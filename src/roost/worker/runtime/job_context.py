@@ -1,6 +1,6 @@
 """What stays the same for every step of a job, and what steps hand on to later ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,10 +38,13 @@ class JobContext(Struct, frozen=True):
 
         return self.executor.outside(absolute(path, self.workspace, self.executor.home()))
 
-    def glob(self, lines: str, descendants: bool = True) -> "Glob":
+    def glob(
+        self, lines: str, descendants: bool = True, check: Callable[[], None] = lambda: None
+    ) -> "Glob":
         from roost.worker.runtime.globs import Glob
 
-        return Glob(lines, self.workspace, self.executor.home(), self.executor.outside, descendants)
+        executor = self.executor
+        return Glob(lines, self.workspace, executor.home(), executor.outside, descendants, check)
 
     def hash_files(self, *patterns: Value) -> str:
         """A SHA-256 of the SHA-256 of each matching file in the workspace."""
@@ -64,15 +67,21 @@ class Exports:
 
     def __init__(self, env: dict[str, str], path: list[str]) -> None:
         self.env = env
-        self.path = path  # newest first
+        self._path = dict.fromkeys(reversed(path))  # oldest first
         self._set: dict[str, str] = {}
         self._added: list[str] = []
+
+    @property
+    def path(self) -> list[str]:
+        """The additions to PATH, newest first."""
+        return list(reversed(self._path))
 
     def set_env(self, name: str, value: str) -> None:
         self.env[name] = self._set[name] = value
 
     def add_path(self, folder: str) -> None:
-        self.path = [folder, *(other for other in self.path if other != folder)]
+        self._path.pop(folder, None)
+        self._path[folder] = None
         self._added.append(folder)
 
     def fork(self) -> "Exports":
