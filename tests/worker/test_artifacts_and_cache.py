@@ -1,4 +1,8 @@
+import tarfile
+
 import pytest
+
+HUGE = 4 * 1024**3  # the size of a sparse file that takes seconds to copy
 
 
 def test_artifacts_keep_githubs_layout_and_can_be_downloaded(project, tmp_path):
@@ -107,3 +111,65 @@ def test_uploads_follow_their_version_and_githubs_refusals(project):
     output = project.roost("run", code=1).output
     assert 'refuses to upload "12:00.log"' in output and "write warn, error or ignore" in output
     assert project.trace == ["all/f/f", "all/merged-artifacts/f", "all/old/.env", "all/old/f"]
+
+
+def test_a_cache_keeps_hard_links_but_for_one_that_is_rewritten(project):
+    project.steps("""
+        - {id: c, uses: actions/cache@v4, with: {key: k, path: env}}
+        - if: '!steps.c.outputs.cache-hit'
+          run: mkdir -p env/bin; cd env; pwd > a; ln a b; ln a bin/c; ln a bin/d; ln a e
+        - if: steps.c.outputs.cache-hit
+          run: |
+            cd env; stat -c '%n %h' a b e bin/* >> "$TRACE"
+            test "$(cat bin/d)" = "$PWD"; test -s e; test "$(cat e)" != "$PWD"
+    """)
+    project.run()
+    project.run()
+    assert project.trace == ["a 3", "b 3", "e 3", "bin/c 2", "bin/d 2"]
+
+
+def cancelled_while_writing(step, pattern):
+    """Steps that cancel `step` once it has begun to write a file, and trace its outcome."""
+    return f"""
+        - {{id: copy, background: true, {step}}}
+        - run: until find "$ROOST_HOME" . -path '{pattern}' -size +1M | grep .; do sleep 0.02; done
+        - cancel: copy
+        - run: echo ${{{{ steps.copy.outcome }}}} >> "$TRACE"
+    """
+
+
+def test_a_cancel_ends_the_saving_of_a_cache_and_leaves_no_entry(project):
+    save = "uses: actions/cache/save@v4, with: {key: k, path: f}"
+    make = f"        - run: truncate -s {HUGE} f"
+    project.steps(make + cancelled_while_writing(save, "*/files.tar"))
+    project.run()
+    assert project.trace == ["cancelled"] and not list(project.roost_home.rglob("files.tar"))
+
+
+def test_a_cancel_ends_the_restoring_of_a_cache_and_keeps_the_entry(project):
+    inputs = "with: {key: k, path: restored}"
+    project.steps(f"[run: touch restored, {{uses: actions/cache/save@v4, {inputs}}}]")
+    project.run()
+    stored = next(project.roost_home.rglob("files.tar"))
+    with tarfile.open(stored) as archive:
+        member = archive.next()
+    member.size = HUGE
+    with stored.open("wb") as file:
+        file.truncate(file.write(member.tobuf()) + HUGE + tarfile.RECORDSIZE)
+    project.steps(
+        cancelled_while_writing(f"uses: actions/cache/restore@v4, {inputs}", "./restored")
+    )
+    project.run()
+    assert project.trace == ["cancelled"] and stored.exists()
+
+
+def test_a_cancelled_upload_keeps_the_artifact_that_it_would_overwrite(project):
+    upload = "uses: actions/upload-artifact@v4, with: {path: f, overwrite: true}"
+    first = f"""
+        - run: echo first > f
+        - {{{upload}}}
+        - run: truncate -s {HUGE} f"""
+    project.steps(first + cancelled_while_writing(upload, "*/files/f"))
+    project.run()
+    assert project.trace == ["cancelled"]
+    assert [path.read_text() for path in project.roost_home.rglob("files/f")] == ["first\n"]

@@ -1,6 +1,7 @@
 """One step at work: starts its process, and takes in what that hands back."""
 
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -15,9 +16,10 @@ from roost.worker.runtime import env_files
 from roost.worker.runtime.command_handler import CommandHandler
 from roost.worker.runtime.grace import GracefulProcess
 from roost.worker.runtime.job_context import Exports, JobContext
-from roost.worker.stopping import Watch
+from roost.worker.stopping import StepStoppedError, Watch
 
 MAX_SUMMARY_BYTES = 1024 * 1024
+_SECONDS_BETWEEN_CHECKS = 0.05
 
 
 class StepProcess(Struct):
@@ -34,6 +36,14 @@ class StepProcess(Struct):
     outputs: dict[str, str] = {}
     cwd: str = ""  # of its process, once that has been asked for
     exit_code: int = 0
+    _next_check: float = 0
+
+    def check_stop(self) -> None:
+        """Raises StepStoppedError if the step must end. For long work that starts no process."""
+        if (now := time.monotonic()) >= self._next_check:
+            self._next_check = now + _SECONDS_BETWEEN_CHECKS
+            if interruption := self.watch():
+                raise StepStoppedError(interruption)
 
     def environment(self, extra: Mapping[str, str] = {}) -> dict[str, str]:
         return {**self.env, **extra, **self.job.variables, **self.variables}

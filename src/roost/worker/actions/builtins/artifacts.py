@@ -16,6 +16,7 @@ from roost.store.artifacts import (
 )
 from roost.store.files import published_folder, remove_tree
 from roost.worker.actions.builtins import Inputs
+from roost.worker.actions.builtins.copying import CHUNK_BYTES, StoppableReader
 from roost.worker.actions.builtins.name_patterns import matches_name
 from roost.worker.runtime.step_process import StepProcess
 
@@ -29,15 +30,14 @@ def upload(process: StepProcess, inputs: Inputs) -> None:
     behaviour = inputs.text("if-no-files-found", "warn")
     if behaviour not in ("warn", "error", "ignore"):
         raise RoostError(f'if-no-files-found is "{behaviour}"; write warn, error or ignore')
-    glob = process.job.glob(inputs.required("path"))
+    glob = process.job.glob(inputs.required("path"), check=process.check_stop)
     found, roots = list(glob.files()), glob.roots()
     root = PurePosixPath(os.path.commonpath(roots)) if roots else PurePosixPath()
     if [path for path, _ in found] == [root]:
         root = root.parent
 
     def is_hidden(path: PurePosixPath) -> bool:
-        start = next(start for start in roots if path.is_relative_to(start))
-        return any(part.startswith(".") for part in path.relative_to(start.parent).parts)
+        return any(name.startswith(".") for name in glob.names_from_root(path))
 
     with_hidden = _takes_hidden_files(inputs)
     files = [(p.relative_to(root), host) for p, host in found if with_hidden or not is_hidden(p)]
@@ -76,31 +76,32 @@ def _store(
     folder = artifact_folder(spec.run, spec.key, stored_name)
     earlier = read_artifact(folder)
     retried = earlier and earlier.about.job == spec.key and earlier.about.attempt != spec.marker
-    if retried or inputs.flag("overwrite"):
-        remove_tree(folder)
     with published_folder(folder) as draft:
-        _copy((host, draft / "files" / path) for path, host in files)
+        _copy(process, ((host, draft / "files" / path) for path, host in files))
         describe_artifact(draft, stored_name, spec.key, spec.marker)
         uploaded = read_artifact(draft)
+        if retried or inputs.flag("overwrite"):  # Only now, since the copy may be cancelled.
+            remove_tree(folder)
     stored = read_artifact(folder)
     assert stored and uploaded
     if stored.about != uploaded.about:
         if inputs.version >= _IMMUTABLE_SINCE:
             hint = "give each upload its own name, or set overwrite: true"
             raise RoostError(f'this run has an artifact "{name}" already; {hint}')
-        _copy((host, stored.root / path) for path, host in files)
+        _copy(process, ((host, stored.root / path) for path, host in files))
     run_url = f"{spec.github('server_url')}/{spec.github('repository')}/actions/runs"
     process.outputs["artifact-id"] = str(stored.id)
     process.outputs["artifact-url"] = f"{run_url}/{spec.github('run_id')}/artifacts/{stored.id}"
     process.log.say(f'Uploaded {len(files)} {"file" if len(files) == 1 else "files"} as "{name}"')
 
 
-def _copy(pairs: Iterable[tuple[Path, Path]]) -> None:
+def _copy(process: StepProcess, pairs: Iterable[tuple[Path, Path]]) -> None:
     """Copies files. As on GitHub, permissions are not kept."""
     for source, target in pairs:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
-        shutil.copyfile(source, target)
+        with StoppableReader(source, process.check_stop) as content, open(target, "xb") as file:
+            shutil.copyfileobj(content, file, CHUNK_BYTES)
 
 
 def _matching(process: StepProcess, pattern: str = "") -> dict[str, Artifact]:
@@ -111,17 +112,21 @@ def _matching(process: StepProcess, pattern: str = "") -> dict[str, Artifact]:
 
 
 def _wanted(process: StepProcess, inputs: Inputs) -> dict[str, Artifact]:
-    name, ids = inputs.text("name"), inputs.text("artifact-ids").replace(",", " ").split()
+    name, ids = inputs.text("name"), set(inputs.text("artifact-ids").replace(",", " ").split())
     if name and ids:
         raise RoostError("name and artifact-ids cannot be given together")
     if not (name or ids):
         return _matching(process, inputs.text("pattern"))
+    spec, masker = process.job.spec, process.log.masker
+    folder = artifact_folder(spec.run, spec.key, masker.disguise(name))
+    if name and (named := read_artifact(folder)):  # which spares reading all the others
+        return {masker.reveal(named.about.name): named}
     every = _matching(process)
     found = {n: a for n, a in every.items() if n.lower() == name.lower() or str(a.id) in ids}
     if name and not found:
         hint = suggest(name, every) or "no job before this one uploaded any"
         raise RoostError(f'this run has no artifact "{name}"; {hint}')
-    if missing := sorted(set(ids) - {str(artifact.id) for artifact in found.values()}):
+    if missing := sorted(ids - {str(artifact.id) for artifact in found.values()}):
         message = f"no artifact of this run has the id {', '.join(missing)}"
         if not found:
             raise RoostError(message)
@@ -139,10 +144,11 @@ def download(process: StepProcess, inputs: Inputs) -> None:
     flat = alone or inputs.text("name") or inputs.flag("merge-multiple")
     for name, artifact in artifacts.items():
         folder = destination if flat else f"{destination}/{name}"
-        _copy(
+        pairs = (
             (file, job.locate(f"{folder}/{file.relative_to(artifact.root)}"))
             for file in artifact.files()
         )
+        _copy(process, pairs)
         process.log.say(f'Downloaded "{name}" to {folder}')
     process.outputs["download-path"] = job.executor.inside(job.locate(destination))
 

@@ -5,7 +5,8 @@ import os
 import shutil
 import tarfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -14,6 +15,7 @@ from msgspec import Struct
 from roost.errors import RoostError
 from roost.store.files import list_folder, published_folder, remove_tree, safe_name
 from roost.worker.actions.builtins import Inputs, PostStep
+from roost.worker.actions.builtins.copying import CHUNK_BYTES, StoppableReader
 from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
 
@@ -79,7 +81,7 @@ def _restore(process: StepProcess, inputs: Inputs) -> str | None:
         folder, entry = found
         try:
             if not inputs.flag("lookup-only"):
-                _extract(process.job, folder, entry)
+                _extract(process, folder, entry)
             os.utime(folder)
         except (RoostError, OSError, tarfile.TarError) as error:  # As on GitHub, only a miss.
             process.log.warn(f"The cache could not be restored: {error}")
@@ -100,7 +102,11 @@ def _find(process: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, 
     bases = (spec.github("base_ref"), spec.github("event", "repository", "default_branch"))
     scopes = [(spec.github("ref"), spec.trusted), *((f"refs/heads/{b}", True) for b in bases if b)]
     for ref, trusted in scopes:
-        entries = dict(_entries(process, _entries_folder(process.job, inputs, ref, trusted)))
+        parent = _entries_folder(process.job, inputs, ref, trusted)
+        exact = parent / safe_name(process.log.masker.disguise(keys[0]))
+        if exact.is_dir() and (found := next(_entries(process, [exact]), None)):
+            return found
+        entries = dict(_entries(process, (parent / name for name in list_folder(parent))))
         for key in keys:
             if fitting := [path for path, entry in entries.items() if entry.key.startswith(key)]:
                 best = max(fitting, key=lambda f: (entries[f].key == key, entries[f].created))
@@ -108,8 +114,8 @@ def _find(process: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, 
     return None
 
 
-def _entries(process: StepProcess, parent: Path) -> Iterator[tuple[Path, _Entry]]:
-    for folder in (parent / name for name in list_folder(parent)):
+def _entries(process: StepProcess, folders: Iterable[Path]) -> Iterator[tuple[Path, _Entry]]:
+    for folder in folders:
         try:
             entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
@@ -133,31 +139,56 @@ def _save(process: StepProcess, inputs: Inputs) -> None:
         process.log.say(f"A cache with the key {_key(inputs)} exists already, and is kept.")
         return
     # As on GitHub, a folder that matches is saved whole, so `!` cannot reach into it.
-    tops = job.glob(inputs.required("path"), descendants=False).matches()
-    if not (matches := dict(pair for top in tops for pair in _with_contents(*top))):
+    tops = job.glob(inputs.required("path"), descendants=False, check=process.check_stop).matches()
+    if not (matches := _with_contents(tops, process.check_stop)):
         process.log.warn("None of the paths to cache exists, so nothing is saved.")
         return
     anchors = _anchors(job)
     with published_folder(folder) as draft:
-        with tarfile.open(draft / "files.tar", "w") as archive:
+        with tarfile.TarFile(draft / "files.tar", "w", copybufsize=CHUNK_BYTES) as archive:
             for path, host in matches.items():
                 name = next(name for name, top in anchors.items() if path.is_relative_to(top))
-                archive.add(host, str(name / path.relative_to(anchors[name])), recursive=False)
+                _add(archive, host, str(name / path.relative_to(anchors[name])), process.check_stop)
         entry = _Entry(key, time.time_ns(), str(job.spec.folders.root))
         (draft / "entry.json").write_bytes(msgspec.json.encode(entry))
     process.log.say(f"Cache saved with key: {_key(inputs)}")
 
 
-def _with_contents(path: PurePosixPath, host: Path) -> Iterator[tuple[PurePosixPath, Path]]:
-    yield path, host
-    if not host.is_symlink() and host.is_dir():
-        for name in sorted(os.listdir(host)):
-            yield from _with_contents(path / name, host / name)
+def _with_contents(
+    tops: Iterable[tuple[PurePosixPath, Path]], check: Callable[[], None]
+) -> dict[PurePosixPath, Path]:
+    """These paths and all below them, depth first, each with its path on the host."""
+    found: dict[PurePosixPath, Path] = {}
+    pending = list(tops)[::-1]
+    while pending:
+        check()
+        path, host = pending.pop()
+        if path not in found and not host.is_symlink() and host.is_dir():
+            pending += ((path / n, host / n) for n in sorted(os.listdir(host), reverse=True))
+        found[path] = host
+    return found
 
 
-def _extract(job: JobContext, folder: Path, entry: _Entry) -> None:
+def _add(archive: tarfile.TarFile, host: Path, name: str, check: Callable[[], None]) -> None:
+    check()
+    member = archive.gettarinfo(host, name)
+    if member and member.isreg():
+        with StoppableReader(host, check) as content:
+            archive.addfile(member, content)
+    elif member:  # A socket has none.
+        archive.addfile(member)
+
+
+def _extract(process: StepProcess, folder: Path, entry: _Entry) -> None:
+    job = process.job
     anchors, old, new = _anchors(job), entry.job_folder, str(job.spec.folders.root)
-    with tarfile.open(folder / "files.tar") as archive:
+    # tarfile would search the whole archive for each hard link's file.
+    files: dict[str, tarfile.TarInfo] = {}
+    written: dict[tuple[str, bool], Path] = {}  # by that file's name, and whether it was relocated
+    with (
+        StoppableReader(folder / "files.tar", process.check_stop) as stored,
+        tarfile.TarFile(fileobj=stored) as archive,
+    ):
         for member in archive:
             anchor, _, relative = member.name.partition("/")
             path = PurePosixPath(anchors[anchor], relative)
@@ -169,13 +200,31 @@ def _extract(job: JobContext, folder: Path, entry: _Entry) -> None:
             target.unlink(missing_ok=True)
             if member.issym():
                 target.symlink_to(member.linkname.replace(old, new))
-            elif content := archive.extractfile(member):
+                continue
+            source = files.get(member.linkname) if member.islnk() else member
+            if source is None:
+                raise tarfile.ReadError(f"{member.name} is a link to a file that it lacks")
+            files[member.name] = source
+            relocate = _may_name_its_folder(path) and 0 < source.size < _MAX_RELOCATED_BYTES
+            if _link(written.get((source.name, relocate)), target):
+                continue
+            if content := archive.extractfile(source):
                 with open(target, "xb") as file:
-                    if _may_name_its_folder(path) and 0 < member.size < _MAX_RELOCATED_BYTES:
+                    if relocate:
                         file.write(_relocated(content.read(), old, new))
-                    shutil.copyfileobj(content, file)
+                    shutil.copyfileobj(content, file, CHUNK_BYTES)
                 target.chmod(member.mode & 0o777)
                 os.utime(target, (member.mtime, member.mtime))
+                written[source.name, relocate] = target
+
+
+def _link(existing: Path | None, target: Path) -> bool:
+    """Makes a hard link, if there is a file to link to and the file system allows it."""
+    if existing:
+        with suppress(OSError):
+            os.link(existing, target, follow_symlinks=False)
+            return True
+    return False
 
 
 def _may_name_its_folder(path: PurePosixPath) -> bool:

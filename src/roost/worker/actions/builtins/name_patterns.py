@@ -1,6 +1,7 @@
 """Patterns for artifacts' names: wildcards, `{a,b}`, `@(a|b)` and its kin, and a leading `!`."""
 
 import re
+from functools import lru_cache
 
 from roost.errors import RoostError
 
@@ -17,6 +18,7 @@ def matches_name(pattern: str, name: str) -> bool:
         raise RoostError(f'"{pattern}" is not a valid pattern for names') from None
 
 
+@lru_cache
 def _translate(pattern: str) -> str:
     parts: list[str] = []
     groups: list[tuple[str, str, str]] = []  # open ones: separator, closer, repetition
