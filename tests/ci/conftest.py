@@ -13,6 +13,7 @@ from roost.config import config_files, load_config, load_section
 from roost.store.home import Home
 from tests.ci.github_stand_in import REPOSITORY, GitHubStandIn, about_repository
 from tests.ci.openapi import webhook_payload
+from tests.ci.real_gitea import running_gitea
 from tests.ci.serving import WEBHOOK_SECRET, credential, is_idle, signature, toml_table
 from tests.project import wait_until
 
@@ -111,6 +112,12 @@ class Site:
     def comment_text(self):
         [own] = [c for c in self.github.comments.values() if c["body"].startswith("<!-- roost")]
         return own["body"]
+
+
+@pytest.fixture(scope="module")
+def gitea(tmp_path_factory):
+    with running_gitea(tmp_path_factory.mktemp("gitea")) as gitea:
+        yield gitea
 
 
 @pytest.fixture

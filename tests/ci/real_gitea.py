@@ -79,7 +79,9 @@ class Gitea:
 
     def new_repository(self, checkout, private=True):
         name = f"models-{next(self._numbers)}"
-        self.call("owner", "POST", "/user/repos", name=name, private=private, default_branch="main")
+        about = {"name": name, "private": private, "default_branch": "main"}
+        about["object_format_name"] = git(checkout, "rev-parse", "--show-object-format")
+        self.call("owner", "POST", "/user/repos", **about)
         repository = Repository(self, f"owner/{name}", checkout)
         for user, access in (("server", "admin"), ("bot", "write"), ("reviewer", "write")):
             repository.call("PUT", f"/collaborators/{user}", permission=access)
@@ -100,11 +102,14 @@ class Repository:
         header = f"http.extraheader=Authorization: basic {credentials}"
         refs = (name if name.startswith("refs/") else f"refs/heads/{name}" for name in names)
         url = f"{self.gitea.url}/{self.name}.git"
-        git(self.checkout, "-c", header, "push", url, *(f"HEAD:{ref}" for ref in refs))
+        self._git("-c", header, "push", url, *(f"HEAD:{ref}" for ref in refs))
         if not names[0].startswith("refs/"):
             # Gitea digests a push later. A pull request opened meanwhile gets an event too many.
-            sha = git(self.checkout, "rev-parse", "HEAD")
+            sha = self._git("rev-parse", "HEAD")
             wait_until(lambda: sha in str(self.call("GET", "/activities/feeds", user)))
+
+    def _git(self, *arguments):
+        return git(self.checkout, "-c", "safe.directory=*", *arguments)
 
     def statuses(self, sha):
         """The newest of each context."""

@@ -9,7 +9,7 @@ import pytest
 from roost.forges.base import ForgeSettings
 from roost.forges.gitea import Gitea
 from roost.forges.payloads import PullRequest, read_as
-from tests.ci.real_gitea import Repository, running_gitea
+from tests.ci.real_gitea import Repository
 from tests.ci.serving import (
     API_TOKEN,
     WEBHOOK_SECRET,
@@ -47,12 +47,6 @@ ONE_JOB = """
         steps:
           - run: echo "$GITHUB_ACTOR"
 """
-
-
-@pytest.fixture(scope="module")
-def gitea(tmp_path_factory):
-    with running_gitea(tmp_path_factory.mktemp("gitea")) as gitea:
-        yield gitea
 
 
 def serve(project, repository, by_webhook, more="", content_type="json"):

@@ -12,6 +12,7 @@ import yaml
 
 from roost.check.driver import cache
 from roost.sources.actions import fetch_tree
+from roost.sources.remotes import Remote
 from roost.store.home import Home
 from roost.workflow.references import RemoteReference
 from tests.real_parts import program
@@ -325,7 +326,7 @@ def test_an_action_is_checked_once_it_has_been_fetched(project, tmp_path):
         subprocess.run([*git, *words.split()], check=True)
     project.steps("      - {uses: lab/tool@v1, with: {sise: 1}}\n")
     assert project.found(ROOST_ACTIONS_URL=url) == []
-    fetch_tree(Home(project.home), RemoteReference("lab/tool", "", "v1"), url)
+    fetch_tree(Home(project.home), RemoteReference("lab/tool", "", "v1"), [Remote(url)])
     assert project.found(ROOST_ACTIONS_URL=url) == [(6, "action")]
 
 

@@ -1,7 +1,8 @@
 """Loads a run's workflows, decides which the event triggers, and gives them their contexts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import PurePosixPath
+from functools import cache
+from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
@@ -14,6 +15,7 @@ from roost.planning.inputs import typed_inputs
 from roost.planning.selection import selected_jobs
 from roost.planning.triggers import pattern_problems, why_not_triggered
 from roost.sources.actions import fetch_tree
+from roost.sources.remotes import Access
 from roost.store.home import Home
 from roost.store.record import ChosenWorkflow, RunOptions, RunRecord
 from roost.workflow.calls import Callees, UnreachableError, link_calls
@@ -62,11 +64,20 @@ def parse(source: Source) -> Parsed:
     return Parsed(source, workflow, [p for p in problems if p.severity == "error"])
 
 
-def with_other_repositories(read: Reader, home: Home, actions_url: str) -> Reader:
+def with_other_repositories(
+    read: Reader, home: Home, actions_url: str, access: Callable[[], Access] | None = None
+) -> Reader:
+    """Also read other repositories' workflows. `access` is called only if there is one."""
+
+    @cache
+    def tree_of(repository: str, ref: str) -> Path:
+        remotes = (access() if access else Access(actions_url)).for_repository(repository)
+        return fetch_tree(home, RemoteReference(repository, "", ref), remotes)
+
     def read_anywhere(path: str) -> Source:
         if not isinstance(reference := parse_reference(path), RemoteReference):
             return read(path)
-        tree = fetch_tree(home, reference, actions_url)
+        tree = tree_of(reference.repository, reference.ref)
         file = tree / reference.path
         if not (file.is_file() and file.resolve().is_relative_to(tree.resolve())):
             raise RoostError(f"{reference.repository}@{reference.ref} has no {reference.path}")

@@ -15,7 +15,7 @@ from roost.executors.host.shims import roost_command
 from roost.planning.runners import Runner
 from roost.slurm import srun
 from roost.slurm.commands import SlurmError
-from roost.sources.actions import without_password
+from roost.sources.remotes import without_password
 from roost.store.home import Home
 
 _NETWORK_SECONDS = 10

@@ -16,7 +16,8 @@ from roost.executors.container.runtimes import available_runtimes
 from roost.executors.host.tool_cache import find_pythons
 from roost.gpus import find_gpus
 from roost.slurm.commands import SlurmError, list_partitions
-from roost.sources.actions import actions_url, without_password
+from roost.sources.actions import actions_url
+from roost.sources.remotes import without_password
 from roost.store.home import Home
 
 

@@ -7,9 +7,8 @@ from hashlib import sha256
 from roost.expressions.values import Object, lookup, to_string
 from roost.forges.base import ForgeSettings, RefusedError, Webhook
 from roost.forges.http import Client
-from roost.forges.payloads import PayloadError
+from roost.forges.payloads import PayloadError, is_no_commit
 from roost.forges.rest import RestForge, as_object, decode_payload, json_of
-from roost.sources.repository import NO_COMMIT
 
 _ACTIONS = {
     "synchronized": "synchronize",
@@ -102,8 +101,8 @@ def _normalise_event(event: str, payload: Object) -> tuple[str, Object]:
         page: Object = {"page_name": name, "title": name, "action": action}
         return "gollum", payload | {"pages": [page]}
     if event == "push":
-        payload["created"] = payload.get("before") == NO_COMMIT
-        payload["deleted"] = payload.get("after") == NO_COMMIT
+        payload["created"] = is_no_commit(payload.get("before"))
+        payload["deleted"] = is_no_commit(payload.get("after"))
         payload["compare"] = payload.get("compare_url")
         if isinstance(pusher := payload.get("pusher"), dict):
             payload["pusher"] = pusher | {"name": pusher.get("login")}

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from roost.errors import RoostError
 from roost.expressions.values import Value
 
-Sha: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
+Sha: TypeAlias = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})\Z")]
 _Shape = TypeVar("_Shape")
 
 
@@ -42,7 +42,8 @@ class Side(Struct, frozen=True):
 
 
 class Base(Side, frozen=True):
-    sha: Annotated[str, Meta(pattern=r"^([0-9a-f]{40})?\Z")]  # Gitea has none for a deleted branch.
+    # Gitea has none for a deleted branch.
+    sha: Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?\Z")]
 
 
 class Label(Struct, frozen=True):
@@ -92,6 +93,11 @@ class Review(Authored, frozen=True):
     state: str
     commit_id: str | None = None
     dismissed: bool = False
+
+
+def is_no_commit(sha: Value) -> bool:
+    """Whether this is the id of zeros that stands before a new ref, or after a deleted one."""
+    return isinstance(sha, str) and set(sha) == {"0"}
 
 
 def read_as(kind: type[_Shape], value: Value | list[dict[str, Value]]) -> _Shape:

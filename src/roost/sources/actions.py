@@ -3,10 +3,18 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from roost.errors import RoostError
-from roost.sources.git import GitError, create_repository, git, token_settings
+from roost.sources.git import GitError, create_repository, git, object_format
+from roost.sources.remotes import (
+    GITHUB_URL,
+    LOCAL_TOKEN_READER,
+    LOOKUP_SECONDS,
+    Remote,
+    fetch_from_first,
+    is_folder,
+)
 from roost.store.files import (
     published_folder,
     remove_tree,
@@ -16,104 +24,100 @@ from roost.store.files import (
     write_whole,
 )
 from roost.store.home import Home
-from roost.workflow.calls import UnreachableError
 from roost.workflow.references import RemoteReference
 
-DEFAULT_URL = "https://github.com"
 _TRUSTED_SECONDS = 24 * 3600  # how long a tag or branch is taken to be where it was
-_FULL_SHA = re.compile(r"[0-9a-f]{40}")
-_REPOSITORY = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", re.ASCII)
-LOOKUP_SECONDS, FETCH_SECONDS = 20, 900
+_FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 def actions_url() -> str:
-    return (os.environ.get("ROOST_ACTIONS_URL") or DEFAULT_URL).rstrip("/")
+    return (os.environ.get("ROOST_ACTIONS_URL") or GITHUB_URL).rstrip("/")
 
 
-def repository_url(base_url: str, repository: str) -> str:
-    if not _REPOSITORY.fullmatch(repository):
-        raise RoostError(f'"{repository}" is not a repository; write owner/name')
-    return f"{base_url}/{repository}"
+def _folder(home: Home, remote: Remote, repository: str) -> Path:
+    return home.cache / "actions" / remote.cache_name(repository)
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"://[^/@\s]*@", "://", text)
-
-
-def cache_name(base_url: str, repository: str) -> str:
-    """A repository's path in the cache, by mirror: the same name may be other code there."""
-    origin = safe_name(without_password(base_url).partition("://")[2] or base_url)
-    return f"{origin}/{safe_name(repository.lower().replace('/', '+'))}"
-
-
-def _folder(home: Home, base_url: str, repository: str) -> Path:
-    return home.cache / "actions" / cache_name(base_url, repository)
-
-
-def _known_commit(folder: Path, ref: str, max_age: float) -> str | None:
+def _known_tree(folder: Path, ref: str, max_age: float = float("inf")) -> Path | None:
     sha = ref
     if not _FULL_SHA.fullmatch(ref):
         note = folder / "refs" / safe_name(ref)
         if not note.exists() or time.time() - note.stat().st_mtime > max_age:
             return None
         sha = note.read_text()
-    return sha if (folder / sha).is_dir() else None
+    return folder / sha if (folder / sha).is_dir() else None
+
+
+def _first_known_tree(
+    home: Home, remotes: Sequence[Remote], repository: str, ref: str
+) -> Path | None:
+    trees = (_known_tree(_folder(home, remote, repository), ref) for remote in remotes)
+    return next(filter(None, trees), None)
 
 
 def cached_tree(home: Home, reference: RemoteReference) -> Path | None:
-    """The repository's files, if they have been fetched. This never uses the network."""
-    folder = _folder(home, actions_url(), reference.repository)
-    sha = _known_commit(folder, reference.ref, float("inf"))
-    return folder / sha if sha else None
+    """The repository's files, if a local run has fetched them. This never uses the network."""
+    remotes = [Remote(actions_url(), reader=reader) for reader in ("", LOCAL_TOKEN_READER)]
+    return _first_known_tree(home, remotes, reference.repository, reference.ref)
 
 
 def fetch_tree(
-    home: Home, reference: RemoteReference, base_url: str, pins: Path | None = None, token: str = ""
+    home: Home, reference: RemoteReference, remotes: Sequence[Remote], pins: Path | None = None
 ) -> Path:
-    """The repository's files. `pins` holds a run to the commits that it first saw."""
-    url = repository_url(base_url, reference.repository)
-    folder = _folder(home, base_url, reference.repository)
-    pin = pins / safe_name(f"{reference.repository}@{reference.ref}".lower()) if pins else None
-    ref = pin.read_text() if pin and pin.exists() else reference.ref
-    # Asking a folder on this machine costs next to nothing.
-    sha = _known_commit(folder, ref, 0 if base_url.startswith(("file:", "/")) else _TRUSTED_SECONDS)
-    if sha is None:
-        try:
-            sha = _download(folder, url, ref, token_settings(url, token))
-        except GitError as error:
-            if (sha := _known_commit(folder, ref, float("inf"))) is None:
-                message = f"cannot fetch {reference.repository}@{reference.ref} from {url}: {error}"
-                hint = "on a closed network, set ROOST_ACTIONS_URL to a mirror"
-                raise UnreachableError(without_password(f"{message}; {hint}")) from None
-    if pin and ref == reference.ref:
+    """The repository's files, from the first of the remotes that has them.
+
+    `pins` holds a run to the commits that it first saw.
+    """
+    repository = reference.repository
+    pin = pins / safe_name(f"{repository}@{reference.ref}".lower()) if pins else None
+    pinned = pin.read_text() if pin and pin.exists() else ""
+    tree = _first_known_tree(home, remotes, repository, pinned) if pinned else None
+    if tree is None:
+        ref = pinned or reference.ref
+        _, tree = fetch_from_first(
+            remotes,
+            repository,
+            lambda remote: _fetch(_folder(home, remote, repository), remote, repository, ref),
+            lambda remote: _known_tree(_folder(home, remote, repository), ref),
+            reference.ref,
+        )
+    if pin and not pinned:
         pin.parent.mkdir(exist_ok=True)
-        if not write_once(pin, sha.encode()) and pin.read_text() != sha:
-            return fetch_tree(home, reference, base_url, pins, token)
-    os.utime(folder / sha)  # Pruning goes by last use.
-    return folder / sha
+        if not write_once(pin, tree.name.encode()) and pin.read_text() != tree.name:
+            return fetch_tree(home, reference, remotes, pins)
+    os.utime(tree)  # Pruning goes by last use.
+    return tree
 
 
-def _download(folder: Path, url: str, ref: str, env: dict[str, str]) -> str:
+def _fetch(folder: Path, remote: Remote, repository: str, ref: str) -> Path:
+    url = remote.url(repository)
+    # Asking a folder on this machine costs next to nothing.
+    max_age = 0 if is_folder(remote.server) else _TRUSTED_SECONDS
+    if not remote.is_restricted and (known := _known_tree(folder, ref, max_age)):
+        return known
     (folder / "refs").mkdir(parents=True, exist_ok=True)
-    sha = ref if _FULL_SHA.fullmatch(ref) else _look_up(folder, url, ref, env)
+    sha = _look_up(folder, remote, url, ref)
     if not (folder / sha).is_dir():
         scratch = temporary_sibling(folder / "git")
         try:
-            create_repository(scratch)
-            git(scratch, "fetch", "-q", "--depth=1", "--", url, sha, env=env, timeout=FETCH_SECONDS)
+            create_repository(scratch, object_format=object_format(sha))
+            remote.git(scratch, "fetch", "-q", "--depth=1", "--", url, sha)
             with published_folder(folder / sha) as tree:
                 options = ("-c", "core.autocrlf=false", f"--work-tree={tree}")
                 git(scratch, *options, "read-tree", "--reset", "-u", sha)
         finally:
             remove_tree(scratch)
     write_whole(folder / "refs" / safe_name(ref), sha.encode())
-    return sha
+    return folder / sha
 
 
-def _look_up(folder: Path, url: str, ref: str, env: dict[str, str]) -> str:
+def _look_up(folder: Path, remote: Remote, url: str, ref: str) -> str:
+    """The commit that `ref` names. The server is asked even about an id, so that it can refuse."""
     names = [f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref]
     names.append(f"refs/remotes/origin/{ref}")  # A mirror may be a folder of ordinary clones.
-    listing = git(folder, "ls-remote", "--", url, *names, env=env, timeout=LOOKUP_SECONDS)
+    listing = remote.git(folder, "ls-remote", "--", url, *names, timeout=LOOKUP_SECONDS)
+    if _FULL_SHA.fullmatch(ref):
+        return ref
     found = {name: sha for sha, name in (line.split("\t") for line in listing.splitlines())}
     for name in names:
         if name in found:

@@ -122,21 +122,6 @@ def write_refs(git_dir: Path, refs: Mapping[str, str], shallow: list[str]) -> No
         (git_dir / "shallow").write_text("".join(f"{sha}\n" for sha in shallow))
 
 
-def token_settings(url: str, token: str) -> dict[str, str]:
-    """Variables that make git send the token to that server, keeping it out of argv and files."""
-    return config_variables(header) if (header := token_header(url, token)) else {}
-
-
-def token_header(url: str, token: str) -> list[tuple[str, str]]:
-    if not token or not url.startswith("http"):
-        return []
-    from base64 import b64encode
-
-    credentials = b64encode(f"x-access-token:{token}".encode()).decode()
-    key = f"http.{'/'.join(url.split('/')[:3])}/.extraheader"
-    return [(key, f"Authorization: basic {credentials}")]
-
-
 def config_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
     """Variables that act like `git -c`, but out of sight of `ps`."""
     variables = {"GIT_CONFIG_COUNT": str(len(settings))}

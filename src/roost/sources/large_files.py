@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from roost.errors import RoostError
-from roost.sources.git import NO_USER_CONFIG, config_variables, git, token_header, try_git
+from roost.sources.git import NO_USER_CONFIG, config_variables, git, try_git
 from roost.store.files import remove_tree
 
 
 @contextmanager
 def large_files(
-    checkout: Path, url: str, token: str, local_clone: str, trusted: bool
+    checkout: Path, url: str, login: list[tuple[str, str]], local_clone: str, trusted: bool
 ) -> Iterator[dict[str, str]]:
     """Yields the variables with which git finds them: in `local_clone`, or else at `url`."""
     if try_git(checkout, "lfs", "version") is None:
@@ -23,7 +23,7 @@ def large_files(
         # Only a trusted repository's .lfsconfig may name another server.
         ("remote.origin.lfsurl" if trusted else "lfs.url", url),
         (f"url.{url}.insteadOf", url),  # Origin's address is rewritten to the run's frozen copy.
-        *token_header(url, token),
+        *login,
     ]
     env = NO_USER_CONFIG | config_variables(settings)
     if trusted and local_clone and (objects := _objects_of(Path(local_clone))):

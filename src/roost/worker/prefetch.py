@@ -5,6 +5,8 @@ from contextlib import suppress
 from roost.errors import RoostError
 from roost.sources.clones import fetch_clone
 from roost.worker.actions.resolver import fetch_uses
+from roost.worker.forge_access import checkout_access, is_own_repository
+from roost.worker.own_token import with_own_token
 from roost.worker.runtime.contexts import early_resolver
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.model import flatten
@@ -19,6 +21,7 @@ def prefetch(spec: JobSpec, secrets: JobSecrets) -> None:
     """Fetches actions, repositories and images. The job meets any failure again, and reports it."""
     from roost.worker.containers.survey import fetch_images
 
+    secrets = with_own_token(spec, secrets)
     uses = fetch_uses(spec, secrets)
     for step in flatten(spec.job.steps):
         action = step.action
@@ -26,9 +29,10 @@ def prefetch(spec: JobSpec, secrets: JobSecrets) -> None:
             with suppress(RoostError):
                 inputs = early_resolver(spec, secrets).variables(step.inputs, "with")
                 repository = inputs.get("repository") or spec.github("repository")
-                if repository.lower() != spec.github("repository").lower():
-                    token = inputs.get("token") or secrets.github_token
-                    fetch_clone(spec.home, secrets.actions_url, repository, token)
+                token, server = inputs.get("token", ""), inputs.get("github-server-url", "")
+                access = checkout_access(spec, secrets, token.strip(), server.strip())
+                if not is_own_repository(spec, access, repository):
+                    fetch_clone(spec.home, access, repository)
     if spec.containers.runtime != "host":
         with suppress(RoostError):
             fetch_images(spec, secrets, uses)

@@ -18,7 +18,6 @@ from roost.ci.state.revisions import as_push
 from roost.expressions.values import Object
 from roost.forges.base import RefusedError
 from roost.forges.payloads import PullRequest, read_as
-from roost.sources.repository import NO_COMMIT
 
 _SECONDS_TO_NAME_A_PUSHER = 15
 
@@ -89,7 +88,7 @@ class Poller:
     def _find_pushes(self, old: _PollState, refs: dict[str, str]) -> dict[str, str]:
         dealt_with = {ref: sha for ref, sha in old.refs.items() if ref in refs}
         for ref, after in refs.items():
-            before = old.refs.get(ref, NO_COMMIT)
+            before = old.refs.get(ref, "0" * len(after))
             if before == after or (sender := self._pusher(ref, after)) is None:
                 continue
             if self._repo.mirror.commit(after):  # A tag can name a tree or a file too.

@@ -18,7 +18,7 @@ from roost.forges.payloads import PullRequest, read_as
 from roost.workflow.events import PULL_REQUEST_EVENTS
 
 # The whole id: an abbreviation can be forged in minutes.
-_COMMAND = re.compile(r"/roost\s+approve\s+([0-9a-f]{40})")
+_COMMAND = re.compile(r"/roost\s+approve\s+([0-9a-f]{40}|[0-9a-f]{64})")
 
 
 class Approval(Struct, frozen=True):

@@ -16,7 +16,7 @@ from roost.ci.state.json_store import JsonStore
 from roost.ci.state.outbox import Target
 from roost.ci.state.repository import ServedRepository
 from roost.ci.state.revisions import ON_THE_MERGE, ConflictError, Revision
-from roost.coordinator.loading import Parsed
+from roost.coordinator.loading import Parsed, Reader
 from roost.errors import RoostError
 from roost.expressions.values import Object, to_string
 from roost.forges.base import UnavailableError
@@ -157,10 +157,11 @@ class Intake:
             self._approvals.ask_for(delivery, pull, [file.path for file in files])
             return HELD
         target = launch.target_of(event.name, payload, revision.head)
-        if not (valid := [w for file in files if (w := self._valid(file, revision, target))]):
-            return "not run: its workflows are invalid"
         is_dependabots = event.actor == _DEPENDABOT and event.name in _WITHHELD_FROM_DEPENDABOT
         trusted = event.name == "pull_request_target" or not (from_outside or is_dependabots)
+        read = launch.reader(repo, revision, trusted)
+        if not (valid := [w for file in files if (w := self._valid(file, read, target))]):
+            return "not run: its workflows are invalid"
         try:
             return f"run {launch.launch(repo, delivery.key, event, revision, valid, trusted)}"
         except UnavailableError:
@@ -170,11 +171,11 @@ class Intake:
             announce(repo.outbox, target, paths, "error", f"Not run: {error}", text)
             raise
 
-    def _valid(self, file: Parsed, revision: Revision, target: Target) -> Workflow | None:
+    def _valid(self, file: Parsed, read: Reader, target: Target) -> Workflow | None:
         """The file's workflow, or None once its errors are reported. It holds no other up."""
         errors: list[Problem] = file.errors
         if file.workflow and not errors:
-            problems = link_calls(file.workflow, launch.reader(self._repo, revision), Callees())
+            problems = link_calls(file.workflow, read, Callees())
             if not (errors := [problem for problem in problems if problem.severity == "error"]):
                 return file.workflow
         first = errors[0]

@@ -14,6 +14,7 @@ from roost.coordinator import loading
 from roost.coordinator.loading import LoadedWorkflows, Reader
 from roost.errors import RoostError
 from roost.expressions.values import Object, lookup, to_string
+from roost.forges.base import Access as Level
 from roost.forges.base import UnavailableError
 from roost.forges.payloads import PullRequest, read_as
 from roost.planning.event import Event
@@ -21,9 +22,11 @@ from roost.runs.lifecycle import numbers_for
 from roost.runs.request import Frozen, Grant, Rerun, RunRequest
 from roost.runs.spawn import start_detached
 from roost.sources.actions import actions_url
+from roost.sources.remotes import Access
 from roost.store.record import RunOptions, RunRecord, Snapshot
 from roost.store.run_folder import new_run_id
 from roost.store.secrets import read_secret_file
+from roost.workflow.calls import UnreachableError
 from roost.workflow.events import PULL_REQUEST_EVENTS
 from roost.workflow.model import Workflow
 from roost.workflow.problems import raise_errors
@@ -50,9 +53,18 @@ def target_of(event: str, payload: Object, sha: str) -> Target:
     return Target(event, pull.head.sha, pull.number, pull.updated)
 
 
-def reader(repo: ServedRepository, revision: Revision) -> Reader:
+def reader(repo: ServedRepository, revision: Revision, trusted: bool) -> Reader:
+    """Reads the commit's workflows, and other repositories' as far as the run's jobs could."""
+
+    def access() -> Access:
+        try:
+            token = _job_token(repo, {"contents": "read"}) if trusted else ""
+        except UnavailableError as error:  # This does not make the workflow invalid.
+            raise UnreachableError(str(error)) from None
+        return Access(actions_url(), repo.forge.url, token, repo.name, trusted)
+
     read = partial(repo.mirror.read, revision.sha)
-    return loading.with_other_repositories(read, repo.home, actions_url())
+    return loading.with_other_repositories(read, repo.home, actions_url(), access)
 
 
 def launch(
@@ -65,7 +77,7 @@ def launch(
 ) -> str:
     """Start the run of the event `key`, unless it has one already, and return the run's id."""
     home, mirror = repo.home, repo.mirror
-    loaded = loading.link(chosen, reader(repo, revision))
+    loaded = loading.link(chosen, reader(repo, revision, trusted))
     options = _options(repo, trusted)
     grant = _grant(repo, loaded) if trusted else Grant()
     refs = mirror.refs()
@@ -142,11 +154,18 @@ def _grant(repo: ServedRepository, loaded: LoadedWorkflows) -> Grant:
     settings = repo.settings
     try:
         secrets = read_secret_file(expand_path(file)) if (file := settings.secret_file) else {}
-        # From an App, this one can do next to nothing. Each job trades it for its own.
-        token = repo.forge.job_token(repo.name, {})
         job_tokens = make_job_tokens(repo, loaded)
     except RoostError as error:  # The site's fault, not the event's, so the event waits.
         raise UnavailableError(str(error)) from None
+    # From an App, this one can do next to nothing. Each job trades it for its own.
+    return Grant(secrets | {"GITHUB_TOKEN": _job_token(repo, {})}, job_tokens)
+
+
+def _job_token(repo: ServedRepository, permissions: Mapping[str, Level]) -> str:
+    try:
+        token = repo.forge.job_token(repo.name, permissions)
+    except RoostError as error:
+        raise UnavailableError(str(error)) from None
     if token and token == repo.forge.own_token(repo.name):
         raise UnavailableError("the bot's token is the server's own; give the bot another")
-    return Grant(secrets | {"GITHUB_TOKEN": token}, job_tokens)
+    return token

@@ -10,23 +10,21 @@ from roost.coordinator.loading import Parsed, parse
 from roost.errors import RoostError
 from roost.expressions.values import Object
 from roost.forges.base import UnavailableError
-from roost.sources.actions import FETCH_SECONDS
 from roost.sources.git import (
     NO_USER_CONFIG,
     GitError,
     create_repository,
     git,
-    token_settings,
+    object_format,
     try_git,
 )
+from roost.sources.remotes import LOOKUP_SECONDS, Remote
 from roost.sources.repository import WORKFLOWS
 from roost.store.files import published_folder, remove_tree, temporary_sibling
 from roost.workflow.source import Source
 from roost.workflow.yaml_reader import MAX_CHARACTERS
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-# A connection that has gone quiet should not hold the repository up for a quarter of an hour.
-_STALL_LIMIT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
 _STALE_LOCK_SECONDS = 60
 
 
@@ -94,6 +92,10 @@ class Mirror:
         """The newest commit that `one` shares with any of the others."""
         return try_git(self.git_dir, "merge-base", one, *others)
 
+    def leading_to(self, end: str, start: str) -> set[str]:
+        """The commits that descend from `start`, and lead to `end`."""
+        return set(git(self.git_dir, "rev-list", "--ancestry-path", f"{start}..{end}").split())
+
     def tips(self, condition: str, *folders: str) -> set[str]:
         """What the refs in those folders point at, if they meet an option of `for-each-ref`."""
         listing = git(self.git_dir, "for-each-ref", "--format=%(objectname)", condition, *folders)
@@ -151,7 +153,7 @@ class Mirror:
         folder = temporary_sibling(self.git_dir)
         env = env | {"GIT_OBJECT_DIRECTORY": str(self.git_dir / "objects")}
         try:
-            create_repository(folder / ".git", bare=False)
+            create_repository(folder / ".git", bare=False, object_format=object_format(base))
             git(folder, "checkout", "--quiet", "--detach", base, env=env)
             if try_git(folder, "merge", "--no-ff", "--no-commit", head, env=env) is None:
                 return None
@@ -169,14 +171,27 @@ class Mirror:
         )
 
     def _fetch(self, *arguments: str) -> None:
-        env = _STALL_LIMIT | token_settings(self._url, self._token())
+        remote = Remote(self._url.rsplit("/", 2)[0], self._token())
         options = ("--quiet", "--no-tags", "--no-recurse-submodules")
         with self._lock:
             try:
-                git(self.git_dir, "fetch", *options, *arguments, env=env, timeout=FETCH_SECONDS)
+                if not self._has_objects():
+                    self._adopt_object_format(remote)
+                remote.git(self.git_dir, "fetch", *options, *arguments)
             except GitError as error:
                 self._clear_stale_locks()
                 raise UnavailableError(f"cannot fetch {self._url}: {error}") from None
+
+    def _has_objects(self) -> bool:
+        objects = self.git_dir / "objects"
+        return any(objects.glob("pack/*.pack")) or any(objects.glob("??/*"))
+
+    def _adopt_object_format(self, remote: Remote) -> None:
+        """Give the empty mirror the forge's hash function, SHA-1 or SHA-256."""
+        listing = remote.git(self.git_dir, "ls-remote", "--", self._url, timeout=LOOKUP_SECONDS)
+        branch = self.default_branch
+        create_repository(self.git_dir, object_format=object_format(listing.partition("\t")[0]))
+        self.set_default_branch(branch)
 
     def _clear_stale_locks(self) -> None:
         """Remove the lock files that a killed git has left behind."""

@@ -9,8 +9,7 @@ from roost.ci.state.mirror import Mirror
 from roost.ci.state.repository import ServedRepository
 from roost.errors import RoostError
 from roost.expressions.values import Object, Value
-from roost.forges.payloads import PullRequest, Push, read_as
-from roost.sources.repository import NO_COMMIT
+from roost.forges.payloads import PullRequest, Push, is_no_commit, read_as
 
 # These take their workflows from the pull request itself.
 ON_THE_MERGE = ("pull_request", "pull_request_review", "pull_request_review_comment")
@@ -108,7 +107,7 @@ def as_push(repo: ServedRepository, ref: str, before: str, after: str) -> Object
         "before": before,
         "after": after,
         "base_ref": None,
-        "created": before == NO_COMMIT,
+        "created": is_no_commit(before),
         "deleted": False,
         "forced": bool(start and mirror.merge_base(start, after) != start),
         "compare": f"{url}/compare/{start}...{after}" if start else f"{url}/commit/{after}",
@@ -148,17 +147,18 @@ def _published_merge(repo: ServedRepository, delivery: Delivery, pull: PullReque
         mirror.fetch_pull(pull.number)
         if mirror.commit(f"{ref}^2") == pull.head.sha:
             return mirror.commit(ref)
-    _wait_if_recent(delivery)
+    wait_if_recent(delivery)
     return None
 
 
 def _commit(mirror: Mirror, delivery: Delivery, sha: str) -> str:
     if not (sha.isalnum() and mirror.obtain(sha) and (commit := mirror.commit(sha))):
-        _wait_if_recent(delivery)
+        wait_if_recent(delivery)
         raise RoostError(f"the forge no longer has commit {sha[:12]}")
     return commit
 
 
-def _wait_if_recent(delivery: Delivery) -> None:
+def wait_if_recent(delivery: Delivery) -> None:
+    """Give the forge's refs time to catch up with a new event, by raising NotYetError."""
     if time.time() - delivery.received < _SECONDS_TO_CATCH_UP:
         raise NotYetError

@@ -11,6 +11,7 @@ from roost.errors import RoostError
 from roost.sources.actions import fetch_tree
 from roost.store.files import published_folder
 from roost.worker.actions.builtins import is_built_in
+from roost.worker.forge_access import job_access
 from roost.worker.runtime.contexts import workflow_origin
 from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.tasks import absolute_reference
@@ -99,9 +100,11 @@ def _fetch_action(
     reference: RemoteReference, spec: JobSpec, secrets: JobSecrets
 ) -> tuple[Path, Action]:
     """The repository's folder in the cache, and the action in it."""
-    own_server = secrets.actions_url == spec.github("server_url")
-    token = secrets.github_token if own_server else ""
-    tree = fetch_tree(spec.home, reference, secrets.actions_url, spec.run.pins, token)
+    access, called = job_access(spec, secrets), workflow_origin(spec)
+    remotes = access.for_action(reference.repository)
+    if access.served and called and called.repository.lower() == reference.repository.lower():
+        remotes = access.for_repository(reference.repository)  # where the workflow came from
+    tree = fetch_tree(spec.home, reference, remotes, spec.run.pins)
     if not (tree / reference.path).resolve().is_relative_to(tree.resolve()):
         raise RoostError(f"{reference} points outside its repository")
     return tree, _read_action(tree / reference.path, str(reference), tree)

@@ -13,6 +13,7 @@ from roost.executors.container.executor import HOME
 from roost.executors.environment import NETWORK, package_cache, select
 from roost.expressions.values import lookup
 from roost.store.files import published_folder, safe_name
+from roost.worker.forge_access import is_served, own_clones
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.model import flatten
 from roost.workflow.nodes import fields, written
@@ -61,7 +62,9 @@ def job_mounts(spec: JobSpec) -> list[Mount]:
     if spec.host.package_caches:
         mounts.append(Mount(str(package_cache(spec.home.cache, spec.trusted)), PACKAGES))
     actions = spec.home.cache / "actions"
-    mounts.append(Mount(str(actions if spec.trusted else _lent(spec)), str(actions), True))
+    mounts.append(
+        Mount(str(_lent(spec) if _borrows_actions(spec) else actions), str(actions), True)
+    )
     for mount in mounts:
         os.makedirs(mount.source, exist_ok=True)
     return [*mounts, event_mount(spec), *git_mounts(spec)]
@@ -83,20 +86,24 @@ def git_mounts(spec: JobSpec) -> list[Mount]:
     """The folders that checkouts borrow their objects from, at the host's paths."""
     folders = [Path(spec.snapshot.objects), spec.run.source] if spec.snapshot else []
     if spec.trusted:
-        folders.append(spec.home.cache / "clones")
+        folders.append(own_clones(spec))
         folders[-1].mkdir(parents=True, exist_ok=True)
     return [Mount(str(folder), str(folder), True) for folder in folders if folder.is_dir()]
 
 
 def lend_action(spec: JobSpec, path: Path) -> None:
-    """Copies an action for a fork to see. The cache itself may hold private ones."""
+    """Copies an action for the job to see. The cache itself may hold others' private ones."""
     actions = spec.home.cache / "actions"
-    if spec.trusted or not path.is_relative_to(actions):
+    if not (_borrows_actions(spec) and path.is_relative_to(actions)):
         return
     tree = Path(*path.relative_to(actions).parts[:3])  # mirror, repository and commit
     if len(tree.parts) == 3 and not (_lent(spec) / tree).exists():
         with published_folder(_lent(spec) / tree) as draft:
             shutil.copytree(actions / tree, draft, symlinks=True, dirs_exist_ok=True)
+
+
+def _borrows_actions(spec: JobSpec) -> bool:
+    return is_served(spec) or not spec.trusted
 
 
 def _lent(spec: JobSpec) -> Path:

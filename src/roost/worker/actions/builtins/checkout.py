@@ -1,80 +1,90 @@
 """actions/checkout. This repository comes from the run's snapshot; others are fetched."""
 
 import os
+from itertools import count
 from pathlib import Path
 
-from msgspec import Struct
-
 from roost.errors import RoostError
-from roost.sources.actions import repository_url
-from roost.sources.clones import fetch_clone
+from roost.sources.clones import Clone, fetch_clone
 from roost.sources.git import (
     NO_USER_CONFIG,
-    config_variables,
     create_repository,
     git,
+    object_format,
     try_git,
     write_refs,
 )
 from roost.sources.large_files import large_files
+from roost.sources.remotes import GITHUB_URL, Access, credential_helper, without_password
 from roost.store.files import remove_tree
 from roost.store.record import Snapshot
 from roost.worker.actions.builtins import Inputs
+from roost.worker.actions.builtins.submodules import Submodules
+from roost.worker.forge_access import checkout_access, host_of, is_own_repository
 from roost.worker.output.stream import whole_number
-from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
 
 _MAX_SUBMODULE_DEPTH = 10
-_ALLOW_FILES = ("protocol.file.allow", "always")
-
-
-class _Origin(Struct, frozen=True):
-    """A bare repository on this machine that stands in for one on the forge."""
-
-    git_dir: Path
-    url: str
-    snapshot: Snapshot
 
 
 def checkout(process: StepProcess, inputs: Inputs) -> None:
     job, spec = process.job, process.job.spec
     repository = inputs.text("repository", spec.github("repository"))
-    url = f"{spec.github('server_url')}/{repository}"
-    wanted = inputs.text("ref")
-    token = inputs.text("token", job.secrets.github_token)
-    head_repository = spec.github("event", "pull_request", "head", "repo", "full_name")
-    if repository.lower() in (spec.github("repository").lower(), head_repository.lower()):
+    wanted, server = inputs.text("ref"), inputs.text("github-server-url")
+    access = checkout_access(spec, job.secrets, inputs.text("token"), server)
+    if access.token:
+        process.log.masker.add(access.token)
+    if is_own_repository(spec, access, repository):
         assert spec.snapshot
-        origin = _Origin(spec.run.source, url, spec.snapshot)
+        origin = Clone(spec.run.source, access.for_repository(repository)[0], spec.snapshot)
         is_of_fork = repository.lower() != spec.github("repository").lower()
         if is_of_fork and wanted == spec.github("event", "pull_request", "head", "ref"):
             wanted = spec.snapshot.head  # The base may have a branch of the same name.
         wanted = _own_ref(process, wanted, spec.snapshot)
     else:
-        git_dir, snapshot = fetch_clone(spec.home, job.secrets.actions_url, repository, token)
-        origin, wanted = _Origin(git_dir, url, snapshot), wanted or snapshot.head
+        origin = fetch_clone(spec.home, access, repository)
+        wanted = wanted or origin.snapshot.head
     ref, commit = _resolve(origin, wanted, repository)
 
     folder = job.locate(inputs.text("path", "."))
     if not folder.is_relative_to(job.locate(".")):
         raise RoostError(f'the path "{inputs.text("path")}" is outside the workspace')
+    # A mirror stands for github.com, and a folder is no address to give a job.
+    is_from_forge = origin.remote.server == access.forge and access.forge.startswith("http")
+    address = access.forge if is_from_forge else GITHUB_URL
+    url = without_password(f"{address}/{repository}")
+    token = access.token if address == access.forge else ""
     index = _make_room(folder, url, inputs.flag("clean", default=True))
-    _create_git_dir(process, inputs, folder / ".git", origin, ref, commit, token)
+    _create_git_dir(inputs, folder / ".git", origin, url, ref, commit)
+    if token and inputs.flag("persist-credentials", default=True):
+        _persist_token(folder / ".git", url, token, job.variables)
     if index:  # It tells git which of the files there the new commit has dropped.
         (folder / ".git/index").write_bytes(index)
     if inputs.flag("lfs"):
-        clone = origin.snapshot.origin
-        is_from_forge = origin.git_dir == spec.run.source and not clone
-        remote = url if is_from_forge else repository_url(job.secrets.actions_url, repository)
-        with large_files(folder, remote, token, clone, spec.trusted) as env:
+        remote, clone = origin.remote, origin.snapshot.origin
+        lfs = large_files(folder, remote.url(repository), remote.settings(), clone, spec.trusted)
+        with lfs as env:
             _write_files(folder, inputs, env)
     else:
         _write_files(folder, inputs, NO_USER_CONFIG)
-    if (submodules := inputs.text("submodules").lower()) in ("true", "recursive"):
-        levels = _MAX_SUBMODULE_DEPTH if submodules == "recursive" else 1
-        _check_out_submodules(job, folder, origin.snapshot.origin, levels)
+    if (wanted_submodules := inputs.text("submodules").lower()) in ("true", "recursive"):
+        levels = _MAX_SUBMODULE_DEPTH if wanted_submodules == "recursive" else 1
+        is_from_mirror = not (access.served and is_from_forge)
+        hosts = _ssh_hosts(process, access)
+        submodules = Submodules(access, job.secrets.actions_url, hosts, is_from_mirror)
+        submodules.check_out(folder, origin.snapshot.origin, levels)
     process.outputs |= {"ref": ref and inputs.text("ref", ref), "commit": commit}
     process.log.say(f"Checked out {repository} at {commit[:12]}" + (f" ({ref})" if ref else ""))
+
+
+def _ssh_hosts(process: StepProcess, access: Access) -> tuple[str, ...]:
+    """The names by which a submodule's ssh address may mean the forge."""
+    github = process.job.spec.github
+    if not access.served or not access.forge.startswith("http"):
+        return ()
+    if access.forge != github("server_url"):
+        return (host_of(access.forge),)
+    return host_of(access.forge), host_of(github("event", "repository", "ssh_url"))
 
 
 def _write_files(folder: Path, inputs: Inputs, env: dict[str, str]) -> None:
@@ -97,7 +107,7 @@ def _own_ref(process: StepProcess, wanted: str, snapshot: Snapshot) -> str:
     return wanted
 
 
-def _resolve(origin: _Origin, wanted: str, repository: str) -> tuple[str, str]:
+def _resolve(origin: Clone, wanted: str, repository: str) -> tuple[str, str]:
     """The full name of the ref, if it is one, and its commit."""
     names = (wanted, f"refs/heads/{wanted}", f"refs/tags/{wanted}", f"refs/{wanted}")
     ref = next((name for name in names if name in origin.snapshot.refs), "")
@@ -129,18 +139,12 @@ def _plain_file(path: Path) -> bytes:
 
 
 def _create_git_dir(
-    process: StepProcess,
-    inputs: Inputs,
-    git_dir: Path,
-    origin: _Origin,
-    ref: str,
-    commit: str,
-    token: str,
+    inputs: Inputs, git_dir: Path, origin: Clone, url: str, ref: str, commit: str
 ) -> None:
     """Writes .git, borrowing objects rather than copying them, so that only the files cost."""
     usual_depth = "0" if inputs.version < (2, 0) else "1"
     snapshot, depth = origin.snapshot, whole_number(inputs.text("fetch-depth", usual_depth)) or 0
-    create_repository(git_dir, snapshot.objects, bare=False)
+    create_repository(git_dir, snapshot.objects, False, object_format(commit))
     refs, with_tags = {}, not depth or inputs.flag("fetch-tags")
     for name, sha in snapshot.refs.items():
         if name.startswith("refs/heads/"):
@@ -155,20 +159,30 @@ def _create_git_dir(
     (git_dir / "HEAD").write_text(f"ref: {ref}\n" if is_branch else f"{commit}\n")
 
     sections = {
-        'remote "origin"': {"url": origin.url, "fetch": "+refs/heads/*:refs/remotes/origin/*"},
+        'remote "origin"': {"url": url, "fetch": "+refs/heads/*:refs/remotes/origin/*"},
         # Git adds ".git" where it has to, so both spellings of the address arrive here.
-        f"url {_quoted(str(origin.git_dir).removesuffix('.git'))}": {"insteadOf": origin.url},
+        f"url {_quoted(str(origin.git_dir).removesuffix('.git'))}": {"insteadOf": url},
     }
     if is_branch:
         branch = ref.removeprefix("refs/heads/")
         sections[f"branch {_quoted(branch)}"] = {"remote": "origin", "merge": ref}
-    if token and inputs.flag("persist-credentials", default=True):
-        # Only a token lets a push out. It travels in the environment, never in this file.
-        process.log.masker.add(token)
-        process.job.variables["ROOST_CHECKOUT_TOKEN"] = token
-        answer = "echo username=x-access-token; echo password=$ROOST_CHECKOUT_TOKEN"
-        sections[f"url {_quoted(origin.url)}"] = {"pushInsteadOf": origin.url}
-        sections[f"credential {_quoted(origin.url)}"] = {"helper": f"!f() {{ {answer}; }}; f"}
+    _add_config(git_dir, sections)
+
+
+def _persist_token(git_dir: Path, url: str, token: str, variables: dict[str, str]) -> None:
+    """Lets a push out to the forge. The token travels in the environment, never in a file."""
+    # Each token has a variable of its own, or one checkout would send another's to its server.
+    names = (f"ROOST_CHECKOUT_TOKEN{f'_{number}' if number else ''}" for number in count())
+    name = next(name for name in names if variables.get(name, token) == token)
+    variables[name] = token
+    sections = {
+        f"url {_quoted(url)}": {"pushInsteadOf": url},
+        f"credential {_quoted(url)}": {"helper": credential_helper(name)},
+    }
+    _add_config(git_dir, sections)
+
+
+def _add_config(git_dir: Path, sections: dict[str, dict[str, str]]) -> None:
     with open(git_dir / "config", "a") as config:
         for section, settings in sections.items():
             config.write(f"[{section}]\n")
@@ -188,27 +202,3 @@ def _boundary(git_dir: Path, commit: str, depth: int) -> list[str]:
         level = {parent for sha in level for parent in parents[sha]} - seen
         seen |= level
     return sorted(sha for sha in level if parents[sha])
-
-
-def _check_out_submodules(job: JobContext, folder: Path, local_clone: str, levels: int) -> None:
-    """Clones each submodule: from the user's own checkout of it, if there is one."""
-    listing = try_git(folder, "config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$") or ""
-    for key, path in (entry.split("\n", 1) for entry in listing.split("\0")[:-1]):
-        if not git(folder, "ls-files", "--stage", "--", f":(literal){path}").startswith("160000"):
-            continue
-        local = Path(local_clone, path) if local_clone else None
-        settings = []
-        if local and (local / ".git").exists() and job.spec.trusted:
-            url_key = key.removesuffix("path") + "url"
-            settings = [_ALLOW_FILES, (url_key, str(local))]
-        else:
-            mirror, server = job.secrets.actions_url, job.spec.github("server_url")
-            if mirror.startswith("file:") and job.spec.trusted:
-                settings = [_ALLOW_FILES]
-            for prefix in (f"{server}/", "git@github.com:"):
-                settings.append((f"url.{mirror}/.insteadOf", prefix))
-        git(folder, "submodule", "--quiet", "init", "--", path, env=NO_USER_CONFIG)
-        update = ("submodule", "--quiet", "update", "--checkout", "--", path)
-        git(folder, *update, env=config_variables(settings))
-        if levels > 1:
-            _check_out_submodules(job, folder / path, str(local or ""), levels - 1)
