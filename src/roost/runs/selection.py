@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,8 +16,11 @@ from roost.errors import RoostError, suggest
 from roost.planning.event import Event
 from roost.planning.forewarnings import Forewarning, forewarnings
 from roost.planning.preview import JobPreview, Previewer
+from roost.runs.checkouts import checkouts_of
+from roost.runs.private_paths import private_paths
 from roost.runs.request import WorkingTree
-from roost.sources.actions import actions_url
+from roost.sources.actions import actions_url, without_password
+from roost.sources.changes import Changes, PrivatePaths, RunningStatus
 from roost.sources.payloads import Comparison, EventRequest, compare, event_ref, simulate_event
 from roost.sources.repository import WORKFLOWS, Repository, find_root, start_reading
 from roost.store.files import list_folder
@@ -43,16 +46,59 @@ class Selection(Struct, frozen=True):
     errors: list[Problem]
     ignored_errors: list[Problem]  # in workflows that the event does not trigger anyway
 
-    def freeze(self, home: Home) -> tuple[Event, Snapshot | None]:
-        """Take the snapshot. Without actions nothing can read the source, so there is none."""
+    def pool(self, home: Home) -> Path | None:
+        """Where the snapshot goes. There is none without actions, since only they can read it."""
         if not self.loaded.uses_actions():
-            return self.event, None
-        from roost.sources.snapshot import freeze
+            return None
+        from roost.sources.pool import pool_of
 
-        ref = event_ref(self.repository, self.request, self.base)
-        merge_into = self.base.commit if ref.startswith("refs/pull/") else None
-        snapshot = freeze(home, self.repository, ref, merge_into)
+        if home.root.resolve() == self.repository.root:
+            raise RoostError(f"ROOST_HOME is the checkout itself, {home.root}; name another folder")
+        return pool_of(home, self.repository.root, self.repository.object_format)
+
+    def freeze(
+        self, home: Home, warn: Callable[[Sequence[Forewarning]], None]
+    ) -> tuple[Event, Snapshot | None]:
+        """Take the snapshot, if one is needed. `warn` hears of a slow one before it begins."""
+        warn(self.source_warnings())
+        if not (pool := self.pool(home)):
+            return self.event, None
+        from roost.sources.snapshot import Wanted, freeze
+
+        steps, ref = checkouts_of(self.loaded), event_ref(self.repository, self.request, self.base)
+        snapshot = freeze(
+            pool,
+            self.repository,
+            Wanted(ref, self.base.commit, steps.all_files, steps.history),
+            lambda message: warn([Forewarning(steps.path, steps.line, message)]),
+        )
         return simulate_event(self.repository, self.request, self.base, snapshot), snapshot
+
+    def source_warnings(self) -> list[Forewarning]:
+        """What the user should know of the working tree, and can know without copying it."""
+        found, repository = [], self.repository
+        if cause := self.base.why_unknown:
+            message = f"this partial clone cannot list its changes, so path filters pass ({cause})"
+            found = [
+                Forewarning(path, trigger.span.line, without_password(message))
+                for path, workflow in self.loaded.workflows.items()
+                if (trigger := workflow.triggers.get(self.event.name))
+            ][:1]
+        if not self.loaded.uses_actions():
+            return found
+        messages = [
+            f"cannot read the folder {folder}; jobs get only what git has"
+            for folder in repository.changes.unreadable_folders
+        ] + [
+            f"the secret file {path} is left out, but it is committed, so git's history has it"
+            for path in repository.changes.committed_secrets
+        ]
+        if repository.changes.included:
+            from roost.sources.untracked_data import large_untracked
+
+            messages += filter(None, [large_untracked(repository)])
+        steps = checkouts_of(self.loaded)
+        return found + [Forewarning(steps.path, steps.line, message) for message in messages]
 
     def preview(self, chosen: ChosenWorkflow, config: Config) -> list[JobPreview]:
         """What can be known of one workflow's jobs before they run."""
@@ -78,7 +124,9 @@ class Selection(Struct, frozen=True):
         return [*broken, *forewarnings(previews, secrets, by_environment)]
 
 
-def select_workflows(home: Home, tree: WorkingTree, keep_going: bool = False) -> Selection:
+def select_workflows(
+    home: Home, config: Config, tree: WorkingTree, keep_going: bool = False
+) -> Selection:
     """Read the workflows, and find those that the event triggers.
 
     An invalid workflow raises, or with `keep_going` is left out and listed in `errors`.
@@ -90,7 +138,9 @@ def select_workflows(home: Home, tree: WorkingTree, keep_going: bool = False) ->
     finish_reading = start_reading(root)
     paths = dict.fromkeys(_find(root, folder, name) for name in names) or _all_workflows(root)
     files = [loading.parse(read_workflow(root, path)) for path in paths]
+    private = private_paths(home, config, tree.options, root)
     repository = finish_reading()
+    repository = replace(repository, changes=private.sort_out(root, repository.changes))
     request = replace(tree.event, name=name or _likely_event(files, bool(names), bool(inputs)))
     # As on GitHub, a broken file does not hold up the others, if it is not for this event.
     others_go_on = not (names or force) and any(_is_for(file, request.name) for file in files)
@@ -109,13 +159,16 @@ def select_workflows(home: Home, tree: WorkingTree, keep_going: bool = False) ->
     read = loading.with_other_repositories(
         lambda path: read_workflow(root, path), home, actions_url()
     )
+    loaded = loading.link([w for w in valid if not reasons[w.path]], read)
+    if loaded.uses_actions():
+        repository = replace(repository, changes=_changes_to_freeze(repository, private))
     return Selection(
         repository=repository,
         request=request,
         options=tree.options,
         base=base,
         event=event,
-        loaded=loading.link([w for w in valid if not reasons[w.path]], read),
+        loaded=loaded,
         left_out=[
             ChosenWorkflow(w.path, w.name, not_triggered=reasons[w.path])
             for w in valid
@@ -124,6 +177,15 @@ def select_workflows(home: Home, tree: WorkingTree, keep_going: bool = False) ->
         errors=errors,
         ignored_errors=[file.errors[0] for file in bystanders],
     )
+
+
+def _changes_to_freeze(repository: Repository, private: PrivatePaths) -> Changes:
+    """The changes, with what is worth finding out only for a snapshot."""
+    if repository.git_dir:
+        committed = repository.committed_among(private.secret_files)
+        return replace(repository.changes, committed_secrets=committed)
+    with repository.as_work_tree() as env:
+        return private.sort_out(repository.root, RunningStatus(repository.root, env).changes())
 
 
 def _root(folder: Path, names: Sequence[str]) -> Path:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -38,10 +39,23 @@ def start(
     The grant is obtained once the request has proved valid, since that may mean asking the user.
     """
     home.prepare()
+    with ExitStack() as until_stored:
+        return _start(home, config, request, obtain_grant, warn, until_stored)
+
+
+def _start(
+    home: Home,
+    config: Config,
+    request: RunRequest,
+    obtain_grant: Callable[[RunOptions], Grant],
+    warn: Warn,
+    until_stored: ExitStack,
+) -> OwnedRun:
     subject, loaded, grant, inherited = request.subject, None, None, list[Path]()
     if isinstance(subject, WorkingTree):
-        selection = select_workflows(home, subject)
+        selection = select_workflows(home, config, subject)
         loaded, grant = selection.loaded, obtain_grant(subject.options)
+        _hold(home, selection.pool(home), until_stored)
         subject = _freeze(home, config, selection, subject.inputs, grant, warn)
     elif isinstance(subject, Command):
         subject = as_workflow(home, subject)
@@ -55,10 +69,22 @@ def start(
             id=run_id, created=time.time(), scratch=str(scratch / run_id), **asdict(subject)
         )
     grant = grant or obtain_grant(record.options)
+    if isinstance(subject, Rerun) and record.snapshot:
+        _hold(home, Path(record.snapshot.objects).parent, until_stored)
+        if not home.run(subject.run_id).path.is_dir():
+            raise RoostError(f"run {subject.run_id} has just been pruned")
     loaded = loaded or load_stored_workflows(record)
     secrets = run_secrets(grant.secrets, config, record.options)
     lease = _store(home, record, secrets, grant.job_tokens, inherited)
     return OwnedRun(home, lease, record, loaded, secrets, config)
+
+
+def _hold(home: Home, pool: Path | None, until_stored: ExitStack) -> None:
+    """Keep a prune from sweeping the snapshot's pool. A forge's mirror is never swept."""
+    if pool and (own := home.root / "sources" / pool.name).resolve() == pool.resolve():
+        from roost.sources.pool import in_use
+
+        until_stored.enter_context(in_use(own))
 
 
 def _freeze(
@@ -69,7 +95,7 @@ def _freeze(
     grant: Grant,
     warn: Warn,
 ) -> Frozen:
-    event, snapshot = selection.freeze(home)
+    event, snapshot = selection.freeze(home, warn)
     loaded = selection.loaded
     chosen = [
         choose(workflow, event, selection.options, inputs, numbers_for(home, event, path))

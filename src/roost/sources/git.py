@@ -117,7 +117,9 @@ def create_repository(
 
 
 def write_refs(git_dir: Path, refs: Mapping[str, str], shallow: list[str]) -> None:
-    (git_dir / "packed-refs").write_text("".join(f"{sha} {ref}\n" for ref, sha in refs.items()))
+    (git_dir / "packed-refs").write_text(
+        "".join(f"{sha} {ref}\n" for ref, sha in refs.items()), "utf-8"
+    )
     if shallow:
         (git_dir / "shallow").write_text("".join(f"{sha}\n" for sha in shallow))
 

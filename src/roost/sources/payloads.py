@@ -7,6 +7,7 @@ from msgspec import Struct
 from roost.errors import RoostError, suggest
 from roost.expressions.values import Object, Value, lookup, to_string
 from roost.planning.event import Event
+from roost.sources.git import GitError
 from roost.sources.repository import NO_COMMIT, Repository
 from roost.store.record import Snapshot
 from roost.workflow.events import ACTIVITY_TYPES, PULL_REQUEST_EVENTS
@@ -31,6 +32,7 @@ class Comparison(Struct, frozen=True):
     branch: str
     commit: str | None
     changed_files: tuple[str, ...] | None
+    why_unknown: str = ""  # git's reason, if it could not list them
 
 
 def compare(repository: Repository, request: EventRequest) -> Comparison:
@@ -42,7 +44,7 @@ def compare(repository: Repository, request: EventRequest) -> Comparison:
         hint = suggest(branch, sorted(name for name in known if not name.startswith("refs/")))
         raise RoostError(f'--base names the branch "{branch}", which git does not know; {hint}')
     branch = branch.removeprefix("origin/")
-    head, dirty = repository.head, bool(repository.uncommitted)
+    head, dirty = repository.head, bool(repository.changes.included)
     pushed = repository.refs.get(f"refs/remotes/origin/{repository.branch}")
     against_base = request.base or request.name in (*_ABOUT_PULL_REQUESTS, "merge_group")
     other = tip if against_base else pushed or tip
@@ -50,7 +52,13 @@ def compare(repository: Repository, request: EventRequest) -> Comparison:
     # With nothing new to push, the event is that of the newest commit.
     if start is None or (start == head.sha and not (dirty and (pushed or against_base))):
         start = other = head.parent or None
-    return Comparison(branch, other if against_base else start, repository.changed_since(start))
+    commit = other if against_base else start
+    try:
+        return Comparison(branch, commit, repository.changed_since(start))
+    except GitError as error:
+        if not repository.promisors:
+            raise RoostError(f"cannot list the changes in {repository.root}: {error}") from None
+        return Comparison(branch, commit, None, str(error))
 
 
 def event_ref(repository: Repository, request: EventRequest, base: Comparison) -> str:

@@ -202,12 +202,11 @@ def _plan(pool: Path, snapshots: Collection[Snapshot]) -> _Plan:
 
 
 def reachable(pool: Path, snapshots: Iterable[Snapshot]) -> set[str]:
-    """The pool's objects that the snapshots' commits and refs lead to."""
+    """The objects that the snapshots' commits and refs lead to, even those that the pool lacks."""
     tips: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for snapshot in snapshots:
         tips[snapshot.shallow] |= {snapshot.commit, snapshot.head, *snapshot.refs.values()}
-    # A snapshot of a partial clone lacks some objects.
-    options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")
+    options = ("--objects", "--no-object-names", "--missing=print", "--ignore-missing")
     found: set[str] = set()
     for shallow, shas in tips.items():
         with ExitStack() as stack:
@@ -218,7 +217,8 @@ def reachable(pool: Path, snapshots: Iterable[Snapshot]) -> set[str]:
                 file = stack.enter_context(NamedTemporaryFile("w"))
                 print(*shallow, sep="\n", file=file, flush=True)
                 env["GIT_SHALLOW_FILE"] = file.name
-            found.update(git(pool, "rev-list", *options, "--stdin", env=env, stdin=stdin).split())
+            listing = git(pool, "rev-list", *options, "--stdin", env=env, stdin=stdin)
+            found.update(listing.replace("?", "").split())
     return found
 
 

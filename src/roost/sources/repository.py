@@ -1,19 +1,32 @@
 """Reads the user's checkout, without ever writing to it."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
 
 from roost.errors import RoostError
-from roost.sources.git import GitError, RunningGit, git, try_git
+from roost.sources.changes import Changes, RunningStatus
+from roost.sources.git import GitError, RunningGit, create_repository, git, try_git
 from roost.user import login_name
 
 WORKFLOWS = ".github/workflows"
 NO_COMMIT = "0" * 40
 _OWNER_AND_NAME = r"[^/]+[:/].*?([\w.-]+/[\w.-]+?)(?:\.git)?/?"
 _REF = "--format=%(refname) %(objectname) %(symref)"
+_SETTINGS = (
+    r"^(remote\.origin\.url|github\.user|remote\..*\.promisor"
+    r"|extensions\.(objectformat|partialclone))$"
+)
+# A partial clone fetches what it lacks, and would then tidy a store whose refs it does not know.
+NO_MAINTENANCE = (
+    *("-c", "gc.auto=0"),
+    *("-c", "maintenance.auto=false"),
+    *("-c", "fetch.writeCommitGraph=false"),
+)
 _COMMIT = "--format=%H%n%P%n%T%n%an%n%ae%n%cI%n%B"
 
 
@@ -39,7 +52,9 @@ class Repository(Struct, frozen=True):
     branch: str = "main"
     default_branch: str = "main"
     refs: dict[str, str] = {}
-    uncommitted: tuple[str, ...] = ()
+    changes: Changes = Changes()
+    object_format: str = "sha1"
+    promisors: tuple[str, ...] = ()  # the remotes that hold what a partial clone lacks
 
     def branch_tip(self, branch: str) -> str | None:
         """The branch's commit: as the forge has it, if that is known."""
@@ -47,17 +62,65 @@ class Repository(Struct, frozen=True):
         return next((self.refs[name] for name in names if name in self.refs), None)
 
     def merge_base(self, commit: str) -> str | None:
-        return try_git(self.root, "merge-base", commit, self.head.sha)
+        try:
+            return git(self.root, "merge-base", commit, self.head.sha)
+        except GitError as error:
+            if error.code != 1:
+                raise
+            return None
 
     def changed_since(self, commit: str | None) -> tuple[str, ...] | None:
         """The files changed since `commit`, uncommitted ones too. With no commit, all files."""
         if self.head.sha == NO_COMMIT:
             return None
-        if commit is None:
-            listing = git(self.root, "ls-tree", "-rz", "--name-only", self.head.sha)
-        else:
-            listing = git(self.root, "diff-tree", "-r", "-z", "--name-only", commit, self.head.sha)
-        return tuple(sorted({*listing.split("\0")[:-1], *self.uncommitted}))
+        command = ("diff-tree", commit) if commit else ("ls-tree",)
+        with self._fetching_aside() as env:
+            options = ("-r", "-z", "--name-only", self.head.sha)
+            listing = git(self.root, *NO_MAINTENANCE, *command, *options, env=env)
+        uncommitted = (os.fsencode(c.path).decode(errors="replace") for c in self.changes.included)
+        return tuple(sorted({*listing.split("\0")[:-1], *uncommitted}))
+
+    def committed_among(self, files: Iterable[Path]) -> tuple[str, ...]:
+        """The paths of those of the files whose present content HEAD has."""
+        real = (Path(os.path.realpath(file)) for file in files if os.path.isfile(file))
+        paths = {str(path.relative_to(self.root)) for path in real if self.root in path.parents}
+        if not paths or self.head.sha == NO_COMMIT:
+            return ()
+        command = ("--literal-pathspecs", "ls-tree", "-z", self.head.sha, "--", *paths)
+        with self._fetching_aside() as env:
+            listing = RunningGit(self.root, *NO_MAINTENANCE, *command, env=env).output_bytes()
+        entries = (line.split("\t", 1) for line in os.fsdecode(listing).split("\0")[:-1])
+        return tuple(path for about, path in entries if about.split()[2] == self.object_id(path))
+
+    def object_id(self, path: str) -> str:
+        """The id of a file's bytes as they are, or "" if it cannot be read."""
+        if not os.path.isfile(self.root / path):
+            return ""
+        return try_git(self.root, "hash-object", "--no-filters", "--", path) or ""
+
+    @contextmanager
+    def _fetching_aside(self) -> Iterator[dict[str, str]]:
+        """Yields variables with which a partial clone keeps what it fetches out of the checkout."""
+        if not (self.promisors and self.common_dir):
+            yield {}
+            return
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory() as folder:
+            create_repository(Path(folder), str(self.common_dir / "objects"))
+            yield {"GIT_OBJECT_DIRECTORY": f"{folder}/objects"}
+
+    @contextmanager
+    def as_work_tree(self) -> Iterator[dict[str, str]]:
+        """Yields variables with which git lists the files, even those of a plain folder."""
+        if self.git_dir:
+            yield {}
+            return
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory() as folder:
+            create_repository(Path(folder), bare=False)
+            yield {"GIT_DIR": folder, "GIT_WORK_TREE": str(self.root)}
 
 
 def find_root(start: Path) -> Path:
@@ -72,29 +135,32 @@ def find_root(start: Path) -> Path:
 
 
 def read_repository(root: Path) -> Repository:
-    return start_reading(root)()
+    """Reads all but the uncommitted changes."""
+    return start_reading(root, with_changes=False)()
 
 
-def start_reading(root: Path) -> Callable[[], Repository]:
+def start_reading(root: Path, with_changes: bool = True) -> Callable[[], Repository]:
     """Starts git in the background, and returns a function that waits for the result."""
     if not (root / ".git").exists():
         return lambda: Repository(root, _name(root, ""), login_name())
     folders = RunningGit(root, "rev-parse", "--git-dir", "--git-common-dir")
-    status = RunningGit(root, "status", "--porcelain", "-z", "-uall", "--no-renames")
-    config = RunningGit(root, "config", "--get-regexp", r"^(remote\.origin\.url|github\.user)$")
+    status = RunningStatus(root) if with_changes else None
+    config = RunningGit(root, "config", "--get-regexp", _SETTINGS)
     listing = RunningGit(root, "for-each-ref", _REF, "refs/heads", "refs/remotes", "refs/tags")
     log = RunningGit(root, "log", "-1", "--no-show-signature", _COMMIT, "HEAD", "--")
 
     def finish() -> Repository:
         try:
-            git_dir, common_dir = folders.output().split("\n")
-            uncommitted = tuple(entry[3:] for entry in status.output().split("\0")[:-1])
+            git_dir, common_dir = os.fsdecode(folders.output_bytes()).split("\n")[:2]
+            changes = status.changes() if status else Changes()
             refs, origin_head = _parse_refs(listing.output())
+            branch = _current_branch(root / git_dir)
+            is_unborn = branch and f"refs/heads/{branch}" not in refs
+            head = _parse_commit(log.output_if_any() if is_unborn else log.output())
         except GitError as error:
             raise RoostError(f"cannot read the git repository in {root}: {error}") from None
         lines = (config.output_if_any() or "").splitlines()
         settings = dict(line.partition(" ")[::2] for line in lines)
-        branch = _current_branch(root / git_dir)
         default_branch = origin_head or _usual_default(refs) or branch or "main"
         return Repository(
             root=root,
@@ -102,14 +168,25 @@ def start_reading(root: Path) -> Callable[[], Repository]:
             actor=settings.get("github.user") or login_name(),
             git_dir=root / git_dir,
             common_dir=root / common_dir,
-            head=_parse_commit(log.output_if_any()),
+            head=head,
             branch=branch or default_branch,
             default_branch=default_branch,
             refs=refs,
-            uncommitted=uncommitted,
+            changes=changes,
+            object_format=settings.get("extensions.objectformat", "sha1"),
+            promisors=_promisors(settings),
         )
 
     return finish
+
+
+def _promisors(settings: dict[str, str]) -> tuple[str, ...]:
+    names = [
+        key.removeprefix("remote.").removesuffix(".promisor")
+        for key, value in settings.items()
+        if key.endswith(".promisor") and value != "false"
+    ]
+    return tuple(dict.fromkeys(filter(None, [*names, settings.get("extensions.partialclone")])))
 
 
 def _name(root: Path, origin_url: str) -> str:
@@ -120,7 +197,7 @@ def _name(root: Path, origin_url: str) -> str:
 
 
 def _current_branch(git_dir: Path) -> str:
-    head = (git_dir / "HEAD").read_text(errors="replace").strip()
+    head = (git_dir / "HEAD").read_text("utf-8", errors="replace").strip()
     return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else ""
 
 
@@ -134,7 +211,7 @@ def _usual_default(refs: dict[str, str]) -> str:
 def _parse_refs(listing: str) -> tuple[dict[str, str], str]:
     """Branches and tags, and the name of origin's default branch if it is known."""
     refs, origin_head = {}, ""
-    for name, sha, target in (line.split(" ") for line in listing.splitlines()):
+    for name, sha, target in (line.split(" ") for line in listing.split("\n") if line):
         if not target:
             refs[name] = sha
         elif name == "refs/remotes/origin/HEAD":

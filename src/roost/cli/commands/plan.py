@@ -29,9 +29,10 @@ def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
     config = load_config()
     tree = arguments.working_tree(args, config)
-    selection, options = select_workflows(Home.locate(), tree, keep_going=True), tree.options
+    selection = select_workflows(Home.locate(), config, tree, keep_going=True)
+    options = tree.options
     secrets = {*obtain_secrets([], args.secret_file), *map(str.upper, options.secret_names)}
-    previews, warnings = {}, []
+    previews, warnings = {}, selection.source_warnings()
     for path, workflow in selection.loaded.workflows.items():
         chosen = choose(workflow, selection.event, options, tree.inputs, RunNumbers(), True)
         previews[path] = selection.preview(chosen, config)
