@@ -19,9 +19,10 @@ from roost.planning.preview import JobPreview, Previewer
 from roost.runs.checkouts import checkouts_of
 from roost.runs.private_paths import private_paths
 from roost.runs.request import WorkingTree
-from roost.sources.actions import actions_url, without_password
+from roost.sources.actions import actions_url
 from roost.sources.changes import Changes, PrivatePaths, RunningStatus
 from roost.sources.payloads import Comparison, EventRequest, compare, event_ref, simulate_event
+from roost.sources.remotes import without_password
 from roost.sources.repository import WORKFLOWS, Repository, find_root, start_reading
 from roost.store.files import list_folder
 from roost.store.home import Home

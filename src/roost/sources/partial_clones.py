@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection
 
-from roost.sources.actions import FETCH_SECONDS, without_password
 from roost.sources.git import GitError, git
+from roost.sources.remotes import FETCH_SECONDS, without_password
 from roost.sources.repository import NO_MAINTENANCE, Repository
 
 # As git itself fetches a missing object.
