@@ -166,3 +166,19 @@ def test_a_damaged_head_is_not_taken_for_an_empty_repository(project):
     damaged.unlink()
     write(damaged, "")
     assert head[2:] in project.roost("run", code=2).stderr
+
+
+def test_a_sha256_repository_runs(project):
+    shutil.rmtree(project.root / ".git")
+    project.git("init", "-qb", "main", "--object-format=sha256")
+    project.steps(f"""
+        - {{uses: actions/checkout@v4, with: {{fetch-depth: 0}}}}
+        - run: git fetch && echo ${{#GITHUB_SHA}} $({FILES}) >> $TRACE
+    """)
+    project.write("gone", "")
+    project.run()
+    project.commit()
+    project.run()
+    (project.root / "gone").rename(project.root / "new")
+    project.run()
+    assert project.trace == ["64 gone", "64 gone", "64 new"]
