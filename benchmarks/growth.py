@@ -20,6 +20,8 @@ from roost.process_table import adopt_orphans
 LOADS = {}
 GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
 CHECKOUT = {"uses": "actions/checkout@v4"}
+# A last step that takes the CPU time of the steps' own processes out of the load's figure.
+TELL_STEPS_TIME = """cut -d' ' -f16,17 /proc/$PPID/stat > "$ROOST_HOME/../ticks" """
 
 
 @dataclass
@@ -198,10 +200,9 @@ def step_variables(n):
 
 
 @load(200)
-def step_variables_bare(n):
-    """The shells of step-variables, started by `xargs`: what no runner can avoid."""
-    loop = f"seq {n} | xargs -I@ sh -c 'exec env $(seq -f V%.0f=1 @) bash -e /dev/null'"
-    return one_job(loop)
+def step_variables_own(n):
+    """Roost's part of step-variables. Each shell must be handed every variable, and read it."""
+    return one_job(*adding_variables(n), TELL_STEPS_TIME)
 
 
 @load(200)
@@ -342,11 +343,13 @@ def measure(case):
         with suppress(ChildProcessError):
             while True:  # A keeper may outlive the command.
                 usages.append(os.wait4(-1, 0)[2])
-        output = (folder / "log").read_text(errors="replace")
-    # Legs that replace one another in a group are cancelled, and so is their run.
-    if status and "\nCANCELLED " not in output:
-        sys.exit(f"the load failed:\n{output[-2000:]}")
-    return sum(u.ru_utime + u.ru_stime for u in usages), max(u.ru_maxrss for u in usages) / 1024
+        # Legs that replace one another in a group are cancelled, and so is their run.
+        if status and "\nCANCELLED " not in (output := (folder / "log").read_text()):
+            sys.exit(f"the load failed:\n{output[-2000:]}")
+        seconds = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+        if (ticks := folder / "ticks").exists():
+            seconds -= sum(map(int, ticks.read_text().split())) / os.sysconf("SC_CLK_TCK")
+    return seconds, max(usage.ru_maxrss for usage in usages) / 1024
 
 
 def report(name, scale, rounds):
