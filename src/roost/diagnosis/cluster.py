@@ -17,6 +17,7 @@ from roost.slurm import srun
 from roost.slurm.commands import SlurmError
 from roost.sources.remotes import without_password
 from roost.store.home import Home
+from roost.utf8 import restart_in_utf8
 
 _NETWORK_SECONDS = 10
 
@@ -83,6 +84,7 @@ def _check_package_index() -> Finding:
 
 
 if __name__ == "__main__":
+    restart_in_utf8()
     node = os.environ.get("SLURMD_NODENAME", "the node")
     started = Finding("Python", "ok", f"{sys.executable} starts Roost on {node}")
     for found in (started, check_gpus(load_config()), check_containers(), _check_package_index()):

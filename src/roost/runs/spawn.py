@@ -20,6 +20,7 @@ from roost.runs.start import start
 from roost.store.home import Home
 from roost.store.record import RunOptions
 from roost.store.secrets import obtain_secrets_again
+from roost.utf8 import UTF8_MODE
 
 _SECONDS_TO_START = 300
 
@@ -78,7 +79,7 @@ def take_over_detached(
 def _send(order: _Order) -> str:
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, *UTF8_MODE, "-P", "-m", __name__],
             input=msgspec.json.encode(order),
             env={name: value for name, value in os.environ.items() if name != "ROOST_TOKEN"},
             capture_output=True,

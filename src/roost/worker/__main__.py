@@ -8,6 +8,7 @@ import msgspec
 
 from roost.store.files import read_when_there
 from roost.store.view import AttemptView
+from roost.utf8 import restart_in_utf8
 from roost.worker.keeper import SIGNALS, keep
 from roost.worker.spec import JobSecrets, JobSpec
 
@@ -23,4 +24,5 @@ def main(spec_file: str, secrets_file: str) -> int:
 
 
 if __name__ == "__main__":
+    restart_in_utf8()
     sys.exit(main(*sys.argv[1:]))

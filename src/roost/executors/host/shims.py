@@ -10,6 +10,7 @@ from pathlib import Path
 
 from roost.config import HostSettings
 from roost.store.files import published_folder
+from roost.utf8 import UTF8_MODE
 
 VIRTUALENV_SCRIPT = str(Path(__file__).with_name("virtualenv.py"))
 _MINOR_VERSIONS = range(6, 20)
@@ -56,9 +57,9 @@ def find_program(name: str, path: str) -> str | None:
 def roost_command(module: str) -> list[str]:
     """Starts this very Roost, whatever HOME, PYTHONPATH and the working directory are."""
     search_path = [path for path in sys.path if path and path != os.getcwd()]
-    code = f"import runpy, sys; sys.path[:] = {search_path!r}; "
+    code = f"import runpy, sys; sys.path[:] = {search_path!a}; "
     code += f"runpy.run_module({module!r}, run_name='__main__')"
-    return [sys.executable, "-I", "-c", code]
+    return [sys.executable, "-I", *UTF8_MODE, "-c", code]
 
 
 def shim_folder(
