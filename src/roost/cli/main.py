@@ -7,45 +7,63 @@ import signal
 import sys
 from contextlib import suppress
 
+from roost.cli import streams
 from roost.cli.commands import COMMANDS, build_parser
 from roost.errors import BAD_USAGE, INTERRUPTED, RoostError, explain
+from roost.utf8 import restart_in_utf8
+
+_LAST_WORDS_SECONDS = 1  # how long a command that was interrupted waits for its reader
 
 
 def main() -> int:
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
-    arguments = sys.argv[1:] or ["--help"]
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
-    args = build_parser(arguments[0] if arguments[0] in COMMANDS else None).parse_args(arguments)
+    streams.open_standard_streams()
     try:
-        code: int = args.main(args)
+        code = _run_command(sys.argv[1:] or ["--help"])
+        streams.finish(_LAST_WORDS_SECONDS if code == INTERRUPTED else None)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return code
+
+
+def _run_command(arguments: list[str]) -> int:
+    try:
+        code = _parse_and_run(arguments)
         sys.stdout.flush()
     except RoostError as error:
-        print(error.report(), file=sys.stderr)
-        return BAD_USAGE
+        return _fail(error.report())
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Without this, Python would complain again when it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (OSError, UnicodeEncodeError) as error:
-        print(f"roost: {explain(error)}", file=sys.stderr)
-        return BAD_USAGE
+        return _fail(f"roost: {explain(error)}")
     return code
+
+
+def _parse_and_run(arguments: list[str]) -> int:
+    parser = build_parser(arguments[0] if arguments[0] in COMMANDS else None)
+    try:
+        args = parser.parse_args(arguments)
+    except SystemExit as leaving:  # It has printed the help, or a complaint.
+        return int(leaving.code or 0)
+    return int(args.main(args))
+
+
+def _fail(message: str) -> int:
+    with suppress(OSError):
+        print(message, file=sys.stderr)
+    return BAD_USAGE
 
 
 def main_and_exit() -> None:
     """The `roost` program. It spares Python the work of taking every module apart."""
+    restart_in_utf8()
     finished: list[int] = []
 
     @atexit.register  # First, so that it runs after every other handler.
     def leave_at_once() -> None:
         for code in finished:
-            with suppress(OSError):
-                sys.stdout.flush()
-                sys.stderr.flush()
             os._exit(code)
 
     finished.append(main())

@@ -1,36 +1,33 @@
 """Shows a run while it goes, and turns its end into an exit code."""
 
 import argparse
+import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from types import FrameType
-from typing import TYPE_CHECKING, Protocol, TextIO
+from typing import TYPE_CHECKING, TextIO
 
+from roost.cli import streams
 from roost.cli.arguments import print_json
 from roost.cli.display.lines import LineDisplay
+from roost.cli.display.process import STOP_SIGNALS, Display, DisplayProcess
 from roost.cli.display.style import Pen, is_terminal
 from roost.cli.display.summary import heading, nothing_ran, print_summary
 from roost.errors import INTERRUPTED
 from roost.storage.pruning import prune_to_budget
+from roost.store.lease import LeaseLostError
 from roost.store.report import run_report
-from roost.store.view import JobView, RunView
+from roost.store.view import RunView
 
 if TYPE_CHECKING:
     from roost.runs.lifecycle import OwnedRun
 
 _FOLLOW_SECONDS = 0.1
-
-
-class Display(Protocol):
-    """A way to show a run while it goes."""
-
-    def update(self, jobs: list[JobView]) -> None:
-        """Show what is new. `jobs` are those that may have changed."""
-
-    def close(self) -> None:
-        """Leave the stream ready for other output."""
+_PATIENCE_SECONDS = 3  # how long a run that a signal has ended waits for its reader
 
 
 def messages_stream(args: argparse.Namespace) -> TextIO:
@@ -50,42 +47,70 @@ def open_display(args: argparse.Namespace, run: RunView) -> Display:
 def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
     """Coordinate the run here and show it, or with --detach hand it on. Returns the exit code."""
     run, pen = RunView(owned.lease.run, owned.record), Pen(messages_stream(args))
-    with suppress(BrokenPipeError):
-        pen.line(pen.paint(heading(run.record), "bold"))
-        messages_stream(args).flush()
+    pen.line(pen.paint(heading(run.record), "bold"))
     if args.detach and owned.loaded.workflows:
         owned.detach()
         pen.line(f"It goes on in the background. Follow it with: roost attach {run.record.id}")
         if args.json:
             print_json(run_report(run))
         return 0
-    interrupted = coordinate(owned, run, open_display(args, run))
+    interrupted = coordinate(owned, run, partial(open_display, args, run))
     code = report(run, args)
     prune_to_budget(owned.home, owned.config.storage, Pen(sys.stderr).line)
     return INTERRUPTED if interrupted else code
 
 
-def coordinate(owned: "OwnedRun", run: RunView, display: Display) -> bool:
-    """Drive the run to its end. True if a signal cancelled it; a second signal kills it."""
+def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Display]) -> bool:
+    """Drive the run to its end, and show it. True if a signal cancelled it; a second kills it."""
     coordinator = owned.coordinator()
+    cancel: Callable[[str, bool], None] = coordinator.interrupt
     received: list[int] = []
 
     def on_signal(number: int, _: FrameType | None) -> None:
-        coordinator.interrupt("the run was interrupted", force=bool(received))
+        cancel("the run was interrupted", bool(received))
         received.append(number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, on_signal)
-    with closing(display):
-        coordinator.drive(lambda: display.update(run.refresh()))
-        display.update(run.refresh())
+    _outlive_terminal()
+    _on_stop_signals(on_signal)
+    display = DisplayProcess(run, open_display)
+    try:
+        coordinator.drive(display.keep_awake)
+    except LeaseLostError:
+        cancel = run.folder.ask_to_cancel
+        if received:  # It may have come while this process was suspended.
+            cancel("the run was interrupted", len(received) > 1)
+        while run.status == "running":
+            display.keep_awake()
+            time.sleep(_FOLLOW_SECONDS)
+            run.refresh()
+    finally:
+        give_up = time.monotonic() + _PATIENCE_SECONDS
+        if not display.finish(lambda: bool(received) and time.monotonic() > give_up):
+            print(f"\nThe rest of the output: roost logs {run.record.id}", file=sys.stderr)
+        _on_stop_signals(signal.default_int_handler)
+    run.refresh()
     return bool(received)
+
+
+def _outlive_terminal() -> None:
+    """Let this process's terminal, if it has one, neither end it by closing nor suspend it."""
+    with suppress(OSError):
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # A pager in the background brings these on its whole pipeline. Steps would inherit SIG_IGN.
+    for number in (signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, lambda *_: None)
+
+
+def _on_stop_signals(handler: Callable[[int, FrameType | None], None]) -> None:
+    for number in STOP_SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 def follow(run: RunView, display: Display, only: str | None = None) -> None:
     """Show another process's run, until it ends or loses its coordinator."""
-    with closing(display):
+    with closing(display), streams.waiting_for_readers():
         while True:
             status = run.status
             run.refresh()

@@ -28,9 +28,9 @@ def main(args: argparse.Namespace) -> int:
     if args.rank is not None:
         _print_rank(run, args)
     elif args.follow:
-        watching.follow(run, LineDisplay(sys.stdout, outlive_reader=False), args.job)
+        watching.follow(run, LineDisplay(sys.stdout), args.job)
     else:
-        with closing(LineDisplay(sys.stdout, outlive_reader=False)) as display:
+        with closing(LineDisplay(sys.stdout)) as display:
             display.update(run.find_jobs(args.job) if args.job else run.jobs)
     return 0
 

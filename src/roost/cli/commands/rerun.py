@@ -2,7 +2,7 @@
 
 import argparse
 
-from roost.cli import arguments, watching
+from roost.cli import arguments, streams, watching
 from roost.config import load_config
 from roost.runs.request import Grant, Rerun, RunRequest
 from roost.runs.start import start
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
+    streams.outlive_readers()
     earlier, config = arguments.open_run(args), load_config()
 
     def grant(options: RunOptions) -> Grant:

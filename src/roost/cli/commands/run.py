@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from roost.cli import arguments, watching
+from roost.cli import arguments, streams, watching
 from roost.cli.display.style import Pen
 from roost.cli.display.summary import print_forewarnings
 from roost.config import load_config
@@ -18,6 +18,7 @@ add_arguments = arguments.add_workflow_options
 
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
+    streams.outlive_readers()
     config = load_config()
     request = RunRequest(arguments.working_tree(args, config))
 

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from roost.cli import streams
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -27,6 +29,7 @@ def main(args: argparse.Namespace) -> int:
     from roost.sources.repository import find_root
     from roost.store.home import Home
 
+    streams.outlive_readers(streams.QueuedOutlet)
     settings = load_section("serve", ServeSettings, config_files())
     port = settings.port if args.port is None else args.port
     settings = replace(settings, host=args.host or settings.host, port=port)

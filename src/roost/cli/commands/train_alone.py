@@ -8,11 +8,12 @@ import tempfile
 import threading
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from roost.cli import watching
+from roost.cli import streams, watching
 from roost.cli.display.lines import LineDisplay
 from roost.config import Config, load_config
 from roost.errors import INTERRUPTED, RoostError, suggest
@@ -31,6 +32,7 @@ _SPARE_MINUTES = 0.5
 
 
 def run_alone(settings: Settings, args: argparse.Namespace) -> int:
+    streams.outlive_readers()
     config, arguments = load_config(), sys.argv[2:]
     for word in arguments:
         if word != word.encode(errors="replace").decode():
@@ -63,7 +65,7 @@ def _run(command: Command, config: Config) -> int:
     """Show the command's output as it comes, and return Roost's exit code for it."""
     owned = start(Home.locate(), config, RunRequest(command), lambda _: Grant())
     run = RunView(owned.lease.run, owned.record)
-    interrupted = watching.coordinate(owned, run, LineDisplay(sys.stdout, bare=True))
+    interrupted = watching.coordinate(owned, run, partial(LineDisplay, sys.stdout, bare=True))
     (job,) = run.jobs
     reason = f" ({job.reason})" if job.reason and not job.reason.startswith('"') else ""
     print(f"Run {run.record.id}: {job.status}{reason}", file=sys.stderr)

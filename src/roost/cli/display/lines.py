@@ -1,6 +1,5 @@
 """Shows a run as plain lines, each behind its job's name."""
 
-import os
 from typing import TextIO
 
 from msgspec import Struct
@@ -8,7 +7,6 @@ from msgspec import Struct
 from roost.ansi import printable
 from roost.cli.display.style import SYMBOLS, duration
 from roost.store.events import SET_UP
-from roost.store.files import write_fully
 from roost.store.logs import LogFollower
 from roost.store.view import AttemptView, JobView, StepView
 
@@ -40,11 +38,10 @@ class _Progress(Struct):
 class LineDisplay:
     """Prints what is new of each job. With `bare`, it prints no names or headings."""
 
-    def __init__(self, stream: TextIO, bare: bool = False, outlive_reader: bool = True) -> None:
+    def __init__(self, stream: TextIO, bare: bool = False) -> None:
         stream.flush()
-        self._fd = stream.fileno()
+        self._output = stream.buffer
         self._bare = bare
-        self._outlive_reader = outlive_reader
         self._progress: dict[str, _Progress] = {}
         self._unfinished_line: bytes | None = None  # its prefix
 
@@ -105,10 +102,5 @@ class LineDisplay:
         self._write(start + block[:-1].replace(b"\n", b"\n" + prefix) + block[-1:])
 
     def _write(self, data: bytes) -> None:
-        try:
-            write_fully(self._fd, data)
-        except OSError:
-            if not self._outlive_reader:
-                raise
-            # `roost run | head` must not take the run down with it.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self._fd)
+        self._output.write(data)
+        self._output.flush()

@@ -1,11 +1,12 @@
 """Shows a run on a terminal as a tree of jobs that is redrawn in place."""
 
+import os
+import signal
 import time
 from collections import Counter
 from typing import TextIO
 
 from rich.console import Console, Group
-from rich.live import Live
 from rich.text import Text
 
 from roost.ansi import printable
@@ -24,24 +25,30 @@ class TreeDisplay:
     def __init__(self, stream: TextIO, run: RunView) -> None:
         self._run = run
         self._console = Console(file=stream)
-        # No refresh thread: the coordinator forks, and so must have only one.
-        self._live = Live(
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self._live.start()
+        self._stream = stream
         self._next_redraw = 0.0
+        self._drawn = 0  # the lines above the cursor that are the tree's
+        # While this process was stopped, the shell wrote below the tree.
+        signal.signal(signal.SIGCONT, lambda *_: setattr(self, "_drawn", 0))
 
     def update(self, jobs: list[JobView]) -> None:
         if time.monotonic() >= self._next_redraw:
             self._next_redraw = time.monotonic() + _REDRAW_SECONDS
-            self._live.update(Group(*self._rows()), refresh=True)
+            with self._console.capture() as frame:
+                self._console.print(Group(*self._rows()))
+            self._draw(frame.get())
 
     def close(self) -> None:
-        self._live.stop()
+        self._draw("")
+
+    def _draw(self, frame: str) -> None:
+        if _is_in_background(self._stream):
+            self._drawn = 0
+            return
+        erase = f"\r\x1b[{self._drawn}A\x1b[J" if self._drawn else ""
+        self._drawn = frame.count("\n")
+        self._stream.write(erase + frame)
+        self._stream.flush()
 
     def _rows(self) -> list[Text]:
         jobs, height = self._run.jobs, self._console.height - 3
@@ -62,6 +69,13 @@ class TreeDisplay:
         for row in rows:
             row.no_wrap, row.overflow = True, "ellipsis"
         return rows
+
+
+def _is_in_background(terminal: TextIO) -> bool:
+    try:
+        return os.tcgetpgrp(terminal.fileno()) != os.getpgrp()
+    except OSError:  # It is not this process's controlling terminal.
+        return False
 
 
 def _job_rows(job: JobView, tail: int) -> list[Text]:
