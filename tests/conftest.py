@@ -29,3 +29,11 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.close()
+
+
+@pytest.fixture(params=["local", "slurm"])
+def backend(request, project):
+    """Each backend's name in turn, with `project` set up for it."""
+    if request.param == "slurm":
+        project.env["SLURM_CONF"] = str(request.getfixturevalue("slurm"))
+    return request.param

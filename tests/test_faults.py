@@ -52,11 +52,22 @@ def on_small_disk(project, options, script):
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("filler", ["yes", "yes > big"], ids=["log", "workspace"])
-def test_a_full_disk_fails_the_run_and_leaves_it_readable(project, filler):
-    project.steps(f"[run: {filler}, run: echo never]")
-    output = on_small_disk(project, "size=2m", '"$@" run > /dev/null; echo "exit $?"; "$@" show')
+@pytest.mark.parametrize(
+    ("options", "filler"),
+    [
+        ("size=2m", "yes"),
+        ("size=2m", "yes > big"),
+        ("size=2m", 'yes > "$ELSEWHERE/big"'),
+        ("nr_inodes=300", "seq 1000 | xargs touch"),
+    ],
+    ids=["log", "workspace", "another's file", "inodes"],
+)
+def test_a_full_disk_fails_the_run_by_name_and_leaves_it_readable(project, options, filler):
+    project.steps(f"- run: {filler}\n- run: echo never", "env: {ELSEWHERE: '${{ vars.HOME }}'}")
+    script = '"$@" run --var "HOME=$ROOST_HOME" > /dev/null; echo "exit $?"; "$@" show'
+    output = on_small_disk(project, options, script)
     assert "exit 1" in output and "FAILURE" in output
+    assert "No space left on device" in output and "was killed" not in output
 
 
 def test_a_read_only_home_is_explained(project):

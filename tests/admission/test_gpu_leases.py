@@ -1,6 +1,8 @@
 import os
 import random
+import resource
 import signal
+import subprocess
 from contextlib import suppress
 
 import psutil
@@ -8,7 +10,7 @@ import pytest
 
 from roost.admission.gpu_leases import Claimant, GpuTicket, claimants
 from roost.gpus import find_gpus
-from tests.project import job, wait_until
+from tests.project import ROOST, job, wait_until
 
 GPU_JOB = "runs-on: [self-hosted, gpu]"
 
@@ -26,6 +28,38 @@ def test_a_large_request_is_not_starved_by_small_ones(tmp_path):
     assert small.try_to_take()
     small.close()
     assert claimants(tmp_path) == []
+
+
+def test_a_suspended_waiter_is_passed_and_later_served(project):
+    project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{project.folder}/leases"')
+    project.steps("- run: echo ${{ vars.N }} >> $TRACE", GPU_JOB)
+    holder = GpuTicket(project.folder / "leases", Claimant("ada", "A", "job", 2, ("0", "1")))
+    assert holder.try_to_take()
+    waiter = project.start("run", "--var", "N=first")
+    wait_until(lambda: "ada's run A has GPU 0,1" in waiter.log.read_text())
+    first = project.show()["id"]
+    second = project.start("run", "--var", "N=second")
+    wait_until(lambda: f"'s run {first}" in second.log.read_text())
+    waiter.send_signal(signal.SIGSTOP)
+    holder.close()
+    assert second.wait(90) == 0
+    waiter.send_signal(signal.SIGCONT)
+    assert waiter.wait(90) == 0
+    assert project.trace == ["second", "first"]
+
+
+def test_256_waiting_gpu_jobs_fit_in_256_file_descriptors(project):
+    project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{project.folder}/leases"')
+    project.steps("- run: ':'", f"{GPU_JOB}\nstrategy: {{matrix: {{n: {list(range(256))}}}}}")
+    done = subprocess.run(
+        [*ROOST, "run"],
+        cwd=project.root,
+        env=project.env,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)),
+    )
+    assert "256 of 256 jobs succeeded" in done.stdout, done.stdout[-2000:] + done.stderr
 
 
 @pytest.mark.parametrize(("outer", "ids"), [("3,1", ["3", "1"]), ("", []), ("0,-1,2", ["0"])])

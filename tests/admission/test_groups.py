@@ -1,4 +1,12 @@
-from tests.project import job, wait_until
+import signal
+
+import pytest
+
+from tests.project import job, statuses, wait_until
+
+ABSENT = pytest.mark.parametrize(
+    "number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "suspended"]
+)
 
 WORKFLOW = """
     on: push
@@ -51,3 +59,78 @@ def test_cancel_in_progress_stops_the_holder(project):
     wait_until(lambda: project.trace == ["0", "1"])
     assert finish(project, ids) == ["cancelled", "success"]
     assert f"run {ids[1]} took its place" in job(project.show(ids[0]))["reason"]
+
+
+@ABSENT
+def test_cancel_in_progress_stops_a_holder_whose_coordinator_is_absent(project, backend, number):
+    project.workflow(WORKFLOW % ("true", "single"))
+    holder = project.start("run", "--backend", backend, "--var", "N=0")
+    wait_until(lambda: project.trace)
+    holder.send_signal(number)
+    first, second = project.show()["id"], project.run("--detach", "--var", "N=1")["id"]
+    wait_until(lambda: project.trace == ["0", "1"])
+    assert job(project.show(first))["status"] == "cancelled"
+    assert finish(project, [first, second]) == ["cancelled", "success"]
+
+
+@ABSENT
+def test_an_absent_holder_keeps_the_group_only_while_its_job_runs(project, number):
+    project.workflow(WORKFLOW % ("false", "single"))
+    holder = project.start("run", "--var", "N=0")
+    wait_until(lambda: project.trace)
+    holder.send_signal(number)
+    first, second = project.show()["id"], project.run("--detach", "--var", "N=1")["id"]
+    wait_until(lambda: f"run {first} holds" in job(project.show(second))["reason"])
+    assert project.trace == ["0"]
+    assert finish(project, [second]) == ["success"]
+    holder.send_signal(signal.SIGCONT)
+    assert finish(project, [first]) == ["success"]
+
+
+@ABSENT
+def test_an_absent_waiter_is_passed_and_then_waits_for_its_turn_again(project, number):
+    project.workflow((WORKFLOW % ("false", "max")).replace(".go", ".${{ vars.N }}"))
+    ids = queue_up(project, 1)
+    waiter = project.start("run", "--var", "N=1")
+    wait_until(lambda: "waiting for" in waiter.log.read_text())
+    waiter.send_signal(number)
+    ids += [project.show()["id"], project.run("--detach", "--var", "N=2")["id"]]
+    project.trace_file.with_suffix(".0").touch()
+    wait_until(lambda: project.trace == ["0", "2"])
+    waiter.send_signal(signal.SIGCONT)
+    project.start("attach", ids[1])
+    wait_until(lambda: f"run {ids[2]} holds" in job(project.show(ids[1]))["reason"])
+    for name in (".1", ".2"):
+        project.trace_file.with_suffix(name).touch()
+    assert finish(project, ids) == ["success"] * 3
+    assert project.trace == ["0", "2", "1"]
+
+
+def test_a_holder_that_was_passed_starts_no_job_beside_the_new_one(project):
+    later = "      b: {needs: a, runs-on: linux, steps: [run: 'echo b${{ vars.N }} >> $TRACE']}\n"
+    project.workflow((WORKFLOW % ("false", "max")).replace(".go", ".${{ vars.N }}") + later)
+    holder = project.start("run", "--var", "N=0")
+    wait_until(lambda: project.trace)
+    holder.kill()
+    ids = [project.show()["id"], project.run("--detach", "--var", "N=1")["id"]]
+    project.trace_file.with_suffix(".0").touch()
+    wait_until(lambda: project.trace == ["0", "1"])
+    project.start("attach", ids[0])
+    wait_until(lambda: f"run {ids[1]} holds" in job(project.show(ids[0]), "b")["reason"])
+    project.trace_file.with_suffix(".1").touch()
+    assert finish(project, ids) == ["success"] * 2
+    assert project.trace == ["0", "1", "b1", "b0"]
+
+
+@pytest.mark.parametrize(("queue", "ran"), [("max", range(30)), ("single", [0, 29])])
+def test_legs_in_one_group_take_turns(project, queue, ran):
+    project.steps(
+        "- run: mkdir $TRACE.lock; echo ${{ matrix.n }} >> $TRACE; rmdir $TRACE.lock",
+        f"""
+        concurrency: {{group: one, queue: {queue}}}
+        strategy: {{fail-fast: false, matrix: {{n: {list(range(30))}}}}}
+        """,
+    )
+    run = project.run(code=None)
+    assert project.trace == [str(n) for n in ran]
+    assert list(statuses(run).values()).count("success") == len(ran)

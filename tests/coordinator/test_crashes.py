@@ -60,11 +60,12 @@ def test_attach_picks_a_run_up_with_no_job_lost_or_repeated(project, job_ends_me
     assert project.stored_files_with("kept-secret") == []
 
 
-def test_cancel_ends_a_run_that_has_lost_its_coordinator(project):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "suspended"])
+@pytest.mark.parametrize("options", [(), ("--force",)], ids=["plain", "force"])
+def test_cancel_ends_a_run_whose_coordinator_is_absent(project, number, options):
     process, pids = start_gated(project)
-    process.kill()
-    process.wait()
-    project.roost("cancel", "--force")
+    process.send_signal(number)
+    project.roost("cancel", *options)
     assert statuses(project.show()) == {"a": "cancelled", "b": "cancelled"}
     assert not any(map(is_running, pids))
 
@@ -79,13 +80,6 @@ def test_a_killed_worker_fails_its_job_and_leaves_no_process(project, victims):
     assert job(project.show())["reason"] == "its worker was killed"
     wait_until(lambda: not any(map(is_running, pids)))
     assert not list(project.roost_home.glob("work/*/*/1"))
-
-
-@pytest.fixture(params=["local", "slurm"])
-def backend(request, project):
-    if request.param == "slurm":
-        project.env["SLURM_CONF"] = str(request.getfixturevalue("slurm"))
-    return request.param
 
 
 def test_a_keeper_killed_just_after_its_worker_has_ended_leaves_no_process(project, backend):

@@ -1,10 +1,9 @@
 """Reads how an attempt ended, and whether the job gets another."""
 
-from contextlib import suppress
-
 from roost.backends.base import Gone
 from roost.store.journal import JobConcluded
 from roost.store.view import AttemptView
+from roost.worker import last_words
 
 
 def conclusion(gone: Gone, attempt: AttemptView, stop_reason: str) -> JobConcluded:
@@ -18,10 +17,8 @@ def conclusion(gone: Gone, attempt: AttemptView, stop_reason: str) -> JobConclud
         return JobConcluded(gone.key, "cancelled" if gone.cancelled else "failure", gone.cause)
     if end and (attempt.usage or end.status != "cancelled"):
         return JobConcluded(gone.key, end.status, end.reason, outputs)
-    last_words = ""
-    with suppress(OSError):
-        last_words = attempt.folder.worker_output.read_text(errors="replace").strip()[-2000:]
-    reason = f"its worker failed: {last_words}" if last_words else "its worker was killed"
+    words = last_words.read(attempt.folder)
+    reason = f"its worker failed: {words}" if words else "its worker was killed"
     return JobConcluded(gone.key, "failure", reason)
 
 

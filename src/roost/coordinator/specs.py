@@ -21,6 +21,11 @@ def placer_for(config: Config, options: RunOptions) -> Placer:
     return Placer(config.runner, system, options.backend, options.no_gpu)
 
 
+def runner_env(config: Config, runner: Placement) -> dict[str, str]:
+    """A stored placement's `env`, which is not stored with it: it may hold a password."""
+    return next((known.env for known in config.runner if known.name == runner.name), {})
+
+
 def environment_secrets(environment: Environment) -> dict[str, str]:
     file = environment.secret_file
     inline = {name.upper(): value for name, value in environment.secrets.items()}
@@ -37,7 +42,8 @@ class SpecWriter(Struct, frozen=True):
 
     def place(self, start: Start) -> tuple[Placement, str]:
         if direct := self.record.options.direct:
-            return direct.runner, ""
+            env = runner_env(self.config, direct.runner) if direct.runner.env else {}
+            return replace(direct.runner, env=env), ""
         runner, note = placer_for(self.config, self.record.options).place(start.plan.request)
         wanted, most = runner.gpus * runner.nodes, self.record.options.max_gpus
         if most is not None and wanted > most:

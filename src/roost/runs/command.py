@@ -4,6 +4,8 @@ import json
 import shlex
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from roost.runs.lifecycle import numbers_for
 from roost.runs.request import Command, Frozen
 from roost.sources.payloads import Comparison, EventRequest, simulate_event
@@ -28,12 +30,13 @@ def as_workflow(home: Home, command: Command) -> Frozen:
     repository = read_repository(find_root(Path(command.folder)))
     base = Comparison(repository.default_branch, None, None)
     event = simulate_event(repository, EventRequest("workflow_dispatch"), base, None)
+    runner = replace(command.placement, env=dict.fromkeys(command.placement.env, ""))
     return Frozen(
         directory=command.folder,
         event=event,
         workflows=(ChosenWorkflow(_PATH, command.name, numbers=numbers_for(home, event, _PATH)),),
         texts={_PATH: json.dumps(document, indent=2, ensure_ascii=False)},
         unreachable={},
-        options=RunOptions(direct=DirectCommand(command.placement)),
+        options=RunOptions(direct=DirectCommand(runner)),
         snapshot=None,
     )

@@ -8,6 +8,7 @@ import msgspec
 
 from roost.config import Config
 from roost.coordinator.local_resources import join_gpu_queue
+from roost.coordinator.specs import runner_env
 from roost.errors import RoostError
 from roost.executors.host.shims import roost_command
 from roost.runs.lifecycle import run_secrets
@@ -29,9 +30,9 @@ def open_debug_shell(
     assert job.attempt
     spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=JobSpec)
     own = run_secrets(secrets, config)
-    runner_env = next((r.env for r in config.runner if r.name == spec.runner.name), {})
+    env = runner_env(config, spec.runner)
     masks = tuple(secrets.values())
-    job_secrets = JobSecrets(secrets, masks, own.environ, runner_env, own.actions_url)
+    job_secrets = JobSecrets(secrets, masks, own.environ, env, own.actions_url)
     if spec.runner.backend == "slurm" and spec.runner.gpus:
         say("Asking Slurm for the job's resources.")
         return _on_slurm(spec, job_secrets, command)

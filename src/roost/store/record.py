@@ -35,7 +35,7 @@ class ChosenWorkflow(Struct, frozen=True, omit_defaults=True):
 class DirectCommand(Struct, frozen=True):
     """Marks a run that stands for one command, in the user's own folder and environment."""
 
-    runner: Placement
+    runner: Placement  # with the names in its `env`, but not their values
 
 
 class RunOptions(Struct, frozen=True, omit_defaults=True):

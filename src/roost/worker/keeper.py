@@ -23,6 +23,7 @@ from roost.store.json_lines import Appender
 from roost.store.lease import coordinator_of, is_suspended
 from roost.store.secrets import job_secrets_file
 from roost.store.view import RunView
+from roost.worker import last_words
 from roost.worker.containers.selection import clear_leftovers
 from roost.worker.job import run_job
 from roost.worker.output.masking import Masker
@@ -62,23 +63,27 @@ def keep(
     worker holds it too, so that nobody clears up around it after the keeper is killed.
     """
     folder = spec.record_folder
-    try:
-        folder.path.mkdir()
-    except FileExistsError:
-        return  # The job was submitted twice, and the other submission runs it.
-    appender = Appender(folder.events)
     if (gpus := spec.gpus) is None:
         gpus = tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
     node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
     root = str(spec.folders.root)
-    appender.append(events.Claimed(ProcessId.current(), node, root, gpus, slurm_job))
+    try:
+        folder.path.mkdir()
+        appender = Appender(folder.events)
+        appender.append(events.Claimed(ProcessId.current(), node, root, gpus, slurm_job))
+    except FileExistsError:
+        return  # The job was submitted twice, and the other submission runs it.
+    except OSError as error:
+        remove_tree(folder.path)
+        last_words.leave(folder, error.errno)
+        return
     process_table.adopt_orphans()
     keeper = os.getpid()
     if not (worker := os.fork()):
         _work(spec, secrets, appender, lease_fds, keeper)
     meter = UsageMeter(gpus)
-    if not _watch(worker, spec, meter):
+    if code := _watch(worker, spec, meter):
         clear_leftovers(spec, secrets)
     processes.kill_descendants()
     if not processes.IS_LINUX:
@@ -86,6 +91,9 @@ def keep(
     if not _is_kept_for_shell(spec):
         with suppress(OSError):  # Only if it is empty, and before another attempt can have begun.
             spec.folders.checkpoint.rmdir()
+    if code > 1:  # An errno. If the disk is full, this makes room to say so.
+        _remove_workspace(spec)
+        last_words.leave(folder, code)
     if slurm_job:  # Before the last event, after which the next attempt's file may be written.
         with suppress(OSError):
             job_secrets_file(spec.home, spec.run_id, spec.key).unlink()
@@ -126,8 +134,8 @@ def _is_kept_for_shell(spec: JobSpec) -> bool:
     return spec.mode.keeps_failed_workspace and spec.record_folder.failed_step.exists()
 
 
-def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> bool:
-    """Reaps orphans until the worker ends. False if it crashed or had to be killed."""
+def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> int:
+    """Reaps orphans until the worker ends. Returns its exit code, or minus its signal."""
     plan, folder = spec.plan, spec.record_folder
     kill_at = time.time() + 60 * (plan.timeout_minutes + plan.cancel_timeout_minutes + 1)
     wakeups, wake = os.pipe()
@@ -140,7 +148,7 @@ def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> bool:
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == worker:
-                return ended[1] == 0
+                return os.waitstatus_to_exitcode(ended[1])
         ready = select.select([wakeups], [], [], max(0, next_tick - time.time()))[0]
         received = set(os.read(wakeups, 512) if ready else b"")
         if time.time() >= next_tick:
@@ -194,6 +202,7 @@ def _work(
     except Exception as error:
         import traceback
 
+        code = getattr(error, "errno", None) or 1
         with suppress(OSError), open(spec.record_folder.worker_output, "a") as file:
             bug = f"a bug in Roost:\n{traceback.format_exc()}"
             file.write(masker.mask_text(str(error) if isinstance(error, OSError) else bug))
