@@ -51,6 +51,13 @@ def test_it_is_stored_with_each_ranks_log(roost):
     assert roost("logs", "last", "--rank", 1) == "I am 1\n"
 
 
+def test_its_runners_env_reaches_it_and_is_not_stored(project):
+    project.config('[[runner]]\nname = "box"\nenv = {PROXY = "http://me:hunter2@proxy"}')
+    script = project.write("train.py", "import os; print(len(os.environ['PROXY']), 'letters')")
+    assert "23 letters" in project.roost("train", "--runner", "box", "script", script).stdout
+    assert project.stored_files_with("hunter2") == []
+
+
 def test_a_failure_is_its_exit_code(roost):
     assert "First failure: rank 0" in roost("train", "script", LOOP, "1 / 0", code=1)
 

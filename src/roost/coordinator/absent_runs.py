@@ -67,6 +67,6 @@ class AbsentRuns:
             lease.wake_coordinator(run)
         elif displacer:
             self._revive(run)
-        if any(job.runner and job.runner.backend == "slurm" for job in at_work) and not displacer:
+        if any(job.runner and job.runner.backend == "slurm" for job in at_work):
             self._next_look[ticket] = time.monotonic() + _SLURM_LOOK_SECONDS
         return bool(at_work)
