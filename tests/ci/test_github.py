@@ -1,6 +1,8 @@
 """The client for GitHub's API, against the stand-in."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -71,6 +73,31 @@ def test_writes_are_a_second_apart(client, monkeypatch):
     for _ in range(2):
         client.set_status(REPOSITORY, "a" * 40, Status("roost / ci", "pending", "Running"))
     assert pauses == [0, 1]
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_a_request_that_hangs_holds_up_no_other_repository(client, github, monkeypatch, method):
+    hangs, goes_on, answer = threading.Event(), threading.Event(), github.answer
+
+    def slowly(how, target, *rest):
+        if "/team/slow" in target and how == method:
+            hangs.set()
+            goes_on.wait()
+        return answer(how, target, *rest)
+
+    def use(repository):
+        client.repository(repository)
+        client.set_status(repository, "a" * 40, Status("roost / ci", "pending", "Running"))
+
+    monkeypatch.setattr(github, "answer", slowly)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(use, "team/slow")
+        try:
+            assert hangs.wait(60)
+            use(REPOSITORY)
+            assert not slow.done() and len(github.statuses) == 1
+        finally:
+            goes_on.set()
 
 
 def test_a_missing_permission_is_not_taken_for_a_rate_limit(client, github):

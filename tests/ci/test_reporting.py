@@ -6,9 +6,11 @@ import signal
 import msgspec
 from markdown_it import MarkdownIt
 
+from roost.backends.activity import remove_idle_secrets
 from roost.ci.report.pr_comment import fenced, plain, whole_comment
 from roost.processes import ProcessId
-from tests.ci.serving import ended_runs, runs
+from roost.store.home import Home
+from tests.ci.serving import credential, ended_runs, runs
 from tests.project import is_running, wait_until
 
 
@@ -131,18 +133,50 @@ def test_an_outage_and_a_restart_delay_results_and_lose_none(site, project, gith
     assert all("passed" in comment["body"] for comment in github.comments.values())
 
 
+def kill_coordinator(project):
+    lease = max(runs(project)[0].folder.path.glob("lease-*"))
+    coordinator = msgspec.json.decode(lease.read_bytes(), type=ProcessId).pid
+    os.kill(coordinator, signal.SIGKILL)
+    wait_until(lambda: not is_running(coordinator))
+
+
 def test_a_run_that_lost_its_coordinator_is_picked_up(site, project, github):
     gate = gated(project)
     site.start()
     sha = site.push_pull()
     wait_until(lambda: any(job.steps for run in runs(project) for job in run.jobs))
-    lease = max(runs(project)[0].folder.path.glob("lease-*"))
-    coordinator = msgspec.json.decode(lease.read_bytes(), type=ProcessId).pid
-    os.kill(coordinator, signal.SIGKILL)
-    wait_until(lambda: not is_running(coordinator))
+    kill_coordinator(project)
     gate.touch()
     site.settle()
     assert set(github.states(sha).values()) == {"success"}
+
+
+def test_a_run_that_lost_its_secrets_too_is_granted_them_again(site, project, github):
+    gate = project.folder / "gate"
+    project.workflow(f"""
+        on: push
+        jobs:
+          first:
+            runs-on: ubuntu-latest
+            steps: [run: "until test -e '{gate}'; do sleep 0.1; done"]
+          second:
+            needs: first
+            runs-on: ubuntu-latest
+            steps: [run: "echo ${{{{ secrets.KEY }}}} ${{{{ github.token }}}} > '{project.trace_file}'"]
+    """)
+    site.start(repository={"secret_file": credential(project, "secrets", "KEY=hidden")})
+    sha = site.push()
+    wait_until(lambda: any(job.steps for run in runs(project) for job in run.jobs))
+    site.stop()
+    kill_coordinator(project)
+    gate.touch()
+    wait_until(lambda: runs(project)[0].jobs[0].is_over)
+    home = Home(project.roost_home)
+    wait_until(lambda: remove_idle_secrets(home) or not list(home.root.glob("secrets/*")))
+    site.restart()
+    site.settle()
+    assert set(github.states(sha).values()) == {"success"} and project.trace == ["hidden bot-token"]
+    wait_until(lambda: not list(home.root.glob("secrets/*")))
 
 
 def test_an_older_run_does_not_overwrite_a_newer_ones_result(site, project, github):

@@ -194,6 +194,7 @@ def test_an_app_gives_each_job_a_fresh_token_with_what_it_asks_for(site, project
     gate.touch()
     site.settle()
 
+    wait_until(lambda: not tokens.parent.exists())
     assert len(runs(project)) == 1 and set(github.states(sha).values()) == {"success"}
     by_token = {made["token"]: made for made in github.tokens_made}
     first, later = (by_token[token] for token in project.trace)

@@ -12,7 +12,7 @@ from msgspec import inspect
 
 from roost.admission import gpu_leases
 from roost.ci.events import labels, polling, reconcile, schedules
-from roost.ci.launch import approvals, intake, reruns
+from roost.ci.launch import approvals, ordering, reruns
 from roost.ci.report import reporter
 from roost.ci.state import inbox, outbox
 from roost.processes import ProcessId
@@ -42,7 +42,8 @@ STORED = {
     "serve/comments": reporter._Comment,
     "serve/events/done": inbox.Outcome,
     "serve/events/waiting": inbox.Delivery,
-    "serve/heads": intake._NewestHead,
+    "serve/heads": ordering._NewestHead,
+    "serve/pushes": ordering._Branch,
     "serve/labels": labels._Labels,
     "serve/polling": polling._PollState,
     "serve/reports": outbox.Report,

@@ -13,6 +13,7 @@ from roost.ci.events.schedules import store_due_events
 from roost.ci.launch.approvals import Approvals
 from roost.ci.launch.intake import HELD, Intake
 from roost.ci.launch.job_tokens import renew_job_tokens
+from roost.ci.launch.launch import take_over
 from roost.ci.launch.reruns import Reruns
 from roost.ci.report.reporter import Reporter
 from roost.ci.state.inbox import Delivery
@@ -71,7 +72,7 @@ class RepositoryLoop:
             _Task(self.approvals.release_approved),
             self._intake_task,
             _Task(Reruns(repo).follow_new_ones, _SECONDS_TO_NOTICE_A_RERUN),
-            _Task(self._reporter.resume_interrupted),
+            _Task(self._resume_interrupted),
             _Task(lambda: renew_job_tokens(repo)),
             _Task(self._reporter.report),
             _Task(self._forget_old_events, _DAY),
@@ -126,6 +127,11 @@ class RepositoryLoop:
         repo.mirror.refresh(time.time())
         repo.mirror.set_default_branch(to_string(about.get("default_branch")))
 
+    def _resume_interrupted(self) -> None:
+        for run in self._reporter.interrupted():
+            log.warning("run %s has lost its coordinator; starting another", run.record.id)
+            take_over(self.repo, run)
+
     def _take_events(self) -> None:
         inbox, began = self.repo.inbox, time.monotonic()
         for delivery in inbox.in_order():
@@ -160,4 +166,5 @@ class RepositoryLoop:
         self.repo.inbox.done.forget(before)
         self.repo.claims.forget(before)
         self.reconciler.forget(before)
+        self._intake.pushes.forget(before)
         self._reporter.forget(before)

@@ -32,6 +32,7 @@ class RunGroups:
         self._repository = record.event.repository
         if not record.options.trusted:  # A fork must not cancel others' runs.
             self._repository += f":{record.event.ref}"
+        self._is_overtaken = record.options.overtaken
         self._by_name: dict[str, _Places] = {}
         self._by_key: dict[str, _Places] = {}
         self.entered: set[str] = set()
@@ -42,6 +43,7 @@ class RunGroups:
         if name.lower() not in self._by_name:
             self._by_name[name.lower()] = _Places(Group(self._home, self._repository, name))
         places = self._by_key[key] = self._by_name[name.lower()]
+        displaces = displaces and not self._is_overtaken
         places.joining[key] = concurrency if displaces else _last_in_line(name)
 
     def leave(self, key: str) -> None:

@@ -1,4 +1,4 @@
-"""A client for a forge's API: one request at a time, conditional, paginated and within limits.
+"""A client for a forge's API: conditional, paginated and within limits.
 
 It never sleeps through a limit. It raises UnavailableError until the time is up, and the caller,
 whose work is on disk, comes back later.
@@ -33,7 +33,10 @@ class _Page(Struct, frozen=True):
 
 
 class Client:
-    """Sends requests for any thread, and keeps pages by their ETag."""
+    """Sends requests for any thread, and keeps pages by their ETag.
+
+    No lock is held while the forge answers, so a request that hangs holds up only its own thread.
+    """
 
     def __init__(self, api_url: str, headers: Mapping[str, str], write_gap: float) -> None:
         self._base = api_url
@@ -68,12 +71,11 @@ class Client:
 
     def send(self, method: str, path: str, token: str, body: Object) -> Value:
         with self._lock:
-            time.sleep(max(0.0, self._next_write - time.monotonic()))
-            try:
-                headers = {"Content-Type": "application/json"}
-                response = self._request(method, self._base + path, token, headers, body)
-            finally:
-                self._next_write = time.monotonic() + self._write_gap
+            pause = max(0.0, self._next_write - time.monotonic())
+            self._next_write = time.monotonic() + pause + self._write_gap
+        time.sleep(pause)
+        headers = {"Content-Type": "application/json"}
+        response = self._request(method, self._base + path, token, headers, body)
         if response.request.method != method:  # A 301 or 302 has turned it into a GET.
             raise UnavailableError(f"{self._base} redirects to {response.url}; use that address")
         return _decode(response.content)
@@ -84,23 +86,25 @@ class Client:
     def _page(self, url: str, token: str) -> _Page:
         with self._lock:
             known = self._pages.get(url)
-            response = self._request(
-                "GET", url, token, {"If-None-Match": known.etag} if known else {}
-            )
-            next_url = self._next_url(url, response)
-            if known and response.status_code == 304:
-                self._pages.move_to_end(url)
-                return replace(known, next_url=next_url or known.next_url)
-            count = response.headers.get("x-total-count", "")
-            total = int(count) if count.isdigit() else 0
-            page = _Page(response.headers.get("etag", ""), response.content, next_url, total)
+        response = self._request("GET", url, token, {"If-None-Match": known.etag} if known else {})
+        next_url = self._next_url(url, response)
+        if known and response.status_code == 304:
+            self._remember(url, known)
+            return replace(known, next_url=next_url or known.next_url)
+        count = response.headers.get("x-total-count", "")
+        total = int(count) if count.isdigit() else 0
+        page = _Page(response.headers.get("etag", ""), response.content, next_url, total)
+        # A full last page stays the same when a further page appears, and a 304 has no links.
+        self._remember(url, page if page.etag and (next_url or not _is_full(url, page)) else None)
+        return page
+
+    def _remember(self, url: str, page: _Page | None) -> None:
+        with self._lock:
             self._pages.pop(url, None)
-            # A full last page stays the same when a further page appears, and a 304 has no links.
-            if page.etag and (next_url or not _is_full(url, page)):
+            if page:
                 self._pages[url] = page
             if len(self._pages) > _CACHED_PAGES:
                 self._pages.popitem(last=False)
-            return page
 
     def _next_url(self, url: str, response: httpx.Response) -> str:
         if not (link := response.links.get("next", {}).get("url")):
@@ -117,9 +121,13 @@ class Client:
             raise self._limited()
         if not (token.isascii() and token.isprintable()):  # httpx's own error would quote it.
             raise UnavailableError("a token must be one line of ASCII; check the token's file")
-        self._http = self._http or httpx.Client(
-            headers=self._headers, timeout=_TIMEOUT_SECONDS, follow_redirects=True
-        )
+        with self._lock:
+            self._http = self._http or httpx.Client(
+                headers=self._headers,
+                timeout=_TIMEOUT_SECONDS,
+                limits=httpx.Limits(max_connections=None),
+                follow_redirects=True,
+            )
         what = f"{method} {url.partition('?')[0]}"
         try:
             response = self._http.request(

@@ -55,6 +55,7 @@ class RunOptions(Struct, frozen=True, omit_defaults=True):
     max_gpus: int | None = None  # for each job, over all its nodes
     max_minutes: int | None = None
     direct: DirectCommand | None = None
+    overtaken: bool = False  # Its event came after its branch had moved on, so it cancels no run.
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):

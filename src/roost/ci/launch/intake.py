@@ -2,21 +2,20 @@
 
 import re
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.ci.events import labels
 from roost.ci.launch import launch
 from roost.ci.launch.approvals import Approvals
+from roost.ci.launch.ordering import Pulls, Pushes
 from roost.ci.report.pr_comment import MARKER, fenced
 from roost.ci.report.statuses import PREFIX, announce
 from roost.ci.state import revisions
 from roost.ci.state.inbox import Delivery
-from roost.ci.state.json_store import JsonStore
 from roost.ci.state.outbox import Target
 from roost.ci.state.repository import ServedRepository
 from roost.ci.state.revisions import ON_THE_MERGE, ConflictError, Revision
-from roost.coordinator.loading import Parsed, Reader
+from roost.coordinator.loading import LoadedWorkflows, Parsed, Reader
 from roost.errors import RoostError
 from roost.expressions.values import Object, to_string
 from roost.forges.base import UnavailableError
@@ -25,7 +24,6 @@ from roost.planning.event import Event
 from roost.planning.triggers import why_not_triggered
 from roost.workflow.calls import Callees, link_calls
 from roost.workflow.events import ACTIVITY_TYPES, PULL_REQUEST_EVENTS
-from roost.workflow.model import Workflow
 from roost.workflow.problems import Problem
 
 HELD = "waits for approval"
@@ -39,22 +37,14 @@ _DEPENDABOT = "dependabot[bot]"
 _WITHHELD_FROM_DEPENDABOT = (*ON_THE_MERGE, "push", "create", "deployment", "deployment_status")
 
 
-class _NewestHead(Struct, frozen=True):
-    head: str
-    updated: float
-    earlier: str = ""
-
-    def head_before(self, sha: str) -> str:
-        return self.earlier if sha == self.head else self.head
-
-
 class Intake:
     """Takes a repository's events one at a time, and matches them with its workflows."""
 
     def __init__(self, repo: ServedRepository, approvals: Approvals) -> None:
         self._repo = repo
         self._approvals = approvals
-        self._heads = JsonStore(repo.folder / "heads", _NewestHead)
+        self._pulls = Pulls(repo)
+        self.pushes = Pushes(repo)
 
     def take(self, delivery: Delivery) -> str:
         """Act on an event and say how. UnavailableError, NotYetError and OSError mean: retry."""
@@ -101,16 +91,13 @@ class Intake:
         is_allowed = self._repo.settings.pull_request_target
         if delivery.event == "pull_request_target" and not is_allowed:
             return "ignored: the site does not allow pull_request_target"
-        # Deliveries can overtake each other, and an old commit's run would cancel the new one's.
-        newest = self._heads.get(str(pull.number))
-        if newest and newest.head != pull.head.sha and newest.updated > pull.updated:
+        if not self._pulls.advance(pull):
             return "ignored: the pull request has a newer commit"
-        earlier = newest.head_before(pull.head.sha) if newest else ""
-        if not newest or newest.updated <= pull.updated:
-            self._heads.put(str(pull.number), _NewestHead(pull.head.sha, pull.updated, earlier))
         if delivery.read("action") == "synchronize":  # Gitea leaves these out.
-            span: Object = {"before": earlier or pull.base.sha, "after": pull.head.sha}
+            span: Object = {"before": self._pulls.head_before(pull), "after": pull.head.sha}
             delivery = replace(delivery, payload=span | delivery.payload)
+        if self._pulls.is_under_way(delivery, pull):
+            return "ignored: this event's run is under way"
         try:
             revision = revisions.of_pull(self._repo, delivery, pull)
         except ConflictError as error:
@@ -160,24 +147,65 @@ class Intake:
         is_dependabots = event.actor == _DEPENDABOT and event.name in _WITHHELD_FROM_DEPENDABOT
         trusted = event.name == "pull_request_target" or not (from_outside or is_dependabots)
         read = launch.reader(repo, revision, trusted)
-        if not (valid := [w for file in files if (w := self._valid(file, read, target))]):
+        valid = {file.path: w for file in files if (w := self._valid(file, read, target))}
+        if not valid:
             return "not run: its workflows are invalid"
+        if delivery.event == "push":
+            return self._start_push(delivery, event, revision, valid, trusted)
+        is_overtaken = bool(pull and self._pulls.is_overtaken(pull))
+        run_id = self._launch(delivery, event, revision, valid, trusted, is_overtaken)
+        if pull:
+            self._pulls.note(delivery, pull, run_id)
+        return f"run {run_id}"
+
+    def _start_push(
+        self,
+        delivery: Delivery,
+        event: Event,
+        revision: Revision,
+        valid: dict[str, LoadedWorkflows],
+        trusted: bool,
+    ) -> str:
+        position = self.pushes.position(delivery, revision.sha)
+        valid = {path: loaded for path, loaded in valid.items() if path not in position.under_way}
+        if not valid:
+            return "ignored: this event's run is under way"
+        # In a group, it would run after the newer commit's turn, and might deploy the older.
+        late = {path for path in position.superseded & valid.keys() if _has_group(valid[path])}
+        if not (valid := {path: loaded for path, loaded in valid.items() if path not in late}):
+            return "ignored: a newer push has superseded it"
+        run_id = self._launch(delivery, event, revision, valid, trusted, position.is_overtaken)
+        self.pushes.note(delivery, revision.sha, valid.keys() - position.superseded, run_id)
+        return f"run {run_id}"
+
+    def _launch(
+        self,
+        delivery: Delivery,
+        event: Event,
+        revision: Revision,
+        valid: dict[str, LoadedWorkflows],
+        trusted: bool,
+        is_overtaken: bool,
+    ) -> str:
+        chosen = [loaded.workflows[path] for path, loaded in valid.items()]
+        repo, key = self._repo, delivery.key
         try:
-            return f"run {launch.launch(repo, delivery.key, event, revision, valid, trusted)}"
+            return launch.launch(repo, key, event, revision, chosen, trusted, is_overtaken)
         except UnavailableError:
             raise
         except RoostError as error:
-            paths, text = [workflow.path for workflow in valid], f"Not run:\n{fenced(str(error))}"
-            announce(repo.outbox, target, paths, "error", f"Not run: {error}", text)
+            target = launch.target_of(event.name, event.payload, revision.head)
+            text = f"Not run:\n{fenced(str(error))}"
+            announce(repo.outbox, target, list(valid), "error", f"Not run: {error}", text)
             raise
 
-    def _valid(self, file: Parsed, read: Reader, target: Target) -> Workflow | None:
-        """The file's workflow, or None once its errors are reported. It holds no other up."""
+    def _valid(self, file: Parsed, read: Reader, target: Target) -> LoadedWorkflows | None:
+        """The file's workflow and those that it calls, or None once its errors are reported."""
         errors: list[Problem] = file.errors
         if file.workflow and not errors:
-            problems = link_calls(file.workflow, read, Callees())
+            problems = link_calls(file.workflow, read, callees := Callees())
             if not (errors := [problem for problem in problems if problem.severity == "error"]):
-                return file.workflow
+                return LoadedWorkflows({file.path: file.workflow}, callees)
         first = errors[0]
         summary = f"Invalid: {first.source.path}:{first.span.line}: {first.message}"
         listing = "\n".join(error.render() for error in errors[:10])
@@ -199,6 +227,10 @@ def _why_no_trigger(delivery: Delivery) -> str | None:
     if event == "deployment_status" and delivery.read("deployment_status", "state") == "inactive":
         return "the deployment is inactive"
     return None
+
+
+def _has_group(loaded: LoadedWorkflows) -> bool:
+    return any(w.concurrency or any(j.concurrency for j in w.jobs.values()) for w in loaded.all())
 
 
 def _is_for(file: Parsed, event: Event) -> bool:

@@ -8,8 +8,8 @@ import msgspec
 from roost.ci.launch.permissions import job_permissions
 from roost.ci.state.repository import ServedRepository
 from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
-from roost.store.files import write_whole
-from roost.store.secrets import job_tokens_file
+from roost.store.files import remove_tree, write_whole
+from roost.store.secrets import has_run_secrets, job_tokens_file
 from roost.store.view import RunView
 
 _RENEW_SECONDS = 600
@@ -39,3 +39,6 @@ def renew_job_tokens(repo: ServedRepository) -> None:
                 if any(job.status in ("pending", "queued") for job in run.jobs):
                     tokens = make_job_tokens(repo, load_stored_workflows(run.record))
                     write_whole(file, msgspec.json.encode(tokens), 0o600)
+                    # The new file may have kept the folder from being removed just then.
+                    if not has_run_secrets(repo.home, run_id):
+                        remove_tree(file.parent)

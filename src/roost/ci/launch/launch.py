@@ -4,6 +4,8 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from roost.ci.launch.job_tokens import make_job_tokens
 from roost.ci.state.inbox import event_key
 from roost.ci.state.outbox import Target
@@ -20,12 +22,13 @@ from roost.forges.payloads import PullRequest, read_as
 from roost.planning.event import Event
 from roost.runs.lifecycle import numbers_for
 from roost.runs.request import Frozen, Grant, Rerun, RunRequest
-from roost.runs.spawn import start_detached
+from roost.runs.spawn import start_detached, take_over_detached
 from roost.sources.actions import actions_url
 from roost.sources.remotes import Access
 from roost.store.record import RunOptions, RunRecord, Snapshot
 from roost.store.run_folder import new_run_id
-from roost.store.secrets import read_secret_file
+from roost.store.secrets import has_run_secrets, read_secret_file
+from roost.store.view import RunView
 from roost.workflow.calls import UnreachableError
 from roost.workflow.events import PULL_REQUEST_EVENTS
 from roost.workflow.model import Workflow
@@ -74,11 +77,12 @@ def launch(
     revision: Revision,
     chosen: Sequence[Workflow],
     trusted: bool,
+    is_overtaken: bool = False,
 ) -> str:
     """Start the run of the event `key`, unless it has one already, and return the run's id."""
     home, mirror = repo.home, repo.mirror
     loaded = loading.link(chosen, reader(repo, revision, trusted))
-    options = _options(repo, trusted)
+    options = replace(_options(repo, trusted), overtaken=is_overtaken)
     grant = _grant(repo, loaded) if trusted else Grant()
     refs = mirror.refs()
     if revision.ref != revision.sha:
@@ -131,6 +135,16 @@ def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool) -> str:
     run_id = start_detached(repo.home, repo.config, request, grant)
     follow(repo, run_id, record)
     return run_id
+
+
+def take_over(repo: ServedRepository, run: RunView) -> None:
+    """Give a run a new coordinator, and today's secrets if a job needs them and they are gone."""
+    record, grant = run.record, None
+    is_over = bool(run.jobs) and all(job.is_over for job in run.jobs)
+    if not (is_over or has_run_secrets(repo.home, record.id)):
+        loaded = loading.load_stored_workflows(record)
+        grant = _grant(repo, loaded) if record.options.trusted else Grant()
+    take_over_detached(repo.home, repo.config, record.id, grant)
 
 
 def follow(repo: ServedRepository, run_id: str, record: RunRecord) -> None:

@@ -5,7 +5,7 @@ outage or a crash delays the news and loses none, and an older run never overwri
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 
 from msgspec import Struct
@@ -19,7 +19,6 @@ from roost.ci.state.repository import ServedRepository
 from roost.coordinator.loading import load_stored_workflows
 from roost.errors import RoostError
 from roost.forges.base import RefusedError, Status
-from roost.runs.spawn import take_over_detached
 from roost.store.view import RunView
 
 _SECONDS_TO_APPEAR = 600  # A run is followed from just before it is made.
@@ -70,16 +69,15 @@ class Reporter:
         self._followed: dict[str, _Followed] = {}
         self._not_before: dict[str, float] = {}
 
-    def resume_interrupted(self) -> None:
-        """Give a new coordinator to each run that lost its own, even while the forge is down."""
+    def interrupted(self) -> Iterator[RunView]:
+        """The runs that have lost their coordinator. None is named twice in quick succession."""
         for run_id in self._repo.outbox.names():
             followed = self._follow(run_id)
             if not followed or time.time() - followed.resumed < _SECONDS_BETWEEN_RESUMES:
                 continue
             if followed.run.status == "interrupted":
-                log.warning("run %s has lost its coordinator; starting another", run_id)
                 followed.resumed = time.time()
-                take_over_detached(self._repo.home, self._repo.config, run_id)
+                yield followed.run
 
     def report(self) -> None:
         for name, report in self._repo.outbox.items():

@@ -158,7 +158,7 @@ def _commit(mirror: Mirror, delivery: Delivery, sha: str) -> str:
     return commit
 
 
-def wait_if_recent(delivery: Delivery) -> None:
+def wait_if_recent(delivery: Delivery, seconds: float = _SECONDS_TO_CATCH_UP) -> None:
     """Give the forge's refs time to catch up with a new event, by raising NotYetError."""
-    if time.time() - delivery.received < _SECONDS_TO_CATCH_UP:
+    if time.time() - delivery.received < seconds:
         raise NotYetError

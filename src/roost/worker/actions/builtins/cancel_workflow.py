@@ -18,12 +18,16 @@ from roost.worker.runtime.step_process import StepProcess
 def cancel_older_runs(process: StepProcess, inputs: Inputs) -> None:
     spec = process.job.spec
     own = spec.run.read_record()
+    if own.options.overtaken:
+        process.log.say("The branch has moved on from this commit, so no run is cancelled.")
+        return
     own_file = PurePosixPath(spec.github("workflow_ref").partition("@refs/")[0]).name
     wanted = {name.strip() for name in inputs.text("workflow_id", own_file).split(",")}
     if any(name.isdigit() for name in wanted):
         process.log.warn("Only GitHub knows a workflow's number; give workflow_id a file's name.")
     peers = [run for run in _unfinished(spec.home, own.id) if _branch(run) == _branch(own)]
-    latest = max([own, *peers], key=_began) if inputs.flag("all_but_latest") else own
+    in_order = [own, *(run for run in peers if not run.options.overtaken)]
+    latest = max(in_order, key=_began) if inputs.flag("all_but_latest") else own
     for run in sorted(peers, key=lambda run: run.id == own.id):  # Its own turn comes last.
         is_outdated = inputs.flag("ignore_sha") or _head(run) != _head(latest)
         if _began(run) < _began(latest) and is_outdated:
