@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from roost.check.driver import cache
+from roost.check.driver.file_tracker import FileTracker
+from roost.check.driver.pool import ITEMS_WORTH_A_PROCESS
 from roost.sources.actions import fetch_tree
 from roost.sources.remotes import Remote
 from roost.store.home import Home
@@ -315,6 +317,29 @@ def test_whatever_a_report_rested_on_is_looked_at_again(project):
     assert rules() == {"shell", "syntax"}
     project.steps("      - run: make\n")
     assert rules() == {"syntax"}
+
+
+def test_many_files_get_the_report_that_each_gets_in_a_small_group(project):
+    project.add_shellcheck()
+    paths = []
+    for n in range(2 * ITEMS_WORTH_A_PROCESS):
+        steps = f"      - uses: actions/checkout@v5\n      - run: python a{n}.py $A; exit -{n}\n"
+        paths.append(project.write(f".github/workflows/{n:03}.yml", HEAD + steps))
+    rows = project.rows()
+    assert rows == project.rows(*paths[:40]) + project.rows(*paths[40:])
+    assert {row["rule"] for row in rows} == {"missing-script", "shell", "unpinned-action"}
+    # The cached report rests on all that any of the processes looked at.
+    project.write("a50.py", "")
+    assert project.rows() == [row for row in rows if "a50.py" not in row["message"]] != rows
+
+
+def test_a_file_that_two_processes_see_differently_is_noticed(project):
+    parent, child = FileTracker(), FileTracker()
+    parent.read(str(project.workflow))
+    project.steps("      - run: changed\n")
+    child.read(str(project.workflow))
+    parent.merge(child.take_new())
+    assert not parent.is_consistent
 
 
 def test_an_action_is_checked_once_it_has_been_fetched(project, tmp_path):

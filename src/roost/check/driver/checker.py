@@ -1,7 +1,7 @@
 """Checks a set of files: applies the rules and shellcheck, and drops what is to be ignored."""
 
 import os
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,12 +9,14 @@ from msgspec import Struct
 from roost.check.driver.discovery import Target, target_for
 from roost.check.driver.file_tracker import FileTracker
 from roost.check.driver.ignoring import SHELLCHECK_CODE, CheckSettings, Ignored
+from roost.check.driver.pool import map_on_cores
 from roost.check.driver.repository import DiskRepository
 from roost.check.driver.shellcheck import Shellcheck, find_shellcheck
 from roost.check.engine import lint, shellcheck
-from roost.check.engine.analysis.scripts import Script, all_scripts
+from roost.check.engine.analysis.scripts import all_scripts
 from roost.check.engine.catalog import RULES
 from roost.check.engine.parsed_file import ParsedFile, RuleConfig
+from roost.check.engine.shellcheck import ShellScript
 from roost.config import config_files, load_config, load_section, user_file
 from roost.errors import RoostError, suggest
 from roost.workflow.nodes import START
@@ -23,13 +25,14 @@ from roost.workflow.source import Source
 
 
 class CheckedFile(Struct):
-    """A file and its problems. `parsed` is None if it could not be loaded."""
+    """A file and its problems. It is plain data, which one process can send to another."""
 
     target: Target
     content: bytes
     source: Source
-    parsed: ParsedFile | None
     problems: list[Problem]
+    scripts: list[ShellScript] = []  # for shellcheck
+    local_actions: list[str] = []  # the files of those that it uses
 
     @property
     def shown_path(self) -> str:
@@ -58,36 +61,21 @@ class Checker:
     def check(self, targets: list[Target], follow_actions: bool) -> list[CheckedFile]:
         """Checks the targets, and with `follow_actions` the local actions that they use."""
         files: dict[str, CheckedFile] = {}
-        pending = list(targets)
-        for target in pending:
-            if target.path in files or self.settings(target).excludes(target.relative_path):
-                continue
-            file = files[target.path] = self.load(target)
-            if follow_actions and file.parsed:
-                repository = self._repository(target)
-                known = len(repository.local_actions)
-                for _, step in file.parsed.steps():
-                    if step.action:
-                        repository.action(step.action)
-                pending += (
-                    target_for(path, self._tracker) for path in repository.local_actions[known:]
-                )
-        self._apply_rules(list(files.values()))
+        while pending := self._unchecked(targets, files):
+            targets = []
+            for file, seen in map_on_cores(self._check_and_track, pending):
+                files[file.target.path] = file
+                self._tracker.merge(seen)
+                if follow_actions:
+                    targets += (target_for(path, self._tracker) for path in file.local_actions)
+        self._add_shellcheck(list(files.values()))
         return list(files.values())
 
-    def load(self, target: Target, content: bytes | None = None) -> CheckedFile:
-        """The file, or `content` in its place, with only the problems that loading finds."""
-        try:
-            content = self._tracker.read(target.path) if content is None else content
-        except OSError as error:
-            source = Source(target.relative_path, "")
-            message = f"cannot read the file: {error.strerror}"
-            problem = Problem(source, START, "syntax", message, "check its permissions and links")
-            return CheckedFile(target, b"", source, None, [problem])
-        source, settings = Source.decode(target.relative_path, content), self.settings(target)
+    def load(self, target: Target, source: Source) -> tuple[ParsedFile | None, list[Problem]]:
+        """Parses `source` as the target's text. The problems are only those that loading finds."""
+        settings = self.settings(target)
         config = RuleConfig(self._runners, settings.labels, settings.variables)
-        parsed, problems = lint.load(source, self._repository(target), config)
-        return CheckedFile(target, content, source, parsed, problems)
+        return lint.load(source, self._repository(target), config)
 
     def settings(self, target: Target) -> CheckSettings:
         if target.root not in self._settings:
@@ -106,48 +94,65 @@ class Checker:
             self._repositories[key] = DiskRepository(*key, self._tracker)
         return self._repositories[key]
 
-    def _apply_rules(self, files: list[CheckedFile]) -> None:
-        running = self._start_shellcheck(files)
-        with running or nullcontext():
-            for file in files:
-                file.problems += lint.apply_rules(file.parsed) if file.parsed else ()
-            if running:
-                running.wait()
-        if running and running.failure:
+    def _unchecked(self, targets: list[Target], files: dict[str, CheckedFile]) -> list[Target]:
+        new = {target.path: target for target in targets if target.path not in files}
+        return [t for t in new.values() if not self.settings(t).excludes(t.relative_path)]
+
+    def _check_and_track(self, target: Target) -> tuple[CheckedFile, dict[str, str]]:
+        """The checked file, and what was read for it. This may run in a forked process."""
+        return self._check(target), self._tracker.take_new()
+
+    def _check(self, target: Target) -> CheckedFile:
+        try:
+            content = self._tracker.read(target.path)
+        except OSError as error:
+            source = Source(target.relative_path, "")
+            message = f"cannot read the file: {error.strerror}"
+            problem = Problem(source, START, "syntax", message, "check its permissions and links")
+            file = CheckedFile(target, b"", source, [])
+            self._add_problems(file, [problem])
+            return file
+        file = CheckedFile(target, content, Source.decode(target.relative_path, content), [])
+        parsed, problems = self.load(target, file.source)
+        if parsed:
+            problems += lint.apply_rules(parsed)
+            file.scripts = _shell_scripts(parsed) if self._uses_shellcheck else []
+            used = (step.action for _, step in parsed.steps() if step.action)
+            file.local_actions = list(filter(None, map(self._repository(target).local_file, used)))
+            parsed.analyses.clear()  # They refer to the file, and the collector of cycles is off.
+        self._add_problems(file, problems)
+        return file
+
+    def _add_problems(self, file: CheckedFile, problems: list[Problem]) -> None:
+        if problems:
+            ignored = Ignored(file.source, self.settings(file.target), self._ignore)
+            file.problems += (problem for problem in problems if problem not in ignored)
+            file.problems = lint.in_order(file.problems)
+
+    def _add_shellcheck(self, files: list[CheckedFile]) -> None:
+        if not (scripts := [script.prepared for file in files for script in file.scripts]):
+            return
+        if not (program := find_shellcheck(self._tracker)):
+            self.notices.append(
+                "shellcheck is not on PATH, so scripts got only the built-in checks"
+            )
+            return
+        key = f"{program} {self._tracker.stamp(program)} {files[0].target.root}"
+        with Shellcheck(program, scripts, key if self._uses_cache else None) as running:
+            running.wait()
+        if running.failure:
             self.notices.append(
                 f"shellcheck failed, so scripts got only the built-in checks: {running.failure}"
             )
             self.is_cacheable = False
         for file in files:
-            file.problems += _shellcheck_problems(file, running) if running else ()
-            ignored = Ignored(file.source, self.settings(file.target), self._ignore)
-            file.problems = lint.in_order([p for p in file.problems if p not in ignored])
-
-    def _start_shellcheck(self, files: list[CheckedFile]) -> Shellcheck | None:
-        scripts = [shellcheck.prepare(script) for file in files for script in _shell_scripts(file)]
-        if not (scripts and self._uses_shellcheck):
-            return None
-        if not (program := find_shellcheck(self._tracker)):
-            self.notices.append(
-                "shellcheck is not on PATH, so scripts got only the built-in checks"
-            )
-            return None
-        key = f"{program} {self._tracker.stamp(program)} {files[0].target.root}"
-        return Shellcheck(program, scripts, key if self._uses_cache else None)
+            found = shellcheck.interpret(file.source, file.scripts, running.comments, file.problems)
+            self._add_problems(file, [lint.as_problem(file.source, "shell", f) for f in found])
 
 
-def _shellcheck_problems(file: CheckedFile, finished: Shellcheck) -> list[Problem]:
-    findings = []
-    for script in _shell_scripts(file):
-        comments = finished.comments(shellcheck.prepare(script))
-        findings += shellcheck.interpret(script, comments, file.problems)
-    return [lint.as_problem(file.source, "shell", finding) for finding in findings]
-
-
-def _shell_scripts(file: CheckedFile) -> list[Script]:
+def _shell_scripts(file: ParsedFile) -> list[ShellScript]:
     with suppress(Exception):  # The `shell` rule meets the same failure, and reports it.
-        if file.parsed:
-            return [script for script in all_scripts(file.parsed) if script.is_posix]
+        return [ShellScript.of(script) for script in all_scripts(file) if script.is_posix]
     return []
 
 

@@ -8,6 +8,7 @@ import os
 import stat
 from collections.abc import Callable
 from hashlib import sha256
+from itertools import islice
 
 MAX_BYTES = 8 * 1024 * 1024  # well over what the loader accepts
 
@@ -65,6 +66,8 @@ class FileTracker:
 
     def __init__(self) -> None:
         self.seen: dict[str, str] = {}  # "PROBE PATH" -> the answer
+        self.is_consistent = True  # until two processes get different answers
+        self._taken = 0
 
     def read(self, path: str) -> bytes:
         try:
@@ -89,6 +92,18 @@ class FileTracker:
     def stamp(self, path: str) -> str:
         """A value that changes when the file does, or when a folder's entries do."""
         return self._probe("stamp", path)
+
+    def take_new(self) -> dict[str, str]:
+        """The answers since the last call, for a forked process to hand to its parent."""
+        new = dict(islice(reversed(self.seen.items()), len(self.seen) - self._taken))
+        self._taken = len(self.seen)
+        return new
+
+    def merge(self, seen: dict[str, str]) -> None:
+        """Adds another process's answers."""
+        for key, answer in seen.items():
+            if self.seen.setdefault(key, answer) != answer:
+                self.is_consistent = False
 
     def _probe(self, probe: str, path: str) -> str:
         key = f"{probe} {path}"

@@ -10,6 +10,7 @@ from roost.check.driver.checker import CheckedFile, Checker
 from roost.check.engine.repair import repair
 from roost.errors import RoostError
 from roost.store.files import write_whole
+from roost.workflow.source import Source
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -26,7 +27,8 @@ def repaired(file: CheckedFile, checker: Checker) -> tuple[bytes, int]:
     mark = next((mark for mark in _MARKS if file.content.startswith(mark)), b"")
     content = mark + text.encode(_MARKS.get(mark, "utf-8"))
     before, after = (
-        checker.load(file.target, version).problems for version in (file.content, content)
+        checker.load(file.target, source)[1]
+        for source in (file.source, Source.decode(file.source.path, content))
     )
     return (content, count) if len(after) <= len(before) else (file.content, 0)
 

@@ -21,7 +21,7 @@ class DiskRepository:
     def __init__(self, root: str, is_known: bool, tracker: FileTracker) -> None:
         self.root, self.is_known, self._tracker = root, is_known, tracker
         self._actions: dict[Reference, Action | None] = {}
-        self.local_actions: list[str] = []  # the files of those that were asked for
+        self._local_files: dict[Reference, str] = {}
 
     def kind(self, path: str) -> PathKind | None:
         if os.path.normpath(path) in self._submodules:
@@ -32,6 +32,11 @@ class DiskRepository:
         if reference not in self._actions:
             self._actions[reference] = self._load_action(reference)
         return self._actions[reference]
+
+    def local_file(self, reference: Reference) -> str | None:
+        """The path of an action's `action.yml`, if that is in this repository."""
+        self.action(reference)
+        return self._local_files.get(reference)
 
     def workflow(self, path: str) -> Source:
         reference = parse_reference(path)
@@ -58,7 +63,7 @@ class DiskRepository:
             except OSError:
                 continue
             if not is_remote:
-                self.local_actions.append(path)
+                self._local_files[reference] = path
             return load_action(Source.decode(str(reference) if is_remote else shown, content))[0]
         return None
 

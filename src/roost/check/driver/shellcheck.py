@@ -1,4 +1,4 @@
-"""Runs shellcheck over many scripts at once, while the rules go on."""
+"""Runs shellcheck over many scripts at once."""
 
 import os
 import subprocess
@@ -10,9 +10,11 @@ import msgspec
 
 from roost.check.driver import cache
 from roost.check.driver.file_tracker import FileTracker, digest
+from roost.check.driver.pool import usable_cores
 from roost.check.engine.shellcheck import EXCLUDED, Comment
 
 _MOST_CACHED = 5000
+_MOST_CORES = 8
 _MOST_PER_PROCESS = 2000
 _CHARACTERS_WORTH_A_PROCESS = 2000
 _LIMIT_SECONDS = 120
@@ -59,7 +61,7 @@ class Shellcheck(ExitStack):
         longest_first = sorted(self._pending, key=lambda key: -len(self._pending[key]))
         worthwhile = 1 + sum(map(len, self._pending.values())) // _CHARACTERS_WORTH_A_PROCESS
         count = max(
-            min(_cores(), worthwhile, len(longest_first)),
+            min(usable_cores(), _MOST_CORES, worthwhile, len(longest_first)),
             1 + len(longest_first) // _MOST_PER_PROCESS,
         )
         options = ["--norc", "--format=json1", f"--exclude={','.join(map(str, EXCLUDED))}"]
@@ -115,8 +117,3 @@ def _encode(script: str) -> bytes:
 
 def _key(script: str) -> str:
     return digest(_encode(script))
-
-
-def _cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return min(8, len(affinity(0)) if affinity else os.cpu_count() or 1)

@@ -1,12 +1,15 @@
 """Turns shellcheck's comments on a script into findings in the YAML."""
 
 import re
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from roost.check.engine.analysis.scripts import Script
-from roost.check.engine.rule import Finding
+from roost.check.engine.rule import Finding, Findings
+from roost.workflow.nodes import Text
 from roost.workflow.problems import Problem
+from roost.workflow.source import Source
 
 # A step's variables come from outside it, and what it sources is not there to read.
 EXCLUDED = (1090, 1091, 2153, 2154, 2164)
@@ -37,38 +40,57 @@ class Comment(Struct, frozen=True, rename="camel"):
     message: str
 
 
-def prepare(script: Script) -> str:
-    """The text to give shellcheck: one line that sets the scene, then the script."""
-    return f"#!/bin/{script.shell} -e\n{script.masked}\n"
+class ShellScript(Struct, frozen=True):
+    """What shellcheck, and the reading of its comments, need of a `Script`."""
+
+    node: Text
+    shell: str
+    masked: str
+    holes: tuple[int, ...]  # where each `${{ }}` starts
+
+    @classmethod
+    def of(cls, script: Script) -> "ShellScript":
+        return cls(script.node, script.shell, script.masked, tuple(h.start for h in script.holes))
+
+    @property
+    def prepared(self) -> str:
+        """The text to give shellcheck: one line that sets the scene, then the script."""
+        return f"#!/bin/{self.shell} -e\n{self.masked}\n"
 
 
-def interpret(script: Script, comments: list[Comment], known: list[Problem]) -> list[Finding]:
+def interpret(
+    source: Source,
+    scripts: list[ShellScript],
+    comments_on: Callable[[str], list[Comment]],
+    known: list[Problem],
+) -> Findings:
     """Turns comments into findings, except those that are among the `known` problems."""
+    reported = {(problem.span.line, problem.message.rpartition(" ")[2]) for problem in known}
+    for script in scripts:
+        for found in _findings(source, script, comments_on(script.prepared)):
+            if (found.span.line, found.message.rpartition(" ")[2]) not in reported:
+                yield found
+
+
+def _findings(source: Source, script: ShellScript, comments: list[Comment]) -> Findings:
     starts = [0, *(match.end() for match in re.finditer("\n", script.masked))]
 
     def offset(line: int, column: int) -> int:
         index = max(0, min(line - 2, len(starts) - 1))  # The script starts on line 2.
-        return min(starts[index] + column - 1, len(script.text))
+        return min(starts[index] + column - 1, len(script.masked))
 
-    findings = []
     for comment in comments:
         start = offset(comment.line, comment.column)
-        end = offset(comment.end_line, comment.end_column)
-        span, code = script.locate(start, end), f"(SC{comment.code})"
-        is_known = any(p.span.line == span.line and p.message.endswith(code) for p in known)
-        if not is_known and not _is_about_stand_in(script, comment, start):
-            findings.append(
-                Finding(
-                    span,
-                    f"{comment.message.rstrip('.')} {code}",
-                    f"see https://www.shellcheck.net/wiki/SC{comment.code}",
-                    "warning" if _is_likely_bug(script, comment, start) else "note",
-                )
+        if not _is_about_stand_in(script, comment, start):
+            yield Finding(
+                source.locate(script.node, start, offset(comment.end_line, comment.end_column)),
+                f"{comment.message.rstrip('.')} (SC{comment.code})",
+                f"see https://www.shellcheck.net/wiki/SC{comment.code}",
+                "warning" if _is_likely_bug(script, comment, start) else "note",
             )
-    return findings
 
 
-def _is_likely_bug(script: Script, comment: Comment, start: int) -> bool:
+def _is_likely_bug(script: ShellScript, comment: Comment, start: int) -> bool:
     if comment.code == _ASSIGNMENT_NOT_SEEN:  # In `A=$A make $A`, there is nothing new to see.
         before = script.masked[:start].replace("\\\n", " ").rpartition("\n")[2]
         name = re.match(r"\W*(\w*)", script.masked[start:])
@@ -77,10 +99,11 @@ def _is_likely_bug(script: Script, comment: Comment, start: int) -> bool:
     return comment.level in ("error", "warning") and comment.code not in _ADVICE
 
 
-def _is_about_stand_in(script: Script, comment: Comment, start: int) -> bool:
+def _is_about_stand_in(script: ShellScript, comment: Comment, start: int) -> bool:
     if comment.code not in _ABOUT_CONSTANTS:
         return False
     if comment.code == _PATTERN_NEVER_MATCHES:  # The word that it means is on another line.
         return bool(script.holes)
-    line = script.masked.count("\n", 0, start)
-    return any(script.masked.count("\n", 0, hole.start) == line for hole in script.holes)
+    return any(
+        "\n" not in script.masked[min(start, hole) : max(start, hole)] for hole in script.holes
+    )

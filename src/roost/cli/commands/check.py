@@ -34,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
     if output is None:
         tracker = FileTracker()
         output, is_cacheable = _check(args, tracker, in_color)
-        if uses_cache and is_cacheable:
+        if uses_cache and is_cacheable and tracker.is_consistent:
             cache.store_report(options, tracker, output)
     out, err, code = output
     print(out, end="", flush=True)
@@ -47,7 +47,7 @@ def _check(
 ) -> tuple[cache.Output, bool]:
     import gc
 
-    gc.disable()  # The run is short, and nearly all that it makes lives until the end.
+    gc.disable()  # The run is short, and makes few cycles.
     from roost.check.driver import formats
     from roost.check.driver.checker import Checker
     from roost.check.driver.discovery import find_targets
