@@ -3,13 +3,16 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 
 import pytest
 
-from tests.project import git, write
+from roost.store.files import tree_size
+from tests.project import git, wait_until, write
+from tests.real_parts import program
 
 FILES = "git -c core.quotePath=false ls-files | grep -av ^.github | xargs"
 
@@ -142,6 +145,53 @@ def test_large_untracked_data_is_named_by_plan_and_by_run(project, is_repository
     assert "data/ (60 MB); list data in .gitignore" in project.roost("run").output
     project.write(".gitignore", "images\ndata")
     assert "warning" not in project.roost("plan").output
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_long_copy_is_announced_and_may_be_ended(project, ending):
+    """A filter holds git up at the last file, and ends when git does."""
+    project.commit()
+    waiting = project.folder / "waiting"
+    project.git("config", "filter.slow.process", f"touch '{waiting}'; cat > /dev/null")
+    project.write("data/.gitattributes", "z filter=slow")
+    project.write("data/a", "").write_bytes(os.urandom(500_000))
+    os.truncate(project.write("data/z", ""), 60 * 10**6)
+    with subprocess.Popen(
+        [sys.executable, "-m", "roost", "run"],
+        cwd=project.root,
+        env=project.env,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as run:
+        try:
+            assert b"copies the untracked data/" in run.stdout.readline()
+            wait_until(waiting.exists)
+        finally:
+            os.killpg(run.pid, ending)
+    (pool,) = (project.roost_home / "sources").iterdir()
+    assert tree_size(pool if ending == signal.SIGINT else pool / "objects") < 400_000
+    (project.root / "data/z").unlink()
+    project.run()
+    assert project.trace == ["data/.gitattributes data/a"]
+
+
+def test_large_files_that_are_being_written_go_to_git_lfs(project):
+    program("git-lfs")
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.pt")
+    project.steps("""
+        - {uses: actions/checkout@v4, with: {lfs: true}}
+        - run: git lfs ls-files -n | grep edit && cat out/edit.pt >> $TRACE
+    """)
+    project.write("tracked.pt", "")
+    project.commit()
+    project.write("out/edit.pt", "weights\n")
+    with subprocess.Popen([sys.executable, "-c", TRAINING], cwd=project.root) as training:
+        try:
+            project.run()
+        finally:
+            training.kill()
+    assert project.trace == ["weights"]
 
 
 def test_a_filter_that_fails_is_the_cause_that_is_given(project):

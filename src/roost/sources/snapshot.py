@@ -76,9 +76,7 @@ def _freeze(
         return Snapshot(str(pool / "objects"), commit, head, refs, tuple(shallow), str(root))
 
     if is_changed:
-        from roost.sources.working_tree import TreeWriter
-
-        tree = TreeWriter(repository, pool, folder, env, warn).write()
+        tree = _write_tree(pool, folder, repository, env, warn)
         if tree != repository.head.tree:
             parents = [] if head == NO_COMMIT else [head]
             head = _commit(root, tree, parents, "Uncommitted changes", env)
@@ -90,6 +88,27 @@ def _freeze(
     if repository.promisors:
         _complete(repository, snapshot, wanted, env, warn)
     return snapshot
+
+
+def _write_tree(
+    pool: Path,
+    folder: Path,
+    repository: Repository,
+    env: dict[str, str],
+    warn: Callable[[str], None],
+) -> str:
+    """Stores the working tree. It goes through `folder`, so that Ctrl-C or a full disk frees it."""
+    from roost.sources.working_tree import TreeWriter
+
+    drafts = folder / "objects"
+    alternates = drafts / "info/alternates"
+    alternates.parent.mkdir(parents=True)
+    alternates.write_text("../../objects\n")
+    env = env | {"GIT_OBJECT_DIRECTORY": str(drafts)}
+    tree = TreeWriter(repository, pool, folder, env, warn).write()
+    alternates.unlink()
+    _mirror_objects(drafts, pool / "objects", ())
+    return tree
 
 
 def publish(snapshot: Snapshot, default_branch: str, git_dir: Path) -> None:
@@ -141,7 +160,7 @@ def _mirror_objects(source: Path, target: Path, secrets: Collection[str]) -> dic
         for name in sorted(fresh, key=lambda name: name.endswith(".idx")):
             if folder + name in secrets:
                 withheld[folder + name] = source / folder / name
-            elif folder != "pack" or name.endswith((".pack", ".idx")):
+            elif name.isalnum() or name.endswith((".pack", ".idx")):  # no temporary files
                 _link_or_copy(source / folder / name, target / folder / name)
     return withheld
 

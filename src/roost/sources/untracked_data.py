@@ -43,7 +43,8 @@ def _weigh(repository: Repository, paths: list[str]) -> tuple[float, str]:
             size += os.lstat(f"{repository.root}/{path}").st_size
     if size / _MANY_BYTES < len(paths) / _MANY_FILES:
         return len(paths) / _MANY_FILES, f"{len(paths):,} files"
-    return size / _MANY_BYTES, f"{size / 10**6:,.0f} MB"
+    amount = f"{size / 10**6:.0f} MB" if size < 10**9 else f"{size / 10**9:,.1f} GB"
+    return size / _MANY_BYTES, amount
 
 
 def _by_folder(repository: Repository, paths: list[str]) -> dict[str, list[str]]:
