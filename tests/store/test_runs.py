@@ -75,14 +75,15 @@ def test_prune_keeps_what_it_is_told_and_what_is_running(project):
         assert sorted(os.listdir(project.roost_home / folder)) == [running, ids[1]]
 
 
-def test_runs_are_pruned_to_their_budget_as_new_ones_end(project):
+def test_workspaces_are_pruned_to_their_budget_as_new_ones_end(project):
     scratch = project.folder / "scratch"
     project.config(f'[storage]\nruns-budget = "3M"\nscratch = "{scratch}"')
     project.steps("- run: head -c 1200000 /dev/zero > big; exit 1")
     ids = [project.run(code=1)["id"] for _ in range(2)]
     os.utime(project.roost_home / "pruned", (0, 0))
     ids.append(project.run(code=1)["id"])
-    assert sorted(os.listdir(project.roost_home / "runs")) == sorted(os.listdir(scratch)) == ids[1:]
+    assert sorted(os.listdir(project.roost_home / "runs")) == ids
+    assert sorted(os.listdir(scratch)) == ids[1:]
 
 
 def test_a_run_stored_in_format_1_opens_whole(project):

@@ -8,8 +8,8 @@ from roost.errors import RoostError
 from roost.store.files import list_folder, remove_tree
 from roost.store.home import Home
 from roost.store.lease import has_coordinator
-from roost.store.run_folder import DamagedRunError, RunFolder
-from roost.store.view import JobView, RunView
+from roost.store.run_folder import RunFolder
+from roost.store.view import JobView, JournalView
 from roost.worker.spec import attempt_marker
 
 # From a launch in the journal to the keeper's claim.
@@ -21,10 +21,10 @@ _SHELL_SECONDS = 24 * 3600
 
 def is_at_work(run: RunFolder) -> bool:
     """Whether the run has a coordinator, or a job on any machine or in Slurm's queue."""
-    return has_coordinator(run) or bool(jobs_at_work(RunView.read(run)))
+    return has_coordinator(run) or bool(jobs_at_work(JournalView.read(run)))
 
 
-def jobs_at_work(run: RunView) -> list[JobView]:
+def jobs_at_work(run: JournalView) -> list[JobView]:
     """The jobs that are running, or that Slurm has yet to run or to end."""
     at_work, unseen = [], {}
     for job in run.jobs:
@@ -64,7 +64,4 @@ def _is_idle(home: Home, name: str) -> bool:
     run = home.run(name)
     if not run.path.exists():
         return age > _STORING_SECONDS
-    try:
-        return not is_at_work(run)
-    except DamagedRunError:
-        return True
+    return not is_at_work(run)

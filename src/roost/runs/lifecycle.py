@@ -56,7 +56,7 @@ class OwnedRun(Struct, frozen=True):
                 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                     signal.signal(number, signal.SIG_DFL)
                 replace(self, lease=lease).coordinator().drive()
-                prune_to_budget(self.home, self.config.storage, partial(print, flush=True))
+                prune_to_budget(self.home, self.config.storage)
 
         fork_detached(work, self.lease.run.coordinator_output, [taken_signal])
         os.close(taken_signal)

@@ -4,6 +4,8 @@ import logging
 import signal
 import socket
 import sys
+import threading
+import time
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -26,6 +28,7 @@ from roost.store.home import Home
 
 # Longer than clients and proxies keep a connection, so none is closed just as they reuse it.
 _SECONDS_IDLE = 120
+_SECONDS_BETWEEN_NEWS = 2
 
 
 def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> None:
@@ -54,11 +57,20 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
         # For before uvicorn has its own handler, and for after, when it raises the signal again.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
         service.start()
+        threading.Thread(target=_log_prunes, args=(home,), daemon=True).start()
         try:
             print(_greeting(settings, token), flush=True)
             server.run([listener])
         finally:
             service.stop()
+
+
+def _log_prunes(home: Home) -> None:
+    """Log what the automatic prunes say, since they come after runs that have no terminal."""
+    while True:
+        for line in home.prune_log.take_news():
+            logging.getLogger("roost").info("%s", line)
+        time.sleep(_SECONDS_BETWEEN_NEWS)
 
 
 def _listen(host: str, port: int) -> socket.socket:

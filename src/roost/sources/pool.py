@@ -21,7 +21,7 @@ from msgspec.structs import astuple
 from roost.errors import RoostError
 from roost.processes import ProcessId
 from roost.sources.git import NO_USER_CONFIG, GitError, RunningGit, git
-from roost.store.files import list_folder, remove_tree, safe_name, tree_size
+from roost.store.files import disk_usage, list_folder, remove_tree, safe_name
 from roost.store.home import Home
 from roost.store.record import Snapshot
 
@@ -32,7 +32,7 @@ _LONGEST_POINTER = 1024  # in bytes, by the specification of Git LFS
 
 def pool_of(home: Home, root: Path, object_format: str) -> Path:
     suffix = "" if object_format == "sha1" else f"+{object_format}"
-    return home.root / "sources" / safe_name(f"{root}{suffix}")
+    return home.sources / safe_name(f"{root}{suffix}")
 
 
 @contextmanager
@@ -68,11 +68,11 @@ class Garbage(Struct, frozen=True):
         and harmlessly, if a run of that repository is starting.
         """
         pool, sweep = self.pool, self.pool / f"{_SWEEP}{os.urandom(6).hex()}"
+        before = disk_usage(pool)
         try:
             sweep.mkdir()
         except FileNotFoundError:
             return 0
-        before = tree_size(pool)
         try:
             _stop_sweeps(pool, sweep.name)
             if not _is_in_use(pool) and (stored := _stored_snapshots(pool)) is not None:
@@ -84,7 +84,7 @@ class Garbage(Struct, frozen=True):
             remove_tree(sweep)
         with suppress(OSError):
             pool.rmdir()
-        return max(0, before - tree_size(pool))
+        return max(0, before - disk_usage(pool))
 
 
 def unreferenced(pool: Path, snapshots: Iterable[Snapshot]) -> Garbage:
@@ -97,7 +97,7 @@ def unreferenced(pool: Path, snapshots: Iterable[Snapshot]) -> Garbage:
     with suppress(FileNotFoundError, GitError):  # also if another sweep gets ahead
         if not _is_in_use(pool):
             plan = _plan(pool, own)
-            size = sum(map(_size, plan.unneeded)) - plan.rescued_size
+            size = sum(map(disk_usage, plan.unneeded)) - plan.rescued_size
     return Garbage(pool, own, size)
 
 
@@ -109,10 +109,6 @@ class _Plan(Struct, frozen=True):
 
 def _is_in(pool: Path, objects: str) -> bool:
     return Path(objects).parent.name == pool.name  # ROOST_HOME may have several paths.
-
-
-def _size(path: Path) -> int:
-    return tree_size(path) if path.is_dir() else path.lstat().st_size
 
 
 def _is_in_use(pool: Path) -> bool:

@@ -1,139 +1,124 @@
-"""Deletes old runs and caches."""
+"""Prunes ROOST_HOME: when the user asks, and by itself after a run."""
 
+import errno
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from roost.backends.activity import is_at_work
 from roost.config import StorageSettings
-from roost.errors import RoostError
-from roost.planning.runners import size_in_bytes
-from roost.store.files import list_folder, remove_tree, temporary_sibling, tree_size
+from roost.errors import RoostError, explain
+from roost.sizes import size
 from roost.store.home import Home
-from roost.store.run_folder import DamagedRunError
-from roost.store.view import RunView
+from roost.store.lock import folder_lock, holder_of
 
-_HOUR = 3600
-# Below the cache, the folders that can each be deleted alone.
-_CACHE_UNITS = (
-    "actions/*/*/[0-9a-f]*",
-    "clones/*/*",
-    "entries/*/*",
-    "packages/*/*",
-    "images/*",
-    "check",
-)
+if TYPE_CHECKING:  # Most runs end without a prune, and need not import its parts.
+    from roost.storage.deletion import Removal
+    from roost.storage.plan import Plan
+
+_INTERVAL_SECONDS = 3600  # between automatic prunes, since measuring the folders is slow
+_SILENT_SECONDS = 3600  # after which a prune on another host counts as dead
+_MOST_NAMED = 3  # of each kind of removal
 
 
-class Removal(Struct, frozen=True):
-    """One thing that can be deleted, such as a run with its workspaces."""
-
-    name: str
-    paths: tuple[Path, ...]
-    size: int
-
-    def carry_out(self) -> None:
-        for path in self.paths:
-            # Renaming first means that nothing ever sees half a run or half an action.
-            with suppress(OSError):
-                path = path.rename(temporary_sibling(path))
-            if path.is_dir():
-                remove_tree(path)
-            else:
-                path.unlink(missing_ok=True)
+class _AnotherPruneError(Exception):
+    """Ends an automatic prune that finds another at work."""
 
 
-class Policy(Struct, frozen=True):
-    """How much to keep."""
+@contextmanager
+def pruning(home: Home, while_waiting: Callable[[str], None]) -> Iterator[None]:
+    """Be the only prune, and begin it by deleting the secrets that nothing is using.
 
-    runs_budget: int
-    cache_budget: int
-    keep: int | None = None
-    max_age: float | None = None
+    `while_waiting` is told who prunes instead. No run takes this lock, so none waits for a prune.
+    """
+    from roost.backends.activity import remove_idle_secrets
 
-    @classmethod
-    def of(cls, settings: StorageSettings) -> "Policy":
-        return cls(size_in_bytes(settings.runs_budget), size_in_bytes(settings.cache_budget))
+    if not all(os.access(path, os.W_OK) for path in (home.root, home.runs) if path.exists()):
+        raise RoostError(f"cannot prune {home.root}: it is read-only")
+    lock = home.root / "pruning"
 
+    def wait() -> None:
+        if holder := holder_of(lock):
+            while_waiting(f"process {holder.pid} on {holder.host}")
 
-def removals(home: Home, policy: Policy) -> list[Removal]:
-    """What a policy deletes. It spares unfinished runs, and caches while a run may use them."""
-    found, sources, used, busy = [], set(), 0, False
-    for position, run_id in enumerate(home.run_ids()):
-        run = home.run(run_id)
+    remove_idle_secrets(home)
+    with ExitStack() as stack:
         try:
-            view = RunView.read(run)
-        except DamagedRunError:
-            found.append(_removal(f"run {run_id} (damaged)", run.path, home.secrets_of(run_id)))
-            continue
-        except RoostError:  # A newer Roost's run may need anything that is here.
-            busy = True
-            continue
-        record = view.record
-        removal = _removal(f"run {run_id}", run.path, Path(record.scratch), home.secrets_of(run_id))
-        used += removal.size
-        by_request = (policy.keep is not None and position >= policy.keep) or (
-            policy.max_age is not None and time.time() - record.created > policy.max_age
-        )
-        over_budget = used > policy.runs_budget and position > 0 and view.conclusion is not None
-        active = view.conclusion is None and is_at_work(run)
-        busy |= active
-        if (by_request or over_budget) and not active:
-            found.append(removal)
-        elif record.snapshot:
-            sources.add(Path(record.snapshot.objects).parent.name)
-    found += _never_created(home)
-    if not busy:
-        found += _unused_sources(home, sources, policy)
-        found += _over_cache_budget(home, policy.cache_budget)
-    return found
+            stack.enter_context(folder_lock(lock, _SILENT_SECONDS, wait))
+        except OSError as error:
+            # A full disk has no room for a lock, and is when a prune is needed most.
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        yield
 
 
-def _removal(name: str, *paths: Path) -> Removal:
-    return Removal(name, paths, sum(map(tree_size, paths)))
+def prune(plan: "Plan", by: str) -> Iterator["Removal"]:
+    """Carry the plan out, and log it as the work of `by`. The caller holds the lock."""
+    from roost.storage.deletion import carry_out
+
+    home = plan.inventory.home
+    for removal in carry_out(plan):
+        if not removal.error:
+            home.prune_log.add(f"{by} deleted {removal}")
+        yield removal
+    home.prune_log.trim()
 
 
-def _never_created(home: Home) -> Iterator[Removal]:
-    """What is left by a process that was killed while it created or deleted a run."""
-    secrets = (
-        path for path in home.root.glob("secrets/2*") if not home.run(path.name).path.exists()
-    )
-    for path in (*home.runs.glob(".*.tmp"), *secrets):
-        with suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime > _HOUR:
-                yield _removal("what is left of a run that was never stored", path)
+def prune_to_budget(
+    home: Home, settings: StorageSettings, say: Callable[[str], None] | None = None
+) -> None:
+    """The automatic prune. It comes after a run, whose result nothing here may change.
+
+    Without `say`, its words are left as news, for the next command or server that has a reader.
+    """
+    try:
+        lines = _prune_if_due(home, settings)
+    except _AnotherPruneError:
+        lines = []
+    except Exception as error:
+        reason = explain(error) if isinstance(error, OSError) else str(error)
+        lines = [f"roost: warning: the automatic prune failed: {reason}"]
+    if say:
+        with suppress(OSError):
+            for line in (*home.prune_log.take_news(), *lines):
+                say(line)
+    elif lines:
+        home.prune_log.leave_news(lines)
 
 
-def _unused_sources(home: Home, used: set[str], policy: Policy) -> Iterator[Removal]:
-    for name in set(list_folder(home.root / "sources")) - used:
-        pool = home.root / "sources" / name
-        # A run that is being created has frozen its source, but is not listed yet.
-        if policy.keep == 0 or time.time() - pool.stat().st_mtime > _HOUR:
-            yield _removal("a repository's git objects", pool)
-
-
-def _over_cache_budget(home: Home, budget: int) -> Iterator[Removal]:
-    units = [path for pattern in _CACHE_UNITS for path in home.cache.glob(pattern)]
-    used = 0
-    for path in sorted(units, key=lambda path: path.lstat().st_mtime, reverse=True):
-        size = tree_size(path) if path.is_dir() else path.lstat().st_size
-        if (used := used + size) > budget:
-            used -= size
-            yield Removal(f"cache {path.relative_to(home.cache)}", (path,), size)
-
-
-def prune_to_budget(home: Home, settings: StorageSettings, say: Callable[[str], None]) -> None:
-    """Prune to the budgets, at most once an hour, since measuring the folders is slow."""
+def _prune_if_due(home: Home, settings: StorageSettings) -> list[str]:
     marker = home.root / "pruned"
-    with suppress(OSError):
-        if not marker.exists():
+    if not marker.exists():
+        with suppress(OSError):
             marker.touch()
-        elif time.time() - marker.stat().st_mtime > _HOUR:
-            os.utime(marker)
-            for removal in removals(home, Policy.of(settings)):
-                removal.carry_out()
-                say(f"Pruned {removal.name}")
+            return []
+    elif abs(time.time() - marker.stat().st_mtime) < _INTERVAL_SECONDS:
+        return []
+    from roost.storage.inventory import Inventory
+    from roost.storage.plan import Plan
+    from roost.storage.shortfall import shortfalls
+
+    def give_way(_: str) -> None:
+        raise _AnotherPruneError
+
+    with pruning(home, give_way):
+        with suppress(OSError):
+            marker.touch()
+        plan = Plan(Inventory(home, settings), None)
+        removals = list(prune(plan, "The automatic prune"))
+        return [*_in_short(removals, home), *shortfalls(plan)]
+
+
+def _in_short(removals: list["Removal"], home: Home) -> Iterator[str]:
+    done = [removal for removal in removals if not removal.error]
+    if done:
+        freed = size(sum(removal.size for removal in done))
+        yield f"Freed {freed} for the budgets of [storage]; {home.prune_log.file} lists it all:"
+    for kind in dict.fromkeys(removal.kind for removal in done):
+        alike = [removal for removal in done if removal.kind == kind]
+        yield from (f"  Pruned {removal}" for removal in alike[:_MOST_NAMED])
+        if rest := alike[_MOST_NAMED:]:
+            yield f"    and {len(rest)} more ({size(sum(removal.size for removal in rest))})"
+    for removal in [removal for removal in removals if removal.error][:_MOST_NAMED]:
+        yield f"roost: warning: cannot prune {removal}: {removal.error}"

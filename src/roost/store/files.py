@@ -113,6 +113,18 @@ def tree_size(path: Path) -> int:
     return total
 
 
+def disk_usage(path: Path) -> int:
+    """The space that a file or folder takes, in whole blocks."""
+    total = 0
+    inside = (
+        os.path.join(top, n) for top, folders, files in os.walk(path) for n in folders + files
+    )
+    for entry in (str(path), *inside):
+        with suppress(OSError):
+            total += os.lstat(entry).st_blocks * 512
+    return total
+
+
 def write_fully(fd: int, content: bytes) -> None:
     written = os.write(fd, content)
     while written < len(content):

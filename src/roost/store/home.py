@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.store.files import list_folder, safe_name
+from roost.store.prune_log import PruneLog
 from roost.store.run_folder import RunFolder
 from roost.user import roost_home
 
@@ -27,6 +28,24 @@ class Home(Struct, frozen=True):
     @property
     def cache(self) -> Path:
         return self.root / "cache"
+
+    @property
+    def sources(self) -> Path:
+        return self.root / "sources"
+
+    @property
+    def work(self) -> Path:
+        """The scratch folder, unless roost.toml names another."""
+        return self.root / "work"
+
+    @property
+    def checkpoints(self) -> Path:
+        """For training in an allocation that Slurm may requeue, which spans several runs."""
+        return self.root / "checkpoints"
+
+    @property
+    def prune_log(self) -> PruneLog:
+        return PruneLog(self.root)
 
     def prepare(self) -> None:
         try:
@@ -64,6 +83,8 @@ class Home(Struct, frozen=True):
             if name == "last"
             else [i for i in ids if name in (i[: len(name)], i[-len(name) :])]
         )
+        if not found and (line := self.prune_log.about_run(name)):
+            raise RoostError(f'there is no run "{name}" any more: {line}')
         if len(found) != 1:
             fault = f"{len(found)} runs match" if found else "there is no run"
             raise RoostError(f'{fault} "{name}"; list them with: roost runs')

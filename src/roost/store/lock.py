@@ -42,14 +42,17 @@ def folder_lock(
                 _holder(name).signal(signal.SIGCONT)
         if while_waiting:
             while_waiting()
-        elif waited > 2 * silent_seconds and (holders := list_folder(lock)):
-            holder = _holder(holders[0])
+        elif waited > 2 * silent_seconds and (holder := holder_of(lock)):
             raise RoostError(f"process {holder.pid} on {holder.host} does not let go of {lock}")
         time.sleep(min(0.1, 0.005 + waited / 10))
     try:
         yield own
     finally:
         _release(own)
+
+
+def holder_of(lock: Path) -> ProcessId | None:
+    return next(map(_holder, list_folder(lock)), None)
 
 
 def break_if_dead(lock: Path, silent_seconds: float = SILENT_SECONDS) -> None:

@@ -19,6 +19,7 @@ def run_report(run: RunView) -> Object:
         "created": record.created,
         "ended": run.conclusion.time if run.conclusion else None,
         "rerun_of": record.rerun_of or None,
+        "kept": run.folder.is_kept,
         "workflows": [
             {"path": w.path, "name": w.name, "not_triggered": w.not_triggered or None}
             for w in record.workflows

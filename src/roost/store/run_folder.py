@@ -105,6 +105,17 @@ class RunFolder(Struct, frozen=True):
     def artifacts(self) -> Path:
         return self.path / "artifacts"
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether the user has protected the run from pruning."""
+        return os.path.exists(self.path / "kept")
+
+    def set_kept(self, kept: bool) -> None:
+        if kept:
+            write_whole(self.path / "kept", b"", durable=True)
+        else:
+            (self.path / "kept").unlink(missing_ok=True)
+
     def attempt(self, key: str, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / f"jobs/{job_folder_name(key)}/{number}")
 

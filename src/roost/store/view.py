@@ -1,6 +1,6 @@
 """A run as its files show it now. Views only read; they evaluate nothing."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from msgspec import Struct
 
@@ -145,12 +145,11 @@ class JobView:
         return [leaf for child in self.children for leaf in child.leaves()] or [self]
 
 
-class RunView:
-    """A run with its jobs. `refresh` brings it up to date."""
+class JournalView:
+    """A run's jobs, which are known even if its record is damaged. `refresh` updates them."""
 
-    def __init__(self, folder: RunFolder, record: RunRecord | None = None) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self.record = record or folder.read_record()
         self.by_key: dict[str, JobView] = {}
         self.conclusion: journal.RunConcluded | None = None
         self.cancelling = False
@@ -159,7 +158,7 @@ class RunView:
         self._journal = folder.follow()
 
     @classmethod
-    def read(cls, folder: RunFolder) -> "RunView":
+    def read(cls, folder: RunFolder) -> Self:
         view = cls(folder)
         view.refresh()
         return view
@@ -230,3 +229,11 @@ class RunView:
                 if self._active.pop(job.key, None):
                     job.attempts[-1].close(entry.status, entry.time)
         return job
+
+
+class RunView(JournalView):
+    """A run with its record and its jobs."""
+
+    def __init__(self, folder: RunFolder, record: RunRecord | None = None) -> None:
+        super().__init__(folder)
+        self.record = record or folder.read_record()

@@ -18,6 +18,8 @@ COMMANDS = {
     "rerun": "run again what an earlier run ran",
     "shell": "open a shell where a job failed",
     "artifacts": "list or download a run's artifacts",
+    "keep": "protect a run from pruning",
+    "du": "show what takes the disk space",
     "prune": "delete old runs and caches",
     "serve": "serve the dashboard, and be the CI of pull requests",
     "init": "write a first roost.toml",

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from roost.ansi import printable
 from roost.cli import arguments
-from roost.cli.display.style import size
 from roost.errors import RoostError, suggest
 from roost.planning.runners import count_of
+from roost.sizes import size
 from roost.store.artifacts import list_artifacts
 from roost.store.files import tree_size
 

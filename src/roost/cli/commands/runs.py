@@ -5,7 +5,7 @@ import sys
 import time
 from itertools import islice
 
-import msgspec
+from msgspec.structs import asdict
 
 from roost.ansi import printable
 from roost.cli import arguments
@@ -28,8 +28,11 @@ def main(args: argparse.Namespace) -> int:
     home = Home.locate()
     matching = summaries_with(home, args.status) if args.status else summaries(home)
     runs = list(islice(matching, args.limit))
+    kept = {run.id for run in runs if home.run(run.id).is_kept}
+    for line in home.prune_log.take_news():
+        print(line, file=sys.stderr)
     if args.json:
-        arguments.print_json([msgspec.structs.asdict(run) for run in runs])
+        arguments.print_json([asdict(run) | {"kept": run.id in kept} for run in runs])
         return 0
     pen = Pen(sys.stdout)
     for run in runs:
@@ -39,7 +42,8 @@ def main(args: argparse.Namespace) -> int:
             f"{run.title} ({run.event}, {run.repository} {run.ref.split('/', 2)[-1]})"
         )
         status = pen.paint(f"{run.status:11}", COLOURS[run.status])
-        pen.line(f"{run.id}  {status} {began} {took:>7}  {about}")
+        mark = pen.paint(" [kept]", "bold") if run.id in kept else ""
+        pen.line(f"{run.id}  {status} {began} {took:>7}  {about}{mark}")
     if not runs:
         hint = f" have the status {args.status}." if args.status else ". Start one with: roost run"
         pen.line(f"No runs{hint}")

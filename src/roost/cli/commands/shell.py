@@ -3,12 +3,14 @@
 import argparse
 import os
 import sys
+from functools import partial
 
 from roost.cli import arguments
 from roost.config import load_config
 from roost.errors import RoostError
 from roost.runs.debug_shell import open_debug_shell
 from roost.store.secrets import obtain_secrets
+from roost.store.shells import shell_marked
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +32,6 @@ def main(args: argparse.Namespace) -> int:
     at_hand = [name for name in options.secret_names if name in os.environ]
     files = [*filter(os.path.exists, options.secret_files), *args.secret_file]
     secrets = obtain_secrets([*at_hand, *args.secret], files)
-    return open_debug_shell(
-        failed[0], secrets, load_config(), args.command, lambda text: print(text, file=sys.stderr)
-    )
+    say = partial(print, file=sys.stderr)
+    with shell_marked(run.folder):
+        return open_debug_shell(failed[0], secrets, load_config(), args.command, say)

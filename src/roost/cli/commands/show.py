@@ -20,6 +20,7 @@ def main(args: argparse.Namespace) -> int:
         arguments.print_json(run_report(run))
     else:
         pen = Pen(sys.stdout)
-        pen.line(pen.paint(heading(run.record), "bold"))
+        mark = " [kept]" if run.folder.is_kept else ""
+        pen.line(pen.paint(heading(run.record) + mark, "bold"))
         print_summary(pen, run, detailed=True)
     return 0

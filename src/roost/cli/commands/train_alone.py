@@ -22,6 +22,7 @@ from roost.planning.runners import Placement, Runner
 from roost.runs.request import Command, Grant, RunRequest
 from roost.runs.start import start
 from roost.slurm import allocation
+from roost.storage.pruning import prune_to_budget
 from roost.store.home import Home
 from roost.store.view import RunView
 from roost.training.request.settings import Settings
@@ -69,6 +70,8 @@ def _run(command: Command, config: Config) -> int:
     (job,) = run.jobs
     reason = f" ({job.reason})" if job.reason and not job.reason.startswith('"') else ""
     print(f"Run {run.record.id}: {job.status}{reason}", file=sys.stderr)
+    if not allocation.in_slurm(os.environ):  # There, the last seconds are for the requeue.
+        prune_to_budget(owned.home, config.storage, partial(print, file=sys.stderr))
     return INTERRUPTED if interrupted else int(job.status != "success")
 
 

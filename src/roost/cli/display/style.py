@@ -62,11 +62,3 @@ def duration(start: float | None, end: float | None) -> str:
     if not minutes:
         return f"{seconds:.1f}s"
     return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
-
-
-def size(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.{int(count < 10 and unit != 'B')}f} {unit}"
-        count /= 1000
-    return f"{count:.1f} TB"

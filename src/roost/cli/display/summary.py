@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from roost.ansi import printable
 from roost.cli.display.lines import without_marks
-from roost.cli.display.style import COLOURS, Pen, duration, size
+from roost.cli.display.style import COLOURS, Pen, duration
 from roost.planning.forewarnings import Forewarning
 from roost.planning.runners import count_of, describe_runner
+from roost.sizes import size
 from roost.store.logs import last_lines
 from roost.store.record import RunRecord
 from roost.store.view import JobView, RunView, StepView
