@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 import tomllib
@@ -395,3 +396,12 @@ def test_doctor_does_not_take_an_installed_sbatch_for_a_cluster(site):
     report = json.loads(site.roost("doctor", "--json").stdout)
     (sbatch,) = (found for found in report["this machine"] if found["subject"] == "sbatch")
     assert sbatch["state"] == "missing" and "sinfo: Could not establish" in sbatch["detail"]
+
+
+@pytest.mark.parametrize("name", ["a b'c\"d$e,%j ë", "a\\b%j"])
+def test_a_job_runs_below_an_odd_folder_in_the_c_locale(site, name):
+    site.config(f'[slurm]\npython = "{sys.executable}"')
+    site.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "ROOST_HOME": str(site.folder / name)}
+    site.steps('- run: echo "$TITLE" >> "$TRACE"', "env: {TITLE: Zoë😀}")
+    site.run(*ON_SLURM)
+    assert site.trace == ["Zoë😀"]

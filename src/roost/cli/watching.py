@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, TextIO
 
@@ -18,6 +19,7 @@ from roost.cli.display.process import STOP_SIGNALS, Display, DisplayProcess
 from roost.cli.display.style import Pen, is_terminal
 from roost.cli.display.summary import heading, nothing_ran, print_summary
 from roost.errors import INTERRUPTED
+from roost.executors.path_limits import caveat_for_scripts
 from roost.storage.pruning import prune_to_budget
 from roost.store.lease import LeaseLostError
 from roost.store.report import run_report
@@ -56,6 +58,8 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
         return 0
     interrupted = coordinate(owned, run, partial(open_display, args, run))
     code = report(run, args)
+    if run.status == "failure" and (caveat := caveat_for_scripts(Path(run.record.scratch).parent)):
+        pen.indented(f"Note: {caveat}; scratch under [storage] names another folder.", 0, "yellow")
     prune_to_budget(owned.home, owned.config.storage, Pen(sys.stderr).line)
     return INTERRUPTED if interrupted else code
 

@@ -14,11 +14,13 @@ from msgspec import Struct
 from roost.config import Config, expand_path
 from roost.executors.container.runtimes import available_runtimes
 from roost.executors.host.tool_cache import find_pythons
+from roost.executors.path_limits import caveat_for_scripts, fault_for_programs, fault_for_runs
 from roost.gpus import find_gpus
 from roost.slurm.commands import SlurmError, list_partitions
 from roost.sources.actions import actions_url
 from roost.sources.remotes import without_password
 from roost.store.home import Home
+from roost.utf8 import legacy_encoding
 
 
 class Finding(Struct, frozen=True):
@@ -28,9 +30,12 @@ class Finding(Struct, frozen=True):
 
 
 def check_machine(home: Home, config: Config) -> Iterator[Finding]:
-    yield _folder("ROOST_HOME", home.root)
-    if config.storage.scratch:
-        yield _folder("scratch", expand_path(config.storage.scratch))
+    scratch = config.storage.scratch
+    yield _folder("ROOST_HOME", home.root, holds_jobs=not scratch)
+    if scratch:
+        yield _folder("scratch", expand_path(scratch), holds_jobs=True)
+    yield from _check_installation()
+    yield _check_locale()
     yield _program("git", "every run needs it; install it with your package manager", "broken")
     yield _program("bash", "steps will run in sh; install bash")
     yield _program("node", "JavaScript actions need it; install Node.js 20 or later")
@@ -70,13 +75,32 @@ def _check_slurm() -> Finding:
     return found
 
 
-def _folder(subject: str, path: Path) -> Finding:
+def _check_installation() -> Iterator[Finding]:
+    if ":" in (folder := str(Path(__file__).parents[1])):
+        yield Finding("Roost", "missing", f"{folder} has a colon, so roost train cannot work")
+
+
+def _check_locale() -> Finding:
+    if encoding := legacy_encoding():
+        effect = "Roost reads and prints UTF-8 all the same, and jobs get LANG=C.UTF-8"
+        return Finding("locale", "missing", f"yours is {encoding}; {effect}")
+    return Finding("locale", "ok", "names and output are UTF-8")
+
+
+def _folder(subject: str, path: Path, holds_jobs: bool) -> Finding:
+    if fault := fault_for_runs(path):
+        return Finding(subject, "broken", f"{fault}; name another")
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
     except OSError as error:
         return Finding(subject, "broken", f"cannot write to {path}: {error.strerror}; name another")
-    return Finding(subject, "ok", f"{path}, with {shutil.disk_usage(path).free >> 30} GB free")
+    if fault := fault_for_programs(path):
+        return Finding(subject, "broken", f"{fault}, which host jobs need; name another")
+    found = f"{path}, with {shutil.disk_usage(path).free >> 30} GB free"
+    if holds_jobs and (caveat := caveat_for_scripts(path)):
+        found += caveat.replace(str(path), "; it", 1)
+    return Finding(subject, "ok", found)
 
 
 def _program(name: str, advice: str, absent: Literal["missing", "broken"] = "missing") -> Finding:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from roost.config import FINDS_SLURM
+from roost.utf8 import legacy_encoding
 
 # How this machine reaches packages. Containers get these too.
 NETWORK = """
@@ -54,7 +55,10 @@ def for_steps(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, 
 
 
 def for_workers(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
-    return for_steps(environ, pass_env) | select(environ, _FOR_ROOST.split())
+    chosen = for_steps(environ, pass_env) | select(environ, _FOR_ROOST.split())
+    if legacy_encoding():  # Workflows and logs are UTF-8, so steps get the locale of GitHub's.
+        return {k: v for k, v in chosen.items() if not k.startswith("LC_")} | {"LANG": "C.UTF-8"}
+    return chosen
 
 
 def package_cache(folder: Path, trusted: bool) -> Path:

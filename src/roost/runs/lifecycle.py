@@ -13,6 +13,7 @@ from roost.backends.forking import fork_detached
 from roost.config import Config
 from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
 from roost.coordinator.loop import Coordinator
+from roost.errors import RoostError
 from roost.executors.environment import for_workers
 from roost.planning.event import Event, RunNumbers
 from roost.runs.request import Grant
@@ -24,6 +25,7 @@ from roost.store.record import RunOptions, RunRecord
 from roost.store.run_folder import RunFolder
 from roost.store.secrets import RunSecrets, load_run_secrets, save_run_secrets
 from roost.store.view import RunView
+from roost.utf8 import is_utf8
 
 
 class OwnedRun(Struct, frozen=True):
@@ -70,6 +72,9 @@ def run_secrets(
     """The secrets, with as much of this process's environment as the run's workers may have."""
     is_command = options and options.direct
     environ = dict(os.environ) if is_command else for_workers(os.environ, config.host.pass_env)
+    for kind, values in (("secret", secrets), ("variable", environ)):
+        for name in (name for name, value in values.items() if not is_utf8(name + value)):
+            raise RoostError(f"the {kind} {name} is not UTF-8 text, so the run cannot be stored")
     return RunSecrets(secrets, environ, actions_url())
 
 

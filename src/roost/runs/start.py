@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from roost.config import Config, expand_path
 from roost.coordinator.loading import choose, load_stored_workflows
 from roost.errors import RoostError
+from roost.executors.path_limits import fault_for_runs
 from roost.planning.forewarnings import Forewarning
 from roost.runs.command import as_workflow
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
@@ -23,6 +24,7 @@ from roost.store.record import RunOptions, RunRecord
 from roost.store.run_folder import RunFolder, new_run_id
 from roost.store.secrets import RunSecrets, save_run_secrets
 from roost.store.view import RunView
+from roost.utf8 import is_utf8
 
 Warn = Callable[[Sequence[Forewarning]], None]
 
@@ -38,9 +40,22 @@ def start(
 
     The grant is obtained once the request has proved valid, since that may mean asking the user.
     """
+    _refuse_unusable_paths(home, config)
     home.prepare()
     with ExitStack() as until_stored:
         return _start(home, config, request, obtain_grant, warn, until_stored)
+
+
+def _refuse_unusable_paths(home: Home, config: Config) -> None:
+    if fault := fault_for_runs(home.root):
+        raise RoostError(f"{fault}; set ROOST_HOME to another folder")
+    if config.storage.scratch and (fault := fault_for_runs(expand_path(config.storage.scratch))):
+        raise RoostError(f"{fault}; set scratch under [storage] to another folder")
+
+
+def _refuse_unless_utf8(folder: Path) -> None:
+    if not is_utf8(str(folder)):
+        raise RoostError(f"{fault_for_runs(folder)}; rename the folder")
 
 
 def _start(
@@ -54,10 +69,12 @@ def _start(
     subject, loaded, grant, inherited = request.subject, None, None, list[Path]()
     if isinstance(subject, WorkingTree):
         selection = select_workflows(home, config, subject)
+        _refuse_unless_utf8(selection.repository.root)
         loaded, grant = selection.loaded, obtain_grant(subject.options)
         _hold(home, selection.pool(home), until_stored)
         subject = _freeze(home, config, selection, subject.inputs, grant, warn)
     elif isinstance(subject, Command):
+        _refuse_unless_utf8(Path(subject.folder))
         subject = as_workflow(home, subject)
     run_id = request.run_id or new_run_id()
     scratch = expand_path(config.storage.scratch) if config.storage.scratch else home.root / "work"

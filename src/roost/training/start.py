@@ -8,6 +8,9 @@ _OLDEST = (3, 9)
 if __name__ == "__main__":
     if sys.version_info < _OLDEST:  # This file alone must parse on any Python.
         sys.exit(sys.executable + " is Python " + sys.version.split()[0] + "; 3.9 is needed")
+    if sys.argv[1].startswith("node.") and sys.getfilesystemencoding() != "utf-8":
+        # Arguments and variables reach a rank as UTF-8, whatever the locale.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8"] + sys.argv)  # noqa: RUF005
     from importlib import import_module
 
     here = os.path.dirname(os.path.realpath(__file__))

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from roost.errors import RoostError
+from roost.training.node import START
 from roost.training.request import magpie
 from roost.training.request.kinds import program_for
 from roost.training.request.settings import WARN_SIGNALS, Settings, parse_duration
@@ -73,6 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     settings = _settings(args)
+    if ":" in START:
+        fault = f"{Path(START).parents[1]} has a colon, so it cannot be on the ranks' PYTHONPATH"
+        raise RoostError(f"{fault}; install Roost in another folder")
     if os.environ.get("ROOST_RUN_ID"):
         from roost.training.supervisor.lifecycle import supervise
 

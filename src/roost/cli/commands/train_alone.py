@@ -26,6 +26,7 @@ from roost.storage.pruning import prune_to_budget
 from roost.store.home import Home
 from roost.store.view import RunView
 from roost.training.request.settings import Settings
+from roost.utf8 import is_utf8
 
 _NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 # The step keeps to --time by itself. The job's timeout is only there in case it does not.
@@ -36,7 +37,7 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
     streams.outlive_readers()
     config, arguments = load_config(), sys.argv[2:]
     for word in arguments:
-        if word != word.encode(errors="replace").decode():
+        if not is_utf8(word):
             raise RoostError(f"the argument {word!a} is not UTF-8, so the run cannot be stored")
     name = f"train {settings.program.title}"[:80]
     minutes = settings.time / 60 + _SPARE_MINUTES if settings.time else None

@@ -32,6 +32,7 @@ _OVERLAY_MEGABYTES = 64 * 1024  # The file is sparse.
 # The user's own settings that would add to a container.
 _ADDS = re.compile(r"(APPTAINER|SINGULARITY)(ENV_.*|_(BIND|BINDPATH|MOUNT|HOME|OVERLAY|NV))")
 _LOGS_IN = re.compile(r"\w*DOCKER_(USERNAME|PASSWORD)|\w+_AUTH_?FILE")
+_BREAKS_BUILDS = re.compile(r"""['"`()&;|<>]""")  # It gives the path to a shell, unquoted.
 _SAME_OPTIONS = ("dns", "hostname")
 # Without its fakeroot command, which works only where the image's C library suits the host's.
 _AS_ROOT = ("--fakeroot", "--ignore-fakeroot-command")
@@ -47,6 +48,7 @@ class Apptainer:
     bridges = False
     shares_images = True
     driver_libraries = "/.singularity.d/libs"
+    separators = ':,"'
 
     def __init__(self, program: str, env: Mapping[str, str], version: str) -> None:
         self.version = version
@@ -95,6 +97,9 @@ class Apptainer:
         self, reference: str, folder: Path, credentials: Credentials | None, lock: ImageLock
     ) -> None:
         draft = lock.scratch / "image"
+        if found := _BREAKS_BUILDS.search(str(draft)):
+            fault = f"Apptainer cannot convert an image in a folder with {found[0]} in its path"
+            raise RoostError(f"{fault}; set ROOST_HOME to another")
         argv = [self._program, "build", "--disable-cache", "--force"]
         argv += ["--sandbox", "--fix-perms"] if self._unpacks_images else []
         argv += ["--no-https"] if is_on_loopback(reference) else []

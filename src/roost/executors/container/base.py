@@ -109,6 +109,7 @@ class Runtime(Protocol):
     bridges: bool  # Otherwise a job's containers share one network stack.
     shares_images: bool  # with other nodes, through Roost's cache
     driver_libraries: str  # where the GPU driver is, if only LD_LIBRARY_PATH leads there
+    separators: str  # the characters that it cannot take in the path of a job's folder
 
     def gpu_variables(self, gpus: Sequence[str]) -> dict[str, str]:
         """Return the variables that differ from the host's in a container with these GPUs."""

@@ -41,6 +41,7 @@ class Engine(ABC):
     private_networks = True
     shares_images = False
     driver_libraries = ""
+    separators = ""
     anonymous = Credentials()  # the login that keeps a pull from using the user's own
     unknown_options: tuple[str, ...] = ()
     common_arguments: tuple[str, ...] = ()

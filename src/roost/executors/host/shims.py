@@ -20,8 +20,11 @@ name=${{0##*/}}
 venv=$ROOST_JOB_FOLDER/python
 [ -n "$ROOST_JOB_FOLDER" ] || {{ echo "roost: $name needs ROOST_JOB_FOLDER" >&2; exit 1; }}
 make() {{
-  [ -d "$venv" ] ||
-    (cd {directory} 2>/dev/null; env -i {user} "$1" - over "$venv" <{script})
+  [ -d "$venv" ] || (
+    cd {directory} 2>/dev/null
+    # By way of sh, since env would take a path with = in it for a variable.
+    env -i {user} /bin/sh -c 'exec "$@"' sh "$1" - over "$venv" <{script}
+  )
 }}
 make {default} || exit
 [ -e "$venv/bin/$name" ] || {{ venv=$venv-{version}; make {own} || exit; }}

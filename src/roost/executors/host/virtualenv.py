@@ -9,6 +9,7 @@ It runs under the user's Pythons, back to 3.6, and so imports nothing of Roost's
 import glob
 import os
 import platform
+import shlex
 import shutil
 import site
 import sys
@@ -40,7 +41,9 @@ def write(path: str, text: str, mode: int = 0o644) -> None:
 
 def script(folder: str, body: str) -> str:
     """A shebang cannot hold a long path or one with spaces, so sh starts the interpreter."""
-    return f"#!/bin/sh\n'''exec' \"{folder}/bin/python\" \"$0\" \"$@\"\n' '''\n{body}"
+    # Python reads this line as a string, where a backslash would begin an escape.
+    python = shlex.quote(f"{folder}/bin/python").replace("\\", "'\"\\\\\"'")
+    return f"#!/bin/sh\n'''exec' {python} \"$0\" \"$@\"\n' '''\n{body}"
 
 
 def package_folders() -> "list[str]":
@@ -51,14 +54,16 @@ def package_folders() -> "list[str]":
 def fill(draft: str, folder: str, borrowed: "list[str]") -> None:
     base = os.path.realpath(sys.executable)
     if sys.prefix != sys.base_prefix:  # This is a virtualenv, whose python may be a copy.
-        base = next(iter(glob.glob(f"{sys.base_prefix}/bin/python{VERSION}")), base)
+        original = f"{sys.base_prefix}/bin/python{VERSION}"
+        base = original if os.path.exists(original) else base
     settings = f"home = {os.path.dirname(base)}\ninclude-system-site-packages = true\n"
     write(f"{draft}/pyvenv.cfg", f"{settings}version = {platform.python_version()}\n")
-    lines = "".join(f"import site; site.addsitedir({path!r})\n" for path in borrowed)
-    wheels = f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled/pip-*.whl"
+    # In ASCII, since Python reads a .pth file in the encoding of the step's locale.
+    lines = "".join(f"import site; site.addsitedir({path!a})\n" for path in borrowed)
+    wheels = f"{glob.escape(sysconfig.get_path('stdlib'))}/ensurepip/_bundled/pip-*.whl"
     spare_pip = glob.glob(wheels) + glob.glob("/usr/share/python-wheels/pip-*.whl")
     if not any(os.path.isdir(f"{path}/pip") for path in package_folders()):
-        lines += "".join(f"{wheel}\n" for wheel in spare_pip[:1])
+        lines += "".join(f"import sys; sys.path.append({wheel!a})\n" for wheel in spare_pip[:1])
     write(f"{draft}/lib/python{VERSION}/site-packages/zz-roost.pth", SITE + FOR_UV + lines)
     os.symlink("lib", f"{draft}/lib64")
     for suffix in ("", "3", VERSION):

@@ -90,7 +90,10 @@ def service_requests(spec: JobSpec, resolver: Resolver) -> list[Request]:
 def objection(
     spec: JobSpec, runtime: Runtime, services: Sequence[Request], images: Mapping[str, str | Path]
 ) -> str | None:
-    """What the job's services and its actions' `images` need, and the runtime cannot do."""
+    """What the job's folder, its services and its actions' `images` need, and the runtime lacks."""
+    for character in (c for c in runtime.separators if c in str(spec.folders.root)):
+        hint = "set scratch under [storage] to another folder"
+        return f"it cannot work in {spec.folders.root}, whose path has {character!r} ({hint})"
     dockerfiles = [name for name, image in images.items() if isinstance(image, Path)]
     if dockerfiles and not runtime.builds:
         return f"it cannot build the Dockerfile of {dockerfiles[0]}"

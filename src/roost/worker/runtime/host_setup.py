@@ -10,6 +10,7 @@ from roost.errors import RoostError
 from roost.executors.environment import DEFAULTS, for_steps, package_cache, select
 from roost.executors.host.executor import HostExecutor, isolating_variables
 from roost.executors.host.shims import shim_folder
+from roost.executors.path_limits import fault_for_programs
 from roost.processes import MARKER
 from roost.worker.output.recorder import StepLog
 from roost.worker.spec import JobSecrets, JobSpec
@@ -84,14 +85,22 @@ def job_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
     return shim_folder(spec.home.cache, spec.host, user, spec.directory)
 
 
+def _refuse_unless_on_path(folder: Path, hint: str) -> None:
+    if fault := fault_for_programs(folder):
+        raise RoostError(f"{fault}, and this job would use and change your own Python; {hint}")
+
+
 def open_host(
     spec: JobSpec, secrets: JobSecrets, runner_env: Mapping[str, str], keep_fds: Sequence[int]
 ) -> HostExecutor:
     user, folders = {**secrets.environ, **runner_env}, spec.folders
     if spec.mode.inherits_environment:
         return HostExecutor(folders, user, user, keep_fds)
-    caches = package_cache(spec.home.cache, spec.trusted)
-    isolating = isolating_variables(folders, spec.host, user, job_shims(spec, user), caches)
+    shims, caches = job_shims(spec, user), package_cache(spec.home.cache, spec.trusted)
+    _refuse_unless_on_path(spec.home.root, "set ROOST_HOME to another folder")
+    if spec.host.virtualenv:
+        _refuse_unless_on_path(folders.root, "set scratch under [storage] to another folder")
+    isolating = isolating_variables(folders, spec.host, user, shims, caches)
     # The runner's own variables win, except PATH, which the isolating one has built upon.
     env = DEFAULTS | for_steps(secrets.environ, spec.host.pass_env) | isolating | dict(runner_env)
     return HostExecutor(folders, env | {"PATH": isolating["PATH"]}, user, keep_fds)

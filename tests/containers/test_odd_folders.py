@@ -1,0 +1,34 @@
+"""Containers whose folders on the host have odd names."""
+
+import pytest
+
+from tests.containers.pieces import container
+
+
+def run_below(project, name, code=0):
+    project.env["ROOST_HOME"] = str(project.folder / name)
+    project.write("note.txt", "from the checkout\n")
+    project.steps(
+        """
+        - uses: actions/checkout@v4
+        - run: cp note.txt "$HOME/copy"; cp "$HOME/copy" /in-the-image; cat /in-the-image
+        """,
+        container(project),
+    )
+    return project.roost("run", code=code).output
+
+
+def test_a_long_path_with_spaces_will_do(boxed):
+    assert "[a] from the checkout" in run_below(boxed, "/".join(["lë $ng" * 30] * 3))
+
+
+def test_podman_takes_any_character(podman):
+    assert "[a] from the checkout" in run_below(podman, "a:b'c\"d\\e,f=")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("a:b", "path has ':'"), ("a,b", "path has ','"), ("a'b", "with ' in its path")],
+)
+def test_apptainer_names_the_character_that_it_cannot_take(apptainer, name, words):
+    assert words in run_below(apptainer, name, code=1)
