@@ -25,7 +25,7 @@ from roost.expressions.evaluator import Scope, evaluate
 from roost.expressions.json_text import from_json, to_json
 from roost.expressions.parser import parse, parse_template
 from roost.expressions.values import UNKNOWN, PartlyKnownObject
-from roost.planning.filters import selects
+from roost.planning.filters import Filter
 from roost.planning.preview import Previewer
 from roost.planning.runners import Placer, Runner
 from roost.worker.output.command_parser import parse_command
@@ -112,7 +112,7 @@ def checks(text):
 
 def glob(text):
     *patterns, name = text.split("\n")
-    selects(patterns, name)
+    Filter(patterns).selects(name)
 
 
 def matcher(text):

@@ -1,11 +1,13 @@
 import re
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roost.planning import filters
 from roost.planning.event import Event
-from roost.planning.filters import PatternError, selects
+from roost.planning.filters import Filter, PatternError
 from roost.planning.triggers import why_not_triggered
 from roost.workflow.loader import load_workflow
 from roost.workflow.source import Source
@@ -32,13 +34,15 @@ from roost.workflow.source import Source
     ],
 )
 def test_filter_patterns(patterns, name, expected):
-    assert selects(patterns, name) is expected
+    assert Filter(patterns).selects(name) is expected
 
 
 AS_REGEX = {
     "a": "a",
     "/": "/",
     "b?": "b?",
+    "a+": "a+",
+    "[?a]": "[?a]",
     "[ab]+": "[ab]+",
     "*a": "[^/]*a",
     "**b": ".*b",
@@ -49,13 +53,21 @@ AS_REGEX = {
 @given(st.lists(st.sampled_from(list(AS_REGEX)), max_size=4), st.text("ab/", max_size=5))
 def test_a_pattern_matches_what_its_regular_expression_does(pieces, name):
     expected = re.fullmatch("".join(map(AS_REGEX.get, pieces)), name)
-    assert selects(["".join(pieces)], name) is bool(expected)
+    assert Filter(["".join(pieces)]).selects(name) is bool(expected)
+
+
+@pytest.mark.parametrize("pattern", ["packages/p{}/**", "**/p{}/**", "**{}/file.py"])
+def test_a_path_is_compared_with_few_of_many_patterns(monkeypatch, pattern):
+    monkeypatch.setattr(filters, "_matches", compare := Mock(wraps=filters._matches))
+    paths = Filter([pattern.format(n) for n in range(100, 400)])
+    selected = [n for n in range(300, 500) if paths.selects(f"packages/p{n}/file.py")]
+    assert selected == list(range(300, 400)) and compare.call_count == len(selected)
 
 
 @pytest.mark.parametrize("pattern", ["+a", "a[", "[z-a]", "*?"])
 def test_malformed_pattern_is_refused(pattern):
     with pytest.raises(PatternError):
-        selects([pattern], "a")
+        Filter([pattern])
 
 
 def reason(on, name="push", ref="refs/heads/main", changed=("src/a.py",), **payload):

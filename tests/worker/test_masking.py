@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roost.substrings import SubstringSet
 from roost.worker.output.masking import Masker
-from roost.worker.output.substrings import SubstringSet
 
 SPECIAL = [
     *"''\"\"\\\\$` !#%&()*,:;<=>?@[]^{|}~\n\n\r\t\a\b\v\f\x1b\x01\x1f\x7f",

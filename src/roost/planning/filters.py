@@ -1,10 +1,11 @@
 """The patterns of branch, tag and path filters."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 
 from roost.errors import RoostError
+from roost.substrings import PatternIndex
 
 _PIECE = re.compile(r"\*\*/|\*\*|\\.|\[[^\]]*\]|.", re.DOTALL)
 # How each wildcard is matched: a test for one character, and how often it may repeat.
@@ -39,10 +40,17 @@ def compile_pattern(pattern: str) -> tuple[_Element, ...]:
     return tuple((re.compile(test, re.DOTALL), repeat) for test, repeat in parts)
 
 
-@lru_cache(maxsize=1024)
-def _plain_ending(pattern: str) -> str:
-    """The literal end of a pattern, which rules out most of thousands of names at once."""
-    return re.split(r"[*?+\]/]|\\.", pattern)[-1]
+def _plain_runs(pattern: str) -> list[str]:
+    """Runs of characters that every name which the pattern matches must have in it."""
+    runs = [""]
+    for piece in _PIECE.findall(pattern):
+        if piece == "?":
+            runs[-1] = runs[-1][:-1]
+        if len(piece) == 1 and piece not in "*?+":
+            runs[-1] += piece
+        else:
+            runs.append("")
+    return runs
 
 
 def _matches(elements: tuple[_Element, ...], name: str) -> bool:
@@ -70,12 +78,18 @@ def _character_class(piece: str, pattern: str) -> str:
     return "[{}]".format("".join(f"{re.escape(a)}-{re.escape(z or a)}" for a, z in members))
 
 
-def selects(patterns: Iterable[str], name: str) -> bool:
-    """Whether the last pattern that matches `name` is one without a leading `!`."""
-    selected = False
-    for pattern in patterns:
-        body = pattern.removeprefix("!")
-        elements = compile_pattern(body)
-        if name.endswith(_plain_ending(body)) and _matches(elements, name):
-            selected = not pattern.startswith("!")
-    return selected
+class Filter:
+    """A list of patterns, ready for thousands of names."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        bodies = [pattern.removeprefix("!") for pattern in patterns]
+        self._patterns = patterns
+        self._elements = list(map(compile_pattern, bodies))
+        self._index = PatternIndex(list(map(_plain_runs, bodies)))
+
+    def selects(self, name: str) -> bool:
+        """Whether the last pattern that matches `name` is one without a leading `!`."""
+        for place in reversed(self._index.candidates(name)):
+            if _matches(self._elements[place], name):
+                return not self._patterns[place].startswith("!")
+        return False

@@ -1,7 +1,7 @@
 """Whether an event triggers a workflow, and if not, why."""
 
 from roost.planning.event import Event
-from roost.planning.filters import PatternError, compile_pattern, selects
+from roost.planning.filters import Filter, PatternError, compile_pattern
 from roost.workflow.model import Trigger, Workflow
 from roost.workflow.problems import Problem, Report
 
@@ -62,9 +62,9 @@ def _name_mismatch(trigger: Trigger, key: str, name: str, noun: str) -> str | No
     wanted, ignored = trigger.patterns(key), trigger.patterns(f"{key}-ignore")
     if not name:
         return None
-    if wanted and not (name in wanted if key == "workflows" else selects(wanted, name)):
+    if wanted and not (name in wanted if key == "workflows" else Filter(wanted).selects(name)):
         return f'the {noun} "{name}" does not match {key}: {", ".join(wanted)}'
-    if selects(ignored, name):
+    if Filter(ignored).selects(name):
         return f'the {noun} "{name}" matches {key}-ignore: {", ".join(ignored)}'
     return None
 
@@ -76,8 +76,8 @@ def _path_mismatch(trigger: Trigger, event: Event) -> str | None:
     wanted, ignored = trigger.patterns("paths"), trigger.patterns("paths-ignore")
     listing = ", ".join(changed[:3]) + (f" and {len(changed) - 3} more" if changed[3:] else "")
     suffix = f" (changed: {listing or 'nothing'})"
-    if wanted and not any(selects(wanted, path) for path in changed):
+    if wanted and not any(map(Filter(wanted).selects, changed)):
         return f"no changed file matches paths: {', '.join(wanted)}{suffix}"
-    if ignored and all(selects(ignored, path) for path in changed):
+    if ignored and all(map(Filter(ignored).selects, changed)):
         return f"every changed file matches paths-ignore: {', '.join(ignored)}{suffix}"
     return None

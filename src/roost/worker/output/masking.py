@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from threading import Lock
 
 from roost.expressions.values import Value
+from roost.substrings import SubstringSet
 from roost.worker.output.command_parser import unescape_data
 from roost.worker.output.secret_forms import encode, forms_of
-from roost.worker.output.substrings import SubstringSet
 
 _STAND_IN = rb"\(secret-[0-9a-f]{8}\)"
 

@@ -5,15 +5,14 @@ is the nodes that it has reached, so a name is compared only with the segments t
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from msgspec import Struct
 
-from roost.worker.output.secret_forms import encode
-from roost.worker.output.substrings import SubstringSet
+from roost.substrings import PatternIndex
 
 _WILDCARD = re.compile(r"[*?]|\[!?\]?[^\]]*\]")
 _NO_RULE = -1, False
@@ -52,29 +51,13 @@ class _Node:
         if name in self.names:
             yield self.names[name]
         if self.wildcards:
-            yield from (self.wildcards[segment] for segment in self._index.matching(name))
+            segments, index = self._index
+            likely = (segments[place] for place in index.candidates(name))
+            yield from (self.wildcards[s] for s in likely if fnmatchcase(name, s))
 
     @cached_property
-    def _index(self) -> "_WildcardIndex":
-        return _WildcardIndex(self.wildcards)
-
-
-class _WildcardIndex:
-    """Segments with wildcards, each filed under the piece of its plain text that is rarest."""
-
-    def __init__(self, segments: Iterable[str]) -> None:
-        pieces = {s: [encode(piece) for piece in _WILDCARD.split(s) if piece] for s in segments}
-        uses = Counter(piece for own in pieces.values() for piece in own)
-        self._by_piece: dict[bytes, list[str]] = {}
-        for segment, own in pieces.items():
-            rarest = min(own, key=lambda piece: (uses[piece], -len(piece)), default=b"")
-            self._by_piece.setdefault(rarest, []).append(segment)
-        self._pieces = SubstringSet(filter(None, self._by_piece))
-
-    def matching(self, name: str) -> Iterator[str]:
-        text = encode(name)
-        for piece in {b"", *(text[start:end] for start, end in self._pieces.occurrences(text))}:
-            yield from (s for s in self._by_piece.get(piece, ()) if fnmatchcase(name, s))
+    def _index(self) -> tuple[list[str], PatternIndex]:
+        return list(self.wildcards), PatternIndex(list(map(_WILDCARD.split, self.wildcards)))
 
 
 class Progress(Struct, frozen=True):

@@ -6,7 +6,8 @@ strings use shorter words. Unlike an Aho-Corasick automaton, this takes a new st
 built again, and a job may add a mask between any two lines.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, count
 from sys import byteorder
 from threading import Lock
@@ -33,6 +34,27 @@ class SubstringSet:
     def occurrences(self, text: bytes) -> list[tuple[int, int]]:
         """The start and end of each, overlapping ones included, in no order."""
         return [span for index in self._indexes if index.strings for span in index.search(text)]
+
+
+class PatternIndex:
+    """Narrows many patterns down to those that could match a name.
+
+    A pattern is given as its pieces of plain text, and is filed under the rarest of them.
+    """
+
+    def __init__(self, patterns: Sequence[Sequence[str]]) -> None:
+        uses = Counter(piece for pieces in patterns for piece in pieces)
+        self._by_piece: dict[bytes, list[int]] = {}
+        for place, pieces in enumerate(patterns):
+            rarest = min(filter(None, pieces), key=lambda p: (uses[p], -len(p)), default="")
+            self._by_piece.setdefault(rarest.encode(errors="surrogatepass"), []).append(place)
+        self._pieces = SubstringSet(filter(None, self._by_piece))
+
+    def candidates(self, name: str) -> list[int]:
+        """Their places among the patterns, in order."""
+        text = name.encode(errors="surrogatepass")
+        found = {b"", *(text[start:end] for start, end in self._pieces.occurrences(text))}
+        return sorted(place for piece in found for place in self._by_piece.get(piece, ()))
 
 
 class _WordIndex:
