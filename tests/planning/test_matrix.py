@@ -1,11 +1,13 @@
 import json
 import math
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roost.expressions.evaluator import Scope
+from roost.expressions.values import loosely_equal
 from roost.planning.matrix import expand_strategy
 from roost.workflow.loader import load_workflow
 from roost.workflow.problems import InvalidFileError
@@ -32,6 +34,22 @@ def test_exclude_matches_loosely_and_in_part():
     matrix = {"a": ["1", "GPU", {"x": 1, "y": 2}, 5]}
     excluded = [{"a": 1}, {"a": "gpu"}, {"a": {"x": 1}}]
     assert [leg.matrix for leg in legs(matrix | {"exclude": excluded})] == [{"a": 5}]
+
+
+SCALARS = [None, True, False, 0, 1, 10, "", " ", "1", "1.0", "0xa", "0XA", "1E1", "é", "É", "NaN"]
+
+
+@pytest.mark.parametrize("excluded", SCALARS)
+def test_exclude_takes_exactly_the_values_that_are_loosely_equal(excluded):
+    matrix = {"a": [{"v": value} for value in SCALARS], "exclude": [{"A": {"V": excluded}}]}
+    kept = [value for value in SCALARS if not loosely_equal(value, excluded)]
+    assert [leg.matrix["a"]["v"] for leg in legs(matrix)] == kept
+
+
+def test_a_combination_is_compared_with_few_of_many_excludes(monkeypatch):
+    monkeypatch.setattr("roost.planning.matrix.loosely_equal", compare := Mock(wraps=loosely_equal))
+    found = legs({"a": list(range(301)), "exclude": [{"a": n} for n in range(300)]})
+    assert [leg.label for leg in found] == ["300"] and compare.call_count == 300
 
 
 @pytest.mark.parametrize(

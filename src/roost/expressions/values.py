@@ -143,6 +143,13 @@ def loosely_equal(left: Value, right: Value) -> bool:
     return left is right
 
 
+def loose_key(value: Value) -> float | str:
+    """A key for a dictionary, which all values that are loosely equal share."""
+    text = fold_case(value).lower() if isinstance(value, str) else ""
+    number = to_number(text or value)
+    return text if math.isnan(number) else number
+
+
 def loosely_less(left: Value, right: Value) -> bool:
     if isinstance(left, str) and isinstance(right, str):
         return _code_units(left) < _code_units(right)

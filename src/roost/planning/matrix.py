@@ -1,12 +1,20 @@
 """Expands `strategy` into the legs of a job."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import product
 
 from msgspec import Struct
 
-from roost.expressions.values import Object, Value, find_key, lookup, loosely_equal, to_string
+from roost.expressions.values import (
+    Object,
+    Value,
+    find_key,
+    lookup,
+    loose_key,
+    loosely_equal,
+    to_string,
+)
 from roost.workflow.model import Job
 from roost.workflow.nodes import fields
 from roost.workflow.resolver import Resolver
@@ -14,6 +22,7 @@ from roost.workflow.schema import STRATEGY
 
 MAX_LEGS = 256
 _MAX_BEFORE_EXCLUDE = 100_000
+_Path = tuple[str, ...]
 
 
 class Leg(Struct, frozen=True):
@@ -43,6 +52,34 @@ class _MatrixError(Exception):
     """Its arguments are a message, and perhaps a hint."""
 
 
+class _Excludes:
+    """The items of `exclude`, filed by their values so that a combination meets few of them."""
+
+    def __init__(self, items: list[Object]) -> None:
+        self._by_paths: dict[tuple[_Path, ...], dict[tuple[Hashable, ...], list[Object]]] = {}
+        for item in items:
+            paths = tuple(sorted(_scalar_paths(item)))
+            self._by_paths.setdefault(paths, {}).setdefault(_key(item, paths), []).append(item)
+
+    def match(self, combination: Object) -> bool:
+        return any(
+            _matches(combination, item)
+            for paths, by_key in self._by_paths.items()
+            for item in by_key.get(_key(combination, paths), ())
+        )
+
+
+def _scalar_paths(value: Value) -> Iterator[_Path]:
+    if isinstance(value, dict):
+        yield from ((key, *rest) for key, inner in value.items() for rest in _scalar_paths(inner))
+    elif not isinstance(value, list):
+        yield ()
+
+
+def _key(value: Object, paths: tuple[_Path, ...]) -> tuple[Hashable, ...]:
+    return tuple(loose_key(lookup(value, *path)) for path in paths)
+
+
 def expand_strategy(job: Job, resolver: Resolver) -> Strategy:
     strategy = resolver.mapping(job.strategy, STRATEGY, "strategy")
     matrix, limit = strategy.get("matrix"), strategy.get("max-parallel")
@@ -63,10 +100,11 @@ def _legs(matrix: Object) -> list[Leg]:
     )
     _check(axes, includes, excludes)
     legs = []
+    excluded = _Excludes(excludes)
     unmatched = dict(enumerate(includes))
     for values in product(*axes.values()) if axes else ():
         original: Object = dict(zip(axes, values, strict=True))
-        if any(_matches(original, exclude) for exclude in excludes):
+        if excluded.match(original):
             continue
         extended = dict(original)
         for number, include in enumerate(includes):
