@@ -293,6 +293,11 @@ def plan_needs_deep(n):
     return Case(needs_deep(n).jobs, command=("plan",))
 
 
+@load(300)
+def check_needs_deep(n):
+    return Case(needs_deep(n).jobs, command=("check", "--no-cache", "--no-shellcheck"))
+
+
 @load(25)
 def matrix_include(n):
     matrix = {"n": list(range(n)), "include": [{"n": i, "extra": i} for i in range(n)]}

@@ -8,6 +8,7 @@ from roost.coordinator.machine import Machine
 from roost.coordinator.tree import WorkflowState
 from roost.store.journal import JobConcluded, RunConcluded
 from roost.store.record import RunOptions
+from roost.workflow.model import Workflow
 from roost.workflow.source import Source
 
 
@@ -68,6 +69,15 @@ def test_failure_is_seen_through_a_skipped_job():
 def test_a_long_chain_of_skips_does_not_overflow_the_stack():
     chain = "".join(f"  j{n + 1}: {{X, needs: j{n}}}\n" for n in range(1200))
     assert Run("  j0: {X, if: false}\n" + chain).status == "skipped"
+
+
+def test_a_long_chain_remembers_a_failure_without_looking_back_from_each_job(monkeypatch):
+    looks, needed_by = [], Workflow.needed_by
+    monkeypatch.setattr(Workflow, "needed_by", lambda *pair: looks.append(1) or needed_by(*pair))
+    chain = "".join(f"  j{n + 1}: {{X, needs: j{n}}}\n" for n in range(300))
+    run = Run("  j0: {X}\n" + chain + "  last: {X, needs: j300, if: failure()}")
+    assert list(run.end("j0", "failure").running) == ["last"]
+    assert len(looks) < 20 * 300
 
 
 def test_fail_fast_stops_running_legs_and_never_starts_queued_ones():

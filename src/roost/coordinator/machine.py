@@ -18,7 +18,13 @@ from roost.coordinator.tree import JobState, LegState, WorkflowState, worst
 from roost.errors import RoostError
 from roost.expressions.evaluator import Scope
 from roost.expressions.values import Object
-from roost.planning.conditions import Conclusion, JobResult, job_resolver, why_skipped
+from roost.planning.conditions import (
+    Conclusion,
+    JobResult,
+    job_resolver,
+    upstream_results,
+    why_skipped,
+)
 from roost.planning.inputs import call_inputs, call_secrets, callee_contexts
 from roost.planning.legs import Concurrency, leg_name, plan_leg, resolve_concurrency
 from roost.planning.matrix import expand_strategy
@@ -210,7 +216,8 @@ class Machine:
 
     def _end_job(self, job: JobState, result: Conclusion) -> None:
         workflow = job.workflow
-        workflow.results[job.job.id] = JobResult(result, dict(job.outputs))
+        upstream = upstream_results(workflow.model, job.job, workflow.results)
+        workflow.results[job.job.id] = JobResult(result, dict(job.outputs), upstream)
         for dependent in job.dependents:
             dependent.follows_new_work |= job.follows_new_work or job.did_new_work
             dependent.unmet.remove(job.job.id)

@@ -1,6 +1,6 @@
 """A job's `if`: the status functions over its ancestors, and why it came out false."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -21,9 +21,18 @@ class JobResult(Struct, frozen=True):
 
     result: Conclusion | Unknown
     outputs: Object | Unknown = {}
+    upstream: frozenset[Value] = frozenset()  # from `upstream_results`
 
     def context(self) -> Object:
         return {"result": self.result, "outputs": self.outputs}
+
+
+def upstream_results(
+    workflow: Workflow, job: Job, results: Mapping[str, JobResult]
+) -> frozenset[Value]:
+    """The results that occur among all the jobs that `job` needs, directly or through others."""
+    needs = (results[need.id] for need in workflow.needed_by(job))
+    return frozenset(result for need in needs for result in (need.result, *need.upstream))
 
 
 def job_resolver(
@@ -35,10 +44,11 @@ def job_resolver(
 ) -> Resolver:
     """The scope of a job whose needs have all ended. `results` is by job id."""
 
-    def outcomes(names: tuple[Value, ...]) -> list[Value]:
+    def outcomes(names: tuple[Value, ...]) -> Collection[Value]:
+        if not names:
+            return upstream_results(workflow, job, results)
         wanted = {to_string(name).lower() for name in names}
-        ancestors = workflow.ancestors(job)
-        return [results[a.id].result for a in ancestors if not wanted or a.id.lower() in wanted]
+        return [results[a.id].result for a in workflow.ancestors(job) if a.id.lower() in wanted]
 
     def success(*names: Value) -> Value:
         found = outcomes(names)

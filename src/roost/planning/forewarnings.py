@@ -45,6 +45,8 @@ def forewarnings(
     missing: dict[str, Forewarning] = {}
     with_effects: dict[Forewarning, None] = {}
     seen = set()
+    workflows = {preview.workflow.path: preview.workflow for preview in previews}
+    job_nodes = {path: fields(workflow.root.get("jobs")) for path, workflow in workflows.items()}
     for preview in previews:
         job, path = preview.job, preview.workflow.path
         if preview.verdict in ("skip", "fail") or (path, preview.id) in seen:
@@ -52,8 +54,7 @@ def forewarnings(
         seen.add((path, preview.id))
         environment = preview.plan.environment.lower() if preview.plan else ""
         held = {*secrets, *environment_secrets.get(environment, ())}
-        whole_job = fields(preview.workflow.root.get("jobs")).get(job.id)
-        for name, span in _secrets_read(preview.workflow.env, whole_job):
+        for name, span in _secrets_read(preview.workflow.env, job_nodes[path].get(job.id)):
             is_passed = preview.passed_secrets is None or name in preview.passed_secrets
             if is_passed and name not in held:
                 message = f"the secret {name} is not set, so it is empty; pass --secret {name}"

@@ -8,8 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.errors import RoostError
-from roost.expressions.values import UNKNOWN, Object, Unknown
-from roost.planning.conditions import Conclusion, JobResult, explain, job_resolver, why_skipped
+from roost.expressions.values import UNKNOWN, Object, Unknown, Value
+from roost.planning.conditions import (
+    Conclusion,
+    JobResult,
+    explain,
+    job_resolver,
+    upstream_results,
+    why_skipped,
+)
 from roost.planning.inputs import call_inputs, callee_contexts
 from roost.planning.legs import LegPlan, leg_name, plan_leg, runner_request
 from roost.planning.matrix import Leg, expand_strategy
@@ -66,7 +73,7 @@ class Previewer(Struct, frozen=True):
                 legs = self._job(base, resolver, results)
             except RoostError as error:
                 legs = [replace(base, verdict="fail", reason=str(error))]
-            results[job.id] = _expected_result(job, legs)
+            results[job.id] = _expected_result(job, legs, upstream_results(workflow, job, results))
             previews += legs
             if len(previews) > _MAX_JOBS:
                 break
@@ -147,7 +154,7 @@ def _called(preview: JobPreview, caller: JobPreview) -> JobPreview:
     )
 
 
-def _expected_result(job: Job, legs: list[JobPreview]) -> JobResult:
+def _expected_result(job: Job, legs: list[JobPreview], upstream: frozenset[Value]) -> JobResult:
     verdicts = {leg.verdict for leg in legs}
     result: Conclusion | Unknown = "skipped"
     # A job that no runner here serves would run elsewhere, so it does not hide its dependents.
@@ -155,4 +162,5 @@ def _expected_result(job: Job, legs: list[JobPreview]) -> JobResult:
         result = "success"
     elif verdicts & {"maybe", "fail"}:
         result = UNKNOWN
-    return JobResult(result, UNKNOWN if result != "skipped" and (job.outputs or job.uses) else {})
+    has_outputs = result != "skipped" and (job.outputs or job.uses)
+    return JobResult(result, UNKNOWN if has_outputs else {}, upstream)

@@ -3,6 +3,7 @@
 A field that may hold an expression stays a node, to be resolved once its contexts exist.
 """
 
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -134,16 +135,16 @@ class Workflow(Struct, frozen=True):
     def needed_by(self, job: Job) -> list[Job]:
         return [self.jobs[key] for need in job.needs if (key := need.text.lower()) in self.jobs]
 
-    def ancestors(self, job: Job) -> list[Job]:
-        """Every job that `job` needs, directly or through others."""
-        found: dict[str, Job] = {}
+    def ancestors(self, job: Job) -> Iterator[Job]:
+        """Every job that `job` needs, directly or through others, starting with its own needs."""
+        found: set[str] = set()
         pending = [job]
         while pending:
             for need in self.needed_by(pending.pop()):
                 if need.id not in found:
-                    found[need.id] = need
+                    found.add(need.id)
                     pending.append(need)
-        return list(found.values())
+                    yield need
 
     def in_order(self) -> list[Job]:
         """Each job after those that it needs. Jobs in or behind a cycle are left out."""
