@@ -9,19 +9,21 @@ from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from roost.expressions.values import to_string
 from roost.server.app_state import find_attempt, find_job, find_run, query_of, state_of
 from roost.server.auth import cookie_name
 from roost.server.middleware import read_body
+from roost.server.readers import BLOCK_BYTES
 from roost.server.readers.artifacts import artifacts_of, as_zip, file_in, find_artifact
 from roost.server.readers.job_log import JobLog
-from roost.server.readers.log_file import log_file
+from roost.server.readers.log_file import LogFile, log_file
 from roost.server.readers.run_list import RunFilter
 from roost.server.readers.summaries import summaries_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
+from roost.server.streaming import BlockResponse
 from roost.store.artifacts import Artifact
 from roost.store.report import run_report
 
@@ -95,7 +97,19 @@ def _log_lines(request: Request) -> Response:
     query, log = _job_log(request)
     if not query.step:
         raise HTTPException(400, "the query needs a step")
-    return as_json(log_file(log.files[query.step]).lines(query.start, query.count))
+    content = _lines_as_json(log_file(log.files[query.step]), query.start, query.count)
+    return BlockResponse(content, "application/json")
+
+
+def _lines_as_json(file: LogFile, start: int, count: int) -> Iterator[bytes]:
+    end, separator = start + count, b""
+    yield b"["
+    while lines := file.lines(start, end - start, BLOCK_BYTES):
+        start, text = start + len(lines), separator + msgspec.json.encode(lines)[1:-1]
+        del lines  # The client may stall here.
+        yield text
+        separator = b","
+    yield b"]"
 
 
 def _log_search(request: Request) -> Response:
@@ -128,11 +142,13 @@ def _artifact_file(request: Request) -> Response:
         raise HTTPException(404, "the artifact has no such file")
     # Never shown in the browser: a job wrote it, and it would have the dashboard's origin.
     headers = _attachment(request.path_params["path"].rpartition("/")[2])
-    return FileResponse(path, headers=headers, media_type="application/octet-stream")
+    response = FileResponse(path, headers=headers, media_type="application/octet-stream")
+    response.chunk_size = BLOCK_BYTES
+    return response
 
 
 def _download(content: Iterator[bytes], name: str, media_type: str) -> Response:
-    return StreamingResponse(content, headers=_attachment(name), media_type=media_type)
+    return BlockResponse(content, media_type, _attachment(name))
 
 
 def _attachment(name: str) -> dict[str, str]:

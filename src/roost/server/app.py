@@ -19,6 +19,7 @@ from roost.server.app_state import AppState, state_of
 from roost.server.auth import cookie_name
 from roost.server.middleware import MAX_WEBHOOK_BYTES, Hosts, SecurityMiddleware, read_body
 from roost.server.rendering import make_templates, render
+from roost.server.streaming import SpoolMiddleware
 
 
 def make_app(state: AppState, settings: ServeSettings) -> Starlette:
@@ -31,7 +32,10 @@ def make_app(state: AppState, settings: ServeSettings) -> Starlette:
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
             Route("/webhooks/{forge}", _webhook, methods=["POST"]),
         ],
-        middleware=[Middleware(SecurityMiddleware, state.token, hosts, prefix, _error_response)],
+        middleware=[
+            Middleware(SecurityMiddleware, state.token, hosts, prefix, _error_response),
+            Middleware(SpoolMiddleware),
+        ],
         exception_handlers={
             HTTPException: _error_response,
             RoostError: _error_response,

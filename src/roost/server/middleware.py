@@ -5,6 +5,7 @@ import ipaddress
 import re
 import socket
 from collections.abc import Callable, Iterable
+from tempfile import SpooledTemporaryFile
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roost.server.auth import Token, cookie_name
+from roost.server.readers import BLOCK_BYTES
 
 MAX_REQUEST_BYTES = 1024**2
 MAX_WEBHOOK_BYTES = 25 * 1024**2  # GitHub sends none larger.
@@ -117,13 +119,15 @@ async def read_body(request: Request, limit: int = MAX_REQUEST_BYTES) -> bytes:
     too_large = HTTPException(413, f"the body is larger than {limit // 1024**2} MiB")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > limit:
-                    raise too_large
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "the body did not arrive") from None
-    return bytes(body)
+    # Anyone may send a webhook's body, and stall halfway.
+    with SpooledTemporaryFile(BLOCK_BYTES) as body:
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for chunk in request.stream():
+                    body.write(chunk)
+                    if body.tell() > limit:
+                        raise too_large
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, "the body did not arrive") from None
+        body.seek(0)
+        return body.read()

@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -22,6 +23,7 @@ from roost.server.app import make_app
 from roost.server.app_state import AppState
 from roost.server.auth import Token
 from roost.server.controls import Controls
+from roost.server.readers import BLOCK_BYTES
 from roost.server.readers.resources import resources
 from roost.server.readers.run_list import RunList
 from roost.store.home import Home
@@ -29,6 +31,7 @@ from roost.store.home import Home
 # Longer than clients and proxies keep a connection, so none is closed just as they reuse it.
 _SECONDS_IDLE = 120
 _SECONDS_BETWEEN_NEWS = 2
+_SECONDS_STALLED = 600
 
 
 def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> None:
@@ -83,6 +86,10 @@ def _listen(host: str, port: int) -> socket.socket:
         raise RoostError(f"cannot listen on {host}, port {port}: {reason}; {hint}") from None
     # Connections inherit this. Without it, each reply on a kept connection waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with suppress(AttributeError, OSError):  # Not every kernel has these.
+        # Otherwise the kernel takes megabytes for each client that does not read, and keeps them.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, BLOCK_BYTES)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _SECONDS_STALLED * 1000)
     return listener
 
 

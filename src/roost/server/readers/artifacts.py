@@ -4,12 +4,17 @@ import io
 import os
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
+from roost.server.readers import BLOCK_BYTES
 from roost.store.artifacts import Artifact, list_artifacts
 from roost.store.run_folder import RunFolder
+
+_SORTED_AT_ONCE = 100
 
 
 class ArtifactFile(Struct, frozen=True):
@@ -41,6 +46,7 @@ def artifacts_of(run: RunFolder) -> list[ArtifactListing]:
 
 def _listing(artifact: Artifact) -> ArtifactListing:
     files = [ArtifactFile(name, path.stat().st_size) for name, path in _files(artifact)]
+    files.sort(key=lambda file: file.path.split("/"))
     about, size = artifact.about, sum(file.size for file in files)
     return ArtifactListing(_id_of(artifact), about.name, about.job, about.created, size, files)
 
@@ -56,10 +62,19 @@ def file_in(artifact: Artifact, name: str) -> Path | None:
 
 
 def _files(artifact: Artifact) -> Iterator[tuple[str, Path]]:
-    for listed in artifact.files():
+    for listed in _walk(artifact.root):
         name = str(listed.relative_to(artifact.root))
         if path := file_in(artifact, name):
             yield os.fsencode(name).decode(errors="replace"), path
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """All that is not a folder. Few names are held at a time, since a download may stall."""
+    with suppress(FileNotFoundError, PermissionError), os.scandir(folder) as entries:
+        kinds = ((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
+        while batch := sorted(islice(kinds, _SORTED_AT_ONCE)):
+            for name, is_folder in batch:
+                yield from _walk(folder / name) if is_folder else [folder / name]
 
 
 class _ZipBuffer(io.RawIOBase):
@@ -83,8 +98,8 @@ def as_zip(artifact: Artifact) -> Iterator[bytes]:
             # On Windows, a backslash in a name would be a way out of the folder.
             stored_name = name.replace("\\", "_")
             entry = zipfile.ZipInfo.from_file(path, stored_name, strict_timestamps=False)
-            with open(path, "rb") as source, archive.open(entry, "w") as target:
-                while block := source.read(1024**2):
-                    target.write(block)
+            with open(path, "rb", buffering=0) as source, archive.open(entry, "w") as target:
+                while target.write(source.read(BLOCK_BYTES)):
                     yield buffer.take()
+            yield buffer.take()
     yield buffer.take()

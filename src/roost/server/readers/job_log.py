@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from roost.server.readers import BLOCK_BYTES
 from roost.server.readers.log_file import Group, log_file
 from roost.store.files import list_folder
 from roost.store.view import AttemptView, Status, StepView
@@ -87,6 +88,6 @@ class JobLog:
                 title = " ".join(filter(None, (self._steps[key].name, key.partition(".")[2])))
                 yield f"##[section]{title}\n".encode(errors="replace")
             if self.files[key].exists():
-                with open(self.files[key], "rb") as file:
-                    while block := file.read(1024**2):
+                with open(self.files[key], "rb", buffering=0) as file:
+                    while block := file.read(BLOCK_BYTES):
                         yield block

@@ -1,5 +1,6 @@
 """Reads any line of a log that may be huge and still growing, without holding it in memory."""
 
+import math
 import re
 import threading
 from bisect import bisect_left
@@ -81,7 +82,8 @@ class LogFile:
             self._groups.append(Group(self._open_group, line if closes else line - 1, closes))
         self._open_group = None if closes else line
 
-    def lines(self, start: int, count: int) -> list[Line]:
+    def lines(self, start: int, count: int, enough: float = math.inf) -> list[Line]:
+        """Up to `count` lines, and fewer once they have `enough` bytes."""
         outline, found = self.outline(), []
         if start > outline.lines:
             return []
@@ -97,6 +99,8 @@ class LogFile:
                 if mark := _MARK.match(text):
                     text = text[mark.end() :]
                 found.append(Line(number, text, mark[1] if mark else "", cut))
+                if (enough := enough - len(content)) <= 0:
+                    break
         return found
 
     def _start_of(self, file: BinaryIO, line: int) -> int:
