@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 
 import pytest
 
@@ -183,3 +184,32 @@ def test_a_siblings_large_files_come_from_the_forge(gitea, project, elsewhere):
     repository.push("main")
     assert "rows of data" in logs(ended_runs(project, 1)[0])
     assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize("by_webhook", [True, False], ids=["webhook", "polling"])
+def test_sha256_repositories_are_served(site, project, github, by_webhook):
+    option = "--object-format=sha256"
+    tool = new_checkout(github.git_dir.with_name("tool"), action("it ran"), option)
+    shutil.rmtree(project.root / ".git")
+    shutil.rmtree(github.git_dir)
+    project.git("init", "-qb", "main", option)
+    project.git("init", "-qb", "main", option, "--bare", github.git_dir)
+    add_submodule(project.root, "tool", "../tool", tool)
+    (project.root / "tool").mkdir()
+    steps = job(
+        checkout(submodules=True),
+        checkout(repository="team/tool", path="sibling"),
+        {"uses": f"team/tool@{git(tool, 'rev-parse', 'HEAD')}"},
+        {"run": 'test "$(git rev-parse HEAD)" = "$GITHUB_SHA"; cmp {tool,sibling}/action.yml'},
+    )
+    project.workflow(json.dumps({"on": ["push", "pull_request"], "jobs": {"a": steps}}))
+    if by_webhook:
+        site.start()
+        site.push()
+        site.push_pull()
+    else:
+        site.start(webhook_secret_file=None)
+        wait_until(lambda: list(project.roost_home.glob("serve/*/*/polled")))
+        site.change_pull()
+    for run in ended_runs(project, 2):
+        assert run.status == "success" and len(run.record.event.sha) == 64, logs(run)

@@ -26,7 +26,7 @@ _STALL_LIMIT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120
 _REDIRECT = re.compile(r"returned error: 30\d")
 _REFUSAL = re.compile(
     r"returned error: 40[134]|repository .*not found|could not read (Username|Password)"
-    r"|Authentication failed|does not appear to be a git repository"
+    r"|Authentication failed|does not appear to be a git repository|transport 'ssh' not allowed"
 )
 _Copy = TypeVar("_Copy")
 
