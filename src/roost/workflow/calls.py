@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from roost.errors import RoostError, suggest
+from roost.errors import RoostError
+from roost.workflow.hints import Hints
 from roost.workflow.loader import load_workflow
 from roost.workflow.model import Job, Parameter, Workflow
 from roost.workflow.nodes import Node, Scalar, entries, written
@@ -51,7 +52,7 @@ def link_calls(workflow: Workflow, read: Callable[[str], Source], into: Callees)
     """Adds all that `workflow` calls to `into`. `read` raises RoostError for a missing file."""
     linker = _Linker(read, into)
     linker.link(workflow, (workflow.path,), None)
-    return linker.problems
+    return list(linker.problems)
 
 
 class _Linker:
@@ -60,7 +61,8 @@ class _Linker:
         self._callees = callees
         self._called: set[str] = set()
         self._linked: set[tuple[str, int, str]] = set()
-        self.problems: list[Problem] = []
+        self._hints = Hints()
+        self.problems: dict[Problem, None] = {}  # in order, and each once
 
     def link(self, caller: Workflow, chain: tuple[str, ...], held: dict[str, str] | None) -> None:
         """Checks each call. `held` is the caller's permissions, or None for the defaults."""
@@ -109,7 +111,7 @@ class _Linker:
         except RoostError as error:
             self._report(caller, uses, str(error), "check the path")
             return None
-        self.problems += (problem for problem in problems if problem not in self.problems)
+        self.problems |= dict.fromkeys(problems)
         if callee:
             self._callees.workflows[path] = callee
         return callee
@@ -140,8 +142,9 @@ class _Linker:
             if names.pop(parameter.name.lower(), None) is None and parameter.required:
                 hint = f'add it under "{"with" if kind == "input" else "secrets"}"'
                 self._report(caller, uses, f'the call lacks the {kind} "{parameter.name}"', hint)
+        known = [parameter.name for parameter in declared]
         for key in names.values():
-            hint = suggest(key.text, (parameter.name for parameter in declared)) or "remove it"
+            hint = self._hints.suggest(key.text, known) or "remove it"
             self._report(caller, key, f'{uses.text} has no {kind} "{key.text}"', hint)
 
     def _check_permissions(
@@ -164,8 +167,7 @@ class _Linker:
         self, caller: Workflow, node: Node, message: str, hint: str, severity: Severity = "error"
     ) -> None:
         problem = Problem(caller.source, node.span, "workflow-call", message, hint, severity)
-        if problem not in self.problems:
-            self.problems.append(problem)
+        self.problems[problem] = None
 
 
 def _permissions(node: Node | None) -> dict[str, str] | None:

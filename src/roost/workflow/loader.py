@@ -1,6 +1,5 @@
 """Turns a workflow's text into its model, with every problem that GitHub would refuse it for."""
 
-from roost.errors import suggest
 from roost.workflow.model import Job, Parameter, Schedule, Trigger, Workflow
 from roost.workflow.nodes import (
     Expression,
@@ -24,7 +23,6 @@ from roost.workflow.validation import validate
 from roost.workflow.yaml_reader import read_yaml
 
 _RUNNER_GROUP_OWNERS = ("org", "organization", "ent", "enterprise")
-_MOST_SUGGESTIONS = 20  # Each one compares a name with those of all jobs.
 
 
 def load_workflow(source: Source) -> tuple[Workflow | None, list[Problem]]:
@@ -157,7 +155,7 @@ def _check_matrix(matrix: Node | None, report: Report) -> None:
         for key, _ in entries(item):
             if isinstance(key, Scalar) and key.text.lower() not in known:
                 message = f'"exclude" names "{key.text}", which is not a key of the matrix'
-                report.add(key.span, "matrix", message, suggest(key.text, axes))
+                report.add(key.span, "matrix", message, report.hints.suggest(key.text, axes))
 
 
 def _check_runner_group(group: Node | None, report: Report) -> None:
@@ -173,10 +171,9 @@ def _check_needs(workflow: Workflow, declared: list[str], report: Report) -> Non
     known = {name.lower() for name in declared}
     needs = ((job, need) for job in workflow.jobs.values() for need in job.needs)
     unknown = ((job, need) for job, need in needs if need.text.lower() not in known)
-    for number, (job, need) in enumerate(unknown):
+    for job, need in unknown:
         message = f'job "{job.id}" needs "{need.text}", which does not exist'
-        others = (name for name in declared if name != job.id)
-        hint = suggest(need.text, others) if number < _MOST_SUGGESTIONS else ""
+        hint = report.hints.suggest(need.text, declared, but=job.id)
         report.add(need.span, "unknown-job", message, hint or "remove it")
     if len(workflow.in_order()) < len(workflow.jobs):
         from roost.workflow.cycles import cyclic_needs

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.workflow.hints import Hints
 from roost.workflow.nodes import Span
 from roost.workflow.source import Source
 
@@ -60,6 +61,7 @@ class Report:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.problems: list[Problem] = []
+        self.hints = Hints()
         self._seen: set[Problem] = set()
 
     def add(

@@ -1,6 +1,7 @@
 """A file's text, and where a character of a YAML scalar stands in it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from roost.workflow.nodes import Span, Text
 
-_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # as the YAML parser counts them
+_LINE_BREAKS = ("\r\n", "\r", "\x85", "\u2028", "\u2029", "\n")  # as the YAML parser counts them
 _ANCHOR_OR_TAG = re.compile(r"(?:[&!]\S*\s*)*")
 _ESCAPE = re.compile(r"\\(?:x..|u....|U........|.)")
 
@@ -28,23 +29,22 @@ class Source(Struct, frozen=True):
         except UnicodeDecodeError:
             return cls(path, content.decode(encoding, "replace").replace("\ufffd", "\0"))
 
-    def lines(self) -> list[str]:
-        return list(_split_lines(self.text))
+    def lines(self) -> tuple[str, ...]:
+        return _split_lines(self.text)
 
     def offset(self, line: int, column: int) -> int:
         """The index into `text` of a position."""
-        starts = [0, *(match.end() for match in _LINE_BREAK.finditer(self.text))]
+        starts = _line_starts(self.text)
         return starts[min(line, len(starts)) - 1] + column - 1
 
     def locate(self, node: Text, start: int, end: int) -> Span:
         """Where `node.text[start:end]` was written, through quotes, folding and indentation."""
-        text = node.text
         # White space is what folding changes, so positions are found by counting all the rest.
-        skipped = len("".join(text[:start].split()))
-        wanted = max(1, len("".join(text[start:end].split())))
-        places = _places(self, node)
-        if len(places) != len("".join(text.split())) or not places:
+        offsets, places = _places(self, node)
+        if len(places) != len(offsets) or not places:
             return node.span
+        skipped = bisect_left(offsets, start)
+        wanted = max(1, bisect_left(offsets, end) - skipped)
         first = places[min(skipped, len(places) - 1)]
         last = places[min(skipped + wanted, len(places)) - 1]
         return Span(*first, last[0], last[1] + 1)
@@ -76,9 +76,18 @@ class Source(Struct, frozen=True):
 
 @lru_cache(maxsize=8)
 def _split_lines(text: str) -> tuple[str, ...]:
-    return tuple(_LINE_BREAK.split(text))
+    for line_break in _LINE_BREAKS:
+        text = text.replace(line_break, "\n")
+    return tuple(text.split("\n"))
 
 
 @lru_cache(maxsize=8)
-def _places(source: Source, node: Text) -> tuple[tuple[int, int], ...]:
-    return tuple(source._visible_characters(node))
+def _line_starts(text: str) -> tuple[int, ...]:
+    return (0, *(match.end() for match in re.finditer("|".join(_LINE_BREAKS), text)))
+
+
+@lru_cache(maxsize=8)
+def _places(source: Source, node: Text) -> tuple[list[int], list[tuple[int, int]]]:
+    """Where each visible character is in the node's text, and where in the file."""
+    offsets = [at for at, char in enumerate(node.text) if not char.isspace()]
+    return offsets, list(source._visible_characters(node))

@@ -6,7 +6,6 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from roost.errors import suggest
 from roost.workflow.model import Step, StepKind
 from roost.workflow.nodes import Expression, Node, Scalar, as_text, fields, items, scalars
 from roost.workflow.problems import Report
@@ -31,6 +30,7 @@ class _Builder:
     def __init__(self, report: Report) -> None:
         self._report = report
         self._ids: dict[str, Scalar] = {}
+        self._spellings: list[str] = []  # of the ids
         self._generated: Counter[str] = Counter()
 
     def steps(self, node: Node | None) -> tuple[Step, ...]:
@@ -87,7 +87,7 @@ class _Builder:
 
     def _check_target(self, target: Scalar) -> None:
         if target.text.lower() not in self._ids:
-            hint = suggest(target.text, (known.text for known in self._ids.values()))
+            hint = self._report.hints.suggest(target.text, self._spellings)
             message = f'no earlier step has the id "{target.text}"'
             self._report.add(target.span, "unknown-step", message, hint or "give that step an id")
 
@@ -100,7 +100,9 @@ class _Builder:
         if first := self._ids.get(node.text.lower()):
             message = f'the step id "{node.text}" is already used on line {first.span.line}'
             self._report.add(node.span, "duplicate-id", message, "rename one; ids ignore case")
-        self._ids.setdefault(node.text.lower(), node)
+        else:
+            self._ids[node.text.lower()] = node
+            self._spellings.append(node.text)
         return node.text
 
 

@@ -32,28 +32,30 @@ class Ignored:
     """The problems to leave out of one file. Ask with `problem in ignored`."""
 
     def __init__(self, source: Source, settings: CheckSettings, also: tuple[str, ...] = ()) -> None:
-        everywhere = {*settings.ignore, *also}
+        self._everywhere = {*settings.ignore, *also}
         for pattern, names in settings.ignore_in.items():
             if _matches(source.path, pattern):
-                everywhere.update(names)
-        lines = source.lines()
-        self._ranges = [(range(1, len(lines) + 2), everywhere)]
+                self._everywhere.update(names)
+        self._by_line: dict[int, list[set[str]]] = {}
+        lines = source.lines() if "roost:" in source.text else ()
         waiting: set[str] = set()  # named by comments that have yet to meet a line of code
         for index, line in enumerate(lines):
             if "roost:" in line and (comment := _COMMENT.search(line)):
                 listed = {"*"} if comment[2] is None else set(comment[2].replace(",", " ").split())
-                (everywhere if comment[1] else waiting).update(listed)
+                (self._everywhere if comment[1] else waiting).update(listed)
             if waiting and _is_code(line):
-                self._ranges.append((_block(lines, index), waiting))
+                for number in _block(lines, index):
+                    self._by_line.setdefault(number, []).append(waiting)
                 waiting = set()
 
     def __contains__(self, problem: Problem) -> bool:
         codes = SHELLCHECK_CODE.findall(problem.message)[-1:] if problem.rule == "shell" else ()
         names = {"*", problem.rule, *codes}
-        return any(problem.span.line in lines and names & listed for lines, listed in self._ranges)
+        lists = (self._everywhere, *self._by_line.get(problem.span.line, ()))
+        return not all(map(names.isdisjoint, lists))
 
 
-def _block(lines: list[str], first: int) -> range:
+def _block(lines: tuple[str, ...], first: int) -> range:
     """The numbers of the line at this index and of all that is indented under it."""
     outside = (
         at

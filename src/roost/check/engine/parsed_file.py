@@ -1,6 +1,7 @@
 """What a rule is given: one parsed file, its repository, and the configuration."""
 
-from collections.abc import Callable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from functools import wraps
 from itertools import accumulate
 from typing import Literal, Protocol, TypeVar, cast
@@ -10,6 +11,7 @@ from msgspec import Struct
 from roost.planning.runners import Runner
 from roost.workflow.action import Action
 from roost.workflow.calls import Callees, callee_path
+from roost.workflow.hints import Hints
 from roost.workflow.model import Job, Step, Trigger, Workflow, flatten
 from roost.workflow.nodes import Node, fields
 from roost.workflow.references import Reference, RemoteReference
@@ -63,10 +65,13 @@ class ParsedFile:
             self.jobs = list(model.jobs.values())
         else:
             self.jobs = [Job("runs", model.root.span, steps=model.steps)]
-        self.analyses: dict[object, object] = {}  # for `cached_per_file`
+        self.hints = Hints()
+        self.analyses: dict[object, object] = {}  # for `cached_per_file` and `cached_per_job`
+        self._steps = [(job, step) for job in self.jobs for step in flatten(job.steps)]
+        self._envs: dict[int, dict[str, Node]] = {}  # by id() of the `env` key's value
 
-    def steps(self) -> Iterator[tuple[Job, Step]]:
-        return ((job, step) for job in self.jobs for step in flatten(job.steps))
+    def steps(self) -> list[tuple[Job, Step]]:
+        return self._steps
 
     def callee(self, job: Job) -> Workflow | None:
         """The workflow that the job calls, if it is at hand."""
@@ -79,10 +84,14 @@ class ParsedFile:
             return False
         return path[1] != "*" and path[1].lower() not in self.workflow.jobs
 
-    def env_of(self, job: Job | None, step: Step | None) -> dict[str, Node]:
+    def env_of(self, job: Job | None, step: Step | None) -> Mapping[str, Node]:
         """What the `env` keys of the file, the job and the step set between them."""
-        levels = (self.root.get("env"), *(owner.env for owner in (job, step) if owner))
-        return {name: value for env in levels for name, value in fields(env).items()}
+        own = self.workflow.env if self.workflow else self.root.get("env")
+        levels = (*(owner.env for owner in (step, job) if owner), own)
+        for env in levels:
+            if id(env) not in self._envs:
+                self._envs[id(env)] = fields(env)
+        return ChainMap(*(self._envs[id(env)] for env in levels))
 
 
 def cached_per_file(analyse: Callable[[ParsedFile], _Result]) -> Callable[[ParsedFile], _Result]:
@@ -93,6 +102,20 @@ def cached_per_file(analyse: Callable[[ParsedFile], _Result]) -> Callable[[Parse
         if analyse not in file.analyses:
             file.analyses[analyse] = analyse(file)
         return cast(_Result, file.analyses[analyse])
+
+    return shared
+
+
+def cached_per_job(
+    analyse: Callable[[ParsedFile, Job], _Result],
+) -> Callable[[ParsedFile, Job], _Result]:
+    """Lets all rules and steps share one result of an analysis of a job."""
+
+    @wraps(analyse)
+    def shared(file: ParsedFile, job: Job) -> _Result:
+        if (key := (analyse, job.id)) not in file.analyses:
+            file.analyses[key] = analyse(file, job)
+        return cast(_Result, file.analyses[key])
 
     return shared
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 
 from roost.check.engine.analysis.forks import fork_can_run, results_for_a_fork
+from roost.check.engine.analysis.mentions import Mentions
 from roost.check.engine.analysis.scripts import scripts_by_job
-from roost.check.engine.parsed_file import ParsedFile, action_name
+from roost.check.engine.parsed_file import ParsedFile, action_name, cached_per_job
 from roost.workflow.model import Job, Step, flatten
 from roost.workflow.nodes import Expression, Node, Span, fields, written
 
@@ -57,7 +58,7 @@ def _checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Step, Span, Node | 
     """The checkout steps, each with the input or commands that say what is checked out."""
     for step in flatten(job.steps):
         ref = fields(step.inputs).get("ref")
-        if action_name(step) == "actions/checkout" and ref and _may_be_run(job, step):
+        if action_name(step) == "actions/checkout" and ref and _may_be_run(file, job, step):
             yield step, ref.span, ref
     for script in scripts_by_job(file)[job.id]:
         fetches = [c.text for c in script.commands if c.words[:2] == ("git", "fetch")]
@@ -66,16 +67,21 @@ def _checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Step, Span, Node | 
                 yield script.step, script.span(command.syntax), " ".join((command.text, *fetches))
 
 
-def _may_be_run(job: Job, checkout: Step) -> bool:
+def _may_be_run(file: ParsedFile, job: Job, checkout: Step) -> bool:
     """Whether the checkout may be run. One in a side folder that no step uses is only data."""
     folder = written(fields(checkout.inputs).get("path")).removeprefix("./").rstrip("/")
     if folder in ("", ".") or "$" in folder or job.run_defaults:
         return True
     name = rf"(\S*/)?{re.escape(folder)}(?![\w-])"
     runs = re.compile(rf"(?m)(^|[;&|] *|\b({_RUNS_ITS_ARGUMENT}) +(-\S+ +)*)[\"']?{name}")
+    return any(map(runs.search, _uses_of_files(file, job).candidates(folder)))
+
+
+@cached_per_job
+def _uses_of_files(file: ParsedFile, job: Job) -> Mentions:
     others = (step for step in flatten(job.steps) if action_name(step) != "actions/checkout")
-    return any(
-        runs.search(written(node))
+    return Mentions(
+        written(node)
         for step in others
         for node in (step.run, step.uses, step.working_directory, *fields(step.inputs).values())
     )

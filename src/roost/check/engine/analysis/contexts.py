@@ -1,5 +1,9 @@
 """The type of each context, at each place in a file."""
 
+from collections import abc
+from functools import cached_property
+from itertools import islice
+
 from roost.check.engine.analysis import types
 from roost.check.engine.analysis.inference import Inference
 from roost.check.engine.analysis.locations import NodeLocation, expression_locations
@@ -58,11 +62,46 @@ def inferences(file: ParsedFile) -> list[tuple[Expression, NodeLocation, Inferen
     ]
 
 
+class _FirstMembers(abc.Mapping[str, Type]):
+    """The first `count` members of an object. Many such share one dictionary."""
+
+    def __init__(self, ranked: dict[str, tuple[int, Type]], count: int) -> None:
+        self._ranked, self._count = ranked, count
+
+    def __getitem__(self, name: str) -> Type:
+        rank, member = self._ranked[name]
+        if rank >= self._count:
+            raise KeyError(name)
+        return member
+
+    def __iter__(self) -> abc.Iterator[str]:
+        return islice(self._ranked, self._count)
+
+    def __len__(self) -> int:
+        return self._count
+
+
+class _Growing:
+    """An object that gains members, such as `steps`. A second one of a name widens the first."""
+
+    def __init__(self) -> None:
+        self._ranked: dict[str, tuple[int, Type]] = {}
+
+    def add(self, name: str, member: Type) -> None:
+        rank, first = self._ranked.get(name.lower(), (len(self._ranked), None))
+        self._ranked[name.lower()] = rank, types.either([first, member]) if first else member
+
+    def so_far(self) -> Type:
+        return Type("object", _FirstMembers(self._ranked, len(self._ranked)))
+
+
 class _Contexts:
     def __init__(self, file: ParsedFile) -> None:
         self._file = file
         self._matrices: dict[str, Type] = {}
-        self._results: dict[int, Type] = {}  # by id() of the step
+        self._needs: dict[str, Type] = {}
+        self._results: dict[str, Type] = {}
+        self._steps: dict[str, dict[int, Type]] = {}  # by job, then by id() of the step
         variables = file.config.variables
         self._whole_file = _FIXED | {
             "github": self._github(),
@@ -71,21 +110,25 @@ class _Contexts:
         }
 
     def infer(self, node: Expression, location: NodeLocation) -> Inference:
-        return Inference(node, lambda name: self._context(name, location))
+        return Inference(node, lambda name: self._context(name, location), self._file.hints)
 
     def _context(self, name: str, location: NodeLocation) -> Type:
         workflow, job = self._file.workflow, location.job
         if name == "inputs":
-            return self._inputs(location)
+            return self._inputs.get(location.keys[:4]) or self._inputs[()]
         if name == "steps" and job and not location.keys[-1].endswith("-if"):
-            return self._steps(job, location.step)
+            if job.id not in self._steps:
+                self._steps[job.id] = self._steps_before_each(job)
+            return self._steps[job.id][id(location.step)]
         if workflow and name == "jobs":
-            return record({job.id: self._result(job) for job in workflow.jobs.values()})
+            return self._all_jobs
         if workflow and job and name == "needs":
-            # A need that names no job is the loader's to report.
-            named = {need.text.lower(): ANY for need in job.needs}
-            existing = {need.id.lower(): self._result(need) for need in workflow.needed_by(job)}
-            return record(named | existing)
+            if job.id not in self._needs:
+                # A need that names no job is the loader's to report.
+                named = {need.text.lower(): ANY for need in job.needs}
+                existing = {need.id.lower(): self._result(need) for need in workflow.needed_by(job)}
+                self._needs[job.id] = record(named | existing)
+            return self._needs[job.id]
         if workflow and job and name == "matrix" and "strategy" not in location.keys[2:3]:
             if job.id not in self._matrices:
                 self._matrices[job.id] = self._matrix(job)
@@ -107,29 +150,38 @@ class _Contexts:
         declared = (secret.name for secret in triggers["workflow_call"].secrets)
         return types.strings((*declared, *_AUTOMATIC_SECRETS))
 
-    def _inputs(self, location: NodeLocation) -> Type:
-        if action := self._file.action:
-            return types.strings(parameter.name for parameter in action.inputs)
-        declared: dict[str, Type] = {}
-        for event, trigger in self._file.triggers.items():
-            for parameter in trigger.inputs:
-                if location.keys[:4] == ("on", event, "inputs", parameter.name):
-                    break  # A default sees only the inputs before it.
-                found, name = _INPUT_TYPES.get(parameter.type, STRING), parameter.name.lower()
-                declared[name] = types.either([found, declared.get(name, found)])
-        return record(declared)
+    @cached_property
+    def _all_jobs(self) -> Type:
+        return record({job.id: self._result(job) for job in self._file.jobs})
 
-    def _steps(self, job: Job, current: Step | None) -> Type:
-        earlier = {}
+    @cached_property
+    def _inputs(self) -> dict[tuple[str, ...], Type]:
+        """The `inputs` context, under (), and under an input's keys what its default sees."""
+        if action := self._file.action:
+            return {(): types.strings(parameter.name for parameter in action.inputs)}
+        declared = [
+            (event, parameter.name, _INPUT_TYPES.get(parameter.type, STRING))
+            for event, trigger in self._file.triggers.items()
+            for parameter in trigger.inputs
+        ]
+        found: dict[tuple[str, ...], Type] = {}
+        everywhere, earlier = _Growing(), _Growing()
+        for _, name, member in declared:
+            everywhere.add(name, member)
+        # Only a call's defaults can hold expressions. One sees the call's inputs before it.
+        for event, name, member in sorted(declared, key=lambda row: row[0] == "workflow_call"):
+            found["on", event, "inputs", name] = earlier.so_far()
+            earlier.add(name, member)
+        return found | {(): everywhere.so_far()}
+
+    def _steps_before_each(self, job: Job) -> dict[int, Type]:
+        """The `steps` context by id() of the step, and under that of None after the last."""
+        found, steps = {}, _Growing()
         for step in flatten(job.steps):
-            if step is current:
-                break
+            found[id(step)] = steps.so_far()
             if step.has_own_id:
-                if id(step) not in self._results:
-                    result = {"outputs": self._step_outputs(step), **_OUTCOMES}
-                    self._results[id(step)] = record(result)
-                earlier[step.id] = self._results[id(step)]
-        return record(earlier)
+                steps.add(step.id, record({"outputs": self._step_outputs(step), **_OUTCOMES}))
+        return found | {id(None): steps.so_far()}
 
     def _step_outputs(self, step: Step) -> Type:
         action = self._file.repository.action(step.action) if step.action else None
@@ -141,12 +193,16 @@ class _Contexts:
         return STRINGS if names is None else types.strings(names)
 
     def _result(self, job: Job) -> Type:
-        outputs = types.strings(fields(job.outputs))
+        if job.id not in self._results:
+            self._results[job.id] = record({"result": STRING, "outputs": self._job_outputs(job)})
+        return self._results[job.id]
+
+    def _job_outputs(self, job: Job) -> Type:
         if job.uses:
             callee = self._file.callee(job)
             call = callee.triggers.get("workflow_call") if callee else None
-            outputs = types.strings(call.outputs) if call else STRINGS
-        return record({"result": STRING, "outputs": outputs})
+            return types.strings(call.outputs) if call else STRINGS
+        return types.strings(fields(job.outputs))
 
     def _matrix(self, job: Job) -> Type:
         matrix = fields(job.strategy).get("matrix")

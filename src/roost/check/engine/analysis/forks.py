@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.check.engine.analysis.events import can_hold, payload_variants
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
 from roost.check.engine.analysis.taint import Taint
-from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.expressions.evaluator import Scope, calls_status_function, evaluate
 from roost.expressions.tree import Expr, ExpressionError, Literal, Logical, access_path, walk
 from roost.expressions.values import UNKNOWN, Object, PartlyKnownObject, Value, truth
@@ -20,11 +21,18 @@ _ACCESS_LOOKUP = re.compile(r"(?i)collaborator|author_association|user-permissio
 _NEVER_EMPTY = re.compile(r"github\.(sha|ref|base_ref|.*\.default_branch|.*\.base\.(sha|ref))")
 
 
+class _Gates(Struct, frozen=True):
+    """What stands between an event and a job."""
+
+    is_vetted: bool  # by an environment, or by a step that looks up the author's access
+    conditions: dict[str, Expression]  # each once, by its text
+
+
 def fork_can_run(
     file: ParsedFile, job: Job, event: str, condition: Expression | None = None
 ) -> bool:
     """Whether a stranger's pull request gets past the job's gates and `condition`."""
-    is_vetted = any(gate.environment or _looks_up_access(gate) for gate in _gates(file, job))
+    is_vetted = _gates(file)[job.id].is_vetted
     return not is_vetted and _meets_conditions(file, job, event, condition, accepted=False)
 
 
@@ -32,7 +40,7 @@ def _meets_conditions(
     file: ParsedFile, job: Job, event: str, condition: Expression | None, accepted: bool
 ) -> bool:
     """Whether a fork passes every `if`. With `accepted`, it may be labelled or merged."""
-    conditions = [c for c in (condition, *(gate.condition for gate in _gates(file, job))) if c]
+    conditions = [c for c in (condition, *_gates(file)[job.id].conditions.values()) if c]
     variants = payload_variants(file.triggers[event])
     payloads = [payload for payload in variants if accepted or payload.get("action") != "labeled"]
     guesses = product(_guesses([c.tree for c in conditions]), payloads)
@@ -100,12 +108,28 @@ def _guesses(conditions: list[Expr]) -> Iterator[tuple[str, str]]:
     return product(names, causes)
 
 
-def _gates(file: ParsedFile, job: Job) -> list[Job]:
-    """The job, and those that must have run before it."""
-    runs_anyway = job.condition and calls_status_function(job.condition.tree)
-    if file.workflow is None or runs_anyway:
-        return [job]
-    return [job, *file.workflow.ancestors(job)]
+@cached_per_file
+def _gates(file: ParsedFile) -> dict[str, _Gates]:
+    """By job id, the gates of the job and of those that must have run before it."""
+    own = {job.id: _own_gates(job) for job in file.jobs}
+    if not (workflow := file.workflow):
+        return own
+    inherited = dict(own)
+    # Jobs in or behind a cycle come last, and get what their needs have by then.
+    for job in [*workflow.in_order(), *file.jobs]:
+        parts = [own[job.id], *(inherited[need.id] for need in workflow.needed_by(job))]
+        conditions = {text: node for part in parts for text, node in part.conditions.items()}
+        inherited[job.id] = _Gates(any(part.is_vetted for part in parts), conditions)
+    return {job.id: (own if _runs_anyway(job) else inherited)[job.id] for job in file.jobs}
+
+
+def _own_gates(job: Job) -> _Gates:
+    conditions = {job.condition.text: job.condition} if job.condition else {}
+    return _Gates(bool(job.environment) or _looks_up_access(job), conditions)
+
+
+def _runs_anyway(job: Job) -> bool:
+    return job.condition is not None and calls_status_function(job.condition.tree)
 
 
 def _looks_up_access(job: Job) -> bool:

@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 from msgspec import Struct
 
 from roost.check.engine.analysis import types
 from roost.check.engine.analysis.types import ANY, BOOLEAN, STRING, Type
-from roost.errors import nearest, suggest
 from roost.expressions.functions import SIGNATURES, split_format
 from roost.expressions.json_text import from_json
 from roost.expressions.tree import (
@@ -28,6 +27,7 @@ from roost.expressions.tree import (
     walk,
 )
 from roost.expressions.values import parse_number
+from roost.workflow.hints import Hints
 from roost.workflow.nodes import Expression
 from roost.workflow.problems import Severity
 
@@ -42,14 +42,15 @@ class Mismatch(Struct, frozen=True):
     hint: str
     severity: Severity = "warning"
     missing: tuple[str, ...] = ()  # the path to a member that does not exist
-    known: tuple[str, ...] = ()  # the members that do
+    known: Collection[str] = ()  # the members that do
 
 
 class Inference:
     """The type of one expression, and the mismatches found in it."""
 
-    def __init__(self, node: Expression, context: Callable[[str], Type]) -> None:
+    def __init__(self, node: Expression, context: Callable[[str], Type], hints: Hints) -> None:
         self._node = node
+        self._hints = hints
         self._context = context
         self.mismatches: list[Mismatch] = []
         self.type = self._type(node.tree)
@@ -131,10 +132,11 @@ class Inference:
         if found := target.members.get(name.lower()) or target.rest:
             return found
         message = f'{self._written(expr.target)} has no "{name}" here, so this is always empty'
-        is_helpful = len(target.members) <= _MOST_LISTED or nearest(name, target.members)
-        hint = (is_helpful and suggest(name, target.members)) or "define it, or remove this"
+        known = target.members
+        is_helpful = len(known) <= _MOST_LISTED or self._hints.nearest(name, known)
+        hint = (is_helpful and self._hints.suggest(name, known)) or "define it, or remove this"
         path = access_path(expr) or ()
-        self.mismatches.append(Mismatch(expr, message, hint, "warning", path, (*target.members,)))
+        self.mismatches.append(Mismatch(expr, message, hint, "warning", path, known))
         return ANY
 
     def _compare(self, expr: Comparison) -> None:

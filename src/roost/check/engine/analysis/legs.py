@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from roost.check.engine.parsed_file import ParsedFile, cached_per_file
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file, cached_per_job
 from roost.errors import RoostError
 from roost.expressions.availability import CONTEXTS
 from roost.expressions.evaluator import Scope
@@ -102,6 +102,7 @@ def system_of(label: str) -> str | None:
     return _SYSTEMS.get(label.lower().partition("-")[0])
 
 
+@cached_per_job
 def systems(file: ParsedFile, job: Job) -> set[str | None]:
     """The systems of the job's legs. None stands for one that the labels do not tell."""
     found: set[str | None] = set()

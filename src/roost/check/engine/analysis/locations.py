@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from roost.check.engine.parsed_file import ParsedFile, cached_per_file
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file, cached_per_job
 from roost.workflow import shapes
 from roost.workflow.action import action_shape
 from roost.workflow.model import Job, Step, flatten
@@ -54,7 +54,7 @@ def _walk(file: ParsedFile, location: NodeLocation) -> Iterator[NodeLocation]:
             (s.item for s in location.wanted if isinstance(s, shapes.ListOf)), shapes.ANYTHING
         )
         holds_steps = job and location.keys[-1:] in (("steps",), ("parallel",))
-        steps = {step.span: step for step in flatten(job.steps)} if job and holds_steps else {}
+        steps = _steps_by_span(file, job) if job and holds_steps else {}
         for item in node.items:
             inner = NodeLocation(
                 item, (*location.keys, "-"), _options(shape), job, steps.get(item.span, step)
@@ -72,6 +72,11 @@ def _walk(file: ParsedFile, location: NodeLocation) -> Iterator[NodeLocation]:
                 if not is_insertion(key):
                     yield NodeLocation(key, keys, (shapes.STRING,), job, step)
             yield from _walk(file, NodeLocation(value, keys, _options(shape), job, step, key.span))
+
+
+@cached_per_job
+def _steps_by_span(file: ParsedFile, job: Job) -> dict[Span, Step]:
+    return {step.span: step for step in flatten(job.steps)}
 
 
 def _fields(node: Mapping, wanted: tuple[Shape, ...]) -> shapes.Fields:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from roost.check.engine.analysis.checkouts import checkout_folder
+from roost.check.engine.analysis.mentions import Mentions
 from roost.check.engine.analysis.scripts import (
     Command,
     Script,
@@ -20,7 +21,9 @@ from roost.workflow.nodes import Expression, Span, fields, written
 
 _INTERPRETER = re.compile(r"python[\d.]*|bash|sh|zsh|node|perl|ruby|Rscript|source|\.")
 _LAUNCHERS = ("torchrun", "deepspeed", "accelerate", "horovodrun", "mpirun", "srun", "sbatch")
-_SCRIPT = re.compile(r"[\w.][\w./+-]*\.(py|sh|bash|js|mjs|cjs|pl|rb|R|sbatch|slurm)")
+_SUFFIXES = "py|sh|bash|js|mjs|cjs|pl|rb|R|sbatch|slurm"
+_SCRIPT = re.compile(rf"[\w.][\w./+-]*\.({_SUFFIXES})")
+_NAMES_A_FILE = re.compile(rf"\.({_SUFFIXES})\b|-r\b|--requirement")
 _HARMLESS_FLAG = re.compile(r"-[uBOIEsvxel]+")
 _BRINGS_FILES = re.compile(
     r"\b(git +(clone|checkout|switch|merge|pull|apply|reset)|gh +(pr|run|release)"
@@ -33,21 +36,57 @@ _BUILT_FOLDER = re.compile(r"(^|/)(_?build[^/]*|bld|dist|out|target|node_modules
 
 
 class MissingFile(Struct, frozen=True):
-    script: Script
     span: Span
     path: str  # from the repository's root
 
 
+class _Earlier:
+    """All that a job has run so far, in which a file may have been made."""
+
+    def __init__(self) -> None:
+        self._unread: list[str] = []
+        self._makers = Mentions()
+        self._brings_files = False
+
+    def add(self, text: str) -> None:
+        self._unread.append(text)
+
+    def may_have_made(self, name: str) -> bool:
+        """Whether something names the file or folder, other than to use it."""
+        last_line = self._read()
+        made = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])")
+        is_just_made = name in last_line and _may_make(last_line) and made.search(last_line)
+        return bool(is_just_made) or any(map(made.search, self._makers.candidates(name)))
+
+    def brings_files(self) -> bool:
+        return bool(_BRINGS_FILES.search(self._read())) or self._brings_files
+
+    def _read(self) -> str:
+        """Files the whole lines away, and returns the unfinished one."""
+        whole, _, last_line = "".join(self._unread).rpartition("\n")
+        self._unread = [last_line]
+        self._brings_files |= bool(_BRINGS_FILES.search(whole))
+        for line in filter(_may_make, whole.splitlines()):
+            self._makers.add(line)
+        return last_line
+
+
+def _may_make(line: str) -> bool:
+    return "-o" in line or not _ONLY_USES_FILES.fullmatch(line)
+
+
 @cached_per_file
-def missing_files(file: ParsedFile) -> list[MissingFile]:
-    if not (file.workflow and file.repository.is_known):
-        return []
-    return [missing for job in file.jobs for missing in _missing_in(file, job)]
+def missing_files(file: ParsedFile) -> dict[Script, list[MissingFile]]:
+    found: dict[Script, list[MissingFile]] = {}
+    for job in file.jobs if file.workflow and file.repository.is_known else ():
+        for script, missing in _missing_in(file, job):
+            found.setdefault(script, []).append(missing)
+    return found
 
 
-def _missing_in(file: ParsedFile, job: Job) -> Iterator[MissingFile]:
+def _missing_in(file: ParsedFile, job: Job) -> Iterator[tuple[Script, MissingFile]]:
     top = None  # where the repository has been checked out
-    earlier = ""  # all that has run since, in which a file may have been made
+    earlier = _Earlier()
     for step, script in steps_with_scripts(file, job):
         if folder := checkout_folder(step):
             top = folder
@@ -57,10 +96,16 @@ def _missing_in(file: ParsedFile, job: Job) -> Iterator[MissingFile]:
             # Without a path, these put unknown files into the workspace itself.
             if re.search("checkout|download", name) and "path" not in fields(step.inputs):
                 return
-            earlier += "" if _ONLY_SETS_UP.fullmatch(name) else f" {given}"
-        elif top and script.is_understood and not _is_guarded(step):
-            yield from _missing_in_script(file, script, top, earlier)
-        earlier += f"\n{script.text}" if script else ""
+            earlier.add("" if _ONLY_SETS_UP.fullmatch(name) else f" {given}")
+        if script:
+            earlier.add("\n")
+            done = 0
+            for command, position, path in _called_paths(file, script, top) if top else ():
+                earlier.add(script.text[done : command.syntax.start_byte])
+                done = command.syntax.start_byte
+                if _is_missing(file, path, earlier):
+                    yield script, MissingFile(script.span(command.parts[position]), path)
+            earlier.add(script.text[done:])
 
 
 def _is_guarded(step: Step) -> bool:
@@ -68,11 +113,12 @@ def _is_guarded(step: Step) -> bool:
     return bool(re.search(r"(?i)github\.repository\b|hashfiles", written(step.condition)))
 
 
-def _missing_in_script(
-    file: ParsedFile, script: Script, top: str, earlier: str
-) -> Iterator[MissingFile]:
+def _called_paths(file: ParsedFile, script: Script, top: str) -> Iterator[tuple[Command, int, str]]:
+    """Each command that needs a file of the repository: the word that names it, and its path."""
+    if not _NAMES_A_FILE.search(script.text) or not script.is_understood:
+        return
     start = run_setting(file, script.job, script.step.working_directory, "working-directory")
-    if isinstance(start, Expression):
+    if isinstance(start, Expression) or _is_guarded(script.step):
         return
     folder = written(start)
     for command in script.commands:
@@ -86,10 +132,8 @@ def _missing_in_script(
             path = posixpath.normpath(posixpath.join(folder, command.words[position]))
             if top != "." and not path.startswith(f"{top}/"):
                 continue
-            path = path.removeprefix(f"{top}/")
-            before = f"{earlier}\n{script.text[: command.syntax.start_byte]}"
-            if script.is_constant(command.parts[position]) and _is_missing(file, path, before):
-                yield MissingFile(script, script.span(command.parts[position]), path)
+            if script.is_constant(command.parts[position]):
+                yield command, position, path.removeprefix(f"{top}/")
 
 
 def _called(command: Command) -> list[int]:
@@ -110,7 +154,7 @@ def _called(command: Command) -> list[int]:
     return []
 
 
-def _is_missing(file: ParsedFile, path: str, before: str) -> bool:
+def _is_missing(file: ParsedFile, path: str, earlier: _Earlier) -> bool:
     kind = file.repository.kind
     if path.startswith(("/", "..", "~", "$")) or _BUILT_FOLDER.search(path) or kind(path):
         return False
@@ -118,9 +162,6 @@ def _is_missing(file: ParsedFile, path: str, before: str) -> bool:
         return False
     parts = path.split("/")
     absent = next(part for at, part in enumerate(parts, 1) if not kind("/".join(parts[:at])))
-    # Whatever names the absent file or folder beforehand may well have made it.
-    made = rf"(?<![\w-]){re.escape(absent)}(?![\w-])"
-    uses = (line for line in set(before.splitlines()) if absent in line and re.search(made, line))
-    if any("-o" in line or not _ONLY_USES_FILES.fullmatch(line) for line in uses):
+    if earlier.may_have_made(absent):
         return False
-    return (len(parts) > 1 and bool(kind(parts[0]))) or not _BRINGS_FILES.search(before)
+    return (len(parts) > 1 and bool(kind(parts[0]))) or not earlier.brings_files()

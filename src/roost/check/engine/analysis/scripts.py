@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from roost.check.engine.analysis.legs import systems
+from roost.check.engine.analysis.mentions import WORD
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.expressions.parser import template_spans
 from roost.expressions.tree import Expr, Interpolation, children
@@ -133,15 +134,31 @@ class Script:
 
     def in_main_shell(self, syntax: "Syntax") -> bool:
         """Whether a statement runs once, in the step's own shell, before whatever follows it."""
-        has_trap = any(command.name == "trap" for command in self.commands)
-        return self.is_understood and not has_trap and not is_inside(syntax, *_ELSEWHERE)
+        return self.is_understood and not self._has_trap and not is_inside(syntax, *_ELSEWHERE)
+
+    @cached_property
+    def _has_trap(self) -> bool:
+        return any(command.name == "trap" for command in self.commands)
 
     def commands_after(self, syntax: "Syntax") -> list[Command]:
         return [c for c in self.commands if c.syntax.start_byte >= syntax.end_byte]
 
     def runs_something_after(self, syntax: "Syntax") -> bool:
         """Whether a later command could be affected by the shell's variables or folder."""
-        return any(command.name not in _INDIFFERENT for command in self.commands_after(syntax))
+        return self._last_affected >= syntax.end_byte
+
+    @cached_property
+    def _last_affected(self) -> int:
+        affected = (command for command in self.commands if command.name not in _INDIFFERENT)
+        return max((command.syntax.start_byte for command in affected), default=-1)
+
+    @cached_property
+    def mentions(self) -> dict[str, list[int]]:
+        """Where each word stands."""
+        found: dict[str, list[int]] = {}
+        for word in WORD.finditer(self.text):
+            found.setdefault(word[0], []).append(word.start())
+        return found
 
     def span(self, syntax: "Syntax") -> Span:
         return self.locate(syntax.start_byte, syntax.end_byte)
@@ -152,10 +169,6 @@ class Script:
 
 def _start(syntax: "Syntax") -> int:
     return syntax.start_byte
-
-
-def count_mentions(text: str, name: str) -> int:
-    return len(re.findall(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
 def is_inside(syntax: "Syntax", *kinds: str) -> bool:

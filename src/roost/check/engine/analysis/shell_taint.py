@@ -1,6 +1,7 @@
 """Follows tainted text through one script, to the outputs and variables that it leaves behind."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,7 @@ class ScriptTaints:
         self._script = script
         self._variables = dict(env)
         self._holes = {hole.start: of_expr(hole.expr) for hole in script.holes}
+        self._files = list(_FILE.finditer(script.text))
         self._open: dict[str, str] = {}  # by file, the name whose value spans several lines
 
     def stored(self) -> Iterator[Stored]:
@@ -97,7 +99,7 @@ class ScriptTaints:
                 self._variables |= dict.fromkeys(command.words[1:], taint)
         if command.name not in ("echo", "printf", "cat"):
             return
-        file, here_document = _destination(script, command.syntax)
+        file, here_document = _destination(script, command.syntax, self._files)
         if here_document:
             yield from self._store_lines(file, here_document)
             return
@@ -138,13 +140,15 @@ def _with_first_argument(words: tuple[str, ...]) -> str:
     return words[0].replace("%s", words[1], 1) if words[1:] else "".join(words)
 
 
-def _destination(script: Script, syntax: "Syntax") -> "tuple[str, Syntax | None]":
+def _destination(
+    script: Script, syntax: "Syntax", files: list[re.Match[str]]
+) -> "tuple[str, Syntax | None]":
     """Which of GitHub's files a command writes to, and the here-document that it is fed."""
     while (parent := syntax.parent) and parent.type != "command_substitution":
         is_last = parent.type != "list" or parent.end_byte == syntax.end_byte
         if parent.type in ("redirected_statement", "pipeline"):
-            rest = script.text[syntax.end_byte : parent.end_byte]
-            if file := _FILE.search(rest):
+            at = bisect_left(files, syntax.end_byte, key=re.Match.start)
+            if at < len(files) and (file := files[at]).end() <= parent.end_byte:
                 bodies = script.find("heredoc_body", within=parent)
                 return file[1], next((b for b in bodies if b.start_byte >= syntax.end_byte), None)
         if not is_last and parent.parent and parent.parent.type == "redirected_statement":

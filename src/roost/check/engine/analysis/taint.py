@@ -11,6 +11,7 @@ from roost.workflow.nodes import Span
 # repository, or a calling workflow.
 Author = Literal["outsider", "dispatcher", "pusher", "caller"]
 _RANK = {author: rank for rank, author in enumerate(get_args(Author))}
+_HOPS_AT_EACH_END = 10  # that a long trail keeps
 
 _COMMIT = "message author.name author.email committer.name committer.email"
 # The parts of a payload that hold text which anybody can choose, and the members that do.
@@ -58,7 +59,10 @@ class Taint(Struct, frozen=True):
         return _BRANCHES.get(self.trail[0], ())
 
     def through(self, hop: str) -> "Taint":
-        return replace(self, trail=(*self.trail, hop))
+        trail = (*self.trail, hop)
+        if len(trail) > 2 * _HOPS_AT_EACH_END + 1:
+            trail = (*trail[:_HOPS_AT_EACH_END], "...", *trail[-_HOPS_AT_EACH_END:])
+        return replace(self, trail=trail)
 
 
 def worst(taints: "list[Taint | None]") -> Taint | None:
@@ -78,10 +82,10 @@ def pasted_into(text: str, taint: Taint) -> Taint:
 
 def is_free_text(path: tuple[str, ...], whole: bool) -> bool:
     """Whether anybody can write this part of `github.event`, or with `whole` any part of it."""
-    return any(len(path) <= len(known) and reads(path, known, whole) for known in _FREE_TEXT)
+    return any(len(path) <= len(known) and _reads(path, known, whole) for known in _FREE_TEXT)
 
 
-def reads(path: tuple[str, ...], known: tuple[str, ...], whole: bool) -> bool:
+def _reads(path: tuple[str, ...], known: tuple[str, ...], whole: bool) -> bool:
     """Whether `path` leads to or into `known`, or with `whole` to an object that holds it."""
     agree = all(a == b or "*" in (a, b) for a, b in zip(path, known, strict=False))
     return agree and (whole or len(path) >= len(known))

@@ -1,5 +1,6 @@
 """Follows tainted text through env, step outputs, job outputs and matrices."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -8,9 +9,9 @@ from msgspec.structs import replace
 from roost.check.engine.analysis.forks import past_gates
 from roost.check.engine.analysis.scripts import Script, steps_with_scripts
 from roost.check.engine.analysis.shell_taint import ScriptTaints
-from roost.check.engine.analysis.taint import Taint, is_free_text, pasted_into, reads, worst
+from roost.check.engine.analysis.taint import Taint, is_free_text, pasted_into, worst
+from roost.check.engine.analysis.taint_history import Path, TaintHistory
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file
-from roost.errors import nearest
 from roost.expressions.tree import (
     Call,
     Expr,
@@ -24,14 +25,19 @@ from roost.expressions.tree import (
 from roost.workflow.model import Job, Step
 from roost.workflow.nodes import Expression, Mapping, Node, entries, expressions_in, fields, items
 
-_Path = tuple[str, ...]
+# Variables are kept as (_ENV, lower-case name, exact name): a shell minds the case, and `env` not.
+_ENV = "$"
 
 
 class TaintScope(Struct, frozen=True):
     """The tainted values that expressions can read at one place, by lower-case path."""
 
-    values: dict[_Path, Taint]
-    env: dict[str, Taint] = {}  # by exact name, as a shell sees them
+    history: TaintHistory
+    moment: int
+
+    @classmethod
+    def current(cls, history: TaintHistory) -> "TaintScope":
+        return cls(history, history.now)
 
     def of(self, expr: Expr, whole: bool = False) -> Taint | None:
         """The taint of the expression's value. With `whole`, that of any of its members counts."""
@@ -73,22 +79,33 @@ class TaintScope(Struct, frozen=True):
             return pasted_into("[" if "[" in template or "{{" in template else "", taint)
         return taint
 
-    def _read(self, path: _Path, whole: bool) -> Taint | None:
+    def _read(self, path: Path, whole: bool) -> Taint | None:
         if path == ("github", "head_ref") or (whole and path == ("github",)):
             return Taint("outsider", (".".join(path),))
         if path[:2] == ("github", "event") and is_free_text(path[2:], whole):
             return Taint("outsider", (".".join(path),))
-        if path[0] == "env" and len(path) == 2:
-            return worst([taint for name, taint in self.env.items() if name.lower() == path[1]])
-        return worst([taint for known, taint in self.values.items() if reads(path, known, whole)])
+        if path[0] == "env" and len(path) == 2 and path[1] != "*":
+            return self.history.read((_ENV, path[1]), True, self.moment)
+        return self.history.read(path, whole, self.moment)
 
-    def with_env(self, node: Node | None) -> "TaintScope":
-        env = dict(self.env)
-        for key, value in entries(node):
-            env.pop(key.text, None)
-            if taint := self.of_node(value):
-                env[key.text] = _stored(taint, value).through(_hop(f"env.{key.text}", key))
-        return TaintScope(self.values, env)
+    def variables_in(self, text: str) -> dict[str, Taint]:
+        """The tainted variables that a script with this text can name."""
+        names = set(re.findall(r"\w+", text, re.ASCII)) if self.moment else ()
+        return {name: t for name in names if (t := self.history.at(_variable(name), self.moment))}
+
+
+def _variable(name: str) -> Path:
+    return _ENV, name.lower(), name
+
+
+def _set_env(history: TaintHistory, node: Node | None) -> TaintScope:
+    """Applies an `env` key, and returns the scope after it."""
+    before = TaintScope.current(history)
+    for key, value in entries(node):
+        if taint := before.of_node(value):
+            taint = _stored(taint, value).through(_hop(f"env.{key.text}", key))
+        history.change(_variable(key.text), taint)
+    return TaintScope.current(history)
 
 
 class FileTaints(Struct, frozen=True):
@@ -106,23 +123,35 @@ class FileTaints(Struct, frozen=True):
 
 @cached_per_file
 def trace_taints(file: ParsedFile) -> FileTaints:
-    workflow = file.workflow
-    found = FileTaints(TaintScope(dict(_inputs(file))).with_env(workflow.env if workflow else None))
+    workflow, history = file.workflow, TaintHistory()
+    for path, taint in _inputs(file):
+        history.change(path, taint)
+    found = FileTaints(_set_env(history, workflow.env if workflow else None))
     outputs: dict[str, dict[str, Taint]] = {}
     for job in [*(workflow.in_order() if workflow else ()), *file.jobs]:
         if job.id in found.jobs:
             continue
-        values = dict(found.top.values)
-        for need in (need.text.lower() for need in job.needs):
-            # A misspelt need is reported elsewhere, and must not hide what lies behind it.
-            meant = need if workflow and need in workflow.jobs else nearest(need, outputs)
-            for name, taint in outputs.get(meant or "", {}).items():
-                values["needs", need, "outputs", name] = taint
-        values |= _matrix(job, TaintScope(values))
-        scope = _follow_steps(file, job, TaintScope(values, found.top.env).with_env(job.env), found)
-        found.jobs[job.id] = scope
+        with history.block():
+            for path, taint in _needed(file, job, outputs):
+                history.change(path, taint)
+            for path, taint in _matrix(job, TaintScope.current(history)).items():
+                history.change(path, taint)
+            _set_env(history, job.env)
+            _follow_steps(file, job, history, found)
+            scope = found.jobs[job.id] = TaintScope.current(history)
         outputs[job.id.lower()] = dict(_outputs(job, scope))
     return found
+
+
+def _needed(
+    file: ParsedFile, job: Job, outputs: dict[str, dict[str, Taint]]
+) -> Iterator[tuple[Path, Taint]]:
+    for need in (need.text.lower() for need in job.needs):
+        # A misspelt need is reported elsewhere, and must not hide what lies behind it.
+        exists = file.workflow and need in file.workflow.jobs
+        meant = need if exists else file.hints.nearest(need, outputs)
+        for name, taint in outputs.get(meant or "", {}).items():
+            yield ("needs", need, "outputs", name), taint
 
 
 def _outputs(job: Job, scope: TaintScope) -> Iterator[tuple[str, Taint]]:
@@ -140,7 +169,7 @@ def _stored(taint: Taint, node: Node) -> Taint:
     return replace(taint, stored_at=taint.stored_at or node.span) if taint.is_pasted else taint
 
 
-def _inputs(file: ParsedFile) -> Iterator[tuple[_Path, Taint]]:
+def _inputs(file: ParsedFile) -> Iterator[tuple[Path, Taint]]:
     call, dispatch = map(file.triggers.get, ("workflow_call", "workflow_dispatch"))
     callee = file.action or call
     for parameter in callee.inputs if callee else ():
@@ -153,7 +182,7 @@ def _inputs(file: ParsedFile) -> Iterator[tuple[_Path, Taint]]:
             yield ("github", "event", "inputs", parameter.name.lower()), taint
 
 
-def _matrix(job: Job, scope: TaintScope) -> dict[_Path, Taint]:
+def _matrix(job: Job, scope: TaintScope) -> dict[Path, Taint]:
     matrix = fields(job.strategy).get("matrix")
     leaves = list(_leaves(("matrix", "*"), matrix)) if isinstance(matrix, Expression) else []
     for key, values in entries(matrix):
@@ -166,7 +195,7 @@ def _matrix(job: Job, scope: TaintScope) -> dict[_Path, Taint]:
     }
 
 
-def _leaves(path: _Path, node: Node) -> Iterator[tuple[_Path, Expression]]:
+def _leaves(path: Path, node: Node) -> Iterator[tuple[Path, Expression]]:
     """The expressions in a matrix value, each with the path by which it is read."""
     for item in items(node):
         if isinstance(item, Mapping):
@@ -176,24 +205,22 @@ def _leaves(path: _Path, node: Node) -> Iterator[tuple[_Path, Expression]]:
             yield from ((path, expression) for expression in expressions_in(item))
 
 
-def _follow_steps(file: ParsedFile, job: Job, scope: TaintScope, into: FileTaints) -> TaintScope:
+def _follow_steps(file: ParsedFile, job: Job, history: TaintHistory, into: FileTaints) -> None:
     for step, script in steps_with_scripts(file, job):
-        own = into.steps[id(step)] = scope.with_env(step.env)
+        with history.block():
+            own = into.steps[id(step)] = _set_env(history, step.env)
         if script and ("GITHUB_" in script.text or "::set-" in script.text):
-            scope = _after(file, job, script, own, scope)
-    return scope
+            for path, taint in _left_behind(file, script, own):
+                history.change(path, taint)
 
 
-def _after(
-    file: ParsedFile, job: Job, script: Script, own: TaintScope, scope: TaintScope
-) -> TaintScope:
-    values, env, step = dict(scope.values), dict(scope.env), script.step
-    for stored in ScriptTaints(script, own.env, own.of).stored():
-        taint = stored.taint and past_gates(file, job, step, stored.taint)
+def _left_behind(file: ParsedFile, script: Script, own: TaintScope) -> Iterator[tuple[Path, Taint]]:
+    """The tainted variables and outputs that a script stores for later steps."""
+    step = script.step
+    for stored in ScriptTaints(script, own.variables_in(script.text), own.of).stored():
+        taint = stored.taint and past_gates(file, script.job, step, stored.taint)
         if taint and stored.file == "ENV":
-            env[stored.name] = taint.through(_hop(f"env.{stored.name}", script.node))
+            yield _variable(stored.name), taint.through(_hop(f"env.{stored.name}", script.node))
         elif taint:
             hop = _hop(f"steps.{step.id}.outputs.{stored.name}", script.node)
-            path = ("steps", step.id.lower(), "outputs", stored.name.lower())
-            values[path] = taint.through(hop)
-    return TaintScope(values, env)
+            yield ("steps", step.id.lower(), "outputs", stored.name.lower()), taint.through(hop)

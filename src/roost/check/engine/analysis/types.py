@@ -1,7 +1,6 @@
 """The types of expression values, as far as they can be known without running."""
 
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ Kind = Literal["any", "null", "boolean", "number", "string", "array", "object"]
 
 class Type(Struct, frozen=True):
     kind: Kind
-    members: "dict[str, Type]" = {}  # of an object, by lower-case name
+    members: "Mapping[str, Type]" = {}  # of an object, by lower-case name
     rest: "Type | None" = None  # an array's items, or an open object's other members
 
     @property
@@ -47,19 +46,17 @@ def array(item: Type) -> Type:
 def either(types: Iterable[Type]) -> Type:
     """The type of a value that has any one of these types."""
     options = list(types)
-    return reduce(_merge, options) if options else ANY
-
-
-def _merge(first: Type, second: Type) -> Type:
-    if first.kind != second.kind:
+    if len({option.kind for option in options}) != 1:
         return ANY
-    if not first.is_container:
-        return first
-    members = dict(first.members)
-    for name, member in second.members.items():
-        members[name] = _merge(members[name], member) if name in members else member
-    rests = [rest for rest in (first.rest, second.rest) if rest]
-    return Type(first.kind, members, either(rests) if rests else None)
+    if len(options) == 1 or not options[0].is_container:
+        return options[0]
+    by_name: dict[str, list[Type]] = {}
+    for option in options:
+        for name, member in option.members.items():
+            by_name.setdefault(name, []).append(member)
+    members = {name: either(found) for name, found in by_name.items()}
+    rests = [option.rest for option in options if option.rest]
+    return Type(options[0].kind, members, either(rests) if rests else None)
 
 
 def type_of(value: Value) -> Type:

@@ -10,7 +10,7 @@ from roost.check.engine.analysis.popular_actions import RENAMED_INPUTS, known_in
 from roost.check.engine.analysis.spelling import typo_of
 from roost.check.engine.parsed_file import ParsedFile, action_name, is_in_submodule
 from roost.check.engine.rule import Finding, Findings
-from roost.errors import nearest, suggest
+from roost.errors import nearest
 from roost.workflow.action import FILE_NAMES, Action
 from roost.workflow.model import Job, Step, flatten
 from roost.workflow.nodes import Expression, Scalar, Text, entries
@@ -18,7 +18,18 @@ from roost.workflow.references import ImageReference, LocalReference, SiblingRef
 
 
 def check(file: ParsedFile) -> Findings:
-    for job, step in file.steps():
+    for job in file.jobs:
+        yield from _check_job(file, job)
+
+
+def _check_job(file: ParsedFile, job: Job) -> Findings:
+    # Either of these may bring an action that the repository lacks.
+    scripts, has_other_checkout = "", False
+    for step in flatten(job.steps):
+        if step.run:
+            scripts += f"\n{step.run.text}"
+        if action_name(step) == "actions/checkout" and checkout_folder(step) != ".":
+            has_other_checkout = True
         if not (step.uses and step.action):
             continue
         if isinstance(step.action, ImageReference):
@@ -26,9 +37,10 @@ def check(file: ParsedFile) -> Findings:
                 message = "the image's name or tag is empty"
                 yield Finding(step.uses.span, message, "complete it", "error")
         elif action := file.repository.action(step.action):
-            yield from _check_inputs(step, step.uses, action)
+            yield from _check_inputs(file, step, step.uses, action)
         elif isinstance(step.action, LocalReference | SiblingReference):
-            yield from _check_exists(file, job, step, step.uses, step.action.path)
+            if not has_other_checkout:
+                yield from _check_exists(file, step.uses, step.action.path, scripts)
         else:
             yield from _check_popular(step, step.uses)
 
@@ -39,14 +51,16 @@ def _given(step: Step) -> dict[str, Text]:
 
 def _check_required(step: Step, uses: Scalar, required: list[str]) -> Findings:
     keys = [key for key, _ in entries(step.inputs)]
-    lacking = [f'"{name}"' for name in required if name.lower() not in _given(step)]
+    given = _given(step) if required else {}
+    lacking = [f'"{name}"' for name in required if name.lower() not in given]
     if lacking and not any(isinstance(node, Expression) for node in (step.inputs, *keys)):
         message = f"{uses.text} requires {', '.join(lacking)}"
         yield Finding(uses.span, message, 'add it under "with"')
 
 
-def _check_inputs(step: Step, uses: Scalar, action: Action) -> Findings:
+def _check_inputs(file: ParsedFile, step: Step, uses: Scalar, action: Action) -> Findings:
     declared = {parameter.name.lower(): parameter for parameter in action.inputs}
+    names = [parameter.name for parameter in action.inputs]
     required = [p.name for p in action.inputs if p.required and p.default is None]
     yield from _check_required(step, uses, required)
     for name, key in _given(step).items():
@@ -54,7 +68,7 @@ def _check_inputs(step: Step, uses: Scalar, action: Action) -> Findings:
             if advice := " ".join(declared[name].deprecation.split()):
                 yield Finding(key.span, f'the input "{key.text}" is deprecated', advice)
         elif action.using != "docker" or name not in ("args", "entrypoint"):
-            hint = suggest(name, (parameter.name for parameter in action.inputs)) or "remove it"
+            hint = file.hints.suggest(name, names) or "remove it"
             yield Finding(key.span, f'{uses.text} has no input "{key.text}"', hint)
 
 
@@ -74,19 +88,12 @@ def _check_popular(step: Step, uses: Scalar) -> Findings:
             yield Finding(key.span, message, hint, "warning" if typo_of(name, known) else "note")
 
 
-def _check_exists(file: ParsedFile, job: Job, step: Step, uses: Scalar, path: str) -> Findings:
+def _check_exists(file: ParsedFile, uses: Scalar, path: str, earlier_scripts: str) -> Findings:
     repository, path = file.repository, path.rstrip("/") or "."
     if not (file.workflow and repository.is_known):
         return
     if any(repository.kind(f"{path}/{name}") for name in (*FILE_NAMES, "Dockerfile")):
         return
-    steps = flatten(job.steps)
-    earlier = steps[: next(at for at, other in enumerate(steps) if other is step)]
-    top = path.partition("/")[0]
-    is_brought = any(
-        (action_name(other) == "actions/checkout" and checkout_folder(other) != ".")
-        or (other.run and top in other.run.text)
-        for other in earlier
-    )
+    is_brought = path.partition("/")[0] in earlier_scripts
     if not is_brought and not is_in_submodule(repository, path):
         yield Finding(uses.span, f"the repository has no {path}/action.yml", "correct the path")

@@ -6,6 +6,7 @@ every sixth hour: write `0 */6 * * *`.
 
 import re
 from datetime import datetime
+from functools import cache
 from itertools import islice, pairwise
 
 from roost.check.engine.parsed_file import ParsedFile
@@ -60,10 +61,16 @@ def _check_cron(cron: Scalar) -> Findings:
         yield Finding(cron.span, message, "fix the minute, as in 0 or */5")
 
 
-def _check_timezone(zone: Scalar) -> Findings:
+@cache
+def _timezones() -> set[str]:
+    """Empty on a machine without a time zone database."""
     from zoneinfo import available_timezones
 
-    known = available_timezones()  # empty on a machine without a time zone database
+    return available_timezones()
+
+
+def _check_timezone(zone: Scalar) -> Findings:
+    known = _timezones()
     if known and zone.text not in known:
         match = nearest(zone.text, known)
         hint = f'did you mean "{match}"?' if match else "write an IANA name, such as Europe/Paris"

@@ -37,10 +37,11 @@ def _check_options(parameter: Parameter) -> Findings:
         yield Finding(parameter.span, f'the choice "{name}" has no options', 'add "options"')
     elif parameter.type != "choice" and parameter.options:
         yield Finding(parameter.span, f'the options of "{name}" are ignored', 'add "type: choice"')
-    texts = [option.text for option in parameter.options]
-    for position, option in enumerate(parameter.options):
-        if option.text in texts[:position]:
+    seen = set()
+    for option in parameter.options:
+        if option.text in seen:
             yield Finding(option.span, f'the option "{option.text}" is listed twice', "remove one")
+        seen.add(option.text)
 
 
 def _check_default(event: str, parameter: Parameter, default: Scalar) -> Findings:

@@ -14,11 +14,12 @@ from roost.check.engine.analysis.inference import Mismatch
 from roost.check.engine.analysis.locations import NodeLocation
 from roost.check.engine.analysis.spelling import typo_of
 from roost.check.engine.analysis.types import Type
-from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file, cached_per_job
 from roost.check.engine.rule import Finding, Findings
 from roost.errors import suggest
 from roost.expressions.tree import Expr, Logical, Not, children, walk
 from roost.workflow import shapes
+from roost.workflow.model import Job
 from roost.workflow.nodes import Expression
 from roost.workflow.validation import kind_name
 
@@ -48,7 +49,7 @@ def _explain(
     match mismatch.missing:
         case ("needs", name):
             hint = f'add "{name}" to this job\'s "needs"'
-        case ("steps", name) if location.job and any(s.id == name for s in location.job.steps):
+        case ("steps", name) if location.job and name in _step_ids(file, location.job):
             hint = "that step has not run yet: move this one after it"
         case ("matrix", *_, name) if not typo_of(name, mismatch.known):
             if _EXTRAS.search(name) or _is_optional(node, location, mismatch.expr):
@@ -59,6 +60,16 @@ def _explain(
     if mismatch.missing and location.keys[-1] == "run" and line.lstrip().startswith("#"):
         severity = "note"
     return Finding(span, mismatch.message, hint, severity)
+
+
+@cached_per_job
+def _step_ids(file: ParsedFile, job: Job) -> set[str]:
+    return {step.id for step in job.steps}
+
+
+@cached_per_file
+def _input_types(file: ParsedFile) -> dict[str, str]:
+    return {parameter.name: parameter.type for parameter in file.triggers["workflow_call"].inputs}
 
 
 def _is_optional(node: Expression, location: NodeLocation, expr: Expr) -> bool:
@@ -80,8 +91,8 @@ def _check_result(
     """Compares the whole value with what its key wants."""
     wanted = location.wanted
     if location.keys[:3] == ("on", "workflow_call", "inputs") and location.keys[-1] == "default":
-        declared = {p.name: p.type for p in file.triggers["workflow_call"].inputs}
-        wanted = (shapes.OF_INPUT_TYPE.get(declared.get(location.keys[3], ""), shapes.STRING),)
+        declared = _input_types(file).get(location.keys[3], "")
+        wanted = (shapes.OF_INPUT_TYPE.get(declared, shapes.STRING),)
     takes_all = any(isinstance(shape, shapes.Anything | shapes.Condition) for shape in wanted)
     if takes_all or found.kind == "any":
         return

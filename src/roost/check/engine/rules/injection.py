@@ -56,12 +56,7 @@ def check(file: ParsedFile) -> Findings:
             yield from (replace(_finding(span, taint, _HINT), severity="note") for span in others)
         else:
             yield from (_finding(span, taint, _HINT) for span in by_line.values())
-    for job in file.jobs:
-        if callee := file.callee(job):
-            yield from _check_call(file, job, None, job.inputs, callee)
-    for job, step in file.steps():
-        if step.action and step.inputs and (action := file.repository.action(step.action)):
-            yield from _check_call(file, job, step, step.inputs, action)
+    yield from _check_calls(file)
 
 
 def _finding(span: Span, taint: Taint, hint: str) -> Finding:
@@ -83,18 +78,36 @@ def _pasted(file: ParsedFile) -> Iterator[tuple[Span, Taint]]:
                 yield span, past_gates(file, job, step, taint)
 
 
-def _check_call(
-    file: ParsedFile, job: Job, step: Step | None, given: Node | None, callee: Workflow | Action
-) -> Findings:
-    scope = trace_taints(file).at(job, step)
-    inside = ParsedFile(callee, file.repository, file.config)
-    for key, value in entries(given):
-        taint = scope.of_node(value)
-        if not taint or taint.author == "caller":
-            continue
-        source = f"inputs.{key.text.lower()}"
-        uses = (span for span, inner in _pasted(inside) if inner.trail[0].lower() == source)
-        if use := next(uses, None):
-            place = f"{callee.source.path}:{use.line}"
-            taint = past_gates(file, job, step, taint).through(f"with.{key.text}")
-            yield _finding(value.span, taint.through(place), f"in {place}, {_HINT}")
+def _calls(file: ParsedFile) -> Iterator[tuple[Job, Step | None, Node | None, Workflow | Action]]:
+    for job in file.jobs:
+        if workflow := file.callee(job):
+            yield job, None, job.inputs, workflow
+    for job, step in file.steps():
+        if step.action and step.inputs and (action := file.repository.action(step.action)):
+            yield job, step, step.inputs, action
+
+
+def _check_calls(file: ParsedFile) -> Findings:
+    first_uses: dict[int, dict[str, Span]] = {}  # by id() of the callee
+    for job, step, given, callee in _calls(file):
+        scope = trace_taints(file).at(job, step)
+        for key, value in entries(given):
+            taint = scope.of_node(value)
+            if not taint or taint.author == "caller":
+                continue
+            if id(callee) not in first_uses:
+                first_uses[id(callee)] = _first_uses(
+                    ParsedFile(callee, file.repository, file.config)
+                )
+            if use := first_uses[id(callee)].get(f"inputs.{key.text.lower()}"):
+                place = f"{callee.source.path}:{use.line}"
+                taint = past_gates(file, job, step, taint).through(f"with.{key.text}")
+                yield _finding(value.span, taint.through(place), f"in {place}, {_HINT}")
+
+
+def _first_uses(file: ParsedFile) -> dict[str, Span]:
+    """By its source in lower case, where tainted text is first pasted into a script."""
+    found: dict[str, Span] = {}
+    for span, taint in _pasted(file):
+        found.setdefault(taint.trail[0].lower(), span)
+    return found

@@ -8,10 +8,12 @@ Activate in each step, or add the environment's `bin` folder to `$GITHUB_PATH`.
 """
 
 import re
+from itertools import pairwise
 
 from roost.check.engine.analysis.scripts import Command, Script, run_setting, scripts_by_job
-from roost.check.engine.parsed_file import ParsedFile
+from roost.check.engine.parsed_file import ParsedFile, cached_per_job
 from roost.check.engine.rule import Finding, Findings
+from roost.workflow.model import Job
 from roost.workflow.nodes import written
 
 _NEEDS_PYTHON = re.compile(r"python[\d.]*|pip3?|pytest|torchrun|deepspeed|accelerate|horovodrun")
@@ -22,13 +24,13 @@ _KEEPS_IT = re.compile(r"GITHUB_(PATH|ENV)|bashrc|profile|add-path|set-env")
 
 def check(file: ParsedFile) -> Findings:
     for scripts in scripts_by_job(file).values():
-        for position, script in enumerate(scripts[:-1]):
+        for script, following in pairwise(scripts):
+            if _KEEPS_IT.search(script.text):
+                break
             if "activate" not in script.text and "module" not in script.text:
                 continue
-            if any(_KEEPS_IT.search(earlier.text) for earlier in scripts[: position + 1]):
-                break
             for command in filter(_activates, script.commands):
-                user = _relying_step(file, script, command, scripts[position + 1 :])
+                user = _relying_step(file, script, command, following)
                 if user and script.in_main_shell(command.syntax):
                     yield Finding(
                         script.span(command.syntax),
@@ -48,22 +50,35 @@ def _activates(command: Command) -> bool:
 
 
 def _relying_step(
-    file: ParsedFile, script: Script, command: Command, later: list[Script]
+    file: ParsedFile, script: Script, command: Command, following: Script
 ) -> Script | None:
-    if not script.runs_something_after(command.syntax) and "activate" not in later[0].text:
-        return later[0]
+    if not script.runs_something_after(command.syntax) and "activate" not in following.text:
+        return following
     # Otherwise the step must only have prepared the environment, and a later one expect it.
     rest = [other.text for other in script.commands_after(command.syntax)]
     if not (any(map(_INSTALLS.search, rest)) or all(map(_ONLY_LOOKS.fullmatch, rest))):
         return None
-    for other in later:
-        shell = written(run_setting(file, other.job, other.step.shell, "shell"))
-        env = file.env_of(other.job, other.step).keys()
-        if "{0}" in shell or env & {"PATH", "BASH_ENV"} or _KEEPS_IT.search(other.text):
-            return None
-        sources = any(c.name in (".", "source") or _activates(c) for c in other.commands)
-        installs = re.search(r"\binstall\b", other.text) and "pytest" not in other.text
-        needs_python = any(_NEEDS_PYTHON.fullmatch(c.name) for c in other.commands)
-        if needs_python and not (sources or installs or "PATH=" in other.text):
-            return other
-    return None
+    return _next_users(file, script.job)[script]
+
+
+@cached_per_job
+def _next_users(file: ParsedFile, job: Job) -> dict[Script, Script | None]:
+    """For each script, the next that runs Python with no environment of its own."""
+    found: dict[Script, Script | None] = {}
+    user = None
+    for script in reversed(scripts_by_job(file)[job.id]):
+        found[script] = user
+        shell = written(run_setting(file, job, script.step.shell, "shell"))
+        env = file.env_of(job, script.step)
+        if "{0}" in shell or "PATH" in env or "BASH_ENV" in env or _KEEPS_IT.search(script.text):
+            user = None
+        elif _expects_python(script):
+            user = script
+    return found
+
+
+def _expects_python(script: Script) -> bool:
+    sources = any(c.name in (".", "source") or _activates(c) for c in script.commands)
+    installs = re.search(r"\binstall\b", script.text) and "pytest" not in script.text
+    needs_python = any(_NEEDS_PYTHON.fullmatch(c.name) for c in script.commands)
+    return needs_python and not (sources or installs or "PATH=" in script.text)

@@ -8,7 +8,7 @@ does nothing after it, or when the next step runs a script that exists only in t
 from itertools import pairwise
 
 from roost.check.engine.analysis.script_files import missing_files
-from roost.check.engine.analysis.scripts import Command, Script, count_mentions, scripts_by_job
+from roost.check.engine.analysis.scripts import Command, Script, scripts_by_job
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 
@@ -31,7 +31,7 @@ def check(file: ParsedFile) -> Findings:
 def _is_relied_on(file: ParsedFile, script: Script, move: Command, following: Script) -> bool:
     if len(move.words) != 2 or move.words[1] == "-" or not script.in_main_shell(move.syntax):
         return False
-    folder, moves_again = move.words[1], count_mentions(following.text, "cd")
+    folder, moves_again = move.words[1], "cd" in following.mentions
     if moves_again or folder.startswith("..") or "workspace" in folder.lower():
         return False
     rest = script.text[move.syntax.end_byte :]
@@ -39,6 +39,6 @@ def _is_relied_on(file: ParsedFile, script: Script, move: Command, following: Sc
     if not is_used_here:
         return True
     return script.is_constant(move.parts[1]) and any(
-        missing.script is following and file.repository.kind(f"{folder}/{missing.path}")
-        for missing in missing_files(file)
+        file.repository.kind(f"{folder}/{missing.path}")
+        for missing in missing_files(file).get(following, ())
     )

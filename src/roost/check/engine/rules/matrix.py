@@ -4,10 +4,13 @@ The matrix is expanded as `roost run` would expand it. An `exclude` that matches
 leaves running the very leg that it was meant to remove.
 """
 
+from collections.abc import Hashable
+from itertools import chain
+
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
-from roost.expressions.values import loosely_equal
+from roost.expressions.values import loose_key, loosely_equal
 from roost.planning.matrix import expand_strategy
 from roost.workflow.model import Job
 from roost.workflow.nodes import (
@@ -24,6 +27,23 @@ from roost.workflow.problems import InvalidFileError
 from roost.workflow.resolver import NotYetKnownError, Resolver
 
 
+class _Axis:
+    """The values of one key of a matrix, filed so that a scalar is compared with few of them."""
+
+    def __init__(self, values: Sequence) -> None:
+        self._values = values.items
+        self._by_key: dict[Hashable, list[Node]] = {}  # under None, all but scalars
+        for value in values.items:
+            key = loose_key(value.value) if isinstance(value, Scalar) else None
+            self._by_key.setdefault(key, []).append(value)
+
+    def may_match(self, pattern: Node) -> bool:
+        if not isinstance(pattern, Scalar):
+            return any(_may_match(value, pattern) for value in self._values)
+        groups = (self._by_key.get(key, ()) for key in (loose_key(pattern.value), None))
+        return any(_may_match(value, pattern) for value in chain.from_iterable(groups))
+
+
 def check(file: ParsedFile) -> Findings:
     for job in file.jobs:
         matrix = fields(job.strategy).get("matrix")
@@ -33,9 +53,11 @@ def check(file: ParsedFile) -> Findings:
         for name, values in axes.items():
             yield from _duplicates(name, values)
         excluded = [entry for row in items(exclude) for entry in entries(row)]
+        listed = {
+            name: _Axis(v) for name, v in axes.items() if excluded and isinstance(v, Sequence)
+        }
         for key, pattern in excluded:
-            axis = axes.get(key.text.lower())
-            if isinstance(axis, Sequence) and not any(_may_match(v, pattern) for v in axis.items):
+            if (axis := listed.get(key.text.lower())) and not axis.may_match(pattern):
                 message = f'this excludes nothing: no value of "{key.text}" matches it'
                 yield Finding(pattern.span, message, "correct it, or remove the entry")
         # The loader reports these two.

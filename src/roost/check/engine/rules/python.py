@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from roost.check.engine.analysis.scripts import Script, all_scripts
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
-from roost.errors import nearest
 
 if TYPE_CHECKING:
     from symtable import SymbolTable
@@ -21,10 +20,10 @@ if TYPE_CHECKING:
 def check(file: ParsedFile) -> Findings:
     for script in all_scripts(file):
         if re.fullmatch(r"python[\d.]*", script.shell):
-            yield from _check_script(script)
+            yield from _check_script(file, script)
 
 
-def _check_script(script: Script) -> Findings:
+def _check_script(file: ParsedFile, script: Script) -> Findings:
     import symtable
 
     try:
@@ -51,10 +50,11 @@ def _check_script(script: Script) -> Findings:
     for name in dict.fromkeys(read):
         if name in defined or "__" in name:  # Python's own, or what stands in for ${{ }}
             continue
-        if use := re.search(rf"\b{name}\b", script.text):
-            match = nearest(name, defined)
+        if uses := script.mentions.get(name):
+            match = file.hints.nearest(name, defined)
             hint = f'did you mean "{match}"?' if match else "define or import it"
-            yield Finding(script.locate(*use.span()), f'"{name}" is not defined', hint)
+            span = script.locate(uses[0], uses[0] + len(name))
+            yield Finding(span, f'"{name}" is not defined', hint)
 
 
 def _tables(table: "SymbolTable") -> Iterator["SymbolTable"]:

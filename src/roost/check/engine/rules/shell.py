@@ -49,10 +49,10 @@ def _constant_comparisons(script: Script) -> Findings:
 def _exit_codes(script: Script) -> Findings:
     for command in script.commands:
         if command.name in ("exit", "return") and len(command.words) == 2:
-            code, span = command.words[1], script.span(command.parts[1])
+            code = command.words[1]
             if re.fullmatch(r"-?[0-9]{1,9}", code) and not 0 <= int(code) <= 255:
                 # Bash keeps the low byte, so that is the repair which changes nothing.
-                actual = int(code) % 256
+                span, actual = script.span(command.parts[1]), int(code) % 256
                 number = "SC2242" if command.name == "exit" else "SC2152"
                 yield Finding(
                     span,

@@ -7,17 +7,17 @@ job is null, and the run goes on with empty values. Both usually follow the rena
 from roost.check.engine.analysis.locations import expression_locations
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
-from roost.errors import suggest
 from roost.expressions.tree import access_path, walk
 
 
 def check(file: ParsedFile) -> Findings:
+    ids = [job.id for job in file.jobs]
     for node, location in expression_locations(file):
         for expr in walk(node.tree):
             if file.lacks_job(path := access_path(expr) or ()):
-                others = [job.id for job in file.jobs if job is not location.job]
+                own = location.job.id if location.job else None
                 yield Finding(
                     file.source.locate(node, expr.start, expr.end),
                     f'there is no job "{path[1]}", so this is always empty',
-                    suggest(path[1], others) or "remove it",
+                    file.hints.suggest(path[1], ids, but=own) or "remove it",
                 )

@@ -22,14 +22,16 @@ def check(file: ParsedFile) -> Findings:
             yield from _check_empty(file, location)
         if shapes.NUMBER in location.wanted and len(location.wanted) == 1:
             yield from _check_number(location)
+    written_jobs = fields(file.root.get("jobs"))
     for job in file.jobs if file.workflow else ():
-        keys = fields(fields(file.root.get("jobs")).get(job.id))
+        keys = fields(written_jobs.get(job.id))
         if not keys.keys() & {"steps", "uses"} and "runs-on" in keys:
             yield Finding(job.span, f'job "{job.id}" has no steps', 'add "steps"')
-        names = [need.text.lower() for need in job.needs]
-        for position, need in enumerate(job.needs):
-            if names[position] in names[:position]:
+        seen = set()
+        for need in job.needs:
+            if need.text.lower() in seen:
                 yield Finding(need.span, f'"{need.text}" is needed twice', "remove one", "note")
+            seen.add(need.text.lower())
 
 
 def _check_empty(file: ParsedFile, location: NodeLocation) -> Findings:
