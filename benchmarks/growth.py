@@ -26,13 +26,14 @@ TELL_STEPS_TIME = """cut -d' ' -f16,17 /proc/$PPID/stat > "$ROOST_HOME/../ticks"
 
 @dataclass
 class Case:
-    """One size of a load. It must exit with 0, so its last step can check the work."""
+    """One size of a load. It must exit with `status`, so its last step can check the work."""
 
     jobs: dict
     command: tuple = ("run",)
     on: object = "push"
     files: dict = field(default_factory=dict)
     secrets: list = field(default_factory=list)
+    status: int = 0
 
 
 def load(size):
@@ -206,11 +207,6 @@ def step_variables_own(n):
 
 
 @load(200)
-def check_step_variables(n):
-    return one_job(*adding_variables(n), command=("check", "--no-cache", "--no-shellcheck"))
-
-
-@load(200)
 def step_outputs(n):
     read = "echo v=${{{{ steps.S{}.outputs.v }}}}${{{{ steps.none.outputs.v }}}} >> $GITHUB_OUTPUT"
     return one_job(*({"id": f"s{i + 1}", "run": read.format(i)} for i in range(n)))
@@ -293,11 +289,6 @@ def plan_needs_deep(n):
     return Case(needs_deep(n).jobs, command=("plan",))
 
 
-@load(300)
-def check_needs_deep(n):
-    return Case(needs_deep(n).jobs, command=("check", "--no-cache", "--no-shellcheck"))
-
-
 @load(25)
 def matrix_include(n):
     matrix = {"n": list(range(n)), "include": [{"n": i, "extra": i} for i in range(n)]}
@@ -315,6 +306,89 @@ def path_filters(n):
     on = {"push": {"paths": [f"packages/p{i}/**" for i in range(n)]}}
     files = {f"other/p{i}/file": "" for i in range(n)}
     return Case({"a": job("true")}, command=("plan", "--base", "main"), on=on, files=files)
+
+
+def checking(jobs, *options, **keys):
+    return Case(jobs, ("check", "--no-cache", "--no-shellcheck", *options), **keys)
+
+
+def numbered(template, n):
+    """Copies of a step or a job, with its own number for # and the one before for ~."""
+    text = json.dumps(template)
+    return [json.loads(text.replace("#", str(i + 1)).replace("~", str(i))) for i in range(n)]
+
+
+@load(200)
+def check_step_variables(n):
+    return checking({"a": job(CHECKOUT, *adding_variables(n))})
+
+
+@load(200)
+def check_step_outputs(n):
+    step = {"id": "s#", "run": 'echo "v=${{ steps.s~.outputs.v }}" >> "$GITHUB_OUTPUT"'}
+    title = {"id": "s0", "run": 'echo "v=${{ github.event.issue.title }}" >> "$GITHUB_OUTPUT"'}
+    return checking({"a": job(title, *numbered(step, n))}, status=1)
+
+
+@load(200)
+def check_exports(n):
+    script = 'export V#=1; make "$V~"; echo W#=1 >> "$GITHUB_ENV"'
+    env = dict(numbered(["E#", 1], n))
+    return checking({"a": job(*numbered(script, n + 1), env=env)}, status=1)
+
+
+@load(200)
+def check_activations(n):
+    return checking({"a": job(*numbered("source v/bin/activate; pip install p#", n))})
+
+
+@load(200)
+def check_missing_files(n):
+    steps = numbered("cd d; python s#.py", n) + numbered({"uses": "./a#"}, n)
+    return checking({"a": job(CHECKOUT, *steps)}, status=1)
+
+
+@load(200)
+def check_long_script(n):
+    script = "\n".join(numbered("python s#.py || exit -1; export V#=1", n))
+    return checking({"a": job(CHECKOUT, script)}, status=1)
+
+
+@load(200)
+def check_needs_deep(n):
+    chained = job("echo ${{ github.head_ref }}", needs="j~") | {"runs-on": "self-hosted"}
+    jobs = {"j0": job("true"), **dict(numbered(["j#", chained], n))}
+    return checking(jobs, on="pull_request", status=1)
+
+
+@load(200)
+def check_needs_wide(n):
+    jobs = dict(numbered(["j#", job("true", outputs={"o#": "1"})], n))
+    last = job(*numbered("echo ${{ needs.j#.outputs.o# }}", n), needs=list(jobs))
+    return checking(jobs | {"last": last})
+
+
+@load(200)
+def check_inputs(n):
+    on = {"workflow_call": {"inputs": dict(numbered(["i#", {"type": "string"}], n))}}
+    return checking(dict(numbered(["j#", job("echo ${{ inputs.i# }}")], n)), on=on)
+
+
+@load(200)
+def check_exclude(n):
+    return checking(matrix_exclude(n).jobs)
+
+
+@load(200)
+def check_unknown_names(n):
+    wrong = job("echo ${{ needs.b#.result }}", needs="a#")
+    return checking(dict(numbered(["j#", wrong], n)), status=1)
+
+
+@load(200)
+def check_repairs(n):
+    step = {"if": "${{ always() }} && true", "run": "echo ::set-output name=a#::1"}
+    return checking({"a": job(*numbered(step, n))}, "--fix")
 
 
 def prepare(case, folder):
@@ -349,7 +423,8 @@ def measure(case):
             while True:  # A keeper may outlive the command.
                 usages.append(os.wait4(-1, 0)[2])
         # Legs that replace one another in a group are cancelled, and so is their run.
-        if status and "\nCANCELLED " not in (output := (folder / "log").read_text()):
+        has_failed = os.waitstatus_to_exitcode(status) != case.status
+        if has_failed and "\nCANCELLED " not in (output := (folder / "log").read_text()):
             sys.exit(f"the load failed:\n{output[-2000:]}")
         seconds = sum(usage.ru_utime + usage.ru_stime for usage in usages)
         if (ticks := folder / "ticks").exists():
