@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from roost.expressions.functions import (
     PLAIN_FUNCTIONS,
@@ -29,10 +29,10 @@ from roost.expressions.tree import (
 )
 from roost.expressions.values import (
     UNKNOWN,
+    KeyFinder,
     PartlyKnownObject,
     Unknown,
     Value,
-    find_key,
     is_known,
     is_primitive,
     loosely_equal,
@@ -50,9 +50,10 @@ class Scope(Struct, frozen=True):
 
     contexts: Mapping[str, Value]
     functions: Mapping[str, Callable[..., Value]] = {}
+    keys: KeyFinder = field(default_factory=KeyFinder)
 
     def plus(self, **contexts: Value) -> "Scope":
-        return Scope({**self.contexts, **contexts}, self.functions)
+        return Scope({**self.contexts, **contexts}, self.functions, self.keys)
 
 
 def evaluate(expr: Expr, scope: Scope, max_bytes: int = MAX_BYTES) -> Value:
@@ -144,7 +145,7 @@ class _Evaluation:
             return UNKNOWN
         found = _Filtered()
         for item in target if isinstance(target, _Filtered) else [target]:
-            members = _member(item, key) if expr.key else _all_members(item)
+            members = _member(item, key, self._scope.keys) if expr.key else _all_members(item)
             if members is None:
                 return UNKNOWN
             found += members
@@ -207,13 +208,13 @@ class _Evaluation:
         return "".join(texts)
 
 
-def _member(container: Value, key: Value) -> list[Value] | None:
+def _member(container: Value, key: Value, keys: KeyFinder) -> list[Value] | None:
     """The member, as a list of one or none. None if that is unknown."""
     if isinstance(container, list):
         position = to_number(key)
         return [container[int(position)]] if 0 <= position < len(container) else []
     if isinstance(container, dict) and is_primitive(key):
-        name = find_key(container, to_string(key))
+        name = keys.find(container, to_string(key))
         if name is not None:
             return [container[name]]
     return None if isinstance(container, Unknown | PartlyKnownObject) else []

@@ -34,6 +34,8 @@ class PartlyKnownObject(dict[str, Value]):
 # Patterns in this package are compiled on first use, which a short run never makes.
 DECIMAL = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _HEX_OR_OCTAL = r"0x[0-9a-fA-F]+|0o[0-7]+"
+_FEWEST_INDEXED_KEYS = 32
+_MOST_INDEXES = 16
 _INFINITIES = {"infinity": math.inf, "+infinity": math.inf, "-infinity": -math.inf}
 
 
@@ -121,6 +123,26 @@ def find_key(mapping: Object, key: str) -> str | None:
         return None
     folded = fold_case(key)
     return next((name for name in mapping if fold_case(name) == folded), None)
+
+
+class KeyFinder:
+    """`find_key` for many searches of a few large objects, which may gain keys but lose none."""
+
+    def __init__(self) -> None:
+        # By the object's id. Holding the object keeps that id from being used again.
+        self._indexes: dict[int, tuple[Object, int, dict[str, str]]] = {}
+
+    def find(self, mapping: Object, key: str) -> str | None:
+        is_small = len(mapping) < _FEWEST_INDEXED_KEYS
+        if is_small or key in mapping or isinstance(mapping, CaseSensitiveObject):
+            return find_key(mapping, key)
+        _, size, spellings = self._indexes.get(id(mapping), (mapping, 0, {}))
+        if size != len(mapping):
+            if len(self._indexes) >= _MOST_INDEXES:
+                self._indexes.clear()
+            spellings = {fold_case(name): name for name in reversed(mapping)}
+            self._indexes[id(mapping)] = mapping, len(mapping), spellings
+        return spellings.get(fold_case(key))
 
 
 def lookup(value: Value, *keys: str) -> Value:
