@@ -138,6 +138,9 @@ class StepSequence:
             entry.collected, result = True, entry.result
             self._scope.exports.absorb(entry.task.scope.exports)
             self._scope.record(entry.task.step, result.outputs, result.outcome, result.conclusion)
+            if result.outcome == "success":  # Lets go of its copies of `env` and `steps`.
+                entry.task = Task(entry.task.step, self._scope)
+                entry.result = replace(result, process=None)
         return [(entry.name, entry.result) for entry in entries]
 
 
