@@ -173,3 +173,17 @@ def test_a_cancelled_upload_keeps_the_artifact_that_it_would_overwrite(project):
     project.run()
     assert project.trace == ["cancelled"]
     assert [path.read_text() for path in project.roost_home.rglob("files/f")] == ["first\n"]
+
+
+def test_an_entry_that_one_step_passed_over_still_fits_a_later_one(project):
+    project.steps("""
+        - run: touch f
+        - {uses: actions/cache/save@v4, with: {key: b-1, path: f}}
+        - {id: x, uses: actions/cache/restore@v4, with: {key: a-, path: f}}
+        - {uses: actions/cache/save@v4, with: {key: a-1, path: f}}
+        - {id: y, uses: actions/cache/restore@v4, with: {key: a-, path: f}}
+        - {id: z, uses: actions/cache/restore@v4, with: {key: c, restore-keys: b-, path: f}}
+        - run: echo "${{ join(steps.*.outputs.cache-matched-key) }}" >> "$TRACE"
+    """)
+    project.run()
+    assert project.trace == ["a-1,b-1"]

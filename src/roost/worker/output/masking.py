@@ -74,6 +74,8 @@ class Masker:
 
     def reveal(self, name: str) -> str:
         """Undoes `disguise`, for the secrets that this job knows."""
+        if "(" not in name:
+            return name
         return re.sub(_STAND_IN, self._form_behind, encode(name)).decode(errors="replace")
 
     def finds(self, text: str) -> bool:

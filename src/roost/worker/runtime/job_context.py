@@ -27,6 +27,7 @@ class JobContext(Struct, frozen=True):
     variables: dict[str, str]  # GITHUB_*, RUNNER_* and ROOST_*, which a workflow cannot override
     serial: Iterator[int] = field(default_factory=lambda: count(1))  # names temporary files
     matchers: dict[str, Matcher] = {}
+    cache_keys: dict[str, str] = {}  # of the entries read so far, by the name of their folder
 
     def temporary_name(self, suffix: str) -> str:
         """An unused path in RUNNER_TEMP, as the job sees it."""

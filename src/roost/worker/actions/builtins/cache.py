@@ -106,12 +106,20 @@ def _find(process: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, 
         exact = parent / safe_name(process.log.masker.disguise(keys[0]))
         if exact.is_dir() and (found := next(_entries(process, [exact]), None)):
             return found
-        entries = dict(_entries(process, (parent / name for name in list_folder(parent))))
+        entries = dict(_entries(process, _likely_folders(process, parent, tuple(keys))))
         for key in keys:
             if fitting := [path for path, entry in entries.items() if entry.key.startswith(key)]:
                 best = max(fitting, key=lambda f: (entries[f].key == key, entries[f].created))
                 return best, entries[best]
     return None
+
+
+def _likely_folders(process: StepProcess, parent: Path, keys: tuple[str, ...]) -> Iterator[Path]:
+    """The entries' folders, less those whose key the job has read before, and which do not fit."""
+    known, reveal = process.job.cache_keys, process.log.masker.reveal
+    for name in list_folder(parent):
+        if name not in known or reveal(known[name]).startswith(keys):
+            yield parent / name
 
 
 def _entries(process: StepProcess, folders: Iterable[Path]) -> Iterator[tuple[Path, _Entry]]:
@@ -121,6 +129,7 @@ def _entries(process: StepProcess, folders: Iterable[Path]) -> Iterator[tuple[Pa
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             remove_tree(folder)
             continue
+        process.job.cache_keys[folder.name] = entry.key
         yield folder, msgspec.structs.replace(entry, key=process.log.masker.reveal(entry.key))
 
 
