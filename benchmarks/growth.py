@@ -144,6 +144,14 @@ def cache_entries(n):
     return one_job(make_files(1), *saves, *restores)
 
 
+@load(50)
+def cache_misses(n):
+    """Each miss looks through the entries so far for one whose key starts with its own."""
+    verbs = ("restore", "save")
+    pairs = (action(f"cache/{verb}", key=f"k{i}.", path="d") for i in range(n) for verb in verbs)
+    return one_job(make_files(1), *pairs)
+
+
 @load(300)
 def masks_given(n):
     return one_job(log_lines(100 * n), secrets=tokens(n))
@@ -210,6 +218,15 @@ def step_variables_own(n):
 def step_outputs(n):
     read = "echo v=${{{{ steps.S{}.outputs.v }}}}${{{{ steps.none.outputs.v }}}} >> $GITHUB_OUTPUT"
     return one_job(*({"id": f"s{i + 1}", "run": read.format(i)} for i in range(n)))
+
+
+@load(500)
+def job_outputs(n):
+    write = {"id": "s", "run": f'seq -f "o%.0f=1" {n} >> "$GITHUB_OUTPUT"'}
+    outputs = {f"o{i}": f"${{{{ steps.s.outputs.O{i} }}}}" for i in range(n + 1)}
+    env = {f"V{i}": f"${{{{ needs.a.outputs.O{i} }}}}" for i in range(n + 1)}
+    read = {"run": f'test "$V0$V{n}" = 1', "shell": "sh", "env": env}
+    return Case({"a": job(write, outputs=outputs), "b": job(read, needs="a")})
 
 
 @load(200)
@@ -287,6 +304,11 @@ def needs_wide(n):
 @load(300)
 def plan_needs_deep(n):
     return Case(needs_deep(n).jobs, command=("plan",))
+
+
+@load(25)
+def matrix_legs(n):
+    return Case({"a": job("true", strategy={"matrix": {"n": list(range(n))}})})
 
 
 @load(25)
