@@ -130,11 +130,23 @@ def test_the_display_ends_with_a_killed_coordinator(project):
     project.steps(WAITS)
     process = start(project, "run", stdout=subprocess.PIPE)
     wait_until(lambda: project.trace)
-    children = psutil.Process(process.pid).children()
-    (display,) = (child for child in children if os.getsid(child.pid) == os.getsid(0))
+    children = psutil.Process(process.pid).children
+    (display,) = wait_until(lambda: [c for c in children() if os.getsid(c.pid) == os.getsid(0)])
     process.kill()
     wait_until(lambda: not is_running(display.pid))
     process.stdout.close()
+
+
+def test_the_display_holds_no_place_in_the_queue_for_gpus(project):
+    project.config(f'[gpus]\ndevices = ["0"]\nleases = "{project.folder}/leases"')
+    project.steps(WAITS, "runs-on: [self-hosted, gpu]")
+    project.start("run")
+    wait_until(lambda: project.trace)
+    waiter = start(project, "run", stdout=subprocess.PIPE)
+    wait_until(lambda: b"waiting for 1 GPU" in waiter.stdout.readline())
+    (display,) = psutil.Process(waiter.pid).children()
+    assert [file for file in display.open_files() if "/leases/" in file.path] == []
+    waiter.stdout.close()
 
 
 def test_a_terminal_stopped_with_ctrl_s_holds_nothing_up(project):

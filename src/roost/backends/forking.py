@@ -10,6 +10,14 @@ from pathlib import Path
 from roost.errors import RoostError
 
 
+def close_other_fds(keep_fds: Sequence[int]) -> None:
+    """Close all but these and the standard streams. A child must not hold its parent's leases."""
+    low = 3
+    for fd in (*sorted(keep_fds), os.sysconf("SC_OPEN_MAX")):
+        os.closerange(low, fd)
+        low = fd + 1
+
+
 def fork_detached(
     work: Callable[[], None],
     output: Path,
@@ -28,10 +36,7 @@ def fork_detached(
         null = os.open(os.devnull, os.O_RDWR)
         for fd in (0, 1, 2):
             os.dup2(null, fd)
-        low = 3
-        for fd in (*sorted(keep_fds), os.sysconf("SC_OPEN_MAX")):
-            os.closerange(low, fd)
-            low = fd + 1
+        close_other_fds(keep_fds)
         work()
         code = 0
     except Exception as error:

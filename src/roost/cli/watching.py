@@ -78,20 +78,23 @@ def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Displ
     _on_stop_signals(on_signal)
     display = DisplayProcess(run, open_display)
     try:
-        coordinator.drive(display.keep_awake)
+        coordinator.drive(display.attend)
     except LeaseLostError:
         cancel = run.folder.ask_to_cancel
         if received:  # It may have come while this process was suspended.
             cancel("the run was interrupted", len(received) > 1)
         while run.status == "running":
-            display.keep_awake()
+            display.attend()
             time.sleep(_FOLLOW_SECONDS)
             run.refresh()
     finally:
         give_up = time.monotonic() + _PATIENCE_SECONDS
-        if not display.finish(lambda: bool(received) and time.monotonic() > give_up):
+        is_needed = display.has_started or received
+        if is_needed and not display.finish(lambda: bool(received) and time.monotonic() > give_up):
             print(f"\nThe rest of the output: roost logs {run.record.id}", file=sys.stderr)
         _on_stop_signals(signal.default_int_handler)
+    if not display.has_started:  # The run is over, so this process can wait for the reader.
+        follow(run, open_display())
     run.refresh()
     return bool(received)
 
@@ -113,13 +116,13 @@ def _on_stop_signals(handler: Callable[[int, FrameType | None], None]) -> None:
 
 
 def follow(run: RunView, display: Display, only: str | None = None) -> None:
-    """Show another process's run, until it ends or loses its coordinator."""
+    """Show a run that this process does not drive, until it ends or loses its coordinator."""
     with closing(display), streams.waiting_for_readers():
         while True:
             status = run.status
             run.refresh()
             display.update(run.find_jobs(only) if only else run.jobs)
-            if status != "running":
+            if status != "running" or run.conclusion:
                 return
             time.sleep(_FOLLOW_SECONDS)
 

@@ -15,6 +15,7 @@ from contextlib import closing
 from typing import NoReturn, Protocol
 
 from roost import process_table
+from roost.backends.forking import close_other_fds
 from roost.cli import streams
 from roost.errors import explain
 from roost.pacing import pause_after
@@ -22,6 +23,7 @@ from roost.store.view import JobView, RunView, Status
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOOK_SECONDS = 0.25
+_SHORTEST_RUN_SECONDS = 0.04
 
 
 class Display(Protocol):
@@ -35,22 +37,34 @@ class Display(Protocol):
 
 
 class DisplayProcess:
-    """The coordinator's handle on the child."""
+    """The coordinator's handle on the child, which the shortest runs do without."""
 
     def __init__(self, run: RunView, open_display: Callable[[], Display]) -> None:
+        self.has_started = False
+        self._run, self._open_display = run, open_display
+        self._due = time.monotonic() + _SHORTEST_RUN_SECONDS
+        self._pid = 0
+
+    def _start(self) -> None:
         process_table.load_prctl()
         run_ended, self._end_run = os.pipe()
         self._exited, exiting = os.pipe()
         self._pid = os.fork()
         if not self._pid:
-            os.close(self._end_run)
-            _show_and_exit(run, open_display, run_ended)
+            close_other_fds([run_ended, exiting])
+            _show_and_exit(self._run, self._open_display, run_ended)
+        self.has_started = True
         os.close(run_ended)
         os.close(exiting)
         streams.forget_backlog()
 
-    def keep_awake(self) -> None:
-        """Ctrl-Z stops both processes, but whoever cancels the run wakes the coordinator alone."""
+    def attend(self) -> None:
+        """Start the child when it is due, and resume it if it is stopped.
+
+        Ctrl-Z stops both processes, but whoever cancels the run wakes the coordinator alone.
+        """
+        if not self.has_started and time.monotonic() > self._due:
+            self._start()
         if self._pid:
             changed, status = os.waitpid(self._pid, os.WNOHANG | os.WUNTRACED)
             if changed and os.WIFSTOPPED(status):
@@ -60,11 +74,13 @@ class DisplayProcess:
 
     def finish(self, is_urgent: Callable[[], bool]) -> bool:
         """Wait until all is shown. False if that was cut short, because `is_urgent` came true."""
+        if not self.has_started:
+            self._start()
         os.close(self._end_run)
         exited = select.poll()
         exited.register(self._exited, select.POLLIN)
         while not (is_done := bool(exited.poll(1000 * _LOOK_SECONDS))) and not is_urgent():
-            self.keep_awake()
+            self.attend()
         os.close(self._exited)
         if self._pid:
             os.kill(self._pid, signal.SIGKILL)
