@@ -409,7 +409,7 @@ def check_unknown_names(n):
 
 @load(200)
 def check_repairs(n):
-    step = {"if": "${{ always() }} && true", "run": "echo ::set-output name=a#::1"}
+    step = {"if": "${{ always() }} && true", "run": "make # || exit -1"}
     return checking({"a": job(*numbered(step, n))}, "--fix")
 
 
