@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -21,12 +22,14 @@ class Token(Struct, frozen=True):
         return self.start + len(self.text)
 
 
-_SPACE = r"\s*"
-_SYMBOL = r"[!<>=]=|&&|\|\||[!<>()\[\],*.]"
-_STRING = r"'(?:[^']|'')*'(?!')"
+_TOKEN = r"""(?x) \s* (?:
+      (?P<name> [A-Za-z_][A-Za-z0-9_-]* ) (?! [^\s()\[\],.!<>=&|] )
+    | (?P<symbol> [!<>=]= | && | \|\| | [!<>()\[\],*.] )
+    | (?P<string> '(?:[^']|'')*'(?!') )
+    | (?P<other> \S )
+)"""
 _WORD = r".[^\s()\[\],.!<>=&|]*"
 _NUMBER = r".[^\s()\[\],!<>=&|]*"
-_NAME = r"[A-Za-z_][A-Za-z0-9_-]*"
 _KEYWORDS = {"null": None, "true": True, "false": False, "NaN": math.nan, "Infinity": math.inf}
 _HINTS = {
     '"': "strings in expressions take single quotes",
@@ -42,34 +45,38 @@ _HINTS = {
 def tokenize(text: str, start: int, end: int) -> list[Token]:
     """The tokens of `text[start:end]`, closed by an end token."""
     tokens: list[Token] = []
-    while (start := _match(_SPACE, text, start, end).end()) < end:
-        tokens.append(_read_token(text, start, end, tokens[-1] if tokens else None))
-        start = tokens[-1].end
+    previous = None
+    while found := _token_pattern().match(text, start, end):
+        tokens.append(previous := _read_token(found, previous))
+        start = previous.end
     return [*tokens, Token("end", "", end)]
 
 
-def _read_token(text: str, start: int, end: int, previous: Token | None) -> Token:
-    first = text[start]
-    if first == "'":
-        if not (string := re.compile(_STRING).match(text, start, end)):
-            raise ExpressionError("this string is never closed", start, end, "add a closing '")
-        return Token("literal", string[0], start, string[0][1:-1].replace("''", "'"))
+@cache
+def _token_pattern() -> re.Pattern[str]:
+    return re.compile(_TOKEN)
 
-    if first in "+-0123456789" or (first == "." and _starts_operand(previous)):
-        word = _match(_NUMBER, text, start, end)[0]
-        if math.isnan(number := parse_number(word)):
-            raise _unexpected(word, start)
-        return Token("literal", word, start, number)
 
-    if symbol := re.compile(_SYMBOL).match(text, start, end):
-        return Token("symbol", symbol[0], start)
-
-    word = _match(_WORD, text, start, end)[0]
-    if not re.fullmatch(_NAME, word):
+def _read_token(found: re.Match[str], previous: Token | None) -> Token:
+    kind = found.lastgroup or ""
+    word, start = found[kind], found.start(kind)
+    if kind == "name":
+        if word in _KEYWORDS and not (previous and previous.text == "."):
+            return Token("literal", word, start, _KEYWORDS[word])
+        return Token("name", word, start)
+    if kind == "symbol" and not (word == "." and _starts_operand(previous)):
+        return Token("symbol", word, start)
+    if kind == "string":
+        return Token("literal", word, start, word[1:-1].replace("''", "'"))
+    text, end = found.string, found.endpos
+    if word == "'":
+        raise ExpressionError("this string is never closed", start, end, "add a closing '")
+    if word not in "+-.0123456789":
+        raise _unexpected(_match(_WORD, text, start, end)[0], start)
+    word = _match(_NUMBER, text, start, end)[0]
+    if math.isnan(number := parse_number(word)):
         raise _unexpected(word, start)
-    if word in _KEYWORDS and not (previous and previous.text == "."):
-        return Token("literal", word, start, _KEYWORDS[word])
-    return Token("name", word, start)
+    return Token("literal", word, start, number)
 
 
 def _starts_operand(previous: Token | None) -> bool:

@@ -1,7 +1,5 @@
 """The syntax tree of an expression. `start` and `end` are offsets into its text."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
 from roost.errors import RoostError
@@ -65,6 +63,8 @@ class Interpolation(Expr, frozen=True):
 
 def children(expr: Expr) -> tuple[Expr, ...]:
     match expr:
+        case Literal() | Context():  # the most common
+            return ()
         case Index():
             return (expr.target, expr.key) if expr.key else (expr.target,)
         case Call():
@@ -80,11 +80,13 @@ def children(expr: Expr) -> tuple[Expr, ...]:
     return ()
 
 
-def walk(expr: Expr) -> Iterator[Expr]:
+def walk(expr: Expr) -> list[Expr]:
     """The expression and all that is in it, in reading order."""
-    yield expr
-    for child in children(expr):
-        yield from walk(child)
+    found, pending = [], [expr]
+    while pending:
+        found.append(node := pending.pop())
+        pending += children(node)[::-1]
+    return found
 
 
 def access_path(expr: Expr) -> tuple[str, ...] | None:

@@ -23,6 +23,7 @@ MAX_LEVELS = 10
 MAX_CALLED_FILES = 50
 _RANKS = {"none": 0, "read": 1, "write": 2}
 _INPUT_TYPES = {"boolean": bool, "number": float}
+_Load = Callable[[Source], tuple[Workflow | None, list[Problem]]]
 
 
 class UnreachableError(RoostError):
@@ -48,16 +49,18 @@ def callee_path(caller: Workflow, job: Job) -> str | None:
     return str(reference) if isinstance(reference, RemoteReference) and reference.path else None
 
 
-def link_calls(workflow: Workflow, read: Callable[[str], Source], into: Callees) -> list[Problem]:
+def link_calls(
+    workflow: Workflow, read: Callable[[str], Source], into: Callees, load: _Load = load_workflow
+) -> list[Problem]:
     """Adds all that `workflow` calls to `into`. `read` raises RoostError for a missing file."""
-    linker = _Linker(read, into)
+    linker = _Linker(read, load, into)
     linker.link(workflow, (workflow.path,), None)
     return list(linker.problems)
 
 
 class _Linker:
-    def __init__(self, read: Callable[[str], Source], callees: Callees) -> None:
-        self._read = read
+    def __init__(self, read: Callable[[str], Source], load: _Load, callees: Callees) -> None:
+        self._read, self._load_workflow = read, load
         self._callees = callees
         self._called: set[str] = set()
         self._linked: set[tuple[str, int, str]] = set()
@@ -103,7 +106,7 @@ class _Linker:
 
     def _parse(self, caller: Workflow, uses: Scalar, path: str) -> Workflow | None:
         try:
-            callee, problems = load_workflow(self._read(path))
+            callee, problems = self._load_workflow(self._read(path))
         except UnreachableError as error:
             self._callees.unreachable[path] = str(error)
             self._report(caller, uses, str(error), "this job fails if it is reached", "note")

@@ -30,7 +30,8 @@ class Scalar(Struct, frozen=True, array_like=True, tag="scalar"):
 
     @property
     def text(self) -> str:
-        return to_string(self.value)
+        value = self.value
+        return value if type(value) is str else to_string(value)  # The call is worth saving.
 
 
 class Expression(Struct, frozen=True, array_like=True, tag="expression"):
@@ -61,6 +62,7 @@ class Mapping(Struct, frozen=True, array_like=True, tag="mapping"):
 
 Text: TypeAlias = Scalar | Expression
 Node: TypeAlias = Scalar | Expression | Sequence | Mapping
+_TEXTS = (Scalar, Expression)
 
 
 def entries(node: Node | None) -> tuple[tuple[Text, Node], ...]:
@@ -68,7 +70,7 @@ def entries(node: Node | None) -> tuple[tuple[Text, Node], ...]:
 
 
 def fields(node: Node | None) -> dict[str, Node]:
-    return {key.text: value for key, value in entries(node)}
+    return {key.text: value for key, value in node.entries} if type(node) is Mapping else {}
 
 
 def items(node: Node | None) -> tuple[Node, ...]:
@@ -79,16 +81,16 @@ def items(node: Node | None) -> tuple[Node, ...]:
 
 
 def scalars(node: Node | None) -> tuple[Scalar, ...]:
-    return tuple(item for item in items(node) if isinstance(item, Scalar))
+    return tuple([item for item in items(node) if type(item) is Scalar]) if node else ()
 
 
 def as_text(node: Node | None) -> Text | None:
-    return node if isinstance(node, Scalar | Expression) else None
+    return node if isinstance(node, _TEXTS) else None
 
 
 def written(node: Node | None) -> str:
     """A scalar as written, expressions and all. Empty for anything else."""
-    return node.text if isinstance(node, Scalar | Expression) else ""
+    return node.text if isinstance(node, _TEXTS) else ""
 
 
 def is_insertion(key: Text) -> bool:
@@ -98,11 +100,12 @@ def is_insertion(key: Text) -> bool:
 
 
 def expressions_in(node: Node | None) -> Iterator[Expression]:
-    if isinstance(node, Expression):
+    if type(node) is Expression:
         yield node
-    elif isinstance(node, Sequence):
+    elif type(node) is Sequence:
         for item in node.items:
             yield from expressions_in(item)
-    for key, value in entries(node):
-        yield from expressions_in(key)
-        yield from expressions_in(value)
+    elif type(node) is Mapping:
+        for key, value in node.entries:
+            yield from expressions_in(key)
+            yield from expressions_in(value)

@@ -39,7 +39,9 @@ class Problem(Struct, frozen=True):
         place = f"{self.source.path}:{span.line}:{span.column}"
         line = lines[span.line - 1] if span.line <= len(lines) else ""
         cut = max(0, span.column - 1 - _SHOWN_WIDTH // 2) if len(line) > _SHOWN_WIDTH else 0
-        shown = "".join(c if c.isprintable() else " " for c in line[cut : cut + _SHOWN_WIDTH])
+        shown = line[cut : cut + _SHOWN_WIDTH]
+        if not shown.isprintable():
+            shown = "".join(char if char.isprintable() else " " for char in shown)
         end = span.end_column - 1 - cut if span.end_line == span.line else len(shown)
         indent = _width(shown[: span.column - 1 - cut])
         carets = "^" * max(1, _width(shown[:end]) - indent)
@@ -50,6 +52,8 @@ class Problem(Struct, frozen=True):
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     from unicodedata import east_asian_width
 
     return sum(2 if east_asian_width(char) in "WF" else 1 for char in text)

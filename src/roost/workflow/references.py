@@ -1,6 +1,7 @@
 """What `uses:` can point at."""
 
 import re
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -35,6 +36,7 @@ Reference = LocalReference | SiblingReference | RemoteReference | ImageReference
 _REMOTE = r"([^/@]+/[^/@]+)(?:/([^@]*))?@([^@]+)"
 
 
+@lru_cache(maxsize=1024)
 def parse_reference(text: str) -> Reference | None:
     if text.startswith("docker://"):
         return ImageReference(text.removeprefix("docker://"))

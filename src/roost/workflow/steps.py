@@ -11,6 +11,7 @@ from roost.workflow.nodes import Expression, Node, Scalar, as_text, fields, item
 from roost.workflow.problems import Report
 from roost.workflow.references import ImageReference, Reference, RemoteReference, parse_reference
 
+_KINDS: tuple[StepKind, ...] = get_args(StepKind)
 _ID = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,99}")
 
 
@@ -38,7 +39,7 @@ class _Builder:
 
     def _step(self, node: Node) -> Step:
         keys = fields(node)
-        kind: StepKind = next((kind for kind in get_args(StepKind) if kind in keys), "run")
+        kind: StepKind = next((kind for kind in _KINDS if kind in keys), "run")
         uses = next(iter(scalars(keys.get("uses"))), None)
         action = self._action(uses) if uses else None
         targets = scalars(keys.get("wait") or keys.get("cancel"))
@@ -66,10 +67,10 @@ class _Builder:
             action=action,
             inputs=keys.get("with"),
             targets=targets,
-            members=self._members(keys.get("parallel")),
+            members=self._members(keys["parallel"]) if "parallel" in keys else (),
         )
 
-    def _members(self, node: Node | None) -> tuple[Step, ...]:
+    def _members(self, node: Node) -> tuple[Step, ...]:
         members = self.steps(node)
         for member in members:
             if member.kind not in ("run", "uses") or member.background:

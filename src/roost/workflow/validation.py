@@ -1,11 +1,12 @@
 """Validates a node against a shape. What does not fit is reported and left out of the result."""
 
+from functools import lru_cache
+
 from msgspec import Struct
-from msgspec.structs import replace
 
 from roost.errors import suggest
 from roost.expressions.availability import find_misuses
-from roost.expressions.parser import template_spans
+from roost.expressions.parser import parse, parse_template, template_spans
 from roost.expressions.tree import ExpressionError, Literal
 from roost.expressions.values import describe
 from roost.workflow import shapes
@@ -50,21 +51,22 @@ class _Validator:
         self._reads_expressions = reads_expressions
 
     def fit(self, node: Node, shape: Shape, place: _Place) -> Node | None:
-        if isinstance(node, Scalar) and node.style == BROKEN_ALIAS:
+        while type(shape) is shapes.Offering or type(shape) is shapes.Named:
+            if isinstance(shape, shapes.Offering):
+                place = _Place(place.name, place.span, shape.available, place.rule)
+            else:
+                place = _Place(place.name, place.span, place.available, shape.rule)
+            shape = shape.shape
+        if type(node) is Scalar and node.style == BROKEN_ALIAS:
             return None
-        match shape:
-            case shapes.Offering():
-                return self.fit(node, shape.shape, replace(place, available=shape.available))
-            case shapes.Named():
-                return self.fit(node, shape.shape, replace(place, rule=shape.rule))
-            case shapes.Unread():
-                return node
-        if isinstance(node, Scalar):
+        if type(shape) is shapes.Unread:
+            return node
+        if type(node) is Scalar:
             read = self._recognise(node, shape, place)
-            if not isinstance(read, Scalar):
+            if type(read) is not Scalar:
                 return read
             node = read
-        options = shape.options if isinstance(shape, shapes.OneOf) else (shape,)
+        options = shape.options if type(shape) is shapes.OneOf else (shape,)
         for option in options:
             if _is_kind(node, option):
                 return self._fit_kind(node, option, place)
@@ -74,7 +76,7 @@ class _Validator:
         return None
 
     def _recognise(self, node: Scalar, shape: Shape, place: _Place) -> Text | None:
-        text, is_condition = node.text, isinstance(shape, shapes.Condition)
+        text, is_condition = node.text, type(shape) is shapes.Condition
         bare = "${{" not in text
         if not self._reads_expressions or (bare and not (is_condition and text.strip())):
             return node
@@ -97,7 +99,7 @@ class _Validator:
             message = f"{place.name} cannot hold an expression"
             self._report.add(node.span, "expression", message, "write the value out")
             return None
-        for misuse in find_misuses(tree, place.available):
+        for misuse in _misuses(text, bare, place.available):
             self._report_expression(node, misuse)
         return expression
 
@@ -106,7 +108,7 @@ class _Validator:
         self._report.add(span, "expression", str(error), error.hint)
 
     def _fit_kind(self, node: Node, shape: Shape, place: _Place) -> Node | None:
-        if isinstance(node, Sequence):
+        if type(node) is Sequence:
             item_shape = shape.item if isinstance(shape, shapes.ListOf) else shape
             name = f"an item of {place.name}"
             fitted = (
@@ -114,8 +116,8 @@ class _Validator:
                 for item in node.items
             )
             return Sequence(node.span, tuple(item for item in fitted if item is not None))
-        if isinstance(node, Mapping):
-            if isinstance(shape, shapes.ByKeys):
+        if type(node) is Mapping:
+            if type(shape) is shapes.ByKeys:
                 shape = shape.choose([key.text for key, _ in node.entries])
             fields = shape if isinstance(shape, shapes.Fields) else shapes.Fields(others=shape)
             return self._fit_mapping(node, fields, place)
@@ -138,38 +140,40 @@ class _Validator:
         kept: list[tuple[Text, Node]] = []
         seen: dict[str, Text] = {}
         for written, value in node.entries:
-            key = self._fit_key(written, place)
-            if key is None:
+            if (key := self._fit_key(written, place)) is None:
                 continue
-            if isinstance(key, Expression):
+            name = key.text
+            if type(key) is Expression:
                 value_shape: Shape | None = shapes.ANYTHING
-            elif key.text not in shape.known and shape.others is None:
-                value_shape = None
-            elif (first := seen.setdefault(key.text.upper(), key)) is not key:
-                message = f'"{key.text}" is already defined on line {first.span.line}'
-                hint = "remove one" if first.text == key.text else "keys ignore case: rename one"
-                self._report.add(key.span, "duplicate-key", message, hint)
-                continue
             else:
-                value_shape = shape.known.get(key.text, shape.others)
-            is_merge = key.text == "<<" and value_shape is not shapes.ANYTHING
-            if value_shape is None or is_merge or key.text in shape.refused:
+                value_shape = shape.known.get(name, shape.others)
+                if value_shape and (first := seen.setdefault(name.upper(), key)) is not key:
+                    message = f'"{name}" is already defined on line {first.span.line}'
+                    hint = "remove one" if first.text == name else "keys ignore case: rename one"
+                    self._report.add(key.span, "duplicate-key", message, hint)
+                    continue
+            is_merge = name == "<<" and value_shape is not shapes.ANYTHING
+            if value_shape is None or is_merge or name in shape.refused:
                 self._report_unknown_key(key, shape, place)
                 continue
             if value_shape is shapes.IGNORED:
                 self._report_unknown_key(key, shape, place, "warning")
                 continue
-            inner = _Place(f'"{key.text}"', key.span, place.available, place.rule)
+            if _is_plain_text(value, value_shape):
+                kept.append((key, value))
+                continue
+            inner = _Place(f'"{name}"', key.span, place.available, place.rule)
             if (fitted := self.fit(value, value_shape, inner)) is not None:
                 kept.append((key, fitted))
-        if not any(isinstance(key, Expression) for key, _ in kept):
-            for name in shape.required:
-                if node.get(name) is None:
-                    message = f'{place.name} lacks "{name}"'
-                    self._report.add(place.span, place.rule, message, f'add "{name}:"')
+        for name in shape.required:
+            if node.get(name) is None and not any(isinstance(key, Expression) for key, _ in kept):
+                message = f'{place.name} lacks "{name}"'
+                self._report.add(place.span, place.rule, message, f'add "{name}:"')
         return Mapping(node.span, tuple(kept))
 
     def _fit_key(self, key: Text, place: _Place) -> Text | None:
+        if type(key) is Scalar and type(key.value) is str and key.value and "${{" not in key.value:
+            return key
         if isinstance(key, Expression) or (place.available and is_insertion(key)):
             return Expression(key.span, key.text, key.style)
         if not key.text:
@@ -192,6 +196,11 @@ class _Validator:
         self._report.add(key.span, place.rule, message, hint, severity)
 
 
+@lru_cache(maxsize=4096)
+def _misuses(text: str, bare: bool, available: frozenset[str]) -> tuple[ExpressionError, ...]:
+    return tuple(find_misuses(parse(text) if bare else parse_template(text), available))
+
+
 def _without_faulty_expression(text: str, error: ExpressionError) -> str | None:
     """The text with zeros for one expression, so that the rest can be read where it stands."""
     try:
@@ -204,13 +213,24 @@ def _without_faulty_expression(text: str, error: ExpressionError) -> str | None:
     return None
 
 
+def _is_plain_text(node: Node, shape: Shape) -> bool:
+    """Whether the node is text with no expression where any text will do, as most nodes are."""
+    if type(node) is not Scalar or type(text := node.value) is not str or "${{" in text:
+        return False
+    while type(shape) is shapes.Offering:
+        shape = shape.shape
+    return text != "" and isinstance(shape, shapes.String) and not shape.choices
+
+
 def _is_kind(node: Node, shape: Shape) -> bool:
-    if isinstance(shape, shapes.Anything):
+    if type(shape) is shapes.Anything:
         return True
-    if isinstance(node, Mapping):
-        return isinstance(shape, shapes.Fields | shapes.ByKeys)
-    if not isinstance(node, Scalar):
-        return isinstance(shape, shapes.ListOf)
+    if type(node) is Mapping:
+        return type(shape) in (shapes.Fields, shapes.ByKeys)
+    if type(node) is not Scalar:
+        return type(shape) is shapes.ListOf
+    if isinstance(shape, shapes.String):
+        return True
     match shape:
         case shapes.Null():
             return node.value is None
@@ -218,7 +238,7 @@ def _is_kind(node: Node, shape: Shape) -> bool:
             return isinstance(node.value, bool)
         case shapes.Number():
             return isinstance(node.value, float)
-    return isinstance(shape, shapes.String | shapes.Condition)
+    return isinstance(shape, shapes.Condition)
 
 
 def kind_name(shape: Shape) -> str:

@@ -6,7 +6,7 @@ PyYAML's own loaders follow YAML 1.1, where `on` is true and `010` is
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -20,6 +20,7 @@ MAX_NODES = 100_000
 MAX_EXPANDED_CHARACTERS = 5 * 1024 * 1024
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TAG_TYPES: dict[str, type] = {"bool": bool, "int": float, "float": float, "null": type(None)}
 _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
@@ -44,7 +45,7 @@ _HINTS = {
 
 def compose(report: Report) -> Node | None:
     try:
-        return _Composer(yaml.parse(report.source.text, _LOADER), report).document()
+        return _Composer(_LOADER(report.source.text).get_event, report).document()
     except _UnreadableError as error:
         report.add(error.span, "syntax", str(error), error.hint)
     except yaml.MarkedYAMLError as error:
@@ -92,34 +93,41 @@ class _Anchor(Struct, frozen=True):
 
 
 class _Composer:
-    def __init__(self, events: Iterator[Any], report: Report) -> None:
-        self._events = events
+    def __init__(self, next_event: Callable[[], Any], report: Report) -> None:
+        self._next = next_event
         self._report = report
         self._anchors: dict[str, _Anchor] = {}
         self._nodes = self._characters = self._deepest = 0
 
     def document(self) -> Node:
-        next(self._events)
-        if isinstance(next(self._events), yaml.StreamEndEvent):
+        self._next()
+        if isinstance(self._next(), yaml.StreamEndEvent):
             raise _UnreadableError(START, "the file is empty", "write its contents, or delete it")
-        root = self._node(next(self._events), 1)
-        next(self._events)
-        if not isinstance(event := next(self._events), yaml.StreamEndEvent):
+        root = self._node(self._next(), 1)
+        self._next()
+        if not isinstance(event := self._next(), yaml.StreamEndEvent):
             raise _UnreadableError(_span(event), "a second YAML document starts here", "remove ---")
         return root
 
     def _node(self, event: Any, depth: int) -> Node:
-        if isinstance(event, yaml.AliasEvent):
+        if type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
+        if not event.anchor:
+            return self._value(event, depth)
         nodes, characters, deepest = self._nodes, self._characters, self._deepest
         self._deepest = 0
-        self._count(event, 1, len(getattr(event, "value", "")), depth)
-        node = _scalar(event) if isinstance(event, yaml.ScalarEvent) else self._nested(event, depth)
-        if event.anchor:
-            size = self._nodes - nodes, self._characters - characters, self._deepest - depth
-            self._anchors[event.anchor] = _Anchor(node, *size)
+        node = self._value(event, depth)
+        size = self._nodes - nodes, self._characters - characters, self._deepest - depth
+        self._anchors[event.anchor] = _Anchor(node, *size)
         self._deepest = max(self._deepest, deepest)
         return node
+
+    def _value(self, event: Any, depth: int) -> Node:
+        if type(event) is yaml.ScalarEvent:
+            self._count(event, 1, len(event.value), depth)
+            return _scalar(event)
+        self._count(event, 1, 0, depth)
+        return self._nested(event, depth)
 
     def _alias(self, event: Any, depth: int) -> Node:
         if not (anchor := self._anchors.get(event.anchor)):
@@ -130,18 +138,26 @@ class _Composer:
         return anchor.node
 
     def _nested(self, opening: Any, depth: int) -> Node:
-        members = []
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            members.append(self._node(event, depth + 1))
+        members: list[Node] = []
+        while True:
+            event = self._next()
+            if type(event) is yaml.ScalarEvent and not event.anchor:  # Most are: save two calls.
+                self._count(event, 1, len(event.value), depth + 1)
+                members.append(_scalar(event))
+            elif type(event) in _ENDS:
+                break
+            else:
+                members.append(self._node(event, depth + 1))
         span = _span(opening, event)
-        if isinstance(opening, yaml.SequenceStartEvent):
+        if type(opening) is yaml.SequenceStartEvent:
             return Sequence(span, tuple(members))
         return Mapping(span, tuple(zip(map(_key, members[::2]), members[1::2], strict=True)))
 
     def _count(self, event: Any, nodes: int, characters: int, depth: int) -> None:
         self._nodes += nodes
         self._characters += characters
-        self._deepest = max(self._deepest, depth)
+        if depth > self._deepest:
+            self._deepest = depth
         if depth > MAX_DEPTH:
             raise _UnreadableError(
                 _span(event), f"values nest over {MAX_DEPTH} deep", "flatten them"
@@ -164,14 +180,15 @@ def _key(node: Node) -> Text:
 
 
 def _scalar(event: Any) -> Scalar:
-    span, style, tag = _span(event), event.style or "", (event.tag or "").removeprefix(_TAG_PREFIX)
-    value = event.value if style or tag == "str" else _plain_value(event.value)
-    if tag in ("", "str"):
-        return Scalar(span, value, style)
+    span, style = _span(event), event.style or ""
+    if not event.tag:
+        return Scalar(span, event.value if style else _plain_value(event.value), style)
+    if (tag := event.tag.removeprefix(_TAG_PREFIX)) == "str":
+        return Scalar(span, event.value, style)
     if tag not in _TAG_TYPES:
         hint = "quote a value that starts with !, or wrap a condition in ${{ }}"
         raise _UnreadableError(span, f"GitHub does not know the YAML tag {event.tag}", hint)
-    scalar = Scalar(span, value, style)
+    scalar = Scalar(span, event.value if style else _plain_value(event.value), style)
     if type(scalar.value) is not _TAG_TYPES[tag]:
         raise _UnreadableError(span, f"this value is not a plain !!{tag}", "remove the tag")
     return scalar
@@ -180,6 +197,8 @@ def _scalar(event: Any) -> Scalar:
 def _plain_value(text: str) -> bool | float | str | None:
     if text in _WORDS:
         return _WORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
     if _DECIMAL.fullmatch(text):
         return float(text)
     return float(int(text, 0)) if _HEX_OR_OCTAL.fullmatch(text) else text

@@ -36,8 +36,9 @@ class CheckedFile(Struct):
 
     @property
     def shown_path(self) -> str:
-        relative = os.path.relpath(self.target.path)
-        is_at_hand = Path.cwd().is_relative_to(self.target.root) or not relative.startswith("../")
+        here = os.getcwd()
+        relative = os.path.relpath(self.target.path, here)
+        is_at_hand = not relative.startswith("../") or Path(here).is_relative_to(self.target.root)
         return relative if is_at_hand else self.target.path
 
 

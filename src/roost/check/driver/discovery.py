@@ -15,12 +15,12 @@ _MAX_DEPTH = 6
 
 class Target(Struct, frozen=True):
     path: str  # absolute
-    root: str  # of its repository, or else its own folder
+    root: str  # of its repository, or else its own folder; `path` starts with it
     is_in_repository: bool
 
     @property
     def relative_path(self) -> str:
-        return os.path.relpath(self.path, self.root)
+        return self.path.removeprefix(self.root).lstrip(os.sep)
 
 
 def find_targets(paths: list[str], tracker: FileTracker) -> list[Target]:

@@ -19,10 +19,10 @@ def digest(content: bytes) -> str:
 
 def _read(path: str) -> bytes:
     # A pipe or a device would never end.
-    if not stat.S_ISREG(os.stat(path).st_mode):
+    if not stat.S_ISREG((status := os.stat(path)).st_mode):
         raise OSError(0, "it is not a regular file")
     with open(path, "rb") as file:
-        return file.read(MAX_BYTES)
+        return file.read(min(MAX_BYTES, status.st_size or MAX_BYTES))
 
 
 def _content(path: str) -> str:

@@ -41,6 +41,8 @@ def as_text(problems: list[Problem], in_color: bool) -> str:
 
 
 def _printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

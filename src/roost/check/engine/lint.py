@@ -1,6 +1,7 @@
 """Loads one file and applies every rule to it."""
 
 import posixpath
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -13,6 +14,8 @@ from roost.workflow.loader import load_workflow
 from roost.workflow.nodes import START
 from roost.workflow.problems import Problem
 from roost.workflow.source import Source
+
+_load_callee = lru_cache(maxsize=64)(load_workflow)  # Many workflows call the same few.
 
 
 def is_action_file(path: str) -> bool:
@@ -29,7 +32,7 @@ def load(
         return None, problems
     file = ParsedFile(model, repository, config)
     if file.workflow:
-        linked = link_calls(file.workflow, repository.workflow, file.callees)
+        linked = link_calls(file.workflow, repository.workflow, file.callees, _load_callee)
         # A callee's own problems are reported when it is checked, and an unfetched one has none.
         own = (p for p in linked if p.source.path == source.path and p.severity != "note")
         problems += map(_soften_if_computed, own)
@@ -52,7 +55,8 @@ def apply_rules(file: ParsedFile) -> list[Problem]:
         except Exception as error:  # One rule's bug must not hide what the others find.
             message = f"Roost failed while applying this rule: {error!r}"
             findings.append(Finding(START, message, "please report this, with the file"))
-        problems += (as_problem(file.source, rule.name, finding) for finding in findings)
+        for finding in findings:
+            problems.append(as_problem(file.source, rule.name, finding))
     return problems
 
 

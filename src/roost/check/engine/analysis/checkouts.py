@@ -25,12 +25,12 @@ _RUNS_ITS_ARGUMENT = r"cd|pushd|install|build|make|bash|sh|source|node|pytest|py
 
 def checkout_folder(step: Step) -> str | None:
     """Where the step puts the files of this commit, if that is what it does."""
+    if action_name(step) != "actions/checkout":
+        return None
     given = {key.lower(): written(value) for key, value in fields(step.inputs).items()}
     is_this_commit = "repository" not in given and _OWN_REF.fullmatch(given.get("ref", ""))
     path = given.get("path", ".")
-    if action_name(step) == "actions/checkout" and is_this_commit and "$" not in path:
-        return posixpath.normpath(path)
-    return None
+    return posixpath.normpath(path) if is_this_commit and "$" not in path else None
 
 
 def head_checkouts(file: ParsedFile, job: Job) -> Iterator[tuple[Span, str]]:

@@ -65,16 +65,17 @@ def event_scopes(file: ParsedFile) -> list[Scope]:
 
 
 def can_hold(condition: Expression | None, scope: Scope) -> bool:
+    if condition is None:
+        return True
     try:
-        if condition is None:
-            return True
-        prefix = to_string(scope.contexts.get(REF_PREFIX))
+        prefix = to_string(scope.contexts.get(REF_PREFIX)) if "ref" in condition.text else ""
         tree = _knowing_ref_prefix(condition.tree, prefix) if prefix else condition.tree
         return truth(evaluate(tree, scope)) is not False
     except ExpressionError:
         return True
 
 
+@cached_per_file
 def enabled_jobs(file: ParsedFile) -> list[Job]:
     """All but those that are switched off, which can harm no machine."""
     if file.workflow and not file.triggers:

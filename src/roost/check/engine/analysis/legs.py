@@ -12,7 +12,18 @@ from roost.planning.legs import runner_request
 from roost.planning.matrix import expand_strategy
 from roost.planning.runners import RunnerRequest
 from roost.workflow.model import Job
-from roost.workflow.nodes import Expression, Mapping, Node, Scalar, Span, fields, items, written
+from roost.workflow.nodes import (
+    Expression,
+    Mapping,
+    Node,
+    Scalar,
+    Span,
+    expressions_in,
+    fields,
+    items,
+    written,
+)
+from roost.workflow.problems import InvalidFileError, Problem
 from roost.workflow.resolver import NotYetKnownError, Resolver
 
 ALL_UNKNOWN = Scope(dict.fromkeys(CONTEXTS, UNKNOWN))
@@ -31,18 +42,24 @@ class LegRequirements(Struct, frozen=True):
         return [label.lower() for label in self.request.labels]
 
 
-@cached_per_file
-def matrices(file: ParsedFile) -> dict[str, list[Value]]:
-    """By job id, the `matrix` context of each leg; one unknown value where it is computed."""
-    resolver = Resolver(file.source, ALL_UNKNOWN)
-    found: dict[str, list[Value]] = {}
-    for job in file.jobs:
-        try:
-            legs = expand_strategy(job, resolver).legs if file.workflow else ()
-            found[job.id] = [leg.matrix for leg in legs] or [UNKNOWN]
-        except (NotYetKnownError, RoostError):
-            found[job.id] = [UNKNOWN]
-    return found
+class Expansion(Struct, frozen=True):
+    """A job's matrix, expanded as far as the file tells."""
+
+    matrices: list[Value]  # the `matrix` context of each leg; one unknown value if it is computed
+    problems: list[Problem] = []
+
+
+@cached_per_job
+def expansion(file: ParsedFile, job: Job) -> Expansion:
+    if not file.workflow:
+        return Expansion([UNKNOWN])
+    try:
+        legs = expand_strategy(job, Resolver(file.source, ALL_UNKNOWN)).legs
+    except InvalidFileError as error:
+        return Expansion([UNKNOWN], error.problems)
+    except (NotYetKnownError, RoostError):
+        return Expansion([UNKNOWN])
+    return Expansion([leg.matrix for leg in legs])
 
 
 @cached_per_file
@@ -50,10 +67,10 @@ def leg_requirements(file: ParsedFile) -> dict[str, list[LegRequirements]]:
     """By job id, the distinct requirements of its legs."""
     found = {}
     for job in file.jobs:
-        resolvers = (
-            Resolver(file.source, ALL_UNKNOWN.plus(matrix=matrix))
-            for matrix in (matrices(file)[job.id] if job.runs_on else ())
-        )
+        matrices = expansion(file, job).matrices if job.runs_on else []
+        if not (any(expressions_in(job.runs_on)) or any(expressions_in(job.container))):
+            matrices = matrices[:1]
+        resolvers = (Resolver(file.source, ALL_UNKNOWN.plus(matrix=matrix)) for matrix in matrices)
         found[job.id] = list(dict.fromkeys(_requirements(job, resolver) for resolver in resolvers))
     return found
 

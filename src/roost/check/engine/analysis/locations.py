@@ -1,7 +1,5 @@
 """Every node of a file, with the keys that lead to it and what the schema wants there."""
 
-from collections.abc import Iterator
-
 from msgspec import Struct
 
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file, cached_per_job
@@ -28,7 +26,22 @@ class NodeLocation(Struct, frozen=True):
 def all_locations(file: ParsedFile) -> list[NodeLocation]:
     shape = action_shape(file.action.using) if file.action else WORKFLOW
     job = file.jobs[0] if file.action else None
-    return list(_walk(file, NodeLocation(file.root, (), (shape,), job, None)))
+    found: list[NodeLocation] = []
+    _walk(file, NodeLocation(file.root, (), (shape,), job, None), found)
+    return found
+
+
+def locations_of(file: ParsedFile, key: str) -> list[NodeLocation]:
+    """The values of this key, wherever it stands."""
+    return _by_last_key(file).get(key, [])
+
+
+@cached_per_file
+def _by_last_key(file: ParsedFile) -> dict[str, list[NodeLocation]]:
+    found: dict[str, list[NodeLocation]] = {}
+    for location in all_locations(file)[1:]:
+        found.setdefault(location.keys[-1], []).append(location)
+    return found
 
 
 @cached_per_file
@@ -36,20 +49,20 @@ def expression_locations(file: ParsedFile) -> list[tuple[Expression, NodeLocatio
     return [
         (location.node, location)
         for location in all_locations(file)
-        if isinstance(location.node, Expression)
+        if type(location.node) is Expression
     ]
 
 
 def _options(shape: Shape) -> tuple[Shape, ...]:
-    while isinstance(shape, shapes.Offering | shapes.Named):
+    while type(shape) is shapes.Offering or type(shape) is shapes.Named:
         shape = shape.shape
-    return shape.options if isinstance(shape, shapes.OneOf) else (shape,)
+    return shape.options if type(shape) is shapes.OneOf else (shape,)
 
 
-def _walk(file: ParsedFile, location: NodeLocation) -> Iterator[NodeLocation]:
-    yield location
+def _walk(file: ParsedFile, location: NodeLocation, into: list[NodeLocation]) -> None:
+    into.append(location)
     node, job, step = location.node, location.job, location.step
-    if isinstance(node, Sequence):
+    if type(node) is Sequence:
         shape = next(
             (s.item for s in location.wanted if isinstance(s, shapes.ListOf)), shapes.ANYTHING
         )
@@ -59,19 +72,20 @@ def _walk(file: ParsedFile, location: NodeLocation) -> Iterator[NodeLocation]:
             inner = NodeLocation(
                 item, (*location.keys, "-"), _options(shape), job, steps.get(item.span, step)
             )
-            yield from _walk(file, inner)
-    elif isinstance(node, Mapping):
+            _walk(file, inner, into)
+    elif type(node) is Mapping:
         fields = _fields(node, location.wanted)
         for key, value in node.entries:
-            keys = (*location.keys, key.text)
+            name = key.text
+            keys = (*location.keys, name)
             if file.workflow and location.keys == ("jobs",):
-                job = file.workflow.jobs.get(key.text.lower())
-            shape = fields.known.get(key.text) or fields.others or shapes.ANYTHING
-            if isinstance(key, Expression):
+                job = file.workflow.jobs.get(name.lower())
+            shape = fields.known.get(name) or fields.others or shapes.ANYTHING
+            if type(key) is Expression:
                 shape = shapes.ANYTHING
                 if not is_insertion(key):
-                    yield NodeLocation(key, keys, (shapes.STRING,), job, step)
-            yield from _walk(file, NodeLocation(value, keys, _options(shape), job, step, key.span))
+                    into.append(NodeLocation(key, keys, (shapes.STRING,), job, step))
+            _walk(file, NodeLocation(value, keys, _options(shape), job, step, key.span), into)
 
 
 @cached_per_job

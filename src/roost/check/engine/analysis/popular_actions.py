@@ -1,5 +1,7 @@
 """Facts about much-used actions, so that they can be checked without a network."""
 
+from functools import cache
+
 from roost.check.engine.parsed_file import action_name
 from roost.workflow.model import Step
 
@@ -107,7 +109,12 @@ _OUTPUTS = {
 
 def known_inputs(step: Step) -> dict[str, bool]:
     """Whether each input is required. A newer version may have more."""
-    return {w.rstrip("!"): w.endswith("!") for w in _INPUTS.get(action_name(step), "").split()}
+    return _parse_inputs(_INPUTS.get(action_name(step), ""))
+
+
+@cache
+def _parse_inputs(words: str) -> dict[str, bool]:
+    return {word.rstrip("!"): word.endswith("!") for word in words.split()}
 
 
 def known_outputs(step: Step) -> list[str] | None:

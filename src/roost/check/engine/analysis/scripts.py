@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec import Struct
 from roost.check.engine.analysis.legs import systems
 from roost.check.engine.analysis.mentions import WORD
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file
-from roost.expressions.parser import template_spans
+from roost.expressions.parser import parse_template, template_spans
 from roost.expressions.tree import Expr, Interpolation, children
 from roost.workflow.model import Job, Step, flatten
 from roost.workflow.nodes import Expression, Node, Span, Text, fields, written
@@ -49,10 +49,14 @@ class Command(Struct, frozen=True):
 
 
 def holes_in(node: Text) -> list[Hole]:
-    if not isinstance(node, Expression) or node.bare:
-        return []
-    exprs = children(node.tree) if isinstance(node.tree, Interpolation) else (node.tree,)
-    return [Hole(*span, expr) for span, expr in zip(template_spans(node.text), exprs, strict=True)]
+    return _holes(node.text) if type(node) is Expression and not node.bare else []
+
+
+@lru_cache(maxsize=1024)
+def _holes(text: str) -> list[Hole]:
+    tree = parse_template(text)
+    exprs = children(tree) if isinstance(tree, Interpolation) else (tree,)
+    return [Hole(*span, expr) for span, expr in zip(template_spans(text), exprs, strict=True)]
 
 
 class Script:
@@ -79,16 +83,7 @@ class Script:
 
     @cached_property
     def _nodes(self) -> "dict[str, list[Syntax]]":
-        found: dict[str, list[Syntax]] = defaultdict(list)
-        if self.is_posix:
-            # With one byte for each character, the parser's offsets are also the text's.
-            pending = [_parser().parse(self.masked.encode("ascii", "replace")).root_node]
-            while pending:
-                syntax = pending.pop()
-                found[syntax.type].append(syntax)
-                if syntax.named_child_count:
-                    pending += reversed(syntax.named_children)
-        return found
+        return _nodes_by_kind(self.masked) if self.is_posix else {}
 
     @property
     def is_understood(self) -> bool:
@@ -114,13 +109,13 @@ class Script:
         if syntax.type != "command" or name is None:
             return None
         parts = (name, *syntax.children_by_field_name("argument"))
-        return Command(syntax, parts, tuple(map(self.unquoted, parts)))
+        return Command(syntax, parts, tuple([self.unquoted(part) for part in parts]))
 
     def written(self, syntax: "Syntax | None") -> str:
         return self.text[syntax.start_byte : syntax.end_byte] if syntax else ""
 
     def unquoted(self, syntax: "Syntax") -> str:
-        return self.written(syntax).replace('"', "").replace("'", "")
+        return self.text[syntax.start_byte : syntax.end_byte].replace('"', "").replace("'", "")
 
     def is_constant(self, syntax: "Syntax") -> bool:
         return not _COMPUTED.search(self.written(syntax)) and not self.holes_within(syntax)
@@ -199,7 +194,9 @@ def steps_with_scripts(file: ParsedFile, job: Job) -> list[tuple[Step, Script | 
 def run_setting(file: ParsedFile, job: Job, own: Node | None, key: str) -> Node | None:
     """A step's `shell` or `working-directory`, after the defaults of its job and workflow."""
     defaults = (job.run_defaults, file.workflow.run_defaults if file.workflow else None)
-    return own or next((node for d in defaults if (node := fields(d).get(key))), None)
+    if own or not any(defaults):
+        return own
+    return next((node for d in defaults if (node := fields(d).get(key))), None)
 
 
 def _shell_name(file: ParsedFile, job: Job, step: Step) -> str:
@@ -210,11 +207,24 @@ def _shell_name(file: ParsedFile, job: Job, step: Step) -> str:
     if words := written(shell).lower().split():
         return words[0].rpartition("/")[2]
     found = systems(file, job)
-    if re.search(r"(?i)==\s*'windows", written(step.condition)):
+    if step.condition and re.search(r"(?i)==\s*'windows", step.condition.text):
         return "pwsh"
     if "windows" in found:
         return "pwsh" if len(found) == 1 else ""
     return "bash" if file.workflow else ""
+
+
+@lru_cache(maxsize=256)  # Jobs and workflows repeat one another's scripts.
+def _nodes_by_kind(text: str) -> "dict[str, list[Syntax]]":
+    found: dict[str, list[Syntax]] = defaultdict(list)
+    # With one byte for each character, the parser's offsets are also the text's.
+    pending = [_parser().parse(text.encode("ascii", "replace")).root_node]
+    while pending:
+        syntax = pending.pop()
+        found[syntax.type].append(syntax)
+        if syntax.named_child_count:
+            pending += reversed(syntax.named_children)
+    return found
 
 
 @cache

@@ -1,5 +1,6 @@
 """Text that somebody outside the workflow chooses, and the path that it has taken."""
 
+from functools import lru_cache
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -67,10 +68,10 @@ class Taint(Struct, frozen=True):
 
 def worst(taints: "list[Taint | None]") -> Taint | None:
     found = [taint for taint in taints if taint]
+    if len(found) < 2:
+        return found[0] if found else None
     # A branch's name may yet prove harmless, and must not hide what cannot.
-    return min(
-        found, key=lambda t: (_RANK[t.author], not t.is_pasted, bool(t.branch_of)), default=None
-    )
+    return min(found, key=lambda t: (_RANK[t.author], not t.is_pasted, bool(t.branch_of)))
 
 
 def pasted_into(text: str, taint: Taint) -> Taint:
@@ -80,6 +81,7 @@ def pasted_into(text: str, taint: Taint) -> Taint:
     return replace(taint, is_pasted=True)
 
 
+@lru_cache(maxsize=1024)
 def is_free_text(path: tuple[str, ...], whole: bool) -> bool:
     """Whether anybody can write this part of `github.event`, or with `whole` any part of it."""
     return any(len(path) <= len(known) and _reads(path, known, whole) for known in _FREE_TEXT)

@@ -23,7 +23,16 @@ from roost.expressions.tree import (
     children,
 )
 from roost.workflow.model import Job, Step
-from roost.workflow.nodes import Expression, Mapping, Node, entries, expressions_in, fields, items
+from roost.workflow.nodes import (
+    Expression,
+    Mapping,
+    Node,
+    Scalar,
+    entries,
+    expressions_in,
+    fields,
+    items,
+)
 
 # Variables are kept as (_ENV, lower-case name, exact name): a shell minds the case, and `env` not.
 _ENV = "$"
@@ -42,7 +51,7 @@ class TaintScope(Struct, frozen=True):
     def of(self, expr: Expr, whole: bool = False) -> Taint | None:
         """The taint of the expression's value. With `whole`, that of any of its members counts."""
         if path := access_path(expr):
-            return self._read(tuple(part.lower() for part in path), whole)
+            return self._read(tuple(map(str.lower, path)), whole)
         match expr:
             case Index():
                 return self.of(expr.target, whole)
@@ -59,6 +68,8 @@ class TaintScope(Struct, frozen=True):
         return None
 
     def of_node(self, node: Node | None) -> Taint | None:
+        if type(node) is Scalar:
+            return None
         return worst([self.of(expression.tree) for expression in expressions_in(node)])
 
     def _result(self, call: Call) -> Taint | None:
@@ -207,8 +218,11 @@ def _leaves(path: Path, node: Node) -> Iterator[tuple[Path, Expression]]:
 
 def _follow_steps(file: ParsedFile, job: Job, history: TaintHistory, into: FileTaints) -> None:
     for step, script in steps_with_scripts(file, job):
-        with history.block():
-            own = into.steps[id(step)] = _set_env(history, step.env)
+        own = TaintScope.current(history)
+        if step.env:
+            with history.block():
+                own = _set_env(history, step.env)
+        into.steps[id(step)] = own
         if script and ("GITHUB_" in script.text or "::set-" in script.text):
             for path, taint in _left_behind(file, script, own):
                 history.change(path, taint)

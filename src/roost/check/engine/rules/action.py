@@ -28,10 +28,10 @@ def _check_job(file: ParsedFile, job: Job) -> Findings:
     for step in flatten(job.steps):
         if step.run:
             scripts += f"\n{step.run.text}"
-        if action_name(step) == "actions/checkout" and checkout_folder(step) != ".":
-            has_other_checkout = True
         if not (step.uses and step.action):
             continue
+        if action_name(step) == "actions/checkout" and checkout_folder(step) != ".":
+            has_other_checkout = True
         if isinstance(step.action, ImageReference):
             if not step.action.image or step.action.image.endswith(":"):
                 message = "the image's name or tag is empty"
@@ -73,14 +73,16 @@ def _check_inputs(file: ParsedFile, step: Step, uses: Scalar, action: Action) ->
 
 
 def _check_popular(step: Step, uses: Scalar) -> Findings:
-    for name, key in _given(step).items():
-        if replacement := RENAMED_INPUTS.get(action_name(step), {}).get(name):
+    given, renamed = _given(step), RENAMED_INPUTS.get(action_name(step), {})
+    for name, key in given.items():
+        if replacement := renamed.get(name):
             message = f'the input "{key.text}" is deprecated'
             yield Finding(key.span, message, f'write "{replacement}"')
-    known = known_inputs(step)
+    if not (known := known_inputs(step)):
+        return
     yield from _check_required(step, uses, [name for name, required in known.items() if required])
-    for name, key in _given(step).items() if known else ():
-        if name not in map(str.lower, known):
+    for name, key in given.items():
+        if name not in known and name not in map(str.lower, known):
             # The table may be older than the action, so only a near miss is taken for a mistake.
             match = nearest(name, known)
             hint = f'did you mean "{match}"?' if match else "remove it, unless it is a new input"

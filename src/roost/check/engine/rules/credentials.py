@@ -4,14 +4,14 @@ Whoever can read the repository or its history can read the password. Store it a
 A container's `credentials` need both `username` and `password`.
 """
 
-from roost.check.engine.analysis.locations import all_locations
+from roost.check.engine.analysis.locations import locations_of
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.workflow.nodes import Mapping, Scalar
 
 
 def check(file: ParsedFile) -> Findings:
-    for location in all_locations(file):
+    for location in locations_of(file, "credentials"):
         if not (_is_login(location.keys) and isinstance(location.node, Mapping)):
             continue
         password = location.node.get("password")

@@ -25,6 +25,7 @@ from roost.workflow.validation import kind_name
 
 # A key with such a name adds to a command, and is meant to be empty until some leg sets it.
 _EXTRAS = re.compile(r"(?i)(args|extras?|flags|options|opts|suffix)$")
+_TAKE_ALL = (shapes.Anything, shapes.Condition)
 _KINDS: dict[type[shapes.Shape], str] = {
     shapes.Boolean: "boolean",
     shapes.Number: "number",
@@ -93,10 +94,11 @@ def _check_result(
     if location.keys[:3] == ("on", "workflow_call", "inputs") and location.keys[-1] == "default":
         declared = _input_types(file).get(location.keys[3], "")
         wanted = (shapes.OF_INPUT_TYPE.get(declared, shapes.STRING),)
-    takes_all = any(isinstance(shape, shapes.Anything | shapes.Condition) for shape in wanted)
-    if takes_all or found.kind == "any":
+    if found.kind == "any" or any(type(shape) in _TAKE_ALL for shape in wanted):
         return
     takes_text = any(isinstance(shape, shapes.String) for shape in wanted)
+    if takes_text and not found.is_container:
+        return
     kinds = {_KINDS[type(shape)]: kind_name(shape) for shape in wanted if type(shape) in _KINDS}
     is_spliced = location.keys[-1] == "-" and found.kind == "array"
     for shape in wanted:
@@ -104,7 +106,7 @@ def _check_result(
             for name in (name for name in found.members if name not in shape.known):
                 message = f'"{location.keys[-1]}" has no key "{name}", which this value holds'
                 yield Finding(node.span, message, suggest(name, shape.known))
-    if found.kind in kinds or is_spliced or (takes_text and not found.is_container):
+    if found.kind in kinds or is_spliced:
         return
     key = next(key for key in reversed(location.keys) if key != "-")
     noun = "text" if takes_text else " or ".join(kinds.values())

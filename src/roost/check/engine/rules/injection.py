@@ -66,8 +66,9 @@ def _finding(span: Span, taint: Taint, hint: str) -> Finding:
 
 def _pasted(file: ParsedFile) -> Iterator[tuple[Span, Taint]]:
     for job, step in file.steps():
-        name = action_name(step)
-        code = step.run or as_text(fields(step.inputs).get(_CODE_INPUTS.get(name, "")))
+        code, name = step.run, action_name(step)
+        if name in _CODE_INPUTS:
+            code = as_text(fields(step.inputs).get(_CODE_INPUTS[name]))
         if code is None:
             continue
         for hole in holes_in(code):

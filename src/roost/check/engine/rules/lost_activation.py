@@ -24,12 +24,12 @@ _KEEPS_IT = re.compile(r"GITHUB_(PATH|ENV)|bashrc|profile|add-path|set-env")
 
 def check(file: ParsedFile) -> Findings:
     for scripts in scripts_by_job(file).values():
+        if not any(map(_may_activate, scripts)):
+            continue
         for script, following in pairwise(scripts):
             if _KEEPS_IT.search(script.text):
                 break
-            if "activate" not in script.text and "module" not in script.text:
-                continue
-            for command in filter(_activates, script.commands):
+            for command in filter(_activates, script.commands) if _may_activate(script) else ():
                 user = _relying_step(file, script, command, following)
                 if user and script.in_main_shell(command.syntax):
                     yield Finding(
@@ -38,6 +38,10 @@ def check(file: ParsedFile) -> Findings:
                         f"so the step on line {user.step.span.line} runs without it",
                         'activate it there too, or write: echo "PATH=$PATH" >> "$GITHUB_ENV"',
                     )
+
+
+def _may_activate(script: Script) -> bool:
+    return "activate" in script.text or "module" in script.text
 
 
 def _activates(command: Command) -> bool:

@@ -7,12 +7,10 @@ leaves running the very leg that it was meant to remove.
 from collections.abc import Hashable
 from itertools import chain
 
-from roost.check.engine.analysis.legs import ALL_UNKNOWN
+from roost.check.engine.analysis.legs import expansion
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.expressions.values import loose_key, loosely_equal
-from roost.planning.matrix import expand_strategy
-from roost.workflow.model import Job
 from roost.workflow.nodes import (
     Mapping,
     Node,
@@ -23,8 +21,6 @@ from roost.workflow.nodes import (
     fields,
     items,
 )
-from roost.workflow.problems import InvalidFileError
-from roost.workflow.resolver import NotYetKnownError, Resolver
 
 
 class _Axis:
@@ -46,7 +42,8 @@ class _Axis:
 
 def check(file: ParsedFile) -> Findings:
     for job in file.jobs:
-        matrix = fields(job.strategy).get("matrix")
+        if not (matrix := fields(job.strategy).get("matrix")):
+            continue
         axes = {key.lower(): node for key, node in fields(matrix).items()}
         axes.pop("include", None)
         exclude = axes.pop("exclude", None)
@@ -63,8 +60,9 @@ def check(file: ParsedFile) -> Findings:
         # The loader reports these two.
         has_empty_axis = not all(map(items, axes.values()))
         excludes_unknown_key = any(key.text.lower() not in axes for key, _ in excluded)
-        if matrix and not (has_empty_axis or excludes_unknown_key or any(expressions_in(matrix))):
-            yield from _expand(file, job)
+        if not (has_empty_axis or excludes_unknown_key or any(expressions_in(matrix))):
+            for problem in expansion(file, job).problems:
+                yield Finding(problem.span, problem.message, problem.hint)
 
 
 def _duplicates(name: str, values: Node) -> Findings:
@@ -98,13 +96,3 @@ def _may_match(value: Node | None, pattern: Node) -> bool:
     if value is None:
         return loosely_equal(None, pattern.value)
     return isinstance(value, Scalar) and loosely_equal(value.value, pattern.value)
-
-
-def _expand(file: ParsedFile, job: Job) -> Findings:
-    try:
-        expand_strategy(job, Resolver(file.source, ALL_UNKNOWN))
-    except NotYetKnownError:
-        return
-    except InvalidFileError as error:
-        for problem in error.problems:
-            yield Finding(problem.span, problem.message, problem.hint)

@@ -9,7 +9,7 @@ A constant `if: false` is a note.
 """
 
 from roost.check.engine.analysis.events import REF_PREFIX, can_hold, event_scopes
-from roost.check.engine.analysis.legs import ALL_UNKNOWN, matrices
+from roost.check.engine.analysis.legs import ALL_UNKNOWN, expansion
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.expressions.evaluator import Scope, evaluate, operands
@@ -21,15 +21,14 @@ from roost.workflow.nodes import Expression
 
 def check(file: ParsedFile) -> Findings:
     for job in file.jobs:
-        scopes = event_scopes(file)
         if job.condition:
-            yield from _check(file, f'job "{job.id}"', job.condition, scopes, [])
-        # What the job's own condition rules out is ruled out for its steps too.
-        scopes = [scope for scope in scopes if can_hold(job.condition, scope)] or [ALL_UNKNOWN]
-        for step in flatten(job.steps):
-            if step.condition:
-                legs = matrices(file)[job.id]
-                yield from _check(file, "this step", step.condition, scopes, legs)
+            yield from _check(file, f'job "{job.id}"', job.condition, event_scopes(file), [])
+        if conditions := [step.condition for step in flatten(job.steps) if step.condition]:
+            # What the job's own condition rules out is ruled out for its steps too.
+            scopes = [scope for scope in event_scopes(file) if can_hold(job.condition, scope)]
+            legs = expansion(file, job).matrices
+            for condition in conditions:
+                yield from _check(file, "this step", condition, scopes or [ALL_UNKNOWN], legs)
 
 
 def _check(
@@ -56,6 +55,8 @@ def _check(
 
 def _reads_defined_keys(condition: Expression, legs: list[Value]) -> bool:
     """Whether it reads matrix keys, all defined. The `expression` rule reports the others."""
+    if "matrix" not in condition.text.lower():
+        return False
     paths = (access_path(expr) or () for expr in walk(condition.tree))
     keys = [path[1] for path in paths if len(path) == 2 and path[0] == "matrix"]
     return bool(keys) and all(any(lookup(leg, key) is not None for leg in legs) for key in keys)

@@ -19,8 +19,9 @@ def check(file: ParsedFile) -> Findings:
     lines = file.source.lines()
     for location in all_locations(file):
         node = location.node
-        is_data = {"matrix", "with", "env"} & set(location.keys)
-        if not (is_data and isinstance(node, Scalar) and not node.style):
+        if type(node) is not Scalar or node.style or not node.text[:1].isdigit():
+            continue
+        if not {"matrix", "with", "env"} & set(location.keys):
             continue
         text = lines[node.span.line - 1][node.span.column - 1 : node.span.end_column - 1]
         key = next(key for key in reversed(location.keys) if key != "-")

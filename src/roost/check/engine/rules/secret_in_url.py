@@ -21,7 +21,7 @@ _VALUE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{\{.*?\}\}|\$\{?(\w+)\}?")
 
 
 def check(file: ParsedFile) -> Findings:
-    for location in all_locations(file):
+    for location in all_locations(file) if "://" in file.source.text else ():
         node = as_text(location.node)
         if node is None or "://" not in node.text:
             continue

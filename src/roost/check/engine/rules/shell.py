@@ -20,12 +20,16 @@ _BEFORE_OPERAND = ("[", "[[", "!", "-a", "-o", "&&", "||", "(")
 _AFTER_OPERAND = ("]", "]]", "-a", "-o", "&&", "||", ")")
 _WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\([^)]*\)|[^\s"'])+""")
 _CONSTANT = re.compile(r"[^$`*?~\\]+")
+# What a script must have to be worth parsing.
+_COMPARISON = re.compile(r"=(?<=[\s!=]=)\s+[^$\s]")
+_ODD_STATUS = re.compile(r"(exit|return)[\s\\'\"]+(-|[0-9]{3})")
 
 
 def check(file: ParsedFile) -> Findings:
     for script in all_scripts(file):
-        if script.is_posix and re.search(r"\[|exit|return", script.text):
+        if script.is_posix and "[" in script.text and _COMPARISON.search(script.text):
             yield from _constant_comparisons(script)
+        if script.is_posix and _ODD_STATUS.search(script.text):
             yield from _exit_codes(script)
 
 

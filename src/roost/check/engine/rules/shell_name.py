@@ -5,7 +5,7 @@ script's path goes, as in `bash -l {0}`. Without it the step fails.
 """
 
 from roost.check.engine.analysis.legs import systems
-from roost.check.engine.analysis.locations import all_locations
+from roost.check.engine.analysis.locations import locations_of
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.errors import nearest
@@ -15,7 +15,7 @@ _BUILT_IN = ("bash", "sh", "pwsh", "python", "cmd", "powershell")
 
 
 def check(file: ParsedFile) -> Findings:
-    for location in all_locations(file):
+    for location in locations_of(file, "shell"):
         of_step = location.step and location.keys[-2:] == ("-", "shell")
         is_shell = of_step or location.keys[-3:] == ("defaults", "run", "shell")
         if not (is_shell and isinstance(location.node, Scalar)) or "{0}" in location.node.text:

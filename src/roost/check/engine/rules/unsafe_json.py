@@ -18,7 +18,7 @@ from roost.expressions.tree import Call, walk
 def check(file: ParsedFile) -> Findings:
     reported = set()
     for node, location in expression_locations(file):
-        for call in walk(node.tree):
+        for call in walk(node.tree) if "fromjson" in node.text.lower() else ():
             if not (isinstance(call, Call) and call.name == "fromjson" and call.arguments):
                 continue
             taint = trace_taints(file).at(location.job, location.step).of(call.arguments[0])

@@ -8,7 +8,7 @@ from roost.check.engine.analysis.locations import NodeLocation, all_locations
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.workflow import shapes
-from roost.workflow.nodes import Mapping, Scalar, Sequence, fields
+from roost.workflow.nodes import Mapping, Node, Scalar, Sequence, fields
 from roost.workflow.problems import Severity
 
 _MAY_BE_EMPTY = ("permissions", "with", "env", "workflow_dispatch", "workflow_call")
@@ -18,9 +18,9 @@ _NEEDS_TEXT = ("image", "username", "password", "container", "value")
 
 def check(file: ParsedFile) -> Findings:
     for location in all_locations(file):
-        if location.keys and location.wanted != (shapes.ANYTHING,):
+        if _is_empty(location.node):
             yield from _check_empty(file, location)
-        if shapes.NUMBER in location.wanted and len(location.wanted) == 1:
+        elif location.wanted == (shapes.NUMBER,):
             yield from _check_number(location)
     written_jobs = fields(file.root.get("jobs"))
     for job in file.jobs if file.workflow else ():
@@ -34,14 +34,24 @@ def check(file: ParsedFile) -> Findings:
             seen.add(need.text.lower())
 
 
+def _is_empty(node: Node) -> bool:
+    if type(node) is Scalar:
+        return node.value in (None, "")
+    if type(node) is Mapping:
+        return not node.entries
+    return type(node) is Sequence and not node.items
+
+
 def _check_empty(file: ParsedFile, location: NodeLocation) -> Findings:
+    if not location.keys or location.wanted == (shapes.ANYTHING,):
+        return
     node, key = location.node, location.keys[-1]
     if isinstance(node, Sequence | Mapping):
         is_event = location.keys[0] == "on" and len(location.keys) == 2
         if _is_written_empty(file, node) and key not in _MAY_BE_EMPTY and not is_event:
             severity: Severity = "warning" if key in _MUST_BE_FILLED else "note"
             yield Finding(node.span, f'"{key}" is empty', "fill it in, or remove it", severity)
-    elif isinstance(node, Scalar) and not node.text:
+    else:
         is_argument = {"with", "env"} & set(location.keys)
         if not is_argument and (key in _NEEDS_TEXT or location.keys[-2:] == ("options", "-")):
             yield Finding(node.span, "this value is empty", "fill it in, or remove it", "note")
@@ -49,8 +59,6 @@ def _check_empty(file: ParsedFile, location: NodeLocation) -> Findings:
 
 def _is_written_empty(file: ParsedFile, node: Sequence | Mapping) -> bool:
     """Whether it is `[]` or `{}`, not emptied by the loader, which drops what it reports."""
-    if node.items if isinstance(node, Sequence) else node.entries:
-        return False
     span, source = node.span, file.source
     start = source.offset(span.line, span.column)
     end = source.offset(span.end_line, span.end_column)
