@@ -1,6 +1,7 @@
 """Measures `roost check`. docs/benchmarks.md has the figures.
 
 check.py speed [REPOSITORY]     beside actionlint, both with shellcheck
+check.py many REPOSITORY...     the same on all their workflows, both without shellcheck
 check.py agreement TESTDATA     the lines that actionlint's own test data expects to be flagged
 check.py sample REPOSITORY...   every error, and a random draw of warnings to read
 check.py names LIST             the repositories to clone for `sample`, from check-repositories.toml
@@ -11,6 +12,7 @@ import json
 import os
 import random
 import re
+import resource
 import shutil
 import statistics
 import subprocess
@@ -20,6 +22,8 @@ import time
 import tomllib
 from collections import Counter
 from pathlib import Path
+
+from roost.check.driver.pool import usable_cores
 
 ROOST = str(Path(sys.executable).with_name("roost"))
 REPOSITORIES = tomllib.loads(Path(__file__).with_name("check-repositories.toml").read_text())
@@ -102,6 +106,41 @@ def speed(args):
     return first <= peer and 5 * second <= peer
 
 
+def children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def many(args):
+    if not shutil.which("actionlint"):
+        sys.exit("actionlint is not on PATH; conda-forge has it")
+    paths = [p for root in args.repositories for p in sorted(root.glob(".github/workflows/*.y*ml"))]
+    if not paths:
+        sys.exit("those repositories have no workflows")
+    commands = {
+        "actionlint": ["actionlint", "-shellcheck=", "-pyflakes="],
+        "roost": [ROOST, "check", "--no-shellcheck", "--no-cache"],
+    }
+    wall, cpu = ({name: [] for name in commands} for _ in range(2))
+    with tempfile.TemporaryDirectory() as home:
+        for command in commands.values():  # to warm the caches up
+            seconds([*command, *paths], ".", home)
+        for _ in range(args.rounds):
+            for name, command in commands.items():
+                before = children_cpu()
+                wall[name].append(seconds([*command, *paths], ".", home))
+                cpu[name].append(children_cpu() - before)
+    load = f"{usable_cores()} cores, load {os.getloadavg()[0]:.1f}"
+    print(f"{len(paths):,} workflows, median of {args.rounds}, {load}")
+    for name in commands:
+        taken, used = statistics.median(wall[name]), statistics.median(cpu[name])
+        print(f"{name:11} {taken:.2f} s, and {used:.2f} s of CPU")
+    ratios = [ours / peer for ours, peer in zip(wall["roost"], wall["actionlint"], strict=True)]
+    ratio = statistics.median(ratios)
+    print(f"{ratio:.1f} times as long ({min(ratios):.1f} to {max(ratios):.1f}; target: 6)")
+    return ratio <= 6
+
+
 def agreement(args):
     expected, flagged = set(), set()
     for name in ("err", "examples", "ok"):
@@ -164,11 +203,15 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     commands = parser.add_subparsers(required=True)
-    parsers = {run: commands.add_parser(run.__name__) for run in (speed, agreement, sample, names)}
+    parsers = {
+        run: commands.add_parser(run.__name__) for run in (speed, many, agreement, sample, names)
+    }
     for run, command in parsers.items():
         command.set_defaults(run=run)
     parsers[speed].add_argument("repository", nargs="?", type=Path, help="default: a generated one")
     parsers[speed].add_argument("--rounds", type=int, default=9)
+    parsers[many].add_argument("repositories", nargs="+", type=Path)
+    parsers[many].add_argument("--rounds", type=int, default=5)
     parsers[agreement].add_argument("testdata", type=Path)
     parsers[sample].add_argument("repositories", nargs="+", type=Path)
     parsers[sample].add_argument("--seed", type=int, default=1)
