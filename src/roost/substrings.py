@@ -14,7 +14,7 @@ from threading import Lock
 from typing import Literal
 
 _WORD_FORMATS: dict[int, Literal["Q", "I", "H", "B"]] = {8: "Q", 4: "I", 2: "H", 1: "B"}
-_SEARCHES_PER_PASS = 128  # A pass over 1-byte words costs about as much as so many `bytes.find`.
+_SEARCHES_PER_PASS = 48  # A pass over the words costs about as much as so many `bytes.find`.
 
 
 class SubstringSet:
@@ -76,7 +76,7 @@ class _WordIndex:
         self.strings.add(string)
 
     def search(self, text: bytes) -> Iterator[tuple[int, int]]:
-        is_few = len(self.strings) * self._width <= _SEARCHES_PER_PASS
+        is_few = len(self.strings) <= _SEARCHES_PER_PASS
         return self._search_for_each(text) if is_few else self._search_by_words(text)
 
     def _search_for_each(self, text: bytes) -> Iterator[tuple[int, int]]:
