@@ -63,7 +63,7 @@ class OutputStream(Struct):
         if self._inside_long_line:
             done, self._inside_long_line = block.index(b"\n") + 1, False
             self.log.write(block[:done])
-        position = done if b"::" in block or b"##[" in block else len(block)
+        position = done if _has(block, b"::") or _has(block, b"##[") else len(block)
         if b"::add-mask::" in block[position:]:
             block = block[:done] + re.sub(_TRACED_MASK, rb"\1***", block[done:])
         while match := _MAYBE_COMMAND.search(block, position):
@@ -110,6 +110,10 @@ class OutputStream(Struct):
             line, column = (whole_number(problem.get(key)) for key in ("line", "column"))
             title = problem.get("code", "")
             self.log.note(level, problem["message"], title, file, line, column)
+
+
+def _has(block: bytes, mark: bytes) -> bool:
+    return mark[0] in block and mark in block  # One byte is found many times faster than two.
 
 
 def whole_number(text: str | None) -> int | None:
