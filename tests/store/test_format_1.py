@@ -148,6 +148,17 @@ def test_a_stored_request_to_cancel_is_obeyed(stored):
     assert statuses(stored.show(run)) == {"queued": "cancelled"}
 
 
+def test_a_budget_spares_a_stored_runs_checkpoint_and_an_interrupted_runs_source(stored):
+    trained = run_id("direct")
+    spec = json.loads(next(stored.roost_home.glob(f"runs/{trained}/jobs/*/1.json")).read_text())
+    job = spec["key"].replace("/", "+")
+    model = write(Path(spec["scratch"], job, "checkpoint/model.pt"), "weights")
+    stored.config('[host]\nvirtualenv = false\n[storage]\nruns-budget = "1K"')
+    assert f"Deleted run {run_id('main')}" in stored.roost("prune").stdout
+    assert model.exists() and stored.show(trained)["kept"] is False
+    stored.roost("attach", run_id("interrupted"))
+
+
 def test_the_dashboard_shows_each_run(stored):
     with Served(stored) as server:
         for name, old in notes()["shown"].items():
