@@ -82,11 +82,12 @@ class _Parser:
     def parse(self) -> Expr:
         if self._tokens[-1].kind == "end":
             raise ExpressionError("this expression is empty", *self._span)
+        may_be_deep = len(self._tokens) > MAX_DEPTH
         expr = self._expression(0)
         if (extra := self._tokens.pop()).kind != "end":
             raise _misplaced(extra, "an operator")
         level, depth = [expr], 0
-        while level:
+        while level and may_be_deep:
             level, depth = [child for node in level for child in children(node)], depth + 1
         if depth > MAX_DEPTH:
             raise self._too_deep()

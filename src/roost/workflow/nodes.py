@@ -57,7 +57,10 @@ class Mapping(Struct, frozen=True, array_like=True, tag="mapping"):
     entries: "tuple[tuple[Scalar | Expression, Node], ...]"
 
     def get(self, name: str) -> "Node | None":
-        return next((value for key, value in self.entries if key.text == name), None)
+        for key, value in self.entries:
+            if key.text == name:
+                return value
+        return None
 
 
 Text: TypeAlias = Scalar | Expression

@@ -12,7 +12,15 @@ from roost.check.engine.analysis.legs import ALL_UNKNOWN
 from roost.check.engine.analysis.taint import Taint
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.expressions.evaluator import Scope, calls_status_function, evaluate
-from roost.expressions.tree import Expr, ExpressionError, Literal, Logical, access_path, walk
+from roost.expressions.tree import (
+    Context,
+    Expr,
+    ExpressionError,
+    Literal,
+    Logical,
+    access_path,
+    walk,
+)
 from roost.expressions.values import UNKNOWN, Object, PartlyKnownObject, Value, truth
 from roost.workflow.model import Job, Step
 from roost.workflow.nodes import Expression, fields, written
@@ -124,8 +132,15 @@ def _gates(file: ParsedFile) -> dict[str, _Gates]:
 
 
 def _own_gates(job: Job) -> _Gates:
-    conditions = {job.condition.text: job.condition} if job.condition else {}
+    conditions = {}
+    if job.condition and _may_stop_a_fork(job.condition):
+        conditions[job.condition.text] = job.condition
     return _Gates(bool(job.environment) or _looks_up_access(job), conditions)
+
+
+def _may_stop_a_fork(condition: Expression) -> bool:
+    contexts = {expr.name for expr in walk(condition.tree) if isinstance(expr, Context)}
+    return bool(contexts & {"github", "inputs"}) or not can_hold(condition, ALL_UNKNOWN)
 
 
 def _runs_anyway(job: Job) -> bool:

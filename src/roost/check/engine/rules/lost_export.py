@@ -40,8 +40,10 @@ def _check_script(
         names = [name for child in export.named_children if (name := script.variable(child))]
         names = [name for name in names if not _stored_by(file, script.job)(name)]
         hint = 'write: echo "{0}=VALUE" >> "$GITHUB_ENV", or set it under the job\'s "env"'
-        unused = [name for name in names if script.mentions.get(name, [0])[-1] < export.end_byte]
-        if unused and not script.runs_something_after(export):
+        unused = (
+            [] if script.runs_something_after(export) else _unused(script, names, export.end_byte)
+        )
+        if unused:
             message = f"{_LOST}, and nothing before that uses {unused[0]}"
             yield Finding(script.span(export), message, hint.format(unused[0]))
             continue
@@ -51,6 +53,10 @@ def _check_script(
                 line = scripts[readers[later]].step.span.line
                 message = f"{_LOST}, but the step on line {line} reads {name}"
                 yield Finding(script.span(export), message, hint.format(name))
+
+
+def _unused(script: Script, names: list[str], after: int) -> list[str]:
+    return [name for name in names if script.mentions.get(name, [0])[-1] < after]
 
 
 @cached_per_job

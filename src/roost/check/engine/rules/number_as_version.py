@@ -12,18 +12,18 @@ from roost.workflow.nodes import Scalar
 from roost.workflow.problems import Edit
 
 REPAIRS = True
+_LOSES_A_ZERO = re.compile(r"""\.[0-9]*[1-9]0+(?![\w.'"-])""")
 _VERSION_KEY = re.compile(r"(?i)version|python|^(py|go|node|ruby|php|torch|pytorch)$")
 
 
 def check(file: ParsedFile) -> Findings:
-    lines = file.source.lines()
-    for location in all_locations(file):
+    for location in all_locations(file) if _LOSES_A_ZERO.search(file.source.text) else ():
         node = location.node
-        if type(node) is not Scalar or node.style or not node.text[:1].isdigit():
+        is_data = {"matrix", "with", "env"} & set(location.keys)
+        if not (is_data and isinstance(node, Scalar) and not node.style):
             continue
-        if not {"matrix", "with", "env"} & set(location.keys):
-            continue
-        text = lines[node.span.line - 1][node.span.column - 1 : node.span.end_column - 1]
+        span = node.span
+        text = file.source.lines()[span.line - 1][span.column - 1 : span.end_column - 1]
         key = next(key for key in reversed(location.keys) if key != "-")
         if re.fullmatch(r"[0-9]+\.[0-9]*[1-9]0+", text) and _VERSION_KEY.search(key):
             message = f"YAML reads {text} as the number {node.text}"

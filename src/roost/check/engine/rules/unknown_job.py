@@ -4,20 +4,17 @@ GitHub refuses a file whose `needs` names no job. In an expression, `needs.NAME`
 job is null, and the run goes on with empty values. Both usually follow the renaming of a job.
 """
 
-import re
-
 from roost.check.engine.analysis.locations import expression_locations
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
 from roost.expressions.tree import access_path, walk
 
-_NAMES_JOBS = re.compile(r"(?i)needs|jobs")
-
 
 def check(file: ParsedFile) -> Findings:
     ids = [job.id for job in file.jobs]
     for node, location in expression_locations(file):
-        for expr in walk(node.tree) if _NAMES_JOBS.search(node.text) else ():
+        text = node.text.lower()
+        for expr in walk(node.tree) if "needs" in text or "jobs" in text else ():
             if file.lacks_job(path := access_path(expr) or ()):
                 own = location.job.id if location.job else None
                 yield Finding(
