@@ -194,6 +194,11 @@ def group_legs_queued(n):
     return Case(legs_in_group(n, queue="max"))
 
 
+@load(25)
+def group_for_each_leg(n):
+    return Case(legs_in_group(n, group="leg-${{ matrix.n }}"))
+
+
 @load(200)
 def steps(n):
     return one_job(*(f"echo {i}" for i in range(n)))

@@ -48,6 +48,20 @@ def test_a_suspended_waiter_is_passed_and_later_served(project):
     assert project.trace == ["second", "first"]
 
 
+def test_a_job_that_waited_for_a_slot_passes_nobody_who_waited_for_gpus(project):
+    project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{project.folder}/leases"')
+    step = "- run: echo ${{ matrix.n }} >> $TRACE; until [ -e $TRACE.go ]; do sleep 0.05; done"
+    project.steps(step, f"{GPU_JOB}\nstrategy: {{matrix: {{n: [0, 1, 2]}}}}")
+    small = project.start("run", "--parallel", "1")
+    wait_until(lambda: project.trace)
+    project.steps("- run: echo large >> $TRACE", "runs-on: [self-hosted, gpus=2]")
+    large = project.start("run")
+    wait_until(lambda: "waiting for 2 GPUs" in large.log.read_text())
+    project.trace_file.with_suffix(".go").touch()
+    assert (small.wait(90), large.wait(90)) == (0, 0)
+    assert project.trace == ["0", "large", "1", "2"]
+
+
 def test_256_waiting_gpu_jobs_fit_in_256_file_descriptors(project):
     project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{project.folder}/leases"')
     project.steps("- run: ':'", f"{GPU_JOB}\nstrategy: {{matrix: {{n: {list(range(256))}}}}}")

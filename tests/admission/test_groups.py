@@ -134,3 +134,68 @@ def test_legs_in_one_group_take_turns(project, queue, ran):
     run = project.run(code=None)
     assert project.trace == [str(n) for n in ran]
     assert list(statuses(run).values()).count("success") == len(ran)
+
+
+def test_a_dead_holder_costs_a_later_runs_legs_no_place(project):
+    project.workflow(WORKFLOW % ("false", "single"))
+    holder = project.start("run", "--var", "N=dead")
+    wait_until(lambda: project.trace)
+    holder.kill()
+    project.trace_file.with_suffix(".go").touch()
+    wait_until(lambda: not list(project.roost_home.glob("secrets/*")))
+    project.steps(
+        "- run: echo ${{ matrix.n }} >> $TRACE",
+        "concurrency: deploy\nstrategy: {matrix: {n: [0, 1]}}",
+    )
+    project.run()
+    assert project.trace == ["dead", "0", "1"]
+
+
+@ABSENT
+def test_a_holder_that_was_passed_holds_none_of_its_jobs_groups(project, number):
+    later = """\
+      b:
+        needs: a
+        concurrency: inner
+        runs-on: linux
+        steps: [run: 'echo b${{ vars.N }} >> $TRACE']
+    """
+    project.workflow((WORKFLOW % ("false", "max")).replace(".go", ".${{ vars.N }}") + later)
+    holder = project.start("run", "--var", "N=0")
+    wait_until(lambda: project.trace)
+    holder.send_signal(number)
+    ids = [project.show()["id"], project.run("--detach", "--var", "N=1")["id"]]
+    project.trace_file.with_suffix(".0").touch()
+    wait_until(lambda: project.trace == ["0", "1"])
+    holder.send_signal(signal.SIGCONT)
+    project.start("attach", ids[0])
+    wait_until(lambda: f"run {ids[1]} holds" in job(project.show(ids[0]), "b")["reason"])
+    project.trace_file.with_suffix(".1").touch()
+    wait_until(lambda: project.trace == ["0", "1", "b1", "b0"])
+    assert finish(project, ids) == ["success"] * 2
+
+
+@ABSENT
+def test_a_holder_that_was_passed_submits_no_job_beside_the_new_one(slurm, project, number):
+    project.config("[slurm]\nmax-submitted = 1")
+    workflow = (WORKFLOW % ("false", "max")).replace(".go", ".${{ vars.N }}")
+    project.workflow(workflow.replace("deploy", "'${{ vars.GROUP }}'"))
+    in_slurm = project.run("--detach", "--backend", "slurm", "--var", "N=0", "--var", "GROUP=other")
+    wait_until(lambda: project.trace)
+    holder = project.start("run", "--backend", "slurm", "--var", "N=1", "--var", "GROUP=deploy")
+    wait_until(lambda: "in Slurm's queue already" in holder.log.read_text())
+    holder.send_signal(number)
+    ids = [project.show()["id"]]
+    ids.append(project.run("--detach", "--var", "N=2", "--var", "GROUP=deploy")["id"])
+    wait_until(lambda: project.trace == ["0", "2"])
+    for name in (".0", ".1"):
+        project.trace_file.with_suffix(name).touch()
+    project.roost("attach", in_slurm["id"])
+    holder.send_signal(signal.SIGCONT)
+    project.start("attach", ids[0])
+    wait_until(lambda: f"run {ids[1]} holds" in job(project.show(ids[0]))["reason"])
+    # Slurm would have run the job by the time it has run a later one.
+    project.run("--backend", "slurm", "--var", "N=0", "--var", "GROUP=other")
+    assert project.trace == ["0", "2", "0"]
+    project.trace_file.with_suffix(".2").touch()
+    assert finish(project, ids) == ["success"] * 2

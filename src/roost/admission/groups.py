@@ -56,6 +56,9 @@ class Group:
                 (waiting if holder else holder).append(taken[key])
         return taken
 
+    def has(self, ticket: str) -> bool:
+        return (self._folder / ticket).exists()
+
     def displacer(self, ticket: str) -> str:
         """The run that has taken the ticket's place. Empty if none has."""
         try:

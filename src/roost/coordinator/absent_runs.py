@@ -17,9 +17,10 @@ _LOOK_SECONDS, _SLURM_LOOK_SECONDS = 0.5, 10.0
 _PATIENCE_SECONDS = 2 * lease.HEARTBEAT_SECONDS
 
 
-def is_under(key: str, group_key: str) -> bool:
-    """Whether a job is, or belongs to, the job or workflow that joined a group."""
-    return key == group_key or key.startswith(group_key.removesuffix("/") + "/")
+def keys_above(key: str) -> list[str]:
+    """The keys of the workflows and calling jobs that a job or workflow belongs to."""
+    ends = (end for at, character in enumerate(key) if character == "/" for end in (at, at + 1))
+    return [key[:end] for end in ends if end < len(key)]
 
 
 def displacement(group: Group, run_id: str) -> str:
@@ -50,23 +51,30 @@ class AbsentRuns:
 
     def _is_in_use(self, group: Group, ticket: str) -> bool:
         run, displacer = self._home.run(run_of(ticket)), group.displacer(ticket)
-        if coordinator := lease.coordinator_of(run):
-            if not lease.is_suspended(coordinator):
-                return True
-            if not displacer and lease.seconds_silent(run) < _PATIENCE_SECONDS:
-                return True
+        if _is_present(run, displacer):
+            return True
         view = RunView.read(run)
-        keys = {key for job in view.by_key for key in (job, job.rpartition("/")[0] + "/")}
+        keys = {key for job in view.by_key for key in (job, *keys_above(job))}
         key = next((key for key in keys if is_for(ticket, key)), None)
         if key is None or view.conclusion:
             return False
-        at_work = [job for job in jobs_at_work(view) if is_under(job.key, key)]
+        at_work = [job for job in jobs_at_work(view) if key in (job.key, *keys_above(job.key))]
+        if _is_present(run, displacer):  # It came back while Slurm was being asked.
+            return True
         if displacer and not at_work:
             run.ask_to_cancel(displacement(group, displacer), key=key)
-        elif displacer and coordinator:
+        elif displacer and lease.has_coordinator(run):
             lease.wake_coordinator(run)
         elif displacer:
             self._revive(run)
         if any(job.runner and job.runner.backend == "slurm" for job in at_work):
             self._next_look[ticket] = time.monotonic() + _SLURM_LOOK_SECONDS
         return bool(at_work)
+
+
+def _is_present(run: RunFolder, displacer: str) -> bool:
+    """Whether the run's coordinator is at work, or is suspended and still waited for."""
+    if not (coordinator := lease.coordinator_of(run)):
+        return False
+    is_waited_for = not displacer and lease.seconds_silent(run) < _PATIENCE_SECONDS
+    return is_waited_for or not lease.is_suspended(coordinator)

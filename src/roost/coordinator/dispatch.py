@@ -2,7 +2,8 @@
 
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise, takewhile
@@ -32,14 +33,18 @@ class Dispatcher:
         specs: SpecWriter,
         journal: Callable[[JobLaunched | JobWaiting], None],
         launched: Mapping[str, JobLaunched],
+        is_barred: Callable[[str], bool],
     ) -> None:
+        """`is_barred` says whether the job with a key must not start now."""
         self._specs = specs
         self._journal = journal
         self._launched = launched
+        self._is_barred = is_barred
         self._backends: dict[str, Backend] = {}
         self._waiting = JobQueue()
         self._running: dict[str, Job] = {}
         self._slots_taken = self._local_jobs = 0
+        self._last_full = 0  # when a GPU job last found no slot, in nanoseconds
         self._ended: list[JobConcluded] = []
 
     def start(self, start: Start) -> None:
@@ -83,10 +88,10 @@ class Dispatcher:
         ended, self._ended = self._ended, []
         return ended
 
-    def admit(self, barred: Sequence[str]) -> None:
-        """Launches what there is room for, in order of arrival, but no job under `barred`."""
+    def admit(self) -> None:
+        """Launches what there is room for, in order of arrival."""
         slots = self._specs.record.options.parallel or local_resources.default_parallelism()
-        while any(map(partial(self._try, slots=slots), self._waiting.front(barred, slots))):
+        while any(self._try(job, slots) for job in self._waiting.front(self._is_barred, slots)):
             pass
 
     @property
@@ -110,6 +115,8 @@ class Dispatcher:
         is_full = job.is_local and self._local_jobs >= local_resources.most_jobs()
         if is_full or (self._takes_a_slot(job) and self._slots_taken >= slots):
             self._release_ticket(job)  # Others must not wait behind a job that cannot start.
+            if job.needs_lease:
+                self._last_full = time.time_ns()
             return False
         try:
             if not (self._has_gpus(job) and self._has_fetched(job)):
@@ -132,14 +139,15 @@ class Dispatcher:
             else:
                 from roost.backends.slurm.backend import SlurmBackend
 
-                self._backends[name] = SlurmBackend(self._specs.config.slurm)
+                self._backends[name] = SlurmBackend(self._specs.config.slurm, self._is_barred)
         return self._backends[name]
 
     def _has_gpus(self, job: Job) -> bool:
         if not job.needs_lease:
             return True
+        arrived = max(job.arrived, self._last_full)  # A wait for a slot earns no place for GPUs.
         job.ticket = job.ticket or local_resources.join_gpu_queue(
-            job.spec.runner, self._specs.config.gpus, job.spec.run_id, job.start.name, job.arrived
+            job.spec.runner, self._specs.config.gpus, job.spec.run_id, job.start.name, arrived
         )
         if job.ticket.try_to_take():
             job.spec = msgspec.structs.replace(job.spec, gpus=job.ticket.claimant.holds)

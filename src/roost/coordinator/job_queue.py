@@ -2,13 +2,12 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from msgspec import Struct, field
 
 from roost.admission.gpu_leases import GpuTicket
-from roost.coordinator.absent_runs import is_under
 from roost.coordinator.decisions import Start
 from roost.worker.spec import JobSecrets, JobSpec
 
@@ -56,11 +55,11 @@ class JobQueue:
     def remove(self, job: Job) -> None:
         del self._lines[_line_of(job)][job.spec.key]
 
-    def front(self, barred: Sequence[str], most: int) -> list[Job]:
-        """The jobs whose turn it is, at most `most` of a line. Those under `barred` have none."""
+    def front(self, is_barred: Callable[[str], bool], most: int) -> list[Job]:
+        """The jobs whose turn it is, at most `most` of a line. A barred job has none."""
         jobs: list[Job] = []
         for name, line in self._lines.items():
-            free = (job for key, job in line.items() if not any(is_under(key, b) for b in barred))
+            free = (job for key, job in line.items() if not is_barred(key))
             jobs += islice(free, min(most, _MAX_FETCHERS) if name == "fetch" else 1)
         return sorted(jobs, key=lambda job: job.arrived)
 

@@ -56,10 +56,10 @@ class Coordinator:
         self._machine = Machine(roots, loaded.callees, record.options, record.kept)
         launched = {entry.key: entry for entry in self._past if isinstance(entry, JobLaunched)}
         specs = SpecWriter(home, record, secrets, config)
-        self._dispatcher = Dispatcher(specs, self._journal.append, launched)
+        self._groups = RunGroups(home, record, AbsentRuns(home, revive))
+        self._dispatcher = Dispatcher(specs, self._journal.append, launched, self._groups.is_barred)
         self._listed: dict[str, JobListed] = {}
         self._concluded: set[str] = set()
-        self._groups = RunGroups(home, record, AbsentRuns(home, revive))
         self._interruptions: list[CancelAsked] = []
         self._status: Conclusion | None = None
         self._last_event = time.monotonic()
@@ -83,7 +83,7 @@ class Coordinator:
             for conclusion in self._dispatcher.collect():
                 self._take(conclusion)
             self._follow_groups()
-            self._dispatcher.admit(self._groups.barred())
+            self._dispatcher.admit()
             if self._status is None and not self._dispatcher.has_news:
                 self._sleep(next_tick - time.monotonic())
         self._dispatcher.close()

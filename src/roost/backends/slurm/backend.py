@@ -8,7 +8,7 @@ unique job name, by which a submission whose answer was lost is found again.
 import math
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -57,8 +57,9 @@ class _Job(Struct):
 class SlurmBackend:
     """Submits, watches and signals one batch job for each attempt."""
 
-    def __init__(self, settings: SlurmSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: SlurmSettings, is_barred: Callable[[str], bool]) -> None:
+        """`is_barred` says whether the job with a key must not be submitted now."""
+        self._settings, self._is_barred = settings, is_barred
         self._jobs: dict[str, _Job] = {}
         self._queue: dict[str, list[QueueEntry]] = {}  # by name
         self._in_slurm: set[str] = set()  # the ids of all this user's runs' jobs
@@ -155,6 +156,8 @@ class SlurmBackend:
             return None  # Only a newer list can show whether the last sbatch took effect.
         if job.stopping:
             return Gone(key)
+        if self._is_barred(key):
+            return None
         if len(self._in_slurm) >= self._settings.max_submitted:
             return Held(key, f"{self._settings.max_submitted} jobs are in Slurm's queue already")
         try:
