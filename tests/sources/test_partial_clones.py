@@ -40,6 +40,30 @@ def test_jobs_get_the_whole_tree_with_changes_in_and_out_of_the_cone(project, mo
     assert project.trace == ["a-mine b-new c-mine", "a-mine b-mine c-mine"]
 
 
+@pytest.mark.parametrize("options", [(), ("--filter=blob:none",), ("--filter=tree:0",)])
+def test_workflows_outside_the_cone_are_read_from_git(project, options):
+    called = f"on: workflow_call\njobs:\n  b:\n    runs-on: linux\n    steps:\n    {READ}"
+    project.workflow(called.replace("$(cat in/* out/*)", "called"), "called.yml")
+    project.workflow("on: push\njobs: {c: {uses: ./.github/workflows/called.yml}}", "calls.yaml")
+    clone(project, *options)
+    project.git("sparse-checkout", "set", "--sparse-index", "in")
+    before = fingerprint(project.root)
+    project.run("ci")
+    project.run(".github/workflows/calls.yaml")
+    assert project.trace == ["a-new b-new", "called"]
+    assert "calls.yaml" in project.roost("plan").stdout
+    assert 'did you mean "calls.yaml"' in project.roost("run", "calls.yam", code=2).stderr
+    assert fingerprint(project.root) == before
+
+
+def test_offline_workflows_outside_the_cone_are_asked_for(project):
+    origin = clone(project)
+    project.root = project.folder / "bare-bones"
+    git(origin, "clone", "-q", "--sparse", "--filter=blob:none", origin.as_uri(), project.root)
+    origin.rename(project.folder / "away")
+    assert "git sparse-checkout add .github" in project.roost("run", code=2).stderr
+
+
 @pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
 def test_history_is_fetched_for_a_workflow_that_asks_and_then_serves_offline(project, kind):
     steps = f"""

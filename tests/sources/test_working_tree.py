@@ -63,6 +63,29 @@ def test_a_merge_in_conflict_runs_as_it_stands(project):
     assert project.trace == ["both", "both"]
 
 
+@pytest.mark.parametrize("event", ["push", "pull_request"])
+def test_a_branch_without_commits_runs_beside_others(project, event):
+    project.commit()
+    project.git("checkout", "-q", "--orphan", "fresh")
+    project.write("new", "")
+    project.run("--event", event, "--force")
+    assert project.trace == ["new"]
+
+
+def test_a_submodule_that_git_status_ignores_is_at_the_commit_checked_out(project):
+    library = project.publish("org/library", {"version": "1\n"})
+    project.git("submodule", "add", "-q", library, "library")
+    project.git("config", "submodule.library.ignore", "all")
+    project.steps("""
+        - {uses: actions/checkout@v4, with: {submodules: true}}
+        - run: cat library/version >> $TRACE
+    """)
+    project.commit()
+    git(project.write("library/version", "2\n").parent, "commit", "-qam", "Two")
+    project.run()
+    assert project.trace == ["2"]
+
+
 def test_odd_files_are_passed_over(project, monkeypatch):
     project.write("tracked", "")
     project.commit()

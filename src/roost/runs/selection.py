@@ -21,9 +21,16 @@ from roost.runs.private_paths import private_paths
 from roost.runs.request import WorkingTree
 from roost.sources.actions import actions_url
 from roost.sources.changes import Changes, PrivatePaths, RunningStatus
+from roost.sources.git import GitError
 from roost.sources.payloads import Comparison, EventRequest, compare, event_ref, simulate_event
 from roost.sources.remotes import without_password
-from roost.sources.repository import WORKFLOWS, Repository, find_root, start_reading
+from roost.sources.repository import (
+    WORKFLOWS,
+    Repository,
+    find_root,
+    read_repository,
+    start_reading,
+)
 from roost.store.files import list_folder
 from roost.store.home import Home
 from roost.store.record import ChosenWorkflow, RunOptions, Snapshot
@@ -32,6 +39,8 @@ from roost.workflow.model import Workflow
 from roost.workflow.problems import Problem, raise_errors
 from roost.workflow.source import Source
 from roost.workflow.yaml_reader import MAX_CHARACTERS
+
+_SUFFIXES = (".yml", ".yaml")
 
 
 class Selection(Struct, frozen=True):
@@ -137,8 +146,13 @@ def select_workflows(
         raise RoostError(f'GitHub has no event "{name}"; {suggest(name, ACTIVITY_TYPES)}')
     root = _root(folder, names)
     finish_reading = start_reading(root)
-    paths = dict.fromkeys(_find(root, folder, name) for name in names) or _all_workflows(root)
-    files = [loading.parse(read_workflow(root, path)) for path in paths]
+    in_git = {} if (root / WORKFLOWS).is_dir() else _workflows_in_git(root)
+
+    def read_own(path: str) -> Source:
+        return in_git[path] if path in in_git else read_workflow(root, path)
+
+    named = dict.fromkeys(_find(root, folder, name, in_git) for name in names)
+    files = [loading.parse(read_own(path)) for path in named or in_git or _all_workflows(root)]
     private = private_paths(home, config, tree.options, root)
     repository = finish_reading()
     repository = replace(repository, changes=private.sort_out(root, repository.changes))
@@ -157,9 +171,7 @@ def select_workflows(
     reasons = {w.path: loading.why_left_out(w, event, tree.options, force) for w in valid}
     for workflow in (w for w in valid if not (names or reasons[w.path])):
         reasons[workflow.path] = _lacking_input(workflow, request.name, inputs)
-    read = loading.with_other_repositories(
-        lambda path: read_workflow(root, path), home, actions_url()
-    )
+    read = loading.with_other_repositories(read_own, home, actions_url())
     loaded = loading.link([w for w in valid if not reasons[w.path]], read)
     if loaded.uses_actions():
         repository = replace(repository, changes=_changes_to_freeze(repository, private))
@@ -214,7 +226,7 @@ def _is_for(file: Parsed, event: str) -> bool:
 
 def workflow_paths(root: Path) -> list[str]:
     names = list_folder(root / WORKFLOWS)
-    return [f"{WORKFLOWS}/{name}" for name in names if name.endswith((".yml", ".yaml"))]
+    return [f"{WORKFLOWS}/{name}" for name in names if name.endswith(_SUFFIXES)]
 
 
 def _all_workflows(root: Path) -> list[str]:
@@ -225,7 +237,21 @@ def _all_workflows(root: Path) -> list[str]:
     return paths
 
 
-def _find(root: Path, folder: Path, name: str) -> str:
+def _workflows_in_git(root: Path) -> dict[str, Source]:
+    """The workflows of a sparse checkout that leaves their folder out."""
+    try:
+        files = read_repository(root).outside_sparse_checkout(WORKFLOWS)
+    except GitError as error:
+        fault = without_password(f"cannot read {WORKFLOWS} from git ({error})")
+        raise RoostError(f"{fault}; check it out with: git sparse-checkout add .github") from None
+    return {
+        path: Source.decode(path, content)
+        for path, content in files.items()
+        if os.path.dirname(path) == WORKFLOWS and path.endswith(_SUFFIXES)
+    }
+
+
+def _find(root: Path, folder: Path, name: str, in_git: Collection[str]) -> str:
     """A path, or the name of a file among the repository's workflows."""
     among = root / WORKFLOWS
     for file in (
@@ -235,10 +261,11 @@ def _find(root: Path, folder: Path, name: str) -> str:
         among / f"{name}.yml",
         among / f"{name}.yaml",
     ):
-        if file.is_file():
+        if file.is_file() or os.path.relpath(file, root) in in_git:
             file = file.parent.resolve() / file.name
             return str(file.relative_to(root) if file.is_relative_to(root) else file)
-    hint = suggest(os.path.basename(name), list_folder(among)) or f"{among} has no files"
+    known = list_folder(among) or map(os.path.basename, in_git)
+    hint = suggest(os.path.basename(name), known) or f"{among} has no files"
     raise RoostError(f'there is no workflow "{name}"; {hint}')
 
 

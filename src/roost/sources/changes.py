@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from roost.sources.git import GitError, RunningGit
 
-_STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--no-renames")
+_STATUS = ("status", "--porcelain=v2", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty")
 _USUAL_SECRET_FILE = ".secrets"
 
 

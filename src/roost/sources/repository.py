@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from msgspec import Struct
@@ -62,6 +62,8 @@ class Repository(Struct, frozen=True):
         return next((self.refs[name] for name in names if name in self.refs), None)
 
     def merge_base(self, commit: str) -> str | None:
+        if self.head.sha == NO_COMMIT:
+            return None
         try:
             return git(self.root, "merge-base", commit, self.head.sha)
         except GitError as error:
@@ -92,20 +94,34 @@ class Repository(Struct, frozen=True):
         entries = (line.split("\t", 1) for line in os.fsdecode(listing).split("\0")[:-1])
         return tuple(path for about, path in entries if about.split()[2] == self.object_id(path))
 
+    def outside_sparse_checkout(self, folder: str) -> dict[str, bytes]:
+        """The files in `folder` that a sparse checkout leaves out, by path."""
+        if not self.git_dir:
+            return {}
+        with self._writing_aside() as env:  # Git writes trees to expand a sparse index.
+            listing = git(self.root, *NO_MAINTENANCE, "ls-files", "-z", "-t", folder, env=env)
+            paths = [entry[2:] for entry in listing.split("\0") if entry.startswith("S ")]
+            command = (*NO_MAINTENANCE, "cat-file", "blob")
+            return {
+                path: RunningGit(self.root, *command, f":{path}", env=env).output_bytes()
+                for path in paths
+            }
+
     def object_id(self, path: str) -> str:
         """The id of a file's bytes as they are, or "" if it cannot be read."""
         if not os.path.isfile(self.root / path):
             return ""
         return try_git(self.root, "hash-object", "--no-filters", "--", path) or ""
 
+    def _fetching_aside(self) -> AbstractContextManager[dict[str, str]]:
+        return self._writing_aside() if self.promisors else nullcontext({})
+
     @contextmanager
-    def _fetching_aside(self) -> Iterator[dict[str, str]]:
-        """Yields variables with which a partial clone keeps what it fetches out of the checkout."""
-        if not (self.promisors and self.common_dir):
-            yield {}
-            return
+    def _writing_aside(self) -> Iterator[dict[str, str]]:
+        """Yields variables with which git keeps what it writes or fetches out of the checkout."""
         from tempfile import TemporaryDirectory
 
+        assert self.common_dir
         with TemporaryDirectory() as folder:
             create_repository(Path(folder), str(self.common_dir / "objects"))
             yield {"GIT_OBJECT_DIRECTORY": f"{folder}/objects"}
