@@ -87,7 +87,19 @@ def test_a_secret_file_that_was_staged_stays_out_of_the_pool(project, undone):
     assert_kept_out(project)
 
 
-def test_a_committed_file_with_the_content_of_a_secret_file_is_not_lost(project):
+@pytest.mark.parametrize("name", [".secrets", "named.env"])
+def test_a_secret_file_that_was_staged_and_is_now_ignored_stays_out_of_the_pool(project, name):
+    project.write(name, SECRET)
+    project.git("add", name)
+    project.git("reset")
+    project.write(".git/info/exclude", name)
+    project.run(*["--secret-file", name] if name != ".secrets" else [])
+    assert_kept_out(project)
+
+
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_a_committed_file_with_the_content_of_a_secret_file_is_not_lost(project, is_ignored):
+    project.write(".git/info/exclude", ".secrets" if is_ignored else "")
     project.write("example.env", "TOKEN=\n")
     project.commit()
     project.write(".secrets", "TOKEN=\n")

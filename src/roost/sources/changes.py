@@ -39,6 +39,7 @@ class Changes(Struct, frozen=True):
     secret: tuple[Change, ...] = ()
     unreadable_folders: tuple[str, ...] = ()
     committed_secrets: tuple[str, ...] = ()  # secret files that HEAD has, byte for byte
+    secret_files: tuple[str, ...] = ()  # all that are known, ignored ones too
 
     @property
     def need_commit(self) -> bool:
@@ -68,7 +69,9 @@ class PrivatePaths(Struct, frozen=True):
             elif not (change.staged in "?A" and change.path.startswith(own)):
                 included.append(change)
         unreadable = (path for path in changes.unreadable_folders if not path.startswith(own))
-        return Changes(tuple(included), tuple(secret), tuple(unreadable))
+        files = (*self.secret_files, root / _USUAL_SECRET_FILE, *(root / c.path for c in secret))
+        paths = {os.path.realpath(file) for file in files if os.path.isfile(file)}
+        return Changes(tuple(included), tuple(secret), tuple(unreadable), (), tuple(paths))
 
 
 def _identity(path: Path | str) -> tuple[int, int] | None:

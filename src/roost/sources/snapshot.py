@@ -133,11 +133,9 @@ def _refs_on_forge(repository: Repository) -> dict[str, str]:
 
 def _secret_objects(repository: Repository) -> set[str]:
     """The ids under which a `git add`, even one that was undone, has stored the secret files."""
-    found = set()
-    for change in repository.changes.secret:
-        found.add(change.staged_object)
-        found.add(repository.object_id(change.path))
-    return found
+    changes = repository.changes
+    staged = {change.staged_object for change in changes.secret}
+    return staged | set(map(repository.object_id, changes.secret_files))
 
 
 def _mirror_objects(source: Path, target: Path, secrets: Collection[str]) -> dict[str, Path]:

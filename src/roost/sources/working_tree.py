@@ -52,7 +52,7 @@ class TreeWriter:
                 files.append(path)
         self._set_entries(entries)
         self._add(files)
-        may_lack = self._repository.promisors or changes.secret
+        may_lack = self._repository.promisors or changes.secret or changes.secret_files
         options = ["--missing-ok"] if may_lack else []
         return git(self._root, *self._options, "write-tree", *options, env=self._env)
 
