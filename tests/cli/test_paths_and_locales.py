@@ -99,18 +99,44 @@ def test_a_folder_that_cannot_work_is_refused_by_name(project, setting, name, co
     assert finding["state"] == "broken" and words in finding["detail"]
 
 
-def test_a_folder_where_no_program_can_run_is_refused(project):
+@pytest.mark.parametrize("way_out", ["scratch", "link"])
+def test_a_home_with_a_colon_has_a_way_out(project, way_out):
+    project.steps(f"{OWN_PYTHON}    - run: sudo true || [ $? = 126 ]")
+    (home := project.folder / "a:b").mkdir()
+    if way_out == "scratch":
+        project.config(f'[storage]\nscratch = "{project.folder}/scratch"')
+    else:
+        (home := project.folder / "link").symlink_to("a:b")
+    project.run(ROOST_HOME=str(home))
+    assert project.trace == ["done"]
+    assert doctor(project, "ROOST_HOME", 0, ROOST_HOME=str(home))["state"] == "ok"
+
+
+def test_a_link_leads_to_a_home_that_is_not_utf8(project, latin1):
+    project.steps(OWN_PYTHON)
+    (home := project.folder / NOT_UTF8).mkdir()
+    assert "such as a link" in project.roost("run", code=2, HOME=str(home), **latin1).stderr
+    (link := project.folder / "link").symlink_to(home)
+    project.run(HOME=str(link), ROOST_HOME=f"{link}/roost", **latin1)
+    assert project.trace == ["done"]
+
+
+def test_a_home_where_no_program_can_run_needs_a_scratch_folder(project):
     project.steps(OWN_PYTHON)
     project.roost_home.mkdir()
     mount = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o noexec none "$0" && exec "$@"']
     mount.append(project.roost_home)
     if subprocess.run([*mount, "true"], capture_output=True).returncode:
         pytest.skip("this user cannot mount a tmpfs")
-    for command in ("run", "doctor"):
-        done = subprocess.run(
-            [*mount, *ROOST, command], cwd=project.root, env=project.env, capture_output=True
-        )
-        assert done.returncode == 1 and b"is mounted noexec" in done.stdout
+    for scratch in ("", f'[storage]\nscratch = "{project.folder}/scratch"'):
+        project.config(scratch)
+        for command in (["run", "--env", f"TRACE={project.trace_file}"], ["doctor"]):
+            done = subprocess.run(
+                [*mount, *ROOST, *command], cwd=project.root, env=project.env, capture_output=True
+            )
+            expected = (0, False) if scratch else (1, True)
+            assert (done.returncode, b"is mounted noexec" in done.stdout) == expected, done.stdout
+    assert project.trace == ["done"]
 
 
 def test_a_space_is_named_when_a_run_fails_and_by_doctor(project):

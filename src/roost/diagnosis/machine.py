@@ -95,7 +95,7 @@ def _folder(subject: str, path: Path, holds_jobs: bool) -> Finding:
         tempfile.TemporaryFile(dir=path).close()
     except OSError as error:
         return Finding(subject, "broken", f"cannot write to {path}: {error.strerror}; name another")
-    if fault := fault_for_programs(path):
+    if holds_jobs and (fault := fault_for_programs(path)):
         return Finding(subject, "broken", f"{fault}, which host jobs need; name another")
     found = f"{path}, with {shutil.disk_usage(path).free >> 30} GB free"
     if holds_jobs and (caveat := caveat_for_scripts(path)):

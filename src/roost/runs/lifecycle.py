@@ -74,7 +74,9 @@ def run_secrets(
     environ = dict(os.environ) if is_command else for_workers(os.environ, config.host.pass_env)
     for kind, values in (("secret", secrets), ("variable", environ)):
         for name in (name for name, value in values.items() if not is_utf8(name + value)):
-            raise RoostError(f"the {kind} {name} is not UTF-8 text, so the run cannot be stored")
+            fault = f"the {kind} {name} is not UTF-8 text, so the run cannot be stored"
+            hint = "; give it another value, such as a link in place of a path"
+            raise RoostError(fault + hint if kind == "variable" else fault)
     return RunSecrets(secrets, environ, actions_url())
 
 

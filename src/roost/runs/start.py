@@ -55,7 +55,8 @@ def _refuse_unusable_paths(home: Home, config: Config) -> None:
 
 def _refuse_unless_utf8(folder: Path) -> None:
     if not is_utf8(str(folder)):
-        raise RoostError(f"{fault_for_runs(folder)}; rename the folder")
+        hint = "Roost needs one in any locale, so rename the folder, or work in a copy elsewhere"
+        raise RoostError(f"{fault_for_runs(folder)}; {hint}")
 
 
 def _start(

@@ -21,8 +21,8 @@ def main(args: argparse.Namespace) -> int:
     run, pen = arguments.open_run(args), Pen(watching.messages_stream(args))
     pen.line(pen.paint(heading(run.record), "bold"))
     if owned := take_over(Home.locate(), load_config(), run.folder, arguments.grant_again(args)):
-        pen.line("Its coordinator had died; a new one picks it up.")
         owned.detach()
+        pen.line("Its coordinator had died; a new one picks it up.")
     try:
         watching.follow(run, watching.open_display(args, run))
     except KeyboardInterrupt:

@@ -85,9 +85,16 @@ def job_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
     return shim_folder(spec.home.cache, spec.host, user, spec.directory)
 
 
-def _refuse_unless_on_path(folder: Path, hint: str) -> None:
-    if fault := fault_for_programs(folder):
+def _usable_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
+    """The job's shims, in its own folder if ROOST_HOME cannot be on PATH. Raises if neither can."""
+    root, is_home_unfit = spec.folders.root, fault_for_programs(spec.home.root)
+    if (spec.host.virtualenv or is_home_unfit) and (fault := fault_for_programs(root)):
+        either = "ROOST_HOME or " if root.is_relative_to(spec.home.work) else ""
+        hint = f"set {either}scratch under [storage] to another folder"
         raise RoostError(f"{fault}, and this job would use and change your own Python; {hint}")
+    if is_home_unfit:
+        return shim_folder(root, spec.host, user, spec.directory)
+    return job_shims(spec, user)
 
 
 def open_host(
@@ -96,10 +103,7 @@ def open_host(
     user, folders = {**secrets.environ, **runner_env}, spec.folders
     if spec.mode.inherits_environment:
         return HostExecutor(folders, user, user, keep_fds)
-    shims, caches = job_shims(spec, user), package_cache(spec.home.cache, spec.trusted)
-    _refuse_unless_on_path(spec.home.root, "set ROOST_HOME to another folder")
-    if spec.host.virtualenv:
-        _refuse_unless_on_path(folders.root, "set scratch under [storage] to another folder")
+    shims, caches = _usable_shims(spec, user), package_cache(spec.home.cache, spec.trusted)
     isolating = isolating_variables(folders, spec.host, user, shims, caches)
     # The runner's own variables win, except PATH, which the isolating one has built upon.
     env = DEFAULTS | for_steps(secrets.environ, spec.host.pass_env) | isolating | dict(runner_env)
