@@ -32,12 +32,13 @@ jobs:
       - {uses: actions/upload-artifact@v4, with: {name: many, path: many}}
 """
 PATHS = {
-    "artifact as a zip": "artifacts/ci:model/zip",
-    "artifact's file": "artifacts/ci:model/files/model",
-    "zip of 5,000 files": "artifacts/ci:many/zip",
-    "log": "log/text?job=ci/a",
-    "2,000 long lines": "log/lines?job=ci/a&step=1&count=2000",
-    "summaries": "summaries",
+    "artifact as a zip": "/api/runs/{}/artifacts/ci:model/zip",
+    "artifact's file": "/api/runs/{}/artifacts/ci:model/files/model",
+    "zip of 5,000 files": "/api/runs/{}/artifacts/ci:many/zip",
+    "log": "/api/runs/{}/log/text?job=ci/a",
+    "2,000 long lines": "/api/runs/{}/log/lines?job=ci/a&step=1&count=2000",
+    "summaries": "/api/runs/{}/summaries",
+    "run's page": "/runs/{}",
 }
 
 
@@ -83,11 +84,19 @@ def wait_until_still(pid):
         time.sleep(1)
 
 
+def speed(pid, url, headers):
+    """The megabytes that the server sends in a second of CPU."""
+    began = cpu_seconds(pid)
+    with httpx.stream("GET", url, headers=headers, trust_env=False, timeout=60) as reply:
+        size = sum(map(len, reply.iter_raw()))
+    return size / 1024**2 / max(cpu_seconds(pid) - began, 0.01)
+
+
 def measure(folder, path, clients):
-    """The server's megabytes before and at most, and those that it sends in a second of CPU."""
+    """The server's megabytes before and at most, and its speed with and without stalled clients."""
     with serving(folder) as (pid, port), ExitStack() as connections:
         url, headers = f"http://127.0.0.1:{port}{path}", {"Authorization": f"Bearer {TOKEN}"}
-        httpx.get(url.partition("/api")[0], headers=headers, trust_env=False, timeout=60)
+        httpx.get(url.removesuffix(path), headers=headers, trust_env=False, timeout=60)
         before = megabytes(pid, "VmRSS")
         request = f"GET {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
         stalled = [socket.create_connection(("127.0.0.1", port)) for _ in range(clients)]
@@ -96,10 +105,10 @@ def measure(folder, path, clients):
         for connection in stalled:
             assert connection.recv(12) == b"HTTP/1.1 200"
         wait_until_still(pid)
-        peak, began = megabytes(pid, "VmHWM"), cpu_seconds(pid)
-        with httpx.stream("GET", url, headers=headers, trust_env=False, timeout=60) as reply:
-            size = sum(map(len, reply.iter_raw()))
-        return before, peak, size / 1024**2 / max(cpu_seconds(pid) - began, 0.01)
+        peak, among_stalled = megabytes(pid, "VmHWM"), speed(pid, url, headers)
+        connections.close()
+        wait_until_still(pid)
+        return before, peak, among_stalled, speed(pid, url, headers)
 
 
 def main():
@@ -107,15 +116,13 @@ def main():
     parser.add_argument("--clients", type=int, default=160)
     parser.add_argument("--only", default="", help="a word of the kinds to measure")
     options = parser.parse_args()
-    print("| Reply | MB before | MB at most | KB for each client | MB sent for a second of CPU |")
+    print("| Reply | MB before | MB at most | MB sent in a second of CPU | The same, alone |")
     print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         run_id = make_run(folder := Path(name))
         for kind in (kind for kind in PATHS if options.only in kind):
-            path = f"/api/runs/{run_id}/{PATHS[kind]}"
-            before, peak, speed = measure(folder, path, options.clients)
-            each = (peak - before) * 1024 / options.clients
-            print(f"| {kind} | {before:.0f} | {peak:.0f} | {each:.0f} | {speed:.0f} |", flush=True)
+            figures = measure(folder, PATHS[kind].format(run_id), options.clients)
+            print(f"| {kind} |", *(f"{figure:.0f} |" for figure in figures), flush=True)
 
 
 if __name__ == "__main__":

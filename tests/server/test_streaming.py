@@ -4,6 +4,8 @@ import asyncio
 import io
 import socket
 import tempfile
+import threading
+import time
 import zipfile
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pytest
 from starlette.responses import Response
 
 from roost.server.readers import BLOCK_BYTES
-from roost.server.streaming import SpoolMiddleware
+from roost.server.streaming import BlockResponse, SpoolMiddleware, get_route
 from tests.project import wait_until
 from tests.server.served import TOKEN
 
@@ -69,3 +71,41 @@ def test_a_large_reply_goes_out_in_blocks_if_there_is_room_for_it(monkeypatch, h
     asyncio.run(SpoolMiddleware(Response(content))({"type": "http"}, None, send))
     assert b"".join(sent) == content
     assert max(map(len, sent)) == (BLOCK_BYTES if has_room else len(content))
+
+
+def test_few_replies_of_a_route_are_made_at_once():
+    at_work, counts = set(), []
+
+    def endpoint(_):
+        at_work.add(threading.get_ident())
+        time.sleep(0.01)
+        counts.append(len(at_work))
+        at_work.remove(threading.get_ident())
+
+    async def ask_at_once():
+        route = get_route("/", endpoint)
+        await asyncio.gather(*(route.endpoint(None) for _ in range(30)))
+
+    asyncio.run(ask_at_once())
+    assert len(counts) == 30 and max(counts) <= 4
+
+
+def test_blocks_are_large_only_while_few_downloads_are_under_way():
+    async def stall(clients):
+        held = asyncio.Queue()
+
+        async def send(message):
+            if "body" in message:
+                held.put_nowait(len(message["body"]))
+                await asyncio.Event().wait()
+
+        def download():
+            response = BlockResponse((bytes(BLOCK_BYTES) for _ in range(100)), "text/plain")
+            return asyncio.create_task(response({"type": "http"}, asyncio.Event().wait, send))
+
+        async with asyncio.timeout(20):
+            _under_way = [download() for _ in range(clients)]
+            return [await held.get() for _ in range(clients)]
+
+    assert sum(asyncio.run(stall(100))) < 1.5 * 100 * BLOCK_BYTES
+    assert asyncio.run(stall(1))[0] >= 8 * BLOCK_BYTES

@@ -1,6 +1,6 @@
 """The JSON API. docs/dashboard.md is its reference."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import Annotated, TypeVar
 from urllib.parse import quote
 
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from roost.expressions.values import to_string
@@ -23,7 +23,7 @@ from roost.server.readers.log_file import LogFile, log_file
 from roost.server.readers.run_list import RunFilter
 from roost.server.readers.summaries import summaries_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
-from roost.server.streaming import BlockResponse
+from roost.server.streaming import BlockFileResponse, BlockResponse, get_route
 from roost.store.artifacts import Artifact
 from roost.store.report import run_report
 
@@ -101,7 +101,7 @@ def _log_lines(request: Request) -> Response:
     return BlockResponse(content, "application/json")
 
 
-def _lines_as_json(file: LogFile, start: int, count: int) -> Iterator[bytes]:
+def _lines_as_json(file: LogFile, start: int, count: int) -> Generator[bytes, None, None]:
     end, separator = start + count, b""
     yield b"["
     while lines := file.lines(start, end - start, BLOCK_BYTES):
@@ -142,12 +142,10 @@ def _artifact_file(request: Request) -> Response:
         raise HTTPException(404, "the artifact has no such file")
     # Never shown in the browser: a job wrote it, and it would have the dashboard's origin.
     headers = _attachment(request.path_params["path"].rpartition("/")[2])
-    response = FileResponse(path, headers=headers, media_type="application/octet-stream")
-    response.chunk_size = BLOCK_BYTES
-    return response
+    return BlockFileResponse(path, headers=headers, media_type="application/octet-stream")
 
 
-def _download(content: Iterator[bytes], name: str, media_type: str) -> Response:
+def _download(content: Generator[bytes, None, None], name: str, media_type: str) -> Response:
     return BlockResponse(content, media_type, _attachment(name))
 
 
@@ -198,7 +196,7 @@ def _sign_out(request: Request) -> Response:
 
 
 def _get(path: str, read: Callable[[Request], object]) -> Route:
-    return Route(path, lambda request: as_json(read(request)))
+    return get_route(path, lambda request: as_json(read(request)))
 
 
 def _post(path: str, kind: type[_Body], act: Callable[[Request, _Body], Response]) -> Route:
@@ -213,16 +211,16 @@ def _post(path: str, kind: type[_Body], act: Callable[[Request, _Body], Response
 
 
 ROUTES = [
-    Route("/runs", _list_runs),
+    get_route("/runs", _list_runs),
     _get("/runs/{run}", lambda r: run_report(find_run(r))),
     _get("/runs/{run}/summaries", lambda r: summaries_of(find_run(r))),
-    Route("/runs/{run}/log", _log_outline),
-    Route("/runs/{run}/log/lines", _log_lines),
-    Route("/runs/{run}/log/search", _log_search),
-    Route("/runs/{run}/log/text", _log_text),
+    get_route("/runs/{run}/log", _log_outline),
+    get_route("/runs/{run}/log/lines", _log_lines),
+    get_route("/runs/{run}/log/search", _log_search),
+    get_route("/runs/{run}/log/text", _log_text),
     _get("/runs/{run}/artifacts", lambda r: artifacts_of(find_run(r).folder)),
-    Route("/runs/{run}/artifacts/{artifact}/zip", _artifact_zip),
-    Route("/runs/{run}/artifacts/{artifact}/files/{path:path}", _artifact_file),
+    get_route("/runs/{run}/artifacts/{artifact}/zip", _artifact_zip),
+    get_route("/runs/{run}/artifacts/{artifact}/files/{path:path}", _artifact_file),
     _post("/runs/{run}/cancel", _Cancel, _cancel),
     _post("/runs/{run}/rerun", _Rerun, _rerun),
     _get("/workflows", lambda r: state_of(r).controls.workflows()),

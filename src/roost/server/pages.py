@@ -3,7 +3,6 @@
 from msgspec import Struct, structs
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
 
 from roost.server.app_state import find_attempt, find_job, find_run, query_of, state_of
 from roost.server.chart import chart
@@ -14,6 +13,7 @@ from roost.server.readers.run_row import RunRow
 from roost.server.readers.summaries import summaries_of, summary_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
 from roost.server.rendering import render
+from roost.server.streaming import get_route
 from roost.store.view import RunView
 
 _RUNS_PER_PAGE = 25
@@ -120,11 +120,11 @@ def _dispatch(request: Request) -> Response:
 
 
 ROUTES = [
-    Route("/", _runs),
-    Route("/runs", _runs),
-    Route("/runs/{run}", _run),
-    Route("/runs/{run}/jobs/{job:path}", _job),
-    Route("/gpus", _gpus),
-    Route("/throughput", _throughput),
-    Route("/dispatch", _dispatch),
+    get_route("/", _runs),
+    get_route("/runs", _runs),
+    get_route("/runs/{run}", _run),
+    get_route("/runs/{run}/jobs/{job:path}", _job),
+    get_route("/gpus", _gpus),
+    get_route("/throughput", _throughput),
+    get_route("/dispatch", _dispatch),
 ]

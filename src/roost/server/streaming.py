@@ -1,37 +1,78 @@
 """Keeps replies out of memory while they wait for a client, which may never read them."""
 
+import asyncio
 import tempfile
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import BinaryIO
 
 from msgspec import Struct
-from starlette.responses import StreamingResponse
+from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roost.server.readers import BLOCK_BYTES
+
+_REPLIES_MADE_AT_ONCE = 4  # for each route
+_LARGEST_BLOCK = 16 * BLOCK_BYTES
+_downloads: set[Response] = set()  # those under way
+
+
+def get_route(path: str, endpoint: Callable[[Request], Response]) -> Route:
+    """A route whose requests take turns, since a reply is whole in memory while it is made."""
+    turns = asyncio.Semaphore(_REPLIES_MADE_AT_ONCE)
+
+    async def in_turn(request: Request) -> Response:
+        async with turns:
+            return await run_in_threadpool(endpoint, request)
+
+    return Route(path, in_turn)
+
+
+@contextmanager
+def _block_size(download: Response) -> Iterator[int]:
+    """How much to send at a time. More is faster, but a client that stalls holds it in memory."""
+    _downloads.add(download)
+    try:
+        yield max(BLOCK_BYTES, _LARGEST_BLOCK // len(_downloads))
+    finally:
+        _downloads.remove(download)
+
+
+class BlockFileResponse(FileResponse):
+    """A file that is read as the client reads it."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with _block_size(self) as self.chunk_size:
+            await super().__call__(scope, receive, send)
 
 
 class BlockResponse(StreamingResponse):
     """A reply that is made as the client reads it. Its files are closed if the client leaves."""
 
     def __init__(
-        self, parts: Iterable[bytes], media_type: str, headers: Mapping[str, str] | None = None
+        self,
+        parts: Generator[bytes, None, None],
+        media_type: str,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
-        self._blocks = _in_blocks(parts)
-        super().__init__(self._blocks, headers=headers, media_type=media_type)
+        super().__init__((), headers=headers, media_type=media_type)
+        self._parts = parts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with closing(self._blocks):
+        with _block_size(self) as size, closing(self._parts):
+            self.body_iterator = iterate_in_threadpool(_in_blocks(self._parts, size))
             await super().__call__(scope, receive, send)
 
 
-def _in_blocks(parts: Iterable[bytes]) -> Generator[bytes, None, None]:
+def _in_blocks(parts: Iterable[bytes], least: int) -> Iterator[bytes]:
     """Join small parts, since each costs a trip to another thread."""
     pending, size = [], 0
     for part in parts:
         pending.append(part)
-        if (size := size + len(part)) >= BLOCK_BYTES:
+        if (size := size + len(part)) >= least:
             part, pending, size = b"".join(pending), [], 0
             yield part
     yield b"".join(pending)

@@ -3,7 +3,7 @@
 import io
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -90,7 +90,7 @@ class _ZipBuffer(io.RawIOBase):
         return b"".join(parts)
 
 
-def as_zip(artifact: Artifact) -> Iterator[bytes]:
+def as_zip(artifact: Artifact) -> Generator[bytes, None, None]:
     """Stream the artifact as a zip, uncompressed: checkpoints are large, and hardly shrink."""
     buffer = _ZipBuffer()
     with zipfile.ZipFile(buffer, "w") as archive:

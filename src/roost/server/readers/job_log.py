@@ -1,7 +1,7 @@
 """A job's log: a section for each step, and one for each log beside it, such as a rank's."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from itertools import islice
 from pathlib import Path
 
@@ -81,7 +81,7 @@ class JobLog:
         found = list(islice(hits, MAX_MATCHES + 1))
         return Matches(found[:MAX_MATCHES], len(found) > MAX_MATCHES)
 
-    def text(self, step: str = "") -> Iterator[bytes]:
+    def text(self, step: str = "") -> Generator[bytes, None, None]:
         """One section as it is stored, or all of them, each under its name."""
         for key in [step] if step else self.files:
             if not step:
