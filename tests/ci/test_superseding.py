@@ -152,3 +152,13 @@ def test_late_and_repeated_events_do_not_cancel_a_pull_requests_tip(site, projec
         ("synchronize", "success"),
         ("reopened", "success"),
     ]
+
+
+@pytest.mark.parametrize("own_part", ["github.sha", "github.head_ref || github.run_id"])
+def test_a_late_push_runs_where_each_commit_has_its_own_group(site, project, own_part):
+    gate = gated(project, concurrency=GROUP.replace("github.ref", own_part))
+    site.start()
+    late, tip = push_quietly(site), push_quietly(site)
+    deliver(site, tip)
+    deliver(site, late)
+    assert outcomes(project, gate) == [(push["after"], {"ci": "success"}) for push in (tip, late)]

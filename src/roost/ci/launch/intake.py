@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from roost.ci.events import labels
 from roost.ci.launch import launch
 from roost.ci.launch.approvals import Approvals
-from roost.ci.launch.ordering import Pulls, Pushes
+from roost.ci.launch.ordering import Pulls, Pushes, shares_a_group
 from roost.ci.report.pr_comment import MARKER, fenced
 from roost.ci.report.statuses import PREFIX, announce
 from roost.ci.state import revisions
@@ -171,7 +171,7 @@ class Intake:
         if not valid:
             return "ignored: this event's run is under way"
         # In a group, it would run after the newer commit's turn, and might deploy the older.
-        late = {path for path in position.superseded & valid.keys() if _has_group(valid[path])}
+        late = {path for path in position.superseded & valid.keys() if shares_a_group(valid[path])}
         if not (valid := {path: loaded for path, loaded in valid.items() if path not in late}):
             return "ignored: a newer push has superseded it"
         run_id = self._launch(delivery, event, revision, valid, trusted, position.is_overtaken)
@@ -227,10 +227,6 @@ def _why_no_trigger(delivery: Delivery) -> str | None:
     if event == "deployment_status" and delivery.read("deployment_status", "state") == "inactive":
         return "the deployment is inactive"
     return None
-
-
-def _has_group(loaded: LoadedWorkflows) -> bool:
-    return any(w.concurrency or any(j.concurrency for j in w.jobs.values()) for w in loaded.all())
 
 
 def _is_for(file: Parsed, event: Event) -> bool:

@@ -3,6 +3,7 @@
 An event is *overtaken* if its branch or pull request has moved on. Its run then cancels no other.
 """
 
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,11 +15,16 @@ from roost.ci.state.inbox import Delivery, event_key
 from roost.ci.state.json_store import JsonStore
 from roost.ci.state.repository import ServedRepository
 from roost.ci.state.revisions import wait_if_recent
+from roost.coordinator.loading import LoadedWorkflows
 from roost.errors import RoostError
 from roost.forges.payloads import PullRequest, read_as
 from roost.store.view import RunView
+from roost.workflow.nodes import fields, written
 
 _SECONDS_FOR_A_REF_TO_MOVE = 5
+_DIFFERS_BY_PUSH = re.compile(
+    r"github\.(sha|workflow_sha|run_id|run_number|event\.(after|head_commit\.id))\b", re.IGNORECASE
+)
 
 
 class _Started(Struct, frozen=True):
@@ -82,6 +88,14 @@ class Pushes:
             # Either a force push has undone this one, or the forge has yet to move the ref.
             wait_if_recent(delivery, _SECONDS_FOR_A_REF_TO_MOVE)
         return True
+
+
+def shares_a_group(loaded: LoadedWorkflows) -> bool:
+    """Whether the runs of two pushes would meet in a concurrency group."""
+    nodes = [workflow.concurrency for workflow in loaded.all()]
+    nodes += [job.concurrency for workflow in loaded.all() for job in workflow.jobs.values()]
+    names = (written(fields(node).get("group", node)) for node in nodes)
+    return any(name and not _DIFFERS_BY_PUSH.search(name) for name in names)
 
 
 class _NewestHead(Struct, frozen=True):
