@@ -11,6 +11,7 @@ from tests.ci.serving import ended_runs, logs, results
 from tests.ci.test_gitea import serve
 from tests.containers.sandbox import container_site, podman  # noqa: F401
 from tests.git_server import git_server
+from tests.ports import free_port
 from tests.project import git, wait_until, write
 from tests.real_parts import program
 
@@ -213,3 +214,15 @@ def test_sha256_repositories_are_served(site, project, github, by_webhook):
         site.change_pull()
     for run in ended_runs(project, 2):
         assert run.status == "success" and len(run.record.event.sha) == 64, logs(run)
+
+
+def test_on_a_closed_network_github_com_means_the_mirrors_folder(site, project, monkeypatch):
+    monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{free_port()}")
+    project.publish("outsider/data", {"file": "rows\n"})
+    named = {"github-server-url": "https://github.com", "token": "for-github"}
+    steps = job(checkout(repository="outsider/data", **named), {"run": "grep rows file"})
+    project.workflow(json.dumps({"on": "push", "jobs": {"a": steps}}))
+    site.start()
+    site.push()
+    [run] = ended_runs(project, 1)
+    assert run.status == "success", logs(run)

@@ -1,5 +1,7 @@
 """Which server is asked for a repository, which sees the token, and who may use a cached copy."""
 
+import os
+
 import pytest
 
 from roost.sources.actions import fetch_tree
@@ -150,3 +152,51 @@ def test_two_checkouts_each_keep_their_own_servers_token(project, forge, mirror)
     project.run()
     assert (forge.passwords, mirror.passwords) == ({"sesame"}, {"other"})
     assert forge.requests[-1][1] == "sesame" and forge.requests[-2][1] == ""  # The push was asked.
+
+
+def test_a_local_run_follows_a_private_action_that_is_in_the_cache(project, forge):
+    publish(forge, "team/tool", "old")
+    forge.password = ""
+    assert action(project, Access(forge.url), "team/tool") == "old"
+    forge.password = "sesame"
+    write(forge.folder / "team/tool/file", "new")
+    git(forge.folder / "team/tool", "commit", "-qam", "Change")
+    for _ in ("reachable", "down"):
+        for note in project.roost_home.glob("cache/actions/*/*/refs/*"):
+            os.utime(note, (0, 0))
+        assert action(project, Access(forge.url, forge.url, "sesame"), "team/tool") == "new"
+        forge.shutdown()
+        forge.server_close()
+
+
+def test_a_mirror_that_is_the_forge_with_a_login_still_serves_siblings(project, forge):
+    publish(forge, "team/data", "private")
+    with_login = forge.url.replace("://", "://me:sesame@")
+    assert (
+        clone(project, Access(with_login, forge.url, "", "team/models"), "team/data") == "private"
+    )
+    with pytest.raises(UnreachableError):
+        clone(project, Access(with_login, forge.url, "", "team/models", False), "team/data")
+
+
+@pytest.mark.parametrize("fetch", [action, clone])
+def test_a_fork_gets_public_repositories_where_the_user_prefers_ssh(
+    project, mirror, monkeypatch, fetch
+):
+    publish(mirror, "other/tool", "public")
+    config = f'[url "ssh://127.0.0.1:{free_port()}/"]\ninsteadOf = {mirror.url}/\n'
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(write(project.folder / "gitconfig", config)))
+    assert fetch(project, served(mirror, mirror, "", trusted=False), "other/tool") == "public"
+
+
+def test_a_checkout_that_names_the_runs_own_server_is_like_any_other(project, forge):
+    publish(forge, "team/data", "rows")
+    project.git("remote", "add", "origin", f"{forge.url}/team/models.git")
+    project.steps("""
+        - uses: actions/checkout@v4
+          with: {repository: team/data, github-server-url: '${{ github.server_url }}'}
+        - run: grep rows file
+    """)
+    closed = {"https_proxy": f"http://127.0.0.1:{free_port()}"}
+    project.run("--secret", "GITHUB_TOKEN=sesame", ROOST_ACTIONS_URL=forge.url, **closed)
+    assert forge.passwords == {"sesame"}

@@ -7,14 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from roost.sources.git import GitError, create_repository, git, object_format
-from roost.sources.remotes import (
-    GITHUB_URL,
-    LOCAL_TOKEN_READER,
-    LOOKUP_SECONDS,
-    Remote,
-    fetch_from_first,
-    is_folder,
-)
+from roost.sources.remotes import GITHUB_URL, LOOKUP_SECONDS, Remote, fetch_from_first, is_folder
 from roost.store.files import (
     published_folder,
     remove_tree,
@@ -48,17 +41,9 @@ def _known_tree(folder: Path, ref: str, max_age: float = float("inf")) -> Path |
     return folder / sha if (folder / sha).is_dir() else None
 
 
-def _first_known_tree(
-    home: Home, remotes: Sequence[Remote], repository: str, ref: str
-) -> Path | None:
-    trees = (_known_tree(_folder(home, remote, repository), ref) for remote in remotes)
-    return next(filter(None, trees), None)
-
-
 def cached_tree(home: Home, reference: RemoteReference) -> Path | None:
     """The repository's files, if a local run has fetched them. This never uses the network."""
-    remotes = [Remote(actions_url(), reader=reader) for reader in ("", LOCAL_TOKEN_READER)]
-    return _first_known_tree(home, remotes, reference.repository, reference.ref)
+    return _known_tree(_folder(home, Remote(actions_url()), reference.repository), reference.ref)
 
 
 def fetch_tree(
@@ -71,7 +56,8 @@ def fetch_tree(
     repository = reference.repository
     pin = pins / safe_name(f"{repository}@{reference.ref}".lower()) if pins else None
     pinned = pin.read_text() if pin and pin.exists() else ""
-    tree = _first_known_tree(home, remotes, repository, pinned) if pinned else None
+    copies = (_known_tree(_folder(home, remote, repository), pinned) for remote in remotes)
+    tree = next(filter(None, copies), None) if pinned else None
     if tree is None:
         ref = pinned or reference.ref
         _, tree = fetch_from_first(

@@ -18,21 +18,26 @@ from roost.workflow.calls import UnreachableError
 
 GITHUB_URL = "https://github.com"
 LOOKUP_SECONDS, FETCH_SECONDS = 20, 900
-LOCAL_TOKEN_READER = "authenticated"
 _NOBODY = "anonymous"
 _REPOSITORY = re.compile(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", re.ASCII)
 # A connection that has gone quiet should not hold its caller up for a quarter of an hour.
 _STALL_LIMIT = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "120"}
+_HOST = re.compile(r"(?:[\w+]+://)?(?:[^@/]*@)?(\[[^]]*\]|[^:/]*)")
 _REDIRECT = re.compile(r"returned error: 30\d")
 _REFUSAL = re.compile(
     r"returned error: 40[134]|repository .*not found|could not read (Username|Password)"
-    r"|Authentication failed|does not appear to be a git repository|transport 'ssh' not allowed"
+    r"|Authentication failed|does not appear to be a git repository"
 )
 _Copy = TypeVar("_Copy")
 
 
 def without_password(text: str) -> str:
     return re.sub(r"://[^/@\s]*@", "://", text)
+
+
+def host_of(url: str) -> str:
+    """The host's name in any of git's addresses, `git@host:path` included."""
+    return match[1].lower() if (match := _HOST.match(url)) else ""
 
 
 def credential_helper(variable: str) -> str:
@@ -92,13 +97,19 @@ class Remote(Struct, frozen=True):
         try:
             return git(folder, *arguments, env=env, timeout=timeout)
         except GitError as error:
-            if not (self.token and _REDIRECT.search(str(error))):
+            if self.token and _REDIRECT.search(str(error)):
+                # The repository has moved. Git asks a helper only for the server that it is for.
+                helper = f"credential.{self.server}.helper"
+                login = [(helper, ""), (helper, credential_helper("ROOST_FORGE_TOKEN"))]
+                env["ROOST_FORGE_TOKEN"] = self.token
+            elif self.reader == _NOBODY and "transport 'ssh' not allowed" in str(error):
+                # The user's settings rewrite the address for ssh. The longest such rule wins.
+                urls = [url for url in arguments if url.startswith(self.server)]
+                login = self.settings() + [(f"url.{url}.insteadOf", url) for url in urls]
+            else:
                 raise
-        # The repository has moved. Git asks a helper only for the server that it is meant for.
-        helper = f"credential.{self.server}.helper"
-        login = [(helper, ""), (helper, credential_helper("ROOST_FORGE_TOKEN"))]
-        env = _STALL_LIMIT | config_variables([*settings, *login])
-        return git(folder, *arguments, env=env | {"ROOST_FORGE_TOKEN": self.token}, timeout=timeout)
+        env |= config_variables([*settings, *login])
+        return git(folder, *arguments, env=env, timeout=timeout)
 
 
 class Access(Struct, frozen=True):
@@ -119,7 +130,7 @@ class Access(Struct, frozen=True):
     @property
     def at_forge(self) -> Remote:
         if not self.served:
-            return Remote(self.forge, self.token, LOCAL_TOKEN_READER if self.token else "")
+            return Remote(self.forge, self.token, "authenticated" if self.token else "")
         if not (self.token or self.trusted):
             return Remote(self.forge, reader=_NOBODY)
         # An App's token is new for each job, but can read the same as the last one.
@@ -141,17 +152,24 @@ class Access(Struct, frozen=True):
         if not self.served:
             return [self.at_mirror]
         # On another server, a stranger may hold the name of the repository's own owner.
-        if self._has_same_owner(repository) and not is_folder(self.mirror):
+        if self._has_same_owner(repository) and not self._is_mirror_our_own():
             return [self.at_forge]
         return [self.at_forge, self.at_mirror]
 
     def for_action(self, repository: str) -> list[Remote]:
         """Where an action comes from. Whoever may sign up at the forge cannot take a public one."""
-        if not (self.served or (self.token and self.mirror == self.forge)):
-            return [self.at_mirror]
+        if not self.served:
+            return [Remote(self.mirror, self.token if self.mirror == self.forge else "")]
         if self._has_same_owner(repository):
             return [self.at_forge, self.at_mirror]
         return [self.at_mirror, self.at_forge]
+
+    def _is_mirror_our_own(self) -> bool:
+        """Whether the mirror is a folder, or the forge under a login that the job may use."""
+        if self.mirror.startswith("http"):
+            return self.trusted and without_password(self.mirror) == self.forge
+        is_forge_over_ssh = host_of(self.mirror) == host_of(self.forge)
+        return is_folder(self.mirror) or (self.trusted and is_forge_over_ssh)
 
     def _has_same_owner(self, repository: str) -> bool:
         return repository.lower().partition("/")[0] == self.served.lower().partition("/")[0]
@@ -190,10 +208,10 @@ def fetch_from_first(
             for holder in [remote] if is_refused else remotes[position:]:
                 if copy := cached(holder):
                     return holder, copy
-        if not remote.reader:
-            hint = hint or "; on a closed network, set ROOST_ACTIONS_URL to a mirror"
-        elif is_refused and remote.token:
+        if is_refused and remote.token:
             hint = "; if it is private, let the job's token read it"
+        elif not remote.reader:
+            hint = hint or "; on a closed network, set ROOST_ACTIONS_URL to a mirror"
         elif is_refused:
             hint = "; if it is private, the job needs a token, and this one has none"
         if not is_refused:

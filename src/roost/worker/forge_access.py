@@ -8,15 +8,8 @@ from msgspec.structs import replace
 from roost.errors import RoostError
 from roost.sources.clones import clones_folder
 from roost.sources.git import try_git
-from roost.sources.remotes import GITHUB_URL, Access, without_password
+from roost.sources.remotes import GITHUB_URL, Access, host_of, is_folder, without_password
 from roost.worker.spec import JobSecrets, JobSpec
-
-_HOST = re.compile(r"(?:[\w+]+://)?(?:[^@/]*@)?(\[[^]]*\]|[^:/]*)")
-
-
-def host_of(url: str) -> str:
-    """The host's name in any of git's addresses, `git@host:path` included."""
-    return match[1].lower() if (match := _HOST.match(url)) else ""
 
 
 def job_access(spec: JobSpec, secrets: JobSecrets, token: str = "") -> Access:
@@ -32,7 +25,8 @@ def job_access(spec: JobSpec, secrets: JobSecrets, token: str = "") -> Access:
 def checkout_access(spec: JobSpec, secrets: JobSecrets, token: str, server: str) -> Access:
     """The access of actions/checkout, given its inputs `token` and `github-server-url`."""
     access, server = job_access(spec, secrets, token), server.rstrip("/")
-    if server in ("", access.forge):
+    is_runs_own = access.is_job_token and server == spec.github("server_url")
+    if server in ("", access.forge) or is_runs_own:
         return access
     if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", server):
         raise RoostError("github-server-url must be an http or https address, with no password")
@@ -40,7 +34,9 @@ def checkout_access(spec: JobSpec, secrets: JobSecrets, token: str, server: str)
         raise RoostError(f"a fork's job cannot check out from {server}")
     if access.is_job_token and not _has_users_origin(spec, server):
         access = replace(access, token="")
-    if server == GITHUB_URL and not access.token and access.mirror != access.forge:
+    # The mirror stands for github.com, unless it is another forge or would be sent the token.
+    may_stand_in = is_folder(access.mirror) or (not access.token and access.mirror != access.forge)
+    if server == GITHUB_URL and may_stand_in:
         server = access.mirror
     return replace(access, mirror=server, forge=server)
 

@@ -15,12 +15,12 @@ from roost.sources.git import (
     write_refs,
 )
 from roost.sources.large_files import large_files
-from roost.sources.remotes import GITHUB_URL, Access, credential_helper, without_password
+from roost.sources.remotes import GITHUB_URL, Access, credential_helper, host_of, without_password
 from roost.store.files import remove_tree
 from roost.store.record import Snapshot
 from roost.worker.actions.builtins import Inputs
 from roost.worker.actions.builtins.submodules import Submodules
-from roost.worker.forge_access import checkout_access, host_of, is_own_repository
+from roost.worker.forge_access import checkout_access, is_own_repository
 from roost.worker.output.stream import whole_number
 from roost.worker.runtime.step_process import StepProcess
 

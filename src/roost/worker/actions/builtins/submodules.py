@@ -7,9 +7,8 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.sources.git import NO_USER_CONFIG, GitError, git, try_git
-from roost.sources.remotes import GITHUB_URL, Access, is_folder, without_password
+from roost.sources.remotes import GITHUB_URL, Access, host_of, is_folder, without_password
 from roost.store.files import remove_tree
-from roost.worker.forge_access import host_of
 
 _ALLOW_FILES = ("protocol.file.allow", "always")
 # The logins and keys of the user that Roost runs as are not a fork's to use.
