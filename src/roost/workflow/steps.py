@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import get_args
 
 from msgspec.structs import replace
@@ -39,8 +40,9 @@ class _Builder:
 
     def _step(self, node: Node) -> Step:
         keys = fields(node)
-        kind: StepKind = next((kind for kind in _KINDS if kind in keys), "run")
-        uses = next(iter(scalars(keys.get("uses"))), None)
+        kind: StepKind = next(filter(keys.get, _KINDS), "run")
+        written_uses = keys.get("uses")
+        uses = written_uses if type(written_uses) is Scalar else None
         action = self._action(uses) if uses else None
         targets = scalars(keys.get("wait") or keys.get("cancel"))
         for target in targets:
@@ -107,6 +109,7 @@ class _Builder:
         return node.text
 
 
+@lru_cache(maxsize=256)
 def _id_stem(kind: str, action: Reference | None) -> str:
     if isinstance(action, RemoteReference | ImageReference):
         name = action.repository if isinstance(action, RemoteReference) else action.image

@@ -66,6 +66,8 @@ class _Validator:
             if type(read) is not Scalar:
                 return read
             node = read
+        elif type(node) is Mapping and type(shape) is shapes.Fields:
+            return self._fit_mapping(node, shape, place)
         options = shape.options if type(shape) is shapes.OneOf else (shape,)
         for option in options:
             if _is_kind(node, option):
@@ -111,11 +113,15 @@ class _Validator:
         if type(node) is Sequence:
             item_shape = shape.item if isinstance(shape, shapes.ListOf) else shape
             name = f"an item of {place.name}"
-            fitted = (
-                self.fit(item, item_shape, _Place(name, item.span, place.available, place.rule))
+            fitted = [
+                item
+                if _is_plain_text(item, item_shape)
+                else self.fit(
+                    item, item_shape, _Place(name, item.span, place.available, place.rule)
+                )
                 for item in node.items
-            )
-            return Sequence(node.span, tuple(item for item in fitted if item is not None))
+            ]
+            return Sequence(node.span, tuple(filter(None, fitted)))
         if type(node) is Mapping:
             if type(shape) is shapes.ByKeys:
                 shape = shape.choose([key.text for key, _ in node.entries])
@@ -219,6 +225,8 @@ def _is_plain_text(node: Node, shape: Shape) -> bool:
         return False
     while type(shape) is shapes.Offering:
         shape = shape.shape
+    if type(shape) is shapes.Anything:
+        return True
     return text != "" and isinstance(shape, shapes.String) and not shape.choices
 
 

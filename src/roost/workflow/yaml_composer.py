@@ -23,6 +23,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent)
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TAG_TYPES: dict[str, type] = {"bool": bool, "int": float, "float": float, "null": type(None)}
+_NUMBER_STARTS = "+-.0123456789"
 _DECIMAL = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _HEX_OR_OCTAL = re.compile(r"0x[0-9a-fA-F]{1,16}|0o[0-7]{1,21}")
 _WORDS: dict[str, bool | float | None] = {
@@ -180,15 +181,17 @@ def _key(node: Node) -> Text:
 
 
 def _scalar(event: Any) -> Scalar:
-    span, style = _span(event), event.style or ""
+    start, end, text, style = event.start_mark, event.end_mark, event.value, event.style or ""
+    span = Span(start.line + 1, start.column + 1, end.line + 1, end.column + 1)
     if not event.tag:
-        return Scalar(span, event.value if style else _plain_value(event.value), style)
+        is_text = style or (text not in _WORDS and text[0] not in _NUMBER_STARTS)
+        return Scalar(span, text if is_text else _plain_value(text), style)
     if (tag := event.tag.removeprefix(_TAG_PREFIX)) == "str":
-        return Scalar(span, event.value, style)
+        return Scalar(span, text, style)
     if tag not in _TAG_TYPES:
         hint = "quote a value that starts with !, or wrap a condition in ${{ }}"
         raise _UnreadableError(span, f"GitHub does not know the YAML tag {event.tag}", hint)
-    scalar = Scalar(span, event.value if style else _plain_value(event.value), style)
+    scalar = Scalar(span, text if style else _plain_value(text), style)
     if type(scalar.value) is not _TAG_TYPES[tag]:
         raise _UnreadableError(span, f"this value is not a plain !!{tag}", "remove the tag")
     return scalar
@@ -197,8 +200,6 @@ def _scalar(event: Any) -> Scalar:
 def _plain_value(text: str) -> bool | float | str | None:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "+-.0123456789":
-        return text
     if _DECIMAL.fullmatch(text):
         return float(text)
     return float(int(text, 0)) if _HEX_OR_OCTAL.fullmatch(text) else text

@@ -18,11 +18,9 @@ _COLORS = {"error": 31, "warning": 33, "note": 36}
 
 def problems_of(files: list[CheckedFile]) -> list[Problem]:
     """All problems, each with the path by which the user would name its file."""
-    sources = [Source(file.shown_path, file.source.text) for file in files]
+    sources = [(file, Source(file.shown_path, file.source.text)) for file in files if file.problems]
     return [
-        replace(problem, source=source)
-        for file, source in zip(files, sources, strict=True)
-        for problem in file.problems
+        replace(problem, source=source) for file, source in sources for problem in file.problems
     ]
 
 

@@ -6,7 +6,7 @@ library's pools share both, and can hang when a process is killed or cannot be s
 
 import os
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
@@ -20,7 +20,7 @@ _Result = TypeVar("_Result")
 
 ITEMS_WORTH_A_PROCESS = 32
 _MOST_PROCESSES = 16
-_BATCH = 8
+_SMALLEST_BATCH = 4
 
 
 def usable_cores() -> int:
@@ -34,22 +34,35 @@ def map_on_cores(function: Callable[[_Item], _Result], items: Sequence[_Item]) -
     What no forked process delivers is done here, so an exception is raised as in a plain loop.
     """
 
-    def batch(start: int) -> list[_Result]:
-        return [function(item) for item in items[start : start + _BATCH]]
+    def work(batch: range) -> list[_Result]:
+        return [function(items[index]) for index in batch]
 
-    starts = range(0, len(items), _BATCH)
     count = min(usable_cores(), _MOST_PROCESSES, len(items) // ITEMS_WORTH_A_PROCESS)
-    done = _share(batch, starts, count) if count > 1 else {}
-    return [result for start in starts for result in done.get(start) or batch(start)]
+    if count < 2:
+        return [function(item) for item in items]
+    batches = list(_batches(len(items), count))
+    done = _share(work, batches, count)
+    return [result for batch in batches for result in done.get(batch) or work(batch)]
 
 
-def _share(work: Callable[[int], _Result], tasks: range, count: int) -> dict[int, _Result]:
+def _batches(total: int, processes: int) -> Iterator[range]:
+    """Large at first, since neighbours have much in common, and then small, to end together."""
+    start = 0
+    while start < total:
+        size = max(_SMALLEST_BATCH, (total - start) // (4 * processes))
+        yield range(start, min(start + size, total))
+        start += size
+
+
+def _share(
+    work: Callable[[range], _Result], tasks: list[range], count: int
+) -> dict[range, _Result]:
     """By task, the results that up to `count` processes deliver."""
     from multiprocessing.connection import wait
 
-    done: dict[int, _Result] = {}
+    done: dict[range, _Result] = {}
     waiting = list(reversed(tasks))
-    busy: dict[Connection, int] = {}
+    busy: dict[Connection, range] = {}
     with ExitStack() as cleanup:
         idle = _start(work, count, cleanup)
         while True:
@@ -68,7 +81,7 @@ def _share(work: Callable[[int], _Result], tasks: range, count: int) -> dict[int
                     idle.append(pipe)
 
 
-def _start(work: Callable[[int], object], count: int, cleanup: ExitStack) -> "list[Connection]":
+def _start(work: Callable[[range], object], count: int, cleanup: ExitStack) -> "list[Connection]":
     """Forks as many of `count` processes as the machine allows, and returns a pipe to each."""
     from multiprocessing.connection import Pipe
 
@@ -92,7 +105,7 @@ def _start(work: Callable[[int], object], count: int, cleanup: ExitStack) -> "li
 
 
 def _serve(
-    work: Callable[[int], object], pipe: "Connection", inherited: "list[Connection]"
+    work: Callable[[range], object], pipe: "Connection", inherited: "list[Connection]"
 ) -> NoReturn:
     """A child's life: does the tasks that come down the pipe, until that closes or one fails."""
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import product
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file
 from roost.expressions.evaluator import Scope, evaluate
+from roost.expressions.parser import parse, parse_template
 from roost.expressions.tree import (
     Call,
     Comparison,
@@ -75,12 +77,24 @@ def can_hold(condition: Expression | None, scope: Scope) -> bool:
         return True
 
 
-@cached_per_file
+def constant_truth(condition: Expression | None) -> bool | None:
+    """What the condition is whatever the contexts hold, or None if that depends on them."""
+    return _constant_truth(condition.text, condition.bare) if condition else True
+
+
+@lru_cache(maxsize=1024)
+def _constant_truth(text: str, bare: bool) -> bool | None:
+    try:
+        return truth(evaluate(parse(text) if bare else parse_template(text), ALL_UNKNOWN))
+    except ExpressionError:
+        return None
+
+
 def enabled_jobs(file: ParsedFile) -> list[Job]:
     """All but those that are switched off, which can harm no machine."""
     if file.workflow and not file.triggers:
         return []
-    return [job for job in file.jobs if can_hold(job.condition, ALL_UNKNOWN)]
+    return [job for job in file.jobs if constant_truth(job.condition) is not False]
 
 
 def _knowing_ref_prefix(expr: Expr, prefix: str) -> Expr:

@@ -7,7 +7,7 @@ from itertools import product
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.check.engine.analysis.events import can_hold, payload_variants
+from roost.check.engine.analysis.events import can_hold, constant_truth, payload_variants
 from roost.check.engine.analysis.legs import ALL_UNKNOWN
 from roost.check.engine.analysis.taint import Taint
 from roost.check.engine.parsed_file import ParsedFile, cached_per_file
@@ -140,7 +140,7 @@ def _own_gates(job: Job) -> _Gates:
 
 def _may_stop_a_fork(condition: Expression) -> bool:
     contexts = {expr.name for expr in walk(condition.tree) if isinstance(expr, Context)}
-    return bool(contexts & {"github", "inputs"}) or not can_hold(condition, ALL_UNKNOWN)
+    return bool(contexts & {"github", "inputs"}) or constant_truth(condition) is False
 
 
 def _runs_anyway(job: Job) -> bool:

@@ -68,12 +68,12 @@ class Inference:
 
     def _type(self, expr: Expr) -> Type:
         match expr:
-            case Literal():
-                return types.type_of(expr.value)
-            case Context():
-                return self._context(expr.name)
             case Index():
                 return self._index(expr)
+            case Context():
+                return self._context(expr.name)
+            case Literal():
+                return types.type_of(expr.value)
             case Not():
                 self._type(expr.operand)
                 return BOOLEAN
@@ -99,6 +99,8 @@ class Inference:
 
     def _index(self, expr: Index) -> Type:
         target = self._type(expr.target)
+        if target.kind == "object" and type(expr.key) is Literal and type(expr.key.value) is str:
+            return self._member(expr, target)
         key = self._type(expr.key) if expr.key else ANY
         if target.kind == "array" and _is_filtered(expr.target):
             item = target.rest or ANY

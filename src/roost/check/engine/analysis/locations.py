@@ -6,7 +6,16 @@ from roost.check.engine.parsed_file import ParsedFile, cached_per_file, cached_p
 from roost.workflow import shapes
 from roost.workflow.action import action_shape
 from roost.workflow.model import Job, Step, flatten
-from roost.workflow.nodes import START, Expression, Mapping, Node, Sequence, Span, is_insertion
+from roost.workflow.nodes import (
+    START,
+    Expression,
+    Mapping,
+    Node,
+    Scalar,
+    Sequence,
+    Span,
+    is_insertion,
+)
 from roost.workflow.schema import WORKFLOW
 from roost.workflow.shapes import Shape
 
@@ -33,15 +42,7 @@ def all_locations(file: ParsedFile) -> list[NodeLocation]:
 
 def locations_of(file: ParsedFile, key: str) -> list[NodeLocation]:
     """The values of this key, wherever it stands."""
-    return _by_last_key(file).get(key, [])
-
-
-@cached_per_file
-def _by_last_key(file: ParsedFile) -> dict[str, list[NodeLocation]]:
-    found: dict[str, list[NodeLocation]] = {}
-    for location in all_locations(file)[1:]:
-        found.setdefault(location.keys[-1], []).append(location)
-    return found
+    return [location for location in all_locations(file)[1:] if location.keys[-1] == key]
 
 
 @cached_per_file
@@ -60,6 +61,7 @@ def _options(shape: Shape) -> tuple[Shape, ...]:
 
 
 def _walk(file: ParsedFile, location: NodeLocation, into: list[NodeLocation]) -> None:
+    """Adds the location, and all below it."""
     into.append(location)
     node, job, step = location.node, location.job, location.step
     if type(node) is Sequence:
@@ -85,7 +87,11 @@ def _walk(file: ParsedFile, location: NodeLocation, into: list[NodeLocation]) ->
                 shape = shapes.ANYTHING
                 if not is_insertion(key):
                     into.append(NodeLocation(key, keys, (shapes.STRING,), job, step))
-            _walk(file, NodeLocation(value, keys, _options(shape), job, step, key.span), into)
+            inner = NodeLocation(value, keys, _options(shape), job, step, key.span)
+            if type(value) is Scalar:
+                into.append(inner)
+            else:
+                _walk(file, inner, into)
 
 
 @cached_per_job

@@ -13,6 +13,7 @@ from roost.check.engine.analysis.scripts import (
     Script,
     is_inside,
     run_setting,
+    scripts_by_job,
     steps_with_scripts,
 )
 from roost.check.engine.parsed_file import ParsedFile, action_name, cached_per_file, is_in_submodule
@@ -85,6 +86,8 @@ def missing_files(file: ParsedFile) -> dict[Script, list[MissingFile]]:
 
 
 def _missing_in(file: ParsedFile, job: Job) -> Iterator[tuple[Script, MissingFile]]:
+    if not any(_NAMES_A_FILE.search(script.text) for script in scripts_by_job(file)[job.id]):
+        return
     top = None  # where the repository has been checked out
     earlier = _Earlier()
     for step, script in steps_with_scripts(file, job):

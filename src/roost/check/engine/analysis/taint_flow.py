@@ -95,6 +95,8 @@ class TaintScope(Struct, frozen=True):
             return Taint("outsider", (".".join(path),))
         if path[:2] == ("github", "event") and is_free_text(path[2:], whole):
             return Taint("outsider", (".".join(path),))
+        if not self.moment:  # Nothing has been stored.
+            return None
         if path[0] == "env" and len(path) == 2 and path[1] != "*":
             return self.history.read((_ENV, path[1]), True, self.moment)
         return self.history.read(path, whole, self.moment)
@@ -223,7 +225,8 @@ def _follow_steps(file: ParsedFile, job: Job, history: TaintHistory, into: FileT
             with history.block():
                 own = _set_env(history, step.env)
         into.steps[id(step)] = own
-        if script and ("GITHUB_" in script.text or "::set-" in script.text):
+        may_hold_taint = script and (script.holes or history.now)
+        if script and may_hold_taint and ("GITHUB_" in script.text or "::set-" in script.text):
             for path, taint in _left_behind(file, script, own):
                 history.change(path, taint)
 

@@ -29,6 +29,7 @@ ANY, NULL, BOOLEAN = Type("any"), Type("null"), Type("boolean")
 NUMBER, STRING = Type("number"), Type("string")
 OPEN = Type("object", rest=ANY)
 STRINGS = Type("object", rest=STRING)
+_OF_SCALAR = {type(None): NULL, bool: BOOLEAN, float: NUMBER, int: NUMBER, str: STRING}
 
 
 def record(members: dict[str, Type], rest: Type | None = None) -> Type:
@@ -64,5 +65,4 @@ def type_of(value: Value) -> Type:
         return record({name: type_of(member) for name, member in value.items()})
     if isinstance(value, list):
         return array(either(map(type_of, value)))
-    known = {type(None): NULL, bool: BOOLEAN, float: NUMBER, int: NUMBER, str: STRING}
-    return known.get(type(value), ANY)
+    return _OF_SCALAR.get(type(value), ANY)

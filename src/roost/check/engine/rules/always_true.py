@@ -7,16 +7,14 @@ tests nothing. Write `always() && github.ref == 'x'`. `--fix` does that.
 `a == 'x' || 'y'` and `a != 'x' || a != 'y'` are reported too. A constant `if: true` is a note.
 """
 
-from roost.check.engine.analysis.legs import ALL_UNKNOWN
+from roost.check.engine.analysis.events import constant_truth
 from roost.check.engine.analysis.locations import expression_locations
 from roost.check.engine.analysis.scripts import holes_in
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
-from roost.expressions.evaluator import evaluate
 from roost.expressions.parser import parse
 from roost.expressions.tree import (
     Comparison,
-    Expr,
     ExpressionError,
     Interpolation,
     Literal,
@@ -25,7 +23,7 @@ from roost.expressions.tree import (
     access_path,
     walk,
 )
-from roost.expressions.values import loosely_equal, truth
+from roost.expressions.values import loosely_equal
 from roost.workflow import shapes
 from roost.workflow.nodes import Expression, Span
 from roost.workflow.problems import Edit
@@ -48,17 +46,10 @@ def check(file: ParsedFile) -> Findings:
                 "put the whole condition inside one ${{ }}, or use none",
                 edits=_repair(file, node),
             )
-        elif _is_true(node.tree):
+        elif constant_truth(node):
             yield _constant(node)
-        else:
+        elif "!=" in node.text:
             yield from _check_parts(file, node)
-
-
-def _is_true(expr: Expr) -> bool:
-    try:
-        return truth(evaluate(expr, ALL_UNKNOWN)) is True
-    except ExpressionError:
-        return False
 
 
 def _constant(node: Expression) -> Finding:

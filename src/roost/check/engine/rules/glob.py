@@ -13,6 +13,8 @@ from roost.planning.filters import PatternError, compile_pattern
 from roost.workflow.nodes import Scalar
 from roost.workflow.problems import Severity
 
+_FALLIBLE = frozenset("?+[\\")  # A pattern without these is always valid.
+
 
 def check(file: ParsedFile) -> Findings:
     for trigger in file.triggers.values():
@@ -31,7 +33,8 @@ def check(file: ParsedFile) -> Findings:
 def _check_pattern(pattern: Scalar, is_path: bool) -> Findings:
     text = pattern.text.removeprefix("!")
     try:
-        compile_pattern(text)
+        if not _FALLIBLE.isdisjoint(text):
+            compile_pattern(text)
     except PatternError as error:
         hint = "put \\ before a character that is meant literally"
         yield Finding(pattern.span, str(error), hint, "error")

@@ -41,7 +41,7 @@ def check(file: ParsedFile) -> Findings:
 
 
 def _may_activate(script: Script) -> bool:
-    return "activate" in script.text or "module" in script.text
+    return "activate" in script.text or ("module" in script.text and "load" in script.text)
 
 
 def _activates(command: Command) -> bool:

@@ -18,6 +18,8 @@ def check(file: ParsedFile) -> Findings:
         for script, following in pairwise(scripts):
             if "cd " not in script.text or following.step.working_directory:
                 continue
+            if "cd" in following.text and "cd" in following.mentions:
+                continue
             moves = [command for command in script.commands if command.name == "cd"]
             if len(moves) == 1 and _is_relied_on(file, script, moves[0], following):
                 yield Finding(
@@ -31,8 +33,8 @@ def check(file: ParsedFile) -> Findings:
 def _is_relied_on(file: ParsedFile, script: Script, move: Command, following: Script) -> bool:
     if len(move.words) != 2 or move.words[1] == "-" or not script.in_main_shell(move.syntax):
         return False
-    folder, moves_again = move.words[1], "cd" in following.mentions
-    if moves_again or folder.startswith("..") or "workspace" in folder.lower():
+    folder = move.words[1]
+    if folder.startswith("..") or "workspace" in folder.lower():
         return False
     rest = script.text[move.syntax.end_byte :]
     is_used_here = script.runs_something_after(move.syntax) or ">" in rest or "pwd" in rest.lower()

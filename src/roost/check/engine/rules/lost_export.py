@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
-from roost.check.engine.analysis.mentions import Mentions
+from roost.check.engine.analysis.mentions import WORD, Mentions
 from roost.check.engine.analysis.scripts import EXPANSIONS, Script, scripts_by_job
 from roost.check.engine.parsed_file import ParsedFile, cached_per_job
 from roost.check.engine.rule import Finding, Findings
@@ -82,11 +82,15 @@ def _readers(file: ParsedFile, job: Job) -> dict[str, list[int]]:
     """By variable, the positions of the scripts that read it, where nothing else could set it."""
     container_env = fields(fields(job.container).get("env"))
     found: dict[str, list[int]] = {}
+    exported: set[str] = set()  # by the scripts so far
     for position, script in enumerate(scripts_by_job(file)[job.id]):
-        for name in _variables_read(script) if "$" in script.text else ():
+        words = WORD.findall(script.text)
+        for name in () if exported.isdisjoint(words) else _variables_read(script):
             is_set = name in container_env or name in file.env_of(job, script.step)
             if not (is_set or _SET_ANYWAY.fullmatch(name)):
                 found.setdefault(name, []).append(position)
+        for export in script.find("declaration_command") if "export" in words else ():
+            exported.update(map(script.variable, export.named_children))
     return found
 
 

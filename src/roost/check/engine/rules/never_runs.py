@@ -8,7 +8,9 @@ lacks. A condition copied from a pull-request workflow into a dispatched one is 
 A constant `if: false` is a note.
 """
 
-from roost.check.engine.analysis.events import REF_PREFIX, can_hold, event_scopes
+import re
+
+from roost.check.engine.analysis.events import REF_PREFIX, can_hold, constant_truth, event_scopes
 from roost.check.engine.analysis.legs import ALL_UNKNOWN, expansion
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
@@ -17,6 +19,8 @@ from roost.expressions.tree import ExpressionError, access_path, walk
 from roost.expressions.values import Unknown, Value, describe, lookup
 from roost.workflow.model import flatten
 from roost.workflow.nodes import Expression
+
+_EVENT_CONTEXTS = re.compile(r"(?i)github|inputs")  # all that a trigger tells of
 
 
 def check(file: ParsedFile) -> Findings:
@@ -34,11 +38,12 @@ def check(file: ParsedFile) -> Findings:
 def _check(
     file: ParsedFile, what: str, condition: Expression, scopes: list[Scope], legs: list[Value]
 ) -> Findings:
-    if not can_hold(condition, ALL_UNKNOWN):
+    if constant_truth(condition) is False:
         hint = "remove it, unless it is switched off on purpose"
         yield Finding(condition.span, f"{what} never runs: its condition is false", hint, "note")
         return
-    if not any(can_hold(condition, scope) for scope in scopes):
+    reads_event = _EVENT_CONTEXTS.search(condition.text)
+    if reads_event and not any(can_hold(condition, scope) for scope in scopes):
         names = (lookup(scope.contexts.get("github"), "event_name") for scope in scopes)
         events = ", ".join(dict.fromkeys(name for name in names if isinstance(name, str)))
         yield Finding(
@@ -47,6 +52,7 @@ def _check(
             _facts(condition, scopes) or "change the condition, or add the trigger that it expects",
         )
     elif _reads_defined_keys(condition, legs):
+        scopes = scopes if reads_event else scopes[:1]
         per_leg = [scope.plus(matrix=matrix) for scope in scopes for matrix in legs]
         if not any(can_hold(condition, scope) for scope in per_leg):
             message = f"{what} never runs: no leg of the matrix makes its condition true"

@@ -24,8 +24,8 @@ def check(file: ParsedFile) -> Findings:
         if not (step.uses and step.action):
             continue
         name = action_name(step)
-        version = _version(file, step.uses, step.action)
         current = PAST_NODE_20.get(name) or PAST_NODE_16.get(name, ())
+        version = _version(file, step.uses, step.action) if current else ()
         hint = f"use version {'.'.join(map(str, current))} or later" if current else "update it"
         if _is_before(version, PAST_NODE_16.get(name, ())):
             message = f"{step.uses.text} is from before Node 20, and is retired"

@@ -8,6 +8,7 @@ slip for one of GitHub's.
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from roost.check.engine.analysis.legs import (
     LegRequirements,
@@ -54,11 +55,16 @@ def _conflicts(job: Job, leg: LegRequirements) -> Findings:
         yield Finding(label_span(job, named[-1]), message, "use a matrix to run on each")
 
 
+@lru_cache(maxsize=256)
+def _nearest_hosted(label: str) -> str | None:
+    return nearest(label, sorted(HOSTED))
+
+
 def _unknown(job: Job, label: str) -> Finding:
     span = label_span(job, label)
     if RETIRED.fullmatch(label):
         return Finding(span, f"GitHub has retired {label}", f"use {label.partition('-')[0]}-latest")
-    match = nearest(label, sorted(HOSTED))
+    match = _nearest_hosted(label)
     message = f'GitHub has no runner "{label}"'
     is_variant = label.rpartition("-")[0] in HOSTED  # as larger runners tend to be named
     if match and not is_variant and (typo_of(label, [match]) or _LOOKS_HOSTED.fullmatch(label)):

@@ -32,7 +32,7 @@ def check(file: ParsedFile) -> Findings:
     for job in enabled_jobs(file):
         yield from _check_container(file, job)
         for script in scripts_by_job(file)[job.id]:
-            for command in script.commands if "docker" in script.text else ():
+            for command in script.commands if "--gpus" in script.text else ():
                 if _is_docker_run_with_default_shm(command):
                     yield Finding(script.span(command.parts[0]), _MESSAGE, _HINT)
 
