@@ -74,6 +74,16 @@ def test_the_host_opens_no_path_that_the_step_names(podman):
     assert not target.exists()
 
 
+def test_checkpoints_in_a_containers_workspace_outlast_a_budget(podman):
+    podman.write("rank.py", "open('ckpt/model.pt', 'w').close()")
+    steps = "- uses: actions/checkout@v4\n- run: roost train --checkpoint-dir ckpt script rank.py"
+    podman.steps(f"{steps}; exit 1", container(podman))
+    podman.run(code=1)
+    podman.config('[storage]\nruns-budget = "1K"')
+    podman.roost("prune")
+    assert list(podman.roost_home.rglob("model.pt"))
+
+
 def test_a_cancel_reaches_the_ranks_and_post(podman):
     podman.write("rank.py", "import time; open('/shared/ready', 'w').close(); time.sleep(600)")
     podman.steps(

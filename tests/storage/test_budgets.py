@@ -33,6 +33,25 @@ def test_training_over_the_budget_costs_neither_its_checkpoint_nor_older_runs(pr
     assert len(stored(project)) == 2 and not named(project.roost_home, "model.pt")
 
 
+@pytest.mark.parametrize("folder", ["out/ckpt", "~/ckpt", "$TRACE.ckpt"])
+def test_a_failed_jobs_workspace_stays_if_training_was_told_to_save_there(project, folder):
+    write(project.folder / "site/torch/__init__.py", "__version__ = '2.1'")
+    project.write("train.py", "import os; open(os.environ['ROOST_CHECKPOINT_DIR'] + '/a.pt', 'w')")
+    project.steps(f"""
+        - uses: actions/checkout@v4
+        - run: touch big; roost train --framework torch --checkpoint-dir {folder} script train.py
+          env: {{PYTHONPATH: {project.folder / "site"}}}
+        - run: exit 1
+    """)
+    run = project.run(code=1)["id"]
+    budgets(project, runs="1K")
+    project.roost("prune")
+    assert named(project.folder, "a.pt")
+    assert bool(named(project.folder, "big")) == ("TRACE" not in folder)
+    project.roost("prune", run)
+    assert bool(named(project.folder, "a.pt")) == ("TRACE" in folder)
+
+
 @pytest.mark.parametrize("damage", ["none", "run.json", "folder"])
 def test_checkpoints_go_only_when_they_are_asked_for(project, damage):
     run = project.roost_home / "runs" / add_run(project, checkpoint=1, workspace=1)
@@ -116,13 +135,23 @@ def test_sources_count_and_go_with_the_last_run_that_needs_them(project):
     project.roost("rerun", ids[2])
 
 
-def test_caches_go_by_last_use_and_unknown_ones_count(project):
+def test_a_commit_that_a_run_names_stays_though_no_branch_leads_to_it(project):
+    project.steps("[uses: actions/checkout@v4, run: 'git fetch origin ${{ vars.COMMIT }}']")
+    project.commit()
+    dropped = project.commit()
+    project.git("reset", "-q", "HEAD^")
+    project.run(f"--var=COMMIT={dropped}")
+    project.roost("prune")
+    project.roost("rerun")
+
+
+def test_caches_go_by_last_use_and_the_users_own_count_but_stay(project):
     cache = project.roost_home / "cache"
-    oldest = fill(cache / "of-a-later-release/file", 1, age=300)
+    users = fill(cache / "huggingface/model", 1, age=300)
     older, newer = (fill(cache / f"entries/scope/{age}/files.tar", 1, age) for age in (200, 100))
-    budgets(project, cache="1500K")
+    budgets(project, cache="2500K")
     assert "Deleted cache entries/scope/200" in project.roost("prune").stdout
-    assert [file.exists() for file in (oldest, older, newer)] == [False, False, True]
+    assert [file.exists() for file in (users, older, newer)] == [True, False, True]
 
 
 def test_a_kept_run_is_marked_and_outlasts_every_prune(project):
@@ -173,6 +202,14 @@ def test_what_is_not_this_homes_stays_in_a_shared_scratch_folder(project):
     said = project.roost("prune", "--all").stderr
     assert f"files that Roost does not delete, most in {scratch}" in said
     assert sorted(os.listdir(scratch)) == sorted(path.partition("/")[0] for path in foreign)
+
+
+def test_a_home_spares_another_whose_scratch_folder_lies_in_it(project):
+    budgets(project, scratch=project.folder / "other/work")
+    run = add_run(project, workspace=1)
+    os.utime(project.folder / "other/work" / run, (0, 0))
+    project.roost("prune", ROOST_HOME=str(project.folder / "other"))
+    assert named(project.folder, "big")
 
 
 def test_pruning_a_copy_of_a_home_leaves_the_original(project):

@@ -7,11 +7,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from roost.cli.main import main
 from roost.config import StorageSettings
+from roost.sources.pool import in_use
 from roost.storage.deletion import carry_out
 from roost.storage.inventory import Inventory
 from roost.storage.plan import Plan, Request
@@ -130,6 +132,64 @@ def test_what_comes_into_use_after_the_plan_is_spared(project):
     project.trace_file.with_suffix(".go").touch()
     project.roost("attach", started)
     assert entry.exists() and named(project.roost_home, "big")
+
+
+@pytest.mark.parametrize("before_renaming", ["1", "the run"])
+def test_a_run_that_is_kept_while_it_is_being_deleted_stays(project, monkeypatch, before_renaming):
+    run, rename = add_run(project, checkpoint=1, workspace=1), Path.rename
+    inventory = Inventory(Home(project.roost_home), StorageSettings())
+
+    def keep_and_rename(path, target):
+        if path.name == before_renaming.replace("the run", run):
+            project.roost("keep", run)
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", keep_and_rename)
+    [removal] = carry_out(Plan(inventory, Request(keep=0, checkpoints=True)))
+    assert "was kept" in removal.error and project.show(run)["kept"]
+    assert bool(named(project.roost_home, "model.pt")) == (before_renaming == "1")
+
+
+def test_no_workspace_goes_for_sources_that_a_starting_run_shields(project):
+    weights = fill(project.root / "weights", 2)
+    shutil.rmtree(project.roost_home / "runs" / add_run(project))
+    weights.unlink()
+    add_run(project, workspace=1)
+    budgets(project, runs="2M")
+    with in_use(*project.roost_home.glob("sources/*")):
+        project.roost("prune")
+    assert "Deleted the unreferenced sources" in project.roost("prune").stdout
+    assert named(project.roost_home, "big")
+
+
+@pytest.mark.parametrize("fate", ["interrupted", "its journal is lost", "given up"])
+def test_a_run_stays_while_its_job_is_pending_in_slurm(slurm, project, fate):
+    def pending():
+        return subprocess.check_output(["squeue", "-h", "-tPD", "-o%i"], text=True).split()
+
+    project.config("""
+        [[runner]]
+        name = "cluster"
+        backend = "slurm"
+        labels = ["ubuntu-latest"]
+        sbatch = ["--hold"]
+    """)
+    project.steps("- run: ':'")
+    coordinator = project.start("run")
+    [job] = wait_until(pending, explain=coordinator.log.read_text)
+    try:
+        coordinator.kill()
+        coordinator.wait()
+        [run] = stored(project)
+        if fate == "its journal is lost":
+            (project.roost_home / "runs" / run / "journal.jsonl").write_text("")
+        elif fate == "given up":  # on a machine without Slurm's commands
+            project.roost("cancel", PATH=str(project.home))
+            assert project.show()["status"] == "cancelled"
+        assert f"Run {run} stays: it is at work" in project.roost("prune", "--all").stdout
+    finally:
+        subprocess.run(["scancel", job], check=True)
+    wait_until(lambda: project.roost("prune", "--all") and not stored(project))
 
 
 @pytest.mark.parametrize("damaged", [None, "run.json", "journal.jsonl"])

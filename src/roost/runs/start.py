@@ -89,8 +89,6 @@ def _start(
     grant = grant or obtain_grant(record.options)
     if isinstance(subject, Rerun) and record.snapshot:
         _hold(home, Path(record.snapshot.objects).parent, until_stored)
-        if not home.run(subject.run_id).path.is_dir():
-            raise RoostError(f"run {subject.run_id} has just been pruned")
     loaded = loaded or load_stored_workflows(record)
     secrets = run_secrets(grant.secrets, config, record.options)
     lease = _store(home, record, secrets, grant.job_tokens, inherited)
@@ -172,6 +170,8 @@ def _store(
             import shutil
 
             shutil.copytree(folder, draft.path / folder.name, copy_function=os.link)
+        if record.rerun_of and not home.run(record.rerun_of).path.is_dir():
+            raise RoostError(f"run {record.rerun_of} has just been pruned")
         lease = Lease.take(draft)
         assert lease
         save_run_secrets(home, record.id, secrets, job_tokens)

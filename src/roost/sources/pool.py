@@ -15,15 +15,16 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from roost.errors import RoostError
 from roost.processes import ProcessId
 from roost.sources.git import NO_USER_CONFIG, GitError, RunningGit, git
 from roost.store.files import disk_usage, list_folder, remove_tree, safe_name
 from roost.store.home import Home
-from roost.store.record import Snapshot
+from roost.store.record import RunRecord, Snapshot
 
 _USE, _SWEEP = "use+", "sweep+"
 _ELSEWHERE_SECONDS = 6 * 3600  # how long another host's process is taken to be starting its run
@@ -52,6 +53,18 @@ def in_use(pool: Path) -> Iterator[Path]:
         yield own
     finally:
         remove_tree(own)
+
+
+def needed_by(record: RunRecord) -> Snapshot | None:
+    """The run's snapshot, with a ref for each commit that its event, inputs or workflows name.
+
+    A job may fetch those by id, even if no branch leads to them.
+    """
+    if not (snapshot := record.snapshot):
+        return None
+    text = msgspec.json.encode(replace(record, snapshot=None)).decode()
+    named = re.findall(rf"\b[0-9a-f]{{{len(snapshot.commit)}}}\b", text)
+    return replace(snapshot, refs=snapshot.refs | {sha: sha for sha in named})
 
 
 class Garbage(Struct, frozen=True):
@@ -90,14 +103,14 @@ class Garbage(Struct, frozen=True):
 def unreferenced(pool: Path, snapshots: Iterable[Snapshot]) -> Garbage:
     """Measures what a pool holds beyond these snapshots. Those of other pools are ignored.
 
-    Nothing is garbage in a pool that a starting run is using, or that git cannot read.
+    Nothing is garbage in a pool that git cannot read. In one that a starting run is using, it has
+    to wait for a later prune, but still counts, so that nothing of more value goes in its place.
     """
     own = tuple(snapshot for snapshot in snapshots if _is_in(pool, snapshot.objects))
     size = 0
     with suppress(FileNotFoundError, GitError):  # also if another sweep gets ahead
-        if not _is_in_use(pool):
-            plan = _plan(pool, own)
-            size = sum(map(disk_usage, plan.unneeded)) - plan.rescued_size
+        plan = _plan(pool, own)
+        size = sum(map(disk_usage, plan.unneeded)) - plan.rescued_size
     return Garbage(pool, own, size)
 
 
@@ -151,7 +164,7 @@ def _stored_snapshots(pool: Path) -> list[Snapshot] | None:
             borrowed = os.fsdecode((run.source / "objects/info/alternates").read_bytes())
             if _is_in(pool, borrowed.removesuffix("\n")):
                 try:
-                    found.append(run.read_record().snapshot)
+                    found.append(needed_by(run.read_record()))
                 except RoostError:
                     return None
     return [snapshot for snapshot in found if snapshot]

@@ -8,7 +8,7 @@ and before its sources.
 import errno
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -25,8 +25,10 @@ from roost.storage.plan import Plan
 from roost.storage.stored_run import may_be_at_work
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.lease import has_coordinator
+from roost.store.run_folder import RunFolder
 
 _LOOK_SECONDS = 0.05  # between looks at every interrupted run
+_TAKEN_BACK = "it was kept or came into use meanwhile, so what is left of it stays"
 
 
 class Removal(Struct, frozen=True):
@@ -123,11 +125,11 @@ def _delete_cache(part: Part, arrivals: _Arrivals) -> int | None:
 def _delete_workspaces(run: StoredRun) -> int | None:
     if not _is_still_free(run):
         return None
-    freed = _delete(run.workspaces)
+    _delete_unless_kept(run, run.workspaces.paths)
     for folder in run.scratch:
         with suppress(OSError):  # It may hold checkpoints.
             folder.rmdir()
-    return freed
+    return run.workspaces.size
 
 
 def _delete_run(run: StoredRun) -> int | None:
@@ -135,14 +137,25 @@ def _delete_run(run: StoredRun) -> int | None:
         return None
     if os.path.lexists(folder := run.facts.folder.path) and not os.access(folder.parent, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only", str(folder.parent))
-    _delete(run.workspaces)
-    _delete(run.checkpoints)
+    _delete_unless_kept(run, [*run.workspaces.paths, *run.checkpoints.paths])
     for scratch in run.scratch:
         _remove_wholly(scratch)
     if not _is_still_free(run):
-        return None
-    _discard(folder)
+        raise RoostError(_TAKEN_BACK)
+    trash = _to_trash(folder)
+    if RunFolder(trash).is_kept:  # Only now can no `roost keep` succeed any more.
+        trash.rename(folder)
+        raise RoostError(_TAKEN_BACK)
+    _remove_wholly(trash)
     return _size_of(run)
+
+
+def _delete_unless_kept(run: StoredRun, paths: Iterable[Path]) -> None:
+    """One large folder can take minutes, which is time enough for the user to keep the run."""
+    for path in paths:
+        if run.facts.folder.is_kept:
+            raise RoostError(_TAKEN_BACK)
+        _remove_wholly(_to_trash(path))
 
 
 def _sweep(garbage: Garbage) -> int | None:
@@ -160,17 +173,15 @@ def _is_still_free(run: StoredRun) -> bool:
 
 def _delete(part: Part) -> int:
     for path in part.paths:
-        _discard(path)
+        _remove_wholly(_to_trash(path))
     return part.size
 
 
-def _discard(path: Path) -> None:
+def _to_trash(path: Path) -> Path:
     if not path.name.endswith(TRASH_SUFFIX) or not path.name.startswith("."):
-        try:
-            path = path.rename(temporary_sibling(path).with_suffix(TRASH_SUFFIX))
-        except FileNotFoundError:
-            return
-    _remove_wholly(path)
+        with suppress(FileNotFoundError):
+            return path.rename(temporary_sibling(path).with_suffix(TRASH_SUFFIX))
+    return path
 
 
 def _remove_wholly(path: Path) -> None:

@@ -5,15 +5,17 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from roost.config import StorageSettings, expand_path
+from roost.executors.base import JobFolders
 from roost.planning.runners import size_in_bytes
 from roost.storage.footprint import Footprint, Meter
-from roost.storage.stored_run import RunFacts, read_facts
+from roost.storage.stored_run import RunFacts, read_facts, slurm_job_names
 from roost.store.home import Home
 
 Kind: TypeAlias = Literal[
@@ -23,11 +25,12 @@ Kind: TypeAlias = Literal[
 TRASH_SUFFIX = ".pruned"
 _DRAFT_OR_TRASH = re.compile(r"\.[0-9a-f]+\.(tmp|pruned)")
 _RUN_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
+_CHECKPOINTS_LINK = ".roost-checkpoints-"  # as training's agent names it
 _ABANDONED_SECONDS = 3600
-# How far below each cache lie the things that can be deleted alone. Any other cache goes whole.
-_CACHE_DEPTHS = {"actions": 3, "clones": 2, "entries": 2, "packages": 2, "images": 1}
-# These are small. Shims and locks serve a run from its first moment, and refs find actions offline.
-_LASTING_IN_CACHE = re.compile(r"shims|locks|actions/[^/]+/[^/]+/refs")
+# How far below each cache lie the things that can be deleted alone. Anything else there stays:
+# shims and locks serve a run from its first moment, and the rest may be the user's own.
+_CACHE_DEPTHS = {"actions": 3, "clones": 2, "entries": 2, "packages": 2, "images": 1, "check": 0}
+_ACTION_REFS = re.compile(r"actions/[^/]+/[^/]+/refs")  # They are small, and find actions offline.
 
 
 class Part(Struct, frozen=True):
@@ -90,7 +93,11 @@ class Inventory:
         self.names_in_runs = set(os.listdir(home.runs) if home.runs.exists() else ())
         self._scratch = expand_path(settings.scratch) if settings.scratch else home.work
         self._find_caches()
-        self.runs = [self._find_run(run_id) for run_id in self._run_ids()]  # newest first
+        queue = cache(slurm_job_names)
+        self.runs = [  # newest first
+            self._find_run(read_facts(home.run(run_id), queue))
+            for run_id in self._run_ids(settings)
+        ]
         pools = filter(_is_folder, self._entries(home.sources))
         self.pools = [self._add("sources", pool) for pool in pools]
         self._find_the_rest()
@@ -117,10 +124,11 @@ class Inventory:
 
     def _find_caches(self) -> None:
         cache = self.home.cache
-        pending = [(p, _CACHE_DEPTHS.get(p.name, 0)) for p in self._entries(cache, "caches")]
+        known = (path for path in self._entries(cache, "caches") if path.name in _CACHE_DEPTHS)
+        pending = [(path, _CACHE_DEPTHS[path.name]) for path in known]
         while pending:
             path, depth = pending.pop()
-            if _LASTING_IN_CACHE.fullmatch(str(path.relative_to(cache))):
+            if _ACTION_REFS.fullmatch(str(path.relative_to(cache))):
                 continue
             if depth and os.path.isdir(path):
                 pending += ((inner, depth - 1) for inner in self._entries(path, "caches"))
@@ -128,21 +136,22 @@ class Inventory:
                 self.caches.append(self._add("caches", path))
         self.caches.sort(key=lambda part: _modified(part.paths[0]))
 
-    def _run_ids(self) -> list[str]:
+    def _run_ids(self, settings: StorageSettings) -> list[str]:
         """Also the ids of runs of which only a scratch folder is left, if that is surely ours."""
         ids = {
             path.name
             for path in self._entries(self.home.runs)
             if _RUN_ID.fullmatch(path.name) or os.path.exists(path / "run.json")
         }
-        if not os.path.islink(self.home.work):
+        # Another home with the same settings would have its runs there too.
+        is_named = settings.scratch and _resolved(self._scratch) == _resolved(self.home.work)
+        if not is_named and not os.path.islink(self.home.work):
             orphans = (path for path in self._entries(self.home.work) if path.name not in ids)
             ids |= {path.name for path in orphans if _RUN_ID.fullmatch(path.name) and _is_old(path)}
         return sorted(ids, reverse=True)
 
-    def _find_run(self, run_id: str) -> StoredRun:
-        facts = read_facts(self.home.run(run_id))
-        scratch = self._scratch_of(facts)
+    def _find_run(self, facts: RunFacts) -> StoredRun:
+        run_id, scratch = facts.folder.id, self._scratch_of(facts)
         workspaces, checkpoints = list[Path](), list[Path]()
         for folder in scratch:
             if not _can_list(folder):  # It may hold anything.
@@ -190,8 +199,15 @@ class Inventory:
 
 
 def _holds_checkpoints(path: Path) -> bool:
-    """Whether this folder of a job's is its ROOST_CHECKPOINT_DIR, with something in it."""
-    return path.name == "checkpoint" and Meter().measure(path).has_files
+    """Whether this is a job's ROOST_CHECKPOINT_DIR, or an attempt that trained into its workspace.
+
+    An empty folder does not count.
+    """
+    if path.name == "checkpoint":
+        return Meter().measure(path).has_files
+    temp = JobFolders.under(path, "").temp
+    named = (_resolved(temp / name) for name in _names(temp) if name.startswith(_CHECKPOINTS_LINK))
+    return Meter().measure(*(folder for folder in named if folder.is_relative_to(path))).has_files
 
 
 def _names(folder: Path) -> list[str]:

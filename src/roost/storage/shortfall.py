@@ -24,7 +24,7 @@ _CAUSES = {
     "leftovers": "what killed processes left, like {path}",
     "other": "files that Roost does not delete, most in {path}",
     "caches in use": "caches, which stay while any run is at work",
-    "caches": "files that runs always need, in {path}",
+    "caches": "files that Roost does not delete, in {path}",
 }
 
 

@@ -1,6 +1,7 @@
 """What pruning needs to know of a run, even of one that cannot be opened."""
 
 import os
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -10,11 +11,13 @@ from msgspec import Struct
 
 from roost.backends.activity import is_at_work
 from roost.errors import RoostError
+from roost.sources.pool import needed_by
 from roost.store.files import list_folder
 from roost.store.record import Snapshot
 from roost.store.run_folder import AttemptFolder, DamagedRunError, RunFolder
 from roost.store.shells import has_shell
 from roost.store.view import AttemptView, RunView
+from roost.worker.spec import attempt_marker
 
 
 class RunFacts(Struct, frozen=True):
@@ -37,16 +40,37 @@ class RunFacts(Struct, frozen=True):
         return self.state == "unreadable" or (self.is_at_work and not self.is_command)
 
 
-class _WithScratch(Struct):
+class _Runner(Struct):
+    backend: str = "local"
+
+
+class _Spec(Struct):
+    """The little of a job's spec that matters here."""
+
+    key: str
     scratch: str
+    runner: _Runner
 
 
-def read_facts(folder: RunFolder) -> RunFacts:
+def slurm_job_names() -> list[str] | None:
+    """The names of the user's jobs that have yet to end. None while Slurm does not answer."""
+    from roost.slurm.commands import SlurmBusyError, SlurmError, list_queue
+
+    try:
+        return [entry.name for entry in list_queue() if not entry.has_ended]
+    except SlurmBusyError:
+        return None
+    except SlurmError:
+        return []
+
+
+def read_facts(folder: RunFolder, queue: Callable[[], list[str] | None]) -> RunFacts:
+    """`queue` is `slurm_job_names`, which the caller remembers from run to run."""
     try:
         view = RunView.read(folder)
     except DamagedRunError:
         scratch, pool = _scratch_in_specs(folder), _borrowed_pool(folder)
-        is_busy = may_be_at_work(folder)
+        is_busy = may_be_at_work(folder, False, queue)
         return RunFacts(folder, "damaged", is_busy, folder.is_kept, scratch, pool=pool)
     except (RoostError, OSError):
         return RunFacts(folder, "unreadable", False, folder.is_kept, pool=_borrowed_pool(folder))
@@ -54,35 +78,52 @@ def read_facts(folder: RunFolder) -> RunFacts:
     return RunFacts(
         folder,
         state="ended" if view.conclusion else "unfinished",
-        is_at_work=may_be_at_work(folder, has_ended=bool(view.conclusion)),
+        is_at_work=may_be_at_work(folder, bool(view.conclusion), queue),
         is_kept=folder.is_kept,
         scratch=(Path(record.scratch),),
         created=record.created,
         ended=view.conclusion.time if view.conclusion else 0,
-        snapshot=record.snapshot,
+        snapshot=needed_by(record),
         pool=Path(record.snapshot.objects).parent.name if record.snapshot else "",
         is_command=record.options.direct is not None,
     )
 
 
-def may_be_at_work(folder: RunFolder, has_ended: bool = False) -> bool:
+def may_be_at_work(
+    folder: RunFolder, has_ended: bool, queue: Callable[[], list[str] | None] = list
+) -> bool:
     """True unless it is certain that the run has no job anywhere, and no shell."""
     try:
-        return has_shell(folder) or _has_keeper(folder) or (not has_ended and is_at_work(folder))
+        if has_shell(folder) or any(_goes_on(a, folder.id, queue) for a in _attempts(folder)):
+            return True
+        return not has_ended and is_at_work(folder)
     except (RoostError, OSError):
         return True
 
 
-def _has_keeper(folder: RunFolder) -> bool:
-    """Whether a job's own events show it alive. The journal may be damaged, or have given it up."""
+def _attempts(folder: RunFolder) -> Iterator[AttemptFolder]:
+    """Found without the journal, which may be damaged, or have given an attempt up."""
     jobs = folder.path / "jobs"
     for job in list_folder(jobs):
-        for number in filter(str.isdigit, list_folder(jobs / job)):
-            attempt = AttemptView(AttemptFolder(jobs / job / number))
-            attempt.refresh()
-            if attempt.is_alive():
-                return True
-    return False
+        numbers = {name.removesuffix(".json") for name in list_folder(jobs / job)}
+        yield from (AttemptFolder(jobs / job / number) for number in filter(str.isdigit, numbers))
+
+
+def _goes_on(folder: AttemptFolder, run_id: str, queue: Callable[[], list[str] | None]) -> bool:
+    attempt = AttemptView(folder)
+    attempt.refresh()
+    if attempt.is_alive():
+        return True
+    if attempt.usage or not (spec := _read_spec(folder)) or spec.runner.backend != "slurm":
+        return False
+    marker = attempt_marker(run_id, spec.key, int(folder.path.name))
+    return (names := queue()) is None or marker in names
+
+
+def _read_spec(attempt: AttemptFolder) -> _Spec | None:
+    with suppress(OSError, msgspec.DecodeError, UnicodeError):
+        return msgspec.json.decode(attempt.spec.read_bytes(), type=_Spec)
+    return None
 
 
 def _borrowed_pool(folder: RunFolder) -> str:
@@ -95,7 +136,6 @@ def _borrowed_pool(folder: RunFolder) -> str:
 def _scratch_in_specs(folder: RunFolder) -> tuple[Path, ...]:
     """Each job's spec repeats where the run's workspaces are."""
     with suppress(OSError):
-        for spec in folder.path.glob("jobs/*/*.json"):
-            with suppress(OSError, msgspec.DecodeError, UnicodeError):
-                return (Path(msgspec.json.decode(spec.read_bytes(), type=_WithScratch).scratch),)
+        for spec in filter(None, map(_read_spec, _attempts(folder))):
+            return (Path(spec.scratch),)
     return ()

@@ -16,10 +16,10 @@ from roost.store.home import Home
 
 _KINDS = {
     "checkpoints": "of training, which no budget deletes",
-    "workspaces": "of jobs that have failed or are at work",
-    "runs": "their logs and artifacts",
-    "sources": "as they were frozen for runs",
-    "serve": "its mirrors and state",
+    "workspaces": "of failed jobs, for roost shell, and of running ones",
+    "runs": "logs and artifacts",
+    "sources": "copies of your repositories, for runs and reruns",
+    "serve": "the mirrors and state of roost serve",
     "leftovers": "of killed processes, for the next prune",
     "other": "whatever else is in ROOST_HOME and the scratch folder",
     "caches": "actions, images, packages and actions/cache",
@@ -73,7 +73,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _print_budget(pen: Pen, budget: Budget) -> None:
-    title = f"{size(budget.used):>7} of {budget.name} = {budget.setting}"
+    title = f"{size(budget.used):>7} of {size(budget.limit)} ({budget.name} = {budget.setting})"
     is_over = budget.used > budget.limit
     pen.line(pen.paint(f"{title}: over it", "yellow") if is_over else pen.paint(title, "bold"))
     for kind, amount in _by_kind(budget).most_common():

@@ -3,6 +3,7 @@
 import argparse
 
 from roost.cli import arguments
+from roost.errors import RoostError
 from roost.store.home import Home
 
 
@@ -14,7 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     run = Home.locate().find_run(args.run)
-    run.set_kept(not args.undo)
+    try:
+        run.set_kept(not args.undo)
+    except FileNotFoundError:
+        raise RoostError(f"run {run.id} has just been pruned") from None
     if args.undo:
         print(f"Run {run.id} may be pruned again.")
     else:

@@ -49,6 +49,17 @@ def main(argv: list[str]) -> int:
     return 0
 
 
+def _mark_checkpoints(folder: str) -> None:
+    """Link to the folder from RUNNER_TEMP, so that pruning spares a workspace that holds it.
+
+    The link is relative, since a container has other paths than its host.
+    """
+    with suppress(KeyError, OSError):
+        temp = os.path.realpath(os.environ["RUNNER_TEMP"])
+        link = os.path.join(temp, f".roost-checkpoints-{os.urandom(4).hex()}")
+        os.symlink(os.path.relpath(os.path.realpath(folder), temp), link)
+
+
 class Agent:
     """Runs the hooks, the launcher and the ranks of one node."""
 
@@ -131,6 +142,7 @@ class Agent:
         except OSError as error:
             self._report("Done", fault=error.strerror)
         else:
+            _mark_checkpoints(folder)
             self._ranks.set_variables({"ROOST_CHECKPOINT_DIR": os.path.abspath(folder)})
             self._report("Done")
 
