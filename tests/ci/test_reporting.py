@@ -4,11 +4,14 @@ import os
 import signal
 
 import msgspec
+import pytest
 from markdown_it import MarkdownIt
 
 from roost.backends.activity import remove_idle_secrets
+from roost.ci.launch import launch
 from roost.ci.report.pr_comment import fenced, plain, whole_comment
 from roost.processes import ProcessId
+from roost.runs.spawn import take_over_detached
 from roost.store.home import Home
 from tests.ci.serving import credential, ended_runs, runs
 from tests.project import is_running, wait_until
@@ -151,7 +154,10 @@ def test_a_run_that_lost_its_coordinator_is_picked_up(site, project, github):
     assert set(github.states(sha).values()) == {"success"}
 
 
-def test_a_run_that_lost_its_secrets_too_is_granted_them_again(site, project, github):
+@pytest.mark.parametrize("when", ["before the takeover", "during it"])
+def test_a_run_that_lost_its_secrets_too_is_granted_them_again(
+    site, project, github, monkeypatch, when
+):
     gate = project.folder / "gate"
     project.workflow(f"""
         on: push
@@ -169,10 +175,21 @@ def test_a_run_that_lost_its_secrets_too_is_granted_them_again(site, project, gi
     wait_until(lambda: any(job.steps for run in runs(project) for job in run.jobs))
     site.stop()
     kill_coordinator(project)
-    gate.touch()
-    wait_until(lambda: runs(project)[0].jobs[0].is_over)
     home = Home(project.roost_home)
-    wait_until(lambda: remove_idle_secrets(home) or not list(home.root.glob("secrets/*")))
+
+    def end_the_job():
+        gate.touch()
+        wait_until(lambda: runs(project)[0].jobs[0].is_over)
+        wait_until(lambda: remove_idle_secrets(home) or not list(home.root.glob("secrets/*")))
+
+    def take_over_late(*arguments):
+        end_the_job()
+        take_over_detached(*arguments)
+
+    if when == "during it":
+        monkeypatch.setattr(launch, "take_over_detached", take_over_late)
+    else:
+        end_the_job()
     site.restart()
     site.settle()
     assert set(github.states(sha).values()) == {"success"} and project.trace == ["hidden bot-token"]

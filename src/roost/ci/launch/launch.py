@@ -140,10 +140,13 @@ def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool) -> str:
 def take_over(repo: ServedRepository, run: RunView) -> None:
     """Give a run a new coordinator, and today's secrets if a job needs them and they are gone."""
     record, grant = run.record, None
-    is_over = bool(run.jobs) and all(job.is_over for job in run.jobs)
-    if not (is_over or has_run_secrets(repo.home, record.id)):
-        loaded = loading.load_stored_workflows(record)
-        grant = _grant(repo, loaded) if record.options.trusted else Grant()
+    # Secrets that are here now go if a job ends before the coordinator starts, so always grant.
+    if record.options.trusted and not (run.jobs and all(job.is_over for job in run.jobs)):
+        try:
+            grant = _grant(repo, loading.load_stored_workflows(record))
+        except UnavailableError:
+            if not has_run_secrets(repo.home, record.id):
+                raise
     take_over_detached(repo.home, repo.config, record.id, grant)
 
 
