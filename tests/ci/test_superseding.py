@@ -162,3 +162,18 @@ def test_a_late_push_runs_where_each_commit_has_its_own_group(site, project, own
     deliver(site, tip)
     deliver(site, late)
     assert outcomes(project, gate) == [(push["after"], {"ci": "success"}) for push in (tip, late)]
+
+
+@EITHER_WAY
+def test_a_late_pull_request_does_not_cancel_the_push_of_its_tip(
+    site, project, concurrency, first_step
+):
+    by_branch = concurrency.replace("github.ref", "github.head_ref || github.ref_name")
+    gate = gated(project, "[push, pull_request]", by_branch, first_step)
+    site.start()
+    old = site.change_pull()
+    tip = site.push("topic-1")
+    taken(project)
+    site.send_pull("opened", old)
+    taken(project)
+    assert outcomes(project, gate)[0] == (tip, {"ci": "success"})

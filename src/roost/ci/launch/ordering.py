@@ -133,7 +133,10 @@ class Pulls:
         return bool(run_id and _is_under_way(self._repo, run_id))
 
     def is_overtaken(self, pull: PullRequest) -> bool:
-        """Whether the event is older than another of the same head, which may have a run."""
+        """Whether its branch has moved on, or a newer event of the same head may have a run."""
+        tip = self._repo.mirror.commit(f"refs/heads/{pull.head.ref}")
+        if tip and tip != pull.head.sha and not pull.is_from_outside:
+            return True
         newest = self._newest(pull)
         return bool(newest.runs) and pull.updated < newest.updated
 
