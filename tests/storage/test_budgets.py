@@ -69,6 +69,14 @@ def test_checkpoints_go_only_when_they_are_asked_for(project, damage):
     assert not os.listdir(project.roost_home / "work") and len(stored(project)) == 1
 
 
+def test_an_empty_or_short_argument_deletes_no_run(project):
+    run = add_run(project, checkpoint=1)
+    for slip in ("", "2", run[-3:]):
+        assert "too short" in project.roost("prune", slip, code=2).stderr
+    project.roost("prune", run[-6:])
+    assert stored(project) == []
+
+
 def test_a_damaged_run_takes_along_its_workspaces_in_an_earlier_scratch_folder(project):
     budgets(project, scratch=project.folder / "scratch")
     run = add_run(project, workspace=1)

@@ -20,6 +20,7 @@ from roost.store.home import Home
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _PATIENCE_SECONDS = 600
+_SHORTEST_NAME = 6  # so that a slip like `roost prune 30d` matches the end of no id
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,6 +73,9 @@ def _request(home: Home, args: argparse.Namespace) -> Request:
 
 
 def _run_id(home: Home, name: str) -> str:
+    if len(name) < _SHORTEST_NAME and name != "last":
+        hint = f"give {_SHORTEST_NAME} characters of its id, or use --keep or --older-than"
+        raise RoostError(f'"{name}" is too short to name a run to delete; {hint}')
     is_only_scratch = name in list_folder(home.work)  # It may hold a lost run's checkpoints.
     return name if is_only_scratch else home.find_run(name).id
 
