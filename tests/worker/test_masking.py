@@ -136,6 +136,14 @@ def test_many_strings_are_found_wherever_each_alone_is(strings, order):
     assert sorted(SubstringSet([*unused, *strings]).occurrences(text)) == sorted(expected)
 
 
+def test_an_escaped_newline_in_a_secret_does_not_make_masks_of_its_short_ends():
+    masker = Masker(["e%0A9fK2mQ7xLp%0D1"])
+    assert masker.mask_text("1 test passed") == "1 test passed"
+    assert masker.mask_text("##[warning]e\n9fK2mQ7xLp\r1 9fK2mQ7xLp") == "##[warning]*** ***"
+    masker.add("e\n9fK2mQ7xLp\r1")
+    assert masker.mask_text("1 of 2") == "*** of 2"
+
+
 def test_a_name_is_revealed_by_a_secret_that_was_added_later():
     name = Masker(["one", "one-two"]).disguise("k-one-two-one")
     masker = Masker(["one"])

@@ -6,7 +6,6 @@ from threading import Lock
 
 from roost.expressions.values import Value
 from roost.substrings import SubstringSet
-from roost.worker.output.command_parser import unescape_data
 from roost.worker.output.secret_forms import encode, forms_of
 
 _STAND_IN = rb"\(secret-[0-9a-f]{8}\)"
@@ -26,13 +25,13 @@ class Masker:
             self.add(secret)
 
     def add(self, secret: str) -> None:
-        # A script that prints a secret in a workflow command does not escape it first.
-        for text in {secret, unescape_data(secret)} - self._secrets:
-            for form in forms_of(text):
-                self.longest = max(self.longest, len(form))
-                self._forms.add(form)
-                self._without_stand_in.append(form)
-            self._secrets.add(text)
+        if secret in self._secrets:
+            return
+        for form in forms_of(secret):
+            self.longest = max(self.longest, len(form))
+            self._forms.add(form)
+            self._without_stand_in.append(form)
+        self._secrets.add(secret)
 
     def ranges(self, data: bytes) -> list[tuple[int, int]]:
         """Where secrets are, in order. Those that overlap or touch are joined."""

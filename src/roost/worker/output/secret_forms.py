@@ -9,6 +9,8 @@ import unicodedata
 from binascii import b2a_base64
 from collections.abc import Iterator
 
+from roost.worker.output.command_parser import unescape_data
+
 _SHORTEST_FRAGMENT = 8  # Shorter pieces of an encoding would turn up in innocent text.
 _BASE64_LINE = 76
 _LONGEST_QUOTED_TWICE = 4096  # There can be a hundred such forms, each longer than the secret.
@@ -33,8 +35,15 @@ def encode(text: str) -> bytes:
 
 def forms_of(secret: str) -> set[bytes]:
     """The forms of the whole secret, and of each of its lines."""
-    pieces = {secret, *map(str.strip, re.split(r"[\r\n]", secret))}
+    # A script that prints a secret in a workflow command does not escape it first.
+    in_command = unescape_data(secret)
+    pieces = {secret, *_lines(secret), in_command}
+    pieces.update(line for line in _lines(in_command) if len(line) >= _SHORTEST_FRAGMENT)
     return {form for piece in pieces if piece.strip() for form in _forms(piece) if form}
+
+
+def _lines(text: str) -> Iterator[str]:
+    return map(str.strip, re.split(r"[\r\n]", text))
 
 
 def _forms(secret: str) -> Iterator[bytes]:
