@@ -1,6 +1,7 @@
 import hashlib
 import json
 import signal
+import time
 
 import pytest
 
@@ -210,6 +211,46 @@ def test_an_always_step_survives_a_cancel_but_not_a_forced_one(project):
     project.roost("cancel", "--force")
     assert process.wait(60) == 1
     assert step_statuses(project.show()) == ["success", "cancelled", "skipped"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "run: echo ${{ hashFiles('f') }}",
+        "{uses: actions/cache@v4, with: {path: f, key: \"${{ hashFiles('f') }}\"}}",
+    ],
+)
+def test_a_cancel_ends_the_hashing_of_files_for_a_step(project, step):
+    project.steps(f"""
+        - run: truncate -s 1T f; touch small; echo started >> "$TRACE"
+        - {step}
+        - if: always()
+          run: rm f; echo "${{{{ hashFiles('small') != '' }}}}" >> "$TRACE"
+    """)
+    process = project.start("run")
+    wait_until(lambda: project.trace)
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130
+    assert project.trace == ["started", "true"]
+
+
+def test_a_cancel_asks_a_running_steps_condition_only_once(project):
+    project.steps("""
+        - run: touch flag
+        - background: true
+          run: trap 'touch cancelled; exit' INT; touch ready; while :; do sleep 0.05; done
+        - if: always() && hashFiles('flag')
+          run: |
+            await() { until [ -e "$1" ]; do sleep 0.05; done; }
+            await ready; echo started >> "$TRACE"; await cancelled
+            sleep 1; rm flag; sleep 1
+    """)
+    process = project.start("run")
+    wait_until(lambda: project.trace)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(90) == 130
+    assert step_statuses(project.show()) == ["success", "cancelled", "success"]
 
 
 def test_binary_output_an_endless_line_and_a_chatty_daemon_do_no_harm(project):

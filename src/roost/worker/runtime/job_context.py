@@ -16,6 +16,8 @@ from roost.worker.spec import JobSecrets, JobSpec
 if TYPE_CHECKING:
     from roost.worker.runtime.globs import Glob
 
+_HASHED_AT_ONCE = 256 * 1024
+
 
 class JobContext(Struct, frozen=True):
     """A job that has been set up, as each of its steps sees it."""
@@ -47,8 +49,11 @@ class JobContext(Struct, frozen=True):
         executor = self.executor
         return Glob(lines, self.workspace, executor.home(), executor.outside, descendants, check)
 
-    def hash_files(self, *patterns: Value) -> str:
-        """A SHA-256 of the SHA-256 of each matching file in the workspace."""
+    def hash_files(self, *patterns: Value, check: Callable[[], None] = lambda: None) -> str:
+        """A SHA-256 of the SHA-256 of each matching file in the workspace.
+
+        `check` is called often, and may raise to end the work.
+        """
         import hashlib
 
         texts = list(map(to_string, patterns))
@@ -56,10 +61,15 @@ class JobContext(Struct, frozen=True):
         if texts[0].startswith("--") and not follow_links:
             raise RoostError(f'hashFiles has no option "{texts[0]}", only --follow-symbolic-links')
         digests = []
-        for path, host in self.glob("\n".join(texts[follow_links:])).files(follow_links):
+        glob = self.glob("\n".join(texts[follow_links:]), check=check)
+        for path, host in glob.files(follow_links):
             if path.is_relative_to(self.workspace):
-                with open(host, "rb") as file:
-                    digests.append(hashlib.file_digest(file, "sha256").digest())
+                digest = hashlib.sha256()
+                with open(host, "rb", buffering=0) as file:
+                    while chunk := file.read(_HASHED_AT_ONCE):
+                        check()
+                        digest.update(chunk)
+                digests.append(digest.digest())
         return hashlib.sha256(b"".join(digests)).hexdigest() if digests else ""
 
 

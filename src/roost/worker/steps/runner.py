@@ -17,7 +17,7 @@ from roost.worker.runtime.step_process import StepProcess
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task, prepare
 from roost.worker.steps.run_script import run_script
-from roost.worker.stopping import Interruption, StepStoppedError
+from roost.worker.stopping import Interruption, StepStoppedError, Watch
 from roost.workflow.model import Step, flatten
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class StepRunner:
         """The task made ready to run, or its result if it is not to run."""
         try:
             prepared = prepare(task, self._job)
-            return prepared if task.holds(prepared.resolver) else SKIPPED
+            return _with_stoppable_hashing(prepared) if task.holds(prepared.resolver) else SKIPPED
         except (RoostError, OSError) as error:
             return Result("failure", "failure", str(error))
 
@@ -69,7 +69,7 @@ class StepRunner:
             exports=scope.exports,
             env=prepared.env,
             variables=_variables(prepared, min(limits.deadline, scope.stop.deadline)),
-            watch=partial(_watch, prepared, limits),
+            watch=_watch(prepared, limits),
             state=self._states[task.key],
             files=prepared.files,
         )
@@ -118,17 +118,37 @@ def _timeout_minutes(prepared: Prepared, log: StepLog) -> int:
     return 0
 
 
-def _watch(prepared: Prepared, limits: Limits) -> Interruption | None:
-    if interruption := limits.reached():
-        return interruption
-    task, reason = prepared.task, prepared.task.scope.stop.reason
-    if not reason or prepared.after_cancel:
-        return None
-    # GitHub asks the condition again when the job is cancelled, so always() steps go on.
-    with suppress(RoostError, OSError):
-        if task.holds(task.scope.resolver(prepared.env, prepared.github, bool(task.stage))):
+def _watch(prepared: Prepared, limits: Limits) -> Watch:
+    """What tells whether the step must end."""
+    task, outlasts_cancel = prepared.task, prepared.after_cancel
+
+    def watch() -> Interruption | None:
+        nonlocal outlasts_cancel
+        if interruption := limits.reached():
+            return interruption
+        if outlasts_cancel or not (reason := task.scope.stop.reason):
             return None
-    return Interruption(reason)
+        # GitHub asks the condition once more when the job is cancelled, so always() steps go on.
+        with suppress(RoostError, OSError):
+            resolver = task.scope.resolver(prepared.env, prepared.github, bool(task.stage))
+            outlasts_cancel = task.holds(resolver)
+        return None if outlasts_cancel else Interruption(reason)
+
+    return watch
+
+
+def _with_stoppable_hashing(prepared: Prepared) -> Prepared:
+    """The same, with a `hashFiles` that raises StepStoppedError if a cancel ends the step."""
+    task, resolver = prepared.task, prepared.resolver
+    watch = _watch(prepared, Limits(task.scope.stop.forced))
+
+    def check() -> None:
+        if interruption := watch():
+            raise StepStoppedError(interruption)
+
+    hash_files = partial(task.scope.hash_files, check=check)
+    scope = replace(resolver.scope, functions={**resolver.scope.functions, "hashfiles": hash_files})
+    return replace(prepared, resolver=replace(resolver, scope=scope))
 
 
 def _variables(prepared: Prepared, deadline: float) -> dict[str, str]:

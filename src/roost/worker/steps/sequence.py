@@ -12,7 +12,7 @@ from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task
 from roost.worker.steps.runner import StepRunner
-from roost.worker.stopping import Interruption
+from roost.worker.stopping import Interruption, StepStoppedError
 from roost.workflow.model import Step
 from roost.workflow.nodes import written
 from roost.workflow.resolver import Resolver
@@ -150,7 +150,7 @@ def _name(task: Task, resolver: Resolver | None) -> str:
     try:
         name = resolver.text(step.name, "name")
         subject = "" if name else written(step.uses) or resolver.text(step.run, "run")
-    except (RoostError, OSError):
+    except (RoostError, OSError, StepStoppedError):
         name, subject = written(step.name), written(step.uses or step.run)
     first_line = subject.strip().partition("\n")[0]
     name = name.strip() or _CONTROL_NAMES.get(step.kind) or f"Run {first_line}".strip()
