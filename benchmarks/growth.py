@@ -114,6 +114,16 @@ def artifacts_by_name(n):
 
 
 @load(50)
+def artifacts_by_id(n):
+    steps = []
+    for i in range(n):
+        ids = f"${{{{ steps.s{i}.outputs.artifact-id }}}}"
+        steps.append(action("upload-artifact", name=f"a{i}", path="d") | {"id": f"s{i}"})
+        steps.append(action("download-artifact", artifact_ids=ids, path=f"o/{i}"))
+    return one_job(make_files(1), *steps, count_is(n, "o"))
+
+
+@load(50)
 def artifacts_by_pattern(n):
     uploads = [action("upload-artifact", name=f"a{i}", path="d") for i in range(n)]
     download = action("download-artifact", pattern="a*", path="o")

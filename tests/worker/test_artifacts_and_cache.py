@@ -113,6 +113,29 @@ def test_uploads_follow_their_version_and_githubs_refusals(project):
     assert project.trace == ["all/f/f", "all/merged-artifacts/f", "all/old/.env", "all/old/f"]
 
 
+def test_an_id_finds_an_artifact_until_that_is_replaced_or_deleted(project):
+    def download(ids, path):
+        inputs = f"{{artifact-ids: '{ids}', path: o/{path}, merge-multiple: true}}"
+        return f"{{uses: actions/download-artifact@v4, with: {inputs}, continue-on-error: true}}"
+
+    a, b = (f"${{{{ steps.{name}.outputs.artifact-id }}}}" for name in "ab")
+    project.steps(f"""
+        - run: echo older > f
+        - {{id: b, uses: actions/upload-artifact@v4, with: {{name: b, path: f}}}}
+        - run: echo newer > f
+        - {{id: a, uses: actions/upload-artifact@v4, with: {{name: a, path: f}}}}
+        - {download(b, "one")}
+        - {download(f"{a},{b}", "both")}
+        - {{uses: actions/upload-artifact@v4, with: {{name: B, path: f, overwrite: true}}}}
+        - {download(b, "replaced")}
+        - {{uses: actions/upload-artifact/merge@v4, with: {{delete-merged: true}}}}
+        - {download(a, "deleted")}
+        - run: grep -r . o | sort >> "$TRACE"
+    """)
+    project.run()
+    assert project.trace == ["o/both/f:newer", "o/one/f:older"]
+
+
 def test_a_cache_keeps_hard_links_but_for_one_that_is_rewritten(project):
     project.steps("""
         - {id: c, uses: actions/cache@v4, with: {key: k, path: env}}

@@ -30,6 +30,7 @@ class JobContext(Struct, frozen=True):
     serial: Iterator[int] = field(default_factory=lambda: count(1))  # names temporary files
     matchers: dict[str, Matcher] = {}
     cache_keys: dict[str, str] = {}  # of the entries read so far, by the name of their folder
+    artifact_folders: dict[str, Path] = {}  # of the artifacts seen so far, by their id
 
     def temporary_name(self, suffix: str) -> str:
         """An unused path in RUNNER_TEMP, as the job sees it."""

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from pathlib import Path, PurePosixPath
 
 from roost.errors import RoostError, suggest
@@ -18,6 +18,7 @@ from roost.store.files import published_folder, remove_tree
 from roost.worker.actions.builtins import Inputs
 from roost.worker.actions.builtins.copying import CHUNK_BYTES, StoppableReader
 from roost.worker.actions.builtins.name_patterns import matches_name
+from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
 
 _FORBIDDEN_IN_NAME = re.compile(r'[":<>|*?\r\n\\/]')
@@ -89,6 +90,7 @@ def _store(
             hint = "give each upload its own name, or set overwrite: true"
             raise RoostError(f'this run has an artifact "{name}" already; {hint}')
         _copy(process, ((host, stored.root / path) for path, host in files))
+    process.job.artifact_folders[str(stored.id)] = folder
     run_url = f"{spec.github('server_url')}/{spec.github('repository')}/actions/runs"
     process.outputs["artifact-id"] = str(stored.id)
     process.outputs["artifact-url"] = f"{run_url}/{spec.github('run_id')}/artifacts/{stored.id}"
@@ -104,9 +106,22 @@ def _copy(process: StepProcess, pairs: Iterable[tuple[Path, Path]]) -> None:
             shutil.copyfileobj(content, file, CHUNK_BYTES)
 
 
-def _matching(process: StepProcess, pattern: str = "") -> dict[str, Artifact]:
-    """The matching artifacts by name; without a pattern, all of them."""
-    stored = list_artifacts(process.job.spec.run, process.job.spec.key)
+def _listed(job: JobContext, ids: Set[str]) -> list[Artifact]:
+    """The artifacts, oldest first: all of them, or only these ids if the job has seen each."""
+    known = job.artifact_folders
+    seen = (read_artifact(known[id]) for id in ids if id in known)
+    stored = sorted(filter(None, seen), key=lambda artifact: artifact.about.created)
+    if not ids or ids != {str(artifact.id) for artifact in stored}:
+        stored = list_artifacts(job.spec.run, job.spec.key)
+        known.update({str(artifact.id): artifact.folder for artifact in stored})
+    return stored
+
+
+def _matching(
+    process: StepProcess, pattern: str = "", ids: Set[str] = frozenset()
+) -> dict[str, Artifact]:
+    """The matching artifacts by name; without a pattern, all that are `_listed`."""
+    stored = _listed(process.job, ids)
     named = ((process.log.masker.reveal(artifact.about.name), artifact) for artifact in stored)
     return {name: found for name, found in named if not pattern or matches_name(pattern, name)}
 
@@ -121,7 +136,7 @@ def _wanted(process: StepProcess, inputs: Inputs) -> dict[str, Artifact]:
     folder = artifact_folder(spec.run, spec.key, masker.disguise(name))
     if name and (named := read_artifact(folder)):  # which spares reading all the others
         return {masker.reveal(named.about.name): named}
-    every = _matching(process)
+    every = _matching(process, ids=ids)
     found = {n: a for n, a in every.items() if n.lower() == name.lower() or str(a.id) in ids}
     if name and not found:
         hint = suggest(name, every) or "no job before this one uploaded any"
