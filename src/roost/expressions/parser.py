@@ -26,7 +26,7 @@ _MAX_NESTING = 100
 _PRECEDENCE = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">": 4, ">=": 4}
 _UNARY = 5
 # No possessive quantifiers anywhere: Python before 3.11.5, such as Debian 12's, gets them wrong.
-_UP_TO_CLOSING_BRACES = r"(?:'[^']*'|[^'}]|\}(?!\}))*\}\}"
+_UP_TO_CLOSING_BRACES = r"[^'}]*(?:(?:'[^']*'|\}(?!\}))[^'}]*)*\}\}"
 
 
 @lru_cache(maxsize=4096)

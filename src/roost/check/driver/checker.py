@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -36,10 +37,16 @@ class CheckedFile(Struct):
 
     @property
     def shown_path(self) -> str:
-        here = os.getcwd()
-        relative = os.path.relpath(self.target.path, here)
-        is_at_hand = not relative.startswith("../") or Path(here).is_relative_to(self.target.root)
-        return relative if is_at_hand else self.target.path
+        folder, name = os.path.split(self.target.path)
+        return _shown_prefix(folder, self.target.root, os.getcwd()) + name
+
+
+@lru_cache(maxsize=64)
+def _shown_prefix(folder: str, root: str, here: str) -> str:
+    """What the user would write before the name of a file in `folder`."""
+    relative = f"{os.path.relpath(folder, here)}/".removeprefix("./")
+    is_at_hand = not relative.startswith("../") or Path(here).is_relative_to(root)
+    return relative if is_at_hand else os.path.join(folder, "")
 
 
 class Checker:

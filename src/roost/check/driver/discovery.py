@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -47,6 +48,7 @@ def target_for(path: str, tracker: FileTracker) -> Target:
     return Target(path, root or folder, root is not None and is_at_home)
 
 
+@lru_cache(maxsize=64)  # A tracker never changes its answers.
 def find_root(folder: str, tracker: FileTracker) -> str | None:
     while not any(tracker.kind(os.path.join(folder, name)) for name in (".github", ".git")):
         if folder == os.path.dirname(folder):
