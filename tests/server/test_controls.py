@@ -114,7 +114,9 @@ def test_a_rerun_that_cannot_start_is_explained(project):
     with Served(project) as served:
         refused = served.client.post(f"/api/runs/{run_id}/rerun")
         assert (refused.status_code, "not UTF-8" in refused.json()["error"]) == (422, True)
-        (project.roost_home / "secrets").rmdir()
-        (project.roost_home / "secrets").touch()
+    project.env["KEY"] = "text"
+    (project.roost_home / "secrets").rmdir()
+    (project.roost_home / "secrets").touch()
+    with Served(project) as served:
         refused = served.client.post(f"/api/runs/{run_id}/rerun")
         assert (refused.status_code, "File exists" in refused.json()["error"]) == (422, True)
