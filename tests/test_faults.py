@@ -70,6 +70,35 @@ def test_a_full_disk_fails_the_run_by_name_and_leaves_it_readable(project, optio
     assert "No space left on device" in output and "was killed" not in output
 
 
+def test_a_disk_that_was_full_while_the_coordinator_was_dead_is_named(project):
+    project.config(f'[storage]\nscratch = "{project.folder}/scratch"')
+    project.steps("- run: echo >> $TRACE; until [ -e $TRACE.full ]; do sleep 0.05; done; seq 5000")
+    script = f"""
+        TRACE={project.trace_file}
+        "$@" run --env TRACE=$TRACE & coordinator=$!
+        until [ -s $TRACE ]; do sleep 0.05; done
+        kill -KILL $coordinator; yes > "$ROOST_HOME/big"; touch $TRACE.full
+        while [ -e {project.folder}/scratch/*/ci+a/1 ]; do sleep 0.05; done; sleep 3
+        rm "$ROOST_HOME/big"; "$@" attach > /dev/null; "$@" show
+    """
+    output = on_small_disk(project, "size=3m", script)
+    assert "ci+a/1: No space left on device" in output and "was killed" not in output
+
+
+def test_a_disk_too_full_for_the_journal_interrupts_the_run_until_it_is_attached(project):
+    project.steps(
+        '- run: head -c 4M /dev/zero > "${{ vars.FILE }}"',
+        f"strategy: {{fail-fast: false, matrix: {{n: {list(range(40))}}}}}",
+    )
+    script = """
+        "$@" run --parallel 1 --var "FILE=$ROOST_HOME/big"
+        ln -sf /dev/null "$ROOST_HOME/big"; "$@" attach
+    """
+    output = on_small_disk(project, "size=3m", script)
+    assert "is interrupted: " in output and "No space left on device; its jobs go on" in output
+    assert "FAILURE" in output and "was killed" not in output
+
+
 def test_a_read_only_home_is_explained(project):
     project.steps("- run: ':'")
     output = on_small_disk(project, "ro", '"$@" run; echo "exit $?"')

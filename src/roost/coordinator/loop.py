@@ -14,6 +14,7 @@ from roost.coordinator.groups import RunGroups
 from roost.coordinator.loading import LoadedWorkflows, root_states
 from roost.coordinator.machine import Machine
 from roost.coordinator.specs import SpecWriter
+from roost.errors import RoostError, explain
 from roost.pacing import pause_after
 from roost.planning.conditions import Conclusion
 from roost.store.files import remove_tree
@@ -70,6 +71,14 @@ class Coordinator:
 
     def drive(self, on_tick: Callable[[], None] = lambda: None) -> Conclusion:
         """Run to the end, and call `on_tick` 4 to 20 times a second."""
+        try:
+            return self._drive(on_tick)
+        except OSError as error:
+            run = self._record.id
+            way_out = f"its jobs go on; once that is put right: roost attach {run}"
+            raise RoostError(f"run {run} is interrupted: {explain(error)}; {way_out}") from None
+
+    def _drive(self, on_tick: Callable[[], None]) -> Conclusion:
         self._act(self._replay(), is_replay=bool(self._past))
         next_tick = 0.0
         while self._status is None:
