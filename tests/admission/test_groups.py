@@ -199,3 +199,24 @@ def test_a_holder_that_was_passed_submits_no_job_beside_the_new_one(slurm, proje
     assert project.trace == ["0", "2", "0"]
     project.trace_file.with_suffix(".2").touch()
     assert finish(project, ids) == ["success"] * 2
+
+
+@ABSENT
+@pytest.mark.parametrize("has_work_left", [True, False])
+def test_cancel_in_progress_ends_an_absent_run_between_its_jobs(project, number, has_work_left):
+    later = "      b: {needs: a, runs-on: linux, steps: [run: 'echo b${{ vars.N }} >> $TRACE']}\n"
+    project.workflow(WORKFLOW % ("true", "single") + (later if has_work_left else ""))
+    holder = project.start("run", "--var", "N=0")
+    wait_until(lambda: project.trace)
+    holder.send_signal(number)
+    first = project.show()["id"]
+    project.trace_file.with_suffix(".go").touch()
+    wait_until(lambda: job(project.show())["usage"])
+    project.run("--var", "N=1")
+    if has_work_left:
+        wait_until(lambda: project.show(first)["status"] == "cancelled")
+        assert project.trace == ["0", "1", "b1"]
+    else:
+        holder.send_signal(signal.SIGCONT)
+        assert finish(project, [first]) == ["success"]
+    assert not list(project.roost_home.glob("secrets/*"))

@@ -10,7 +10,7 @@ from roost.errors import RoostError
 from roost.store import lease
 from roost.store.home import Home
 from roost.store.run_folder import RunFolder
-from roost.store.view import RunView
+from roost.store.view import JournalView
 
 _LOOK_SECONDS, _SLURM_LOOK_SECONDS = 0.5, 10.0
 # Ctrl-Z and then `bg` should not cost a run its place.
@@ -37,8 +37,7 @@ class AbsentRuns:
     def clear_away(self, group: Group, ticket: str) -> bool:
         """Remove another run's ticket, if it has no coordinator and no job at work. True if so.
 
-        A job that is at work though it was displaced needs a coordinator to cancel it, so then
-        that is resumed or replaced.
+        A displaced run needs a coordinator to cancel it, so that is resumed or replaced.
         """
         if time.monotonic() < self._next_look.get(ticket, 0):
             return False
@@ -53,23 +52,32 @@ class AbsentRuns:
         run, displacer = self._home.run(run_of(ticket)), group.displacer(ticket)
         if _is_present(run, displacer):
             return True
-        view = RunView.read(run)
+        view = JournalView.read(run)
         keys = {key for job in view.by_key for key in (job, *keys_above(job))}
         key = next((key for key in keys if is_for(ticket, key)), None)
         if key is None or view.conclusion:
             return False
-        at_work = [job for job in jobs_at_work(view) if key in (job.key, *keys_above(job.key))]
+        under = {job for job in view.jobs if key in (job.key, *keys_above(job.key))}
+        at_work = under.intersection(jobs_at_work(view))
         if _is_present(run, displacer):  # It came back while Slurm was being asked.
             return True
-        if displacer and not at_work:
+        unfinished = {job for job in view.jobs if not job.is_over}
+        if displacer and at_work:
+            self._rouse(run)
+        elif displacer and unfinished & under:
             run.ask_to_cancel(displacement(group, displacer), key=key)
-        elif displacer and lease.has_coordinator(run):
-            lease.wake_coordinator(run)
-        elif displacer:
-            self._revive(run)
+            group.remove(ticket)  # First, or its always() jobs might start beside the new holder.
+            if unfinished <= under:  # So it only has to end. Other work waits for `roost attach`.
+                self._rouse(run)
         if any(job.runner and job.runner.backend == "slurm" for job in at_work):
             self._next_look[ticket] = time.monotonic() + _SLURM_LOOK_SECONDS
         return bool(at_work)
+
+    def _rouse(self, run: RunFolder) -> None:
+        if lease.has_coordinator(run):
+            lease.wake_coordinator(run)
+        else:
+            self._revive(run)
 
 
 def _is_present(run: RunFolder, displacer: str) -> bool:
