@@ -63,8 +63,6 @@ class Interpolation(Expr, frozen=True):
 
 def children(expr: Expr) -> tuple[Expr, ...]:
     match expr:
-        case Literal() | Context():  # the most common
-            return ()
         case Index():
             return (expr.target, expr.key) if expr.key else (expr.target,)
         case Call():
@@ -76,7 +74,7 @@ def children(expr: Expr) -> tuple[Expr, ...]:
         case Logical():
             return expr.operands
         case Interpolation():
-            return tuple(part for part in expr.parts if isinstance(part, Expr))
+            return tuple([part for part in expr.parts if not isinstance(part, str)])
     return ()
 
 
@@ -85,7 +83,8 @@ def walk(expr: Expr) -> list[Expr]:
     found, pending = [], [expr]
     while pending:
         found.append(node := pending.pop())
-        pending += children(node)[::-1]
+        if type(node) is not Literal and type(node) is not Context:
+            pending += children(node)[::-1]
     return found
 
 

@@ -146,9 +146,11 @@ class _Validator:
         kept: list[tuple[Text, Node]] = []
         seen: dict[str, Text] = {}
         for written, value in node.entries:
-            if (key := self._fit_key(written, place)) is None:
-                continue
-            name = key.text
+            key, name = written, written.text
+            if not name or "${{" in name or type(key) is Expression:
+                if (read := self._fit_key(written, place)) is None:
+                    continue
+                key, name = read, read.text
             if type(key) is Expression:
                 value_shape: Shape | None = shapes.ANYTHING
             else:
@@ -178,8 +180,6 @@ class _Validator:
         return Mapping(node.span, tuple(kept))
 
     def _fit_key(self, key: Text, place: _Place) -> Text | None:
-        if type(key) is Scalar and type(key.value) is str and key.value and "${{" not in key.value:
-            return key
         if isinstance(key, Expression) or (place.available and is_insertion(key)):
             return Expression(key.span, key.text, key.style)
         if not key.text:

@@ -140,7 +140,7 @@ class _Contexts:
         if "workflow_dispatch" in triggers and "workflow_call" not in triggers:
             names = (parameter.name for parameter in triggers["workflow_dispatch"].inputs)
             event = record({"inputs": types.strings(names)}, ANY)
-        return record(_GITHUB_MEMBERS | {"event": event})
+        return Type("object", _GITHUB_MEMBERS | {"event": event})
 
     def _secrets(self) -> Type:
         triggers = self._file.triggers

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from roost.check.engine.analysis.legs import systems
 from roost.check.engine.analysis.mentions import WORD
-from roost.check.engine.parsed_file import ParsedFile, cached_per_file
+from roost.check.engine.parsed_file import ParsedFile, cached_per_file, cached_per_job
 from roost.expressions.parser import parse_template, template_spans
 from roost.expressions.tree import Expr, Interpolation, children
 from roost.workflow.model import Job, Step, flatten
@@ -182,10 +182,12 @@ def scripts_by_job(file: ParsedFile) -> dict[str, list[Script]]:
     return found
 
 
+@cached_per_file
 def all_scripts(file: ParsedFile) -> list[Script]:
     return [script for scripts in scripts_by_job(file).values() for script in scripts]
 
 
+@cached_per_job
 def steps_with_scripts(file: ParsedFile, job: Job) -> list[tuple[Step, Script | None]]:
     scripts = iter(scripts_by_job(file)[job.id])
     return [(step, next(scripts) if step.run else None) for step in flatten(job.steps)]

@@ -14,6 +14,7 @@ from roost.check.engine.rule import Finding, Findings
 from roost.workflow.nodes import as_text, written
 
 _URL = re.compile(r"\b(?:https?|ftp)://(?:\$\{\{.*?\}\}|[^\s'\"])+")
+_COMPUTED_URL = re.compile(r"://[^\s$\\]*[$\\]")  # In YAML, an escape may hide the $.
 _SECRET = re.compile(r"\$\{\{\s*(?:secrets\.[\w-]+|github\.token)\s*\}\}", re.IGNORECASE)
 _OWN_TOKEN = re.compile(r"\bgithub[._]token\b", re.IGNORECASE)
 _SECRET_PARAMETER = re.compile(r"(?i)(token|key|secret|pass\w*|auth|sig)=$")
@@ -21,7 +22,7 @@ _VALUE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}|\$\{\{.*?\}\}|\$\{?(\w+)\}?")
 
 
 def check(file: ParsedFile) -> Findings:
-    for location in all_locations(file) if "://" in file.source.text else ():
+    for location in all_locations(file) if _COMPUTED_URL.search(file.source.text) else ():
         node = as_text(location.node)
         if node is None or "://" not in node.text:
             continue

@@ -7,7 +7,7 @@ job is null, and the run goes on with empty values. Both usually follow the rena
 from roost.check.engine.analysis.locations import expression_locations
 from roost.check.engine.parsed_file import ParsedFile
 from roost.check.engine.rule import Finding, Findings
-from roost.expressions.tree import access_path, walk
+from roost.expressions.tree import Index, access_path, walk
 
 
 def check(file: ParsedFile) -> Findings:
@@ -15,7 +15,7 @@ def check(file: ParsedFile) -> Findings:
     for node, location in expression_locations(file):
         text = node.text.lower()
         for expr in walk(node.tree) if "needs" in text or "jobs" in text else ():
-            if file.lacks_job(path := access_path(expr) or ()):
+            if type(expr) is Index and file.lacks_job(path := access_path(expr) or ()):
                 own = location.job.id if location.job else None
                 yield Finding(
                     file.source.locate(node, expr.start, expr.end),
