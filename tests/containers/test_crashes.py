@@ -106,7 +106,7 @@ def run_and_kill(project, victim, delay, rng):
     wait_until(lambda: len(list(project.roost_home.glob("runs/2*"))) > before)
     time.sleep(delay)
     killed = []
-    with contextlib.suppress(psutil.NoSuchProcess, IndexError):
+    with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError, IndexError):
         for target in choose(psutil.Process(process.pid), victim, rng):
             name = target.name()
             if target.status() != psutil.STATUS_ZOMBIE:
@@ -119,7 +119,8 @@ def run_and_kill(project, victim, delay, rng):
 def choose(coordinator, victim, rng):
     if victim == "coordinator":
         return [coordinator]
-    keeper = rng.choice(forks_of(coordinator))
+    # A keeper leads a session, unlike the process that shows the run.
+    keeper = rng.choice([fork for fork in forks_of(coordinator) if os.getsid(fork.pid) == fork.pid])
     if victim == "other":  # A step, a service, or a process of the runtime's.
         return [rng.choice(keeper.children(recursive=True))]
     worker = forks_of(keeper)[0]
