@@ -19,6 +19,7 @@ from roost.store.home import Home
 from roost.store.record import RunOptions
 from roost.store.secrets import obtain_secrets_again
 from roost.store.view import JobView, RunView
+from roost.utf8 import is_utf8
 
 
 def add_run(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +92,7 @@ def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise argparse.ArgumentTypeError(f'write NAME=VALUE, not "{text}"')
-    if not text.isprintable() and text.encode(errors="replace").decode() != text:
+    if not is_utf8(text):
         raise argparse.ArgumentTypeError(f"the value of {name!r} is not UTF-8 text")
     return name, value
 

@@ -74,9 +74,7 @@ def why_skipped(
     workflow: Workflow, job: Job, resolver: Resolver, results: Mapping[str, JobResult]
 ) -> str:
     if not (job.condition and calls_status_function(job.condition.tree)):
-        # The walk through all ancestors is seldom needed, and would be long in a chain of skips.
-        searches = (workflow.needed_by, workflow.ancestors)
-        for need in (need for search in searches for need in search(job)):
+        for need in workflow.ancestors(job):
             if (result := results[need.id].result) not in ("success", UNKNOWN):
                 verb = "failed" if result == "failure" else f"was {result}"
                 return f'it needs "{need.id}", which {verb}'

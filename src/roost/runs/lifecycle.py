@@ -97,9 +97,8 @@ def take_over(
     if view.status != "interrupted":
         return None
     options, secrets = view.record.options, load_run_secrets(home, run.id)
-    may_start_jobs = not (view.jobs and all(job.is_over for job in view.jobs))
     grant = None
-    if secrets is None and may_start_jobs and obtain_grant:
+    if secrets is None and view.may_start_jobs and obtain_grant:
         grant = obtain_grant(options)
     loaded = load_stored_workflows(view.record)
     if not (lease := Lease.take(run)):
@@ -109,7 +108,7 @@ def take_over(
         save_run_secrets(home, run.id, secrets, grant.job_tokens)
     elif secrets is None:
         secrets = run_secrets({}, config, options)
-        if may_start_jobs:
+        if view.may_start_jobs:
             run.ask_to_cancel("the run was cancelled", force=True)
     return OwnedRun(home, lease, view.record, loaded, secrets, config)
 

@@ -107,6 +107,8 @@ class Selection(Struct, frozen=True):
             from roost.sources.untracked_data import large_untracked
 
             messages += filter(None, [large_untracked(repository)])
+        if not messages:
+            return found
         steps = checkouts_of(self.loaded)
         return found + [Forewarning(steps.path, steps.line, message) for message in messages]
 

@@ -78,7 +78,7 @@ def _start(
         _refuse_unless_utf8(Path(subject.folder))
         subject = as_workflow(home, subject)
     run_id = request.run_id or new_run_id()
-    scratch = expand_path(config.storage.scratch) if config.storage.scratch else home.root / "work"
+    scratch = expand_path(config.storage.scratch) if config.storage.scratch else home.work
     if isinstance(subject, Rerun):
         record, inherited = _next_attempt(RunView.read(home.run(subject.run_id)), subject)
         record = replace(record, id=run_id, created=time.time(), scratch=str(scratch / run_id))
@@ -97,7 +97,7 @@ def _start(
 
 def _hold(home: Home, pool: Path | None, until_stored: ExitStack) -> None:
     """Keep a prune from sweeping the snapshot's pool. A forge's mirror is never swept."""
-    if pool and (own := home.root / "sources" / pool.name).resolve() == pool.resolve():
+    if pool and (own := home.sources / pool.name).resolve() == pool.resolve():
         from roost.sources.pool import in_use
 
         until_stored.enter_context(in_use(own))

@@ -37,9 +37,8 @@ def folder_lock(
     began = time.monotonic()
     while not _take(own, silent_seconds):
         waited = time.monotonic() - began
-        if waited > _WAKE_SECONDS:  # A suspended holder would never let go.
-            for name in list_folder(lock):
-                _holder(name).signal(signal.SIGCONT)
+        if waited > _WAKE_SECONDS and (holder := holder_of(lock)):
+            holder.signal(signal.SIGCONT)  # A suspended one would never let go.
         if while_waiting:
             while_waiting()
         elif waited > 2 * silent_seconds and (holder := holder_of(lock)):

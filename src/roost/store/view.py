@@ -157,6 +157,11 @@ class JournalView:
         self._active: dict[str, JobView] = {}
         self._journal = folder.follow()
 
+    @property
+    def may_start_jobs(self) -> bool:
+        """Whether some job is not over, or none is listed yet."""
+        return not (self.jobs and all(job.is_over for job in self.jobs))
+
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         view = cls(folder)

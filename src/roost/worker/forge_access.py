@@ -17,7 +17,7 @@ def job_access(spec: JobSpec, secrets: JobSecrets, token: str = "") -> Access:
     mirror, forge = secrets.actions_url, spec.github("server_url")
     is_job_token = token in ("", secrets.github_token)
     token = token or secrets.github_token
-    if token and not is_served(spec) and _has_users_origin(spec, mirror):
+    if token and mirror != forge and not is_served(spec) and _has_users_origin(spec, mirror):
         forge = mirror
     return Access(mirror, forge, token, _served(spec), spec.trusted, is_job_token)
 

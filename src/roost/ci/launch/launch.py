@@ -141,7 +141,7 @@ def take_over(repo: ServedRepository, run: RunView) -> None:
     """Give a run a new coordinator, and today's secrets if a job needs them and they are gone."""
     record, grant = run.record, None
     # Secrets that are here now go if a job ends before the coordinator starts, so always grant.
-    if record.options.trusted and not (run.jobs and all(job.is_over for job in run.jobs)):
+    if record.options.trusted and run.may_start_jobs:
         try:
             grant = _grant(repo, loading.load_stored_workflows(record))
         except UnavailableError:

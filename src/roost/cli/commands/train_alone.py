@@ -110,7 +110,7 @@ def _lasting_checkpoints(arguments: list[str]) -> Path:
     """A job that Slurm requeues keeps its id, but is a new run to Roost."""
     command = [os.environ.get("SLURM_CLUSTER_NAME", ""), os.getcwd(), *arguments]
     name = f"slurm-{os.environ['SLURM_JOB_ID']}-{zlib.crc32(ascii(command).encode()):08x}"
-    return Home.locate().root / "checkpoints" / name
+    return Home.locate().checkpoints / name
 
 
 def _pass_notices_on(option: str) -> None:
