@@ -2,11 +2,13 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import textwrap
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 ROOST = [sys.executable, "-m", "roost"]
@@ -106,8 +108,11 @@ class Project:
         trace = ["--env", f"TRACE={self.trace_file}"] if arguments[0] == "run" else []
         return [*ROOST, *map(str, arguments), *trace]
 
-    def roost(self, *arguments, code=0, **env):
-        """Checks the exit code, unless that is None. The result's `output` is both streams."""
+    def roost(self, *arguments, code=0, limit=None, **env):
+        """Checks the exit code, unless that is None. The result's `output` is both streams.
+
+        `limit` is a resource of `setrlimit`, and the most of it that Roost gets.
+        """
         done = subprocess.run(
             self._argv(arguments),
             cwd=self.root,
@@ -117,6 +122,7 @@ class Project:
             text=True,
             errors="replace",
             timeout=300,
+            preexec_fn=limit and partial(resource.setrlimit, limit[0], (limit[1], limit[1])),
         )
         done.output = done.stdout + done.stderr
         assert code in (None, done.returncode), done.output[-5000:]
@@ -150,6 +156,10 @@ class Project:
     @property
     def trace(self):
         return self.trace_file.read_text().splitlines()
+
+    def release(self):
+        """Lets the steps that wait for the file $TRACE.go go on."""
+        self.trace_file.with_suffix(".go").touch()
 
     def stored_files_with(self, text):
         """Files may come and go meanwhile."""

@@ -26,14 +26,7 @@ DOUBLING = "format('{0}{0}{0}{0}{0}{0}{0}{0}', " * 20 + "'x'" + ")" * 20
 )
 def test_input_past_a_limit_is_refused_within_a_gigabyte(project, text, code, message):
     project.workflow(text)
-    done = subprocess.run(
-        [*ROOST, "run"],
-        cwd=project.root,
-        env=project.env,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)),
-    )
+    done = project.roost("run", code=None, limit=(resource.RLIMIT_AS, 2**30))
     assert (done.returncode, message in done.stdout + done.stderr) == (code, True)
 
 

@@ -2,7 +2,6 @@ import os
 import random
 import resource
 import signal
-import subprocess
 from contextlib import suppress
 
 import psutil
@@ -10,7 +9,7 @@ import pytest
 
 from roost.admission.gpu_leases import Claimant, GpuTicket, claimants
 from roost.gpus import find_gpus
-from tests.project import ROOST, job, wait_until
+from tests.project import job, wait_until
 
 GPU_JOB = "runs-on: [self-hosted, gpu]"
 
@@ -57,7 +56,7 @@ def test_a_job_that_waited_for_a_slot_passes_nobody_who_waited_for_gpus(project)
     project.steps("- run: echo large >> $TRACE", "runs-on: [self-hosted, gpus=2]")
     large = project.start("run")
     wait_until(lambda: "waiting for 2 GPUs" in large.log.read_text())
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     assert (small.wait(90), large.wait(90)) == (0, 0)
     assert project.trace == ["0", "large", "1", "2"]
 
@@ -65,14 +64,7 @@ def test_a_job_that_waited_for_a_slot_passes_nobody_who_waited_for_gpus(project)
 def test_256_waiting_gpu_jobs_fit_in_256_file_descriptors(project):
     project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{project.folder}/leases"')
     project.steps("- run: ':'", f"{GPU_JOB}\nstrategy: {{matrix: {{n: {list(range(256))}}}}}")
-    done = subprocess.run(
-        [*ROOST, "run"],
-        cwd=project.root,
-        env=project.env,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)),
-    )
+    done = project.roost("run", limit=(resource.RLIMIT_NOFILE, 256))
     assert "256 of 256 jobs succeeded" in done.stdout, done.stdout[-2000:] + done.stderr
 
 
@@ -112,7 +104,7 @@ def test_twenty_runs_never_share_four_gpus_while_holders_are_killed(project):
     counts = [rng.choice([1, 1, 2, 4]) for _ in range(20)]
     runs = [project.start("run", "--var", f"N={count}") for count in counts]
     wait_until(lambda: any("waiting for" in run.log.read_text() for run in runs), 240)
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     for seen in range(20):
         line = wait_until(lambda: project.trace[seen:], 240)[0]  # noqa: B023
         assert line != "shared"

@@ -33,7 +33,7 @@ def queue_up(project, count):
 
 
 def finish(project, ids):
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     for run in ids:
         project.roost("attach", run, code=None)
     return [project.show(run)["status"] for run in ids]
@@ -141,7 +141,7 @@ def test_a_dead_holder_costs_a_later_runs_legs_no_place(project):
     holder = project.start("run", "--var", "N=dead")
     wait_until(lambda: project.trace)
     holder.kill()
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     wait_until(lambda: not list(project.roost_home.glob("secrets/*")))
     project.steps(
         "- run: echo ${{ matrix.n }} >> $TRACE",
@@ -210,7 +210,7 @@ def test_cancel_in_progress_ends_an_absent_run_between_its_jobs(project, number,
     wait_until(lambda: project.trace)
     holder.send_signal(number)
     first = project.show()["id"]
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     wait_until(lambda: job(project.show())["usage"])
     project.run("--var", "N=1")
     if has_work_left:

@@ -62,10 +62,6 @@ def started(project):
     return wait_until(lambda: project.trace)[0].split()
 
 
-def release(project):
-    project.trace_file.with_suffix(".go").touch()
-
-
 def test_a_job_gets_its_runners_resources_and_slurm_never_sees_a_secret(site):
     site.config("""
         [[runner]]
@@ -98,7 +94,7 @@ def test_a_job_gets_its_runners_resources_and_slurm_never_sees_a_secret(site):
     listed = " ".join(" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
     assert b"roost.worker" in stored and "hush-hush" not in f"{record}{stored}{listed}"
     wait_until(lambda: "[a] live" in process.log.read_text())
-    release(site)
+    site.release()
     assert process.wait(90) == 0
     assert site.trace[1] == "0,1 2 14"
     assert site.stored_files_with("hush-hush") == []
@@ -297,7 +293,7 @@ def test_a_job_that_is_submitted_twice_runs_once(site):
     winner = started(site)[0]
     (other,) = wait_until(lambda: set(ids.read_text().split()) - {winner})
     wait_until(lambda: other not in ask(site, "squeue", "-h", "-o", "%i").split())
-    release(site)
+    site.release()
     assert process.wait(180) == 0
     assert len(site.trace) == 1
 
@@ -335,7 +331,7 @@ def test_submissions_are_capped_and_status_is_asked_for_all_jobs_at_once(site):
     before = queries()
     time.sleep(6)  # The rate of requests is what is measured.
     assert submissions() == 6 and queries() - before <= 6
-    release(site)
+    site.release()
     assert process.wait(120) == 0
     assert len(set(site.trace)) == 8
 
@@ -356,7 +352,7 @@ def test_jobs_go_on_without_their_coordinator_and_attach_finishes_the_run(site):
     wait_until(lambda: "is pending" in process.log.read_text())
     process.kill()
     process.wait()
-    release(site)
+    site.release()
     wait_until(lambda: len(site.trace) == 2)
     site.roost("attach")
     assert len(site.trace) == 3 and site.trace[2] == "b"

@@ -216,7 +216,7 @@ def test_a_detached_run_can_be_followed(project):
     assert project.run("--detach")["status"] == "running"
     follower = project.start("logs", "-f")
     wait_until(lambda: "[a] early" in follower.log.read_text())
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     assert follower.wait(60) == 0
     assert "[a] late\n[a] ✓ success" in follower.log.read_text()
 

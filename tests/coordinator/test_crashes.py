@@ -86,7 +86,7 @@ def test_a_keeper_killed_just_after_its_worker_has_ended_leaves_no_process(proje
     process, pids = start_gated(project, "--backend", backend)
     worker, keeper = pids[2:]
     os.kill(keeper, signal.SIGSTOP)
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     wait_until(lambda: not is_running(worker))
     os.kill(keeper, signal.SIGKILL)
     assert process.wait(180) == 0
@@ -174,6 +174,6 @@ def test_a_coordinator_on_another_host_is_replaced_only_after_its_silence(projec
     lease.write_text(json.dumps(json.loads(lease.read_text()) | {"host": "another-login-node"}))
     assert project.show()["status"] == "running"
     os.utime(lease, (0, 0))
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     project.roost("attach")
     assert project.trace[1:] == ["b 1 kept-secret"]

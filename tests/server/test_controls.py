@@ -90,7 +90,7 @@ def test_a_rerun_of_failed_jobs_keeps_the_others_and_outlives_the_server(project
     failed = project.run(code=1)["id"]
     with Served(project) as served:
         again = served.client.post(f"/api/runs/{failed}/rerun", json={"failed_only": True}).json()
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     run = wait_until(lambda: (run := project.show(again["id"]))["ended"] and run)
     assert (statuses(run), run["rerun_of"]) == ({"a": "success", "b": "success"}, failed)
     assert project.trace == ["a", "b"]

@@ -129,7 +129,7 @@ def test_what_comes_into_use_after_the_plan_is_spared(project):
     fill(project.root / "weights", 0.1)
     started = add_run(project, "--detach", wait=1)
     assert [removal.name for removal in carry_out(plan) if removal.kind == "run"] == [old]
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     project.roost("attach", started)
     assert entry.exists() and named(project.roost_home, "big")
 
@@ -208,7 +208,7 @@ def test_a_job_that_outlives_its_coordinator_is_left_alone(project, damaged):
         for file, content in saved.items():
             file.write_bytes(content)
     finally:
-        project.trace_file.with_suffix(".go").touch()
+        project.release()
     project.roost("attach", run.name)
 
 
@@ -230,7 +230,7 @@ def test_a_workspace_stays_while_a_shell_is_open_in_it(project):
         wait_until(lambda: project.trace)
         assert f"Run {run} stays: it is at work" in project.roost("prune", "--all").stdout
     finally:
-        project.trace_file.with_suffix(".go").touch()
+        project.release()
     assert shell.wait() == 0
     project.roost("prune", "--all")
     assert stored(project) == []

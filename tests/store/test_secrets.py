@@ -40,10 +40,6 @@ def test_a_bad_line_is_named_by_number_and_never_shown(tmp_path, line):
     assert str(raised.value) == f"{file}:5: expected NAME=value, with any quote closed"
 
 
-def release(project):
-    project.trace_file.with_suffix(".go").touch()
-
-
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "suspended"])
 def test_secrets_go_with_the_last_job_when_the_coordinator_is_absent(project, backend, number):
     project.steps(f"- run: {GATE}", "strategy: {matrix: {n: [1, 2]}}")
@@ -52,7 +48,7 @@ def test_secrets_go_with_the_last_job_when_the_coordinator_is_absent(project, ba
     process.send_signal(number)
     project.roost("prune")
     assert project.stored_files_with(SECRET)
-    release(project)
+    project.release()
     wait_until(lambda: not project.stored_files_with(SECRET))
     process.send_signal(signal.SIGCONT)
     project.roost("attach")  # Nothing is left to start, so it does not ask for the secret.
@@ -75,7 +71,7 @@ def idle(project):
     (worker,) = wait_until(lambda: project.trace)
     process.kill()
     process.wait()
-    release(project)
+    project.release()
     wait_until(lambda: not is_running(worker))
     wait_until(lambda: project.roost("prune") and not project.stored_files_with(SECRET))
     return project

@@ -57,7 +57,7 @@ def test_on_a_cancel_the_inner_steps_own_condition_decides(project, outer, inner
     process = cancel_once_started(project)
     wait_until(project.trace_file.with_suffix(".seen").exists)  # always() does not save that one
     if ending:
-        project.trace_file.with_suffix(".go").touch()
+        project.release()
     assert process.wait(60) == 1
     assert project.trace == ["began", *ending, "cancelled", "tidied"]
 

@@ -206,7 +206,7 @@ def test_an_always_step_survives_a_cancel_but_not_a_forced_one(project):
     project.roost("cancel", "--no-wait")
     [journal] = project.roost_home.glob("runs/*/journal.jsonl")
     wait_until(lambda: "CancelAsked" in journal.read_text())
-    project.trace_file.with_suffix(".go").touch()
+    project.release()
     wait_until(lambda: "second" in project.trace)
     project.roost("cancel", "--force")
     assert process.wait(60) == 1
