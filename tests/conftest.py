@@ -23,6 +23,13 @@ def slurm():
         yield conf
 
 
+@pytest.fixture(scope="session")
+def strict_slurm():
+    """The slurm.conf of a Slurm that also has accounts and limits. No test may change those."""
+    with running_cluster(accounting=True) as conf:
+        yield conf
+
+
 @pytest.fixture
 def project(tmp_path):
     """A git repository to run `roost` in. Ask for `slurm` before it, if both are needed."""

@@ -10,17 +10,23 @@ from tests.ports import free_port
 from tests.real_parts import program
 
 SCRIPT = Path(__file__).with_name("cluster")
+ACCOUNTING = SCRIPT.with_name("accounting")
 
 
 @contextlib.contextmanager
-def running_cluster():
-    """Yields the path of its slurm.conf."""
+def running_cluster(accounting=False):
+    """Yields the path of its slurm.conf. The script `accounting` lists the accounts and limits."""
     for name in ("slurmctld", "slurmd", "sbatch", "munged"):
+        program(name)
+    for name in ("slurmdbd", "mariadbd") if accounting else ():
         program(name)
     folder = Path(tempfile.mkdtemp(prefix="slurm-"))  # short, since it holds a socket
     folder.chmod(0o755)
     try:
-        subprocess.run([SCRIPT, "start", folder, str(free_port(4))], check=True)
+        port = free_port(5)
+        subprocess.run([SCRIPT, "start", folder, str(port)], check=True)
+        if accounting:
+            subprocess.run([ACCOUNTING, folder, str(port + 4)], check=True)
         yield folder / "slurm.conf"
     finally:
         subprocess.run([SCRIPT, "stop", folder], check=False)
