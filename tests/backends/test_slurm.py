@@ -221,7 +221,7 @@ def test_a_long_epilog_does_not_turn_a_scancel_into_preemption(site):
     )
     queries = wrap(site, "squeue", hiding)
     site.steps(FIRST_ATTEMPT_HANGS)
-    impatient = "import roost.backends.slurm.backend as backend; backend._FOR_SLURM_SECONDS *= 0"
+    impatient = "import roost.backends.slurm.ending as ending; ending._FOR_SLURM_SECONDS *= 0"
     hook = write(site.folder / "hook" / "sitecustomize.py", impatient)
     process = site.start("run", *ON_SLURM, PYTHONPATH=str(hook.parent))
     job_id, _, step = started(site)

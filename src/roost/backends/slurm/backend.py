@@ -10,14 +10,14 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
-
 from roost.backends.base import Gone, Held, leave_stop_request
+from roost.backends.slurm.batch_job import BatchJob
+from roost.backends.slurm.ending import how_it_ended
 from roost.backends.slurm.reasons import why_it_never_starts
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
 from roost.slurm import commands as slurm
-from roost.slurm.commands import ENDED_STATES, QueueEntry, SlurmBusyError, SlurmError
+from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
 from roost.store.secrets import job_secrets_file, write_private
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSecrets, JobSpec
@@ -25,33 +25,6 @@ from roost.worker.spec import JobSecrets, JobSpec
 _QUICKEST_SECONDS, _SLOWEST_SECONDS, _BACK_OFF = 0.5, 30.0, 1.5
 _MINUTES_TO_WIND_UP = 2  # Slurm's limit is later than the job's, which ends it more gently.
 _OUTAGE_SECONDS = 3600
-# Slurm and the job's events both report its end, at different times. After one has, wait this long
-# for the other.
-_FOR_SLURM_SECONDS, _FOR_FILES_SECONDS, _FOR_LAST_WORDS_SECONDS = 60.0, 90.0, 3.0
-_FOR_EPILOG_SECONDS = 900.0
-_CAUSES = {
-    "TIMEOUT": "Slurm ended it at its time limit",
-    "OUT_OF_MEMORY": "it used more memory than it asked for; raise mem=",
-    "NODE_FAIL": "its node failed",
-    "BOOT_FAIL": "its node did not boot",
-    "PREEMPTED": "Slurm gave its node to another job",
-    "DEADLINE": "it could not run before its deadline",
-    "CANCELLED": "it was cancelled in Slurm",
-}
-_RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
-
-
-class _Job(Struct):
-    spec: JobSpec
-    command: list[str]
-    attempt: AttemptView
-    since: float
-    id: str = ""
-    sent: float = 0.0  # when sbatch last returned, with an id or without
-    stop: int | None = None  # the signal that is still to be delivered
-    stopping: bool = False
-    verdict: str = ""  # why it can never start
-    end_reported: float | None = None  # when Slurm or the events first said so
 
 
 class SlurmBackend:
@@ -60,7 +33,7 @@ class SlurmBackend:
     def __init__(self, settings: SlurmSettings, is_barred: Callable[[str], bool]) -> None:
         """`is_barred` says whether the job with a key must not be submitted now."""
         self._settings, self._is_barred = settings, is_barred
-        self._jobs: dict[str, _Job] = {}
+        self._jobs: dict[str, BatchJob] = {}
         self._queue: dict[str, list[QueueEntry]] = {}  # by name
         self._in_slurm: set[str] = set()  # the ids of all this user's runs' jobs
         self._listed = 0.0  # when the request for `_queue` was made
@@ -77,7 +50,7 @@ class SlurmBackend:
         worker = [python, "-m", "roost.worker"] if python else roost_command("roost.worker")
         command = [*worker, str(spec.record_folder.spec), str(file)]
         attempt = AttemptView(spec.record_folder)
-        self._jobs[spec.key] = _Job(spec, command, attempt, time.monotonic())
+        self._jobs[spec.key] = BatchJob(spec, command, attempt, time.monotonic())
         self._ask_soon()
 
     def stop(self, key: str, force: bool) -> None:
@@ -122,7 +95,7 @@ class SlurmBackend:
         self._next_request = time.monotonic() + self._interval
         self._interval = min(_SLOWEST_SECONDS, self._interval * _BACK_OFF)
 
-    def _advance(self, job: _Job) -> Held | Gone | None:
+    def _advance(self, job: BatchJob) -> Held | Gone | None:
         job.attempt.refresh()
         entries = self._queue.get(job.spec.marker, [])
         live = [entry for entry in entries if not entry.has_ended]
@@ -134,7 +107,11 @@ class SlurmBackend:
             self._deliver_stop(job, live)
         if job.attempt.usage or (self._listed > job.sent and not live):
             state = next((entry.state for entry in entries if entry.id == job.id), "")
-            return self._ending(job, state, live)
+            was_reported = job.end_reported is not None
+            gone = how_it_ended(job, state, live, self._listed)
+            if not (gone or was_reported):
+                self._ask_soon()
+            return gone
         if claim or not live or live[0].state != "PENDING":
             return None
         if not job.verdict and (verdict := why_it_never_starts(live[0], self._partitions)):
@@ -143,7 +120,7 @@ class SlurmBackend:
         reason = "" if live[0].reason == "None" else f": {live[0].reason}"
         return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}")
 
-    def _submit(self, job: _Job) -> Held | Gone | None:
+    def _submit(self, job: BatchJob) -> Held | Gone | None:
         key, failure = job.spec.key, self._error
         if job.stopping and not job.sent and (self._listed or failure):
             return Gone(key)
@@ -181,7 +158,7 @@ class SlurmBackend:
         wanted = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
         return min([wanted, *filter(None, limits)])
 
-    def _deliver_stop(self, job: _Job, live: list[QueueEntry]) -> None:
+    def _deliver_stop(self, job: BatchJob, live: list[QueueEntry]) -> None:
         assert job.stop is not None
         is_frozen = any(entry.state in ("SUSPENDED", "STOPPED") for entry in live)
         can_wind_up = job.attempt.claim and not is_frozen
@@ -194,30 +171,3 @@ class SlurmBackend:
         except SlurmError:
             pass  # It has ended by itself.
         job.stop = None
-
-    def _ending(self, job: _Job, state: str, live: list[QueueEntry]) -> Gone | None:
-        key, end, now = job.spec.key, job.attempt.end, time.monotonic()
-        if job.attempt.usage and end and not end.terminated and end.status != "failure":
-            return Gone(key)
-        if job.end_reported is None:
-            job.end_reported = now
-            self._ask_soon()
-        waited = now - job.end_reported
-        if state not in ENDED_STATES and (live or self._listed < job.end_reported):
-            # COMPLETING hides a job's real state for as long as the cluster's epilog runs.
-            needs_a_cause = not job.stopping and (end is None or end.terminated)
-            if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):
-                return None
-        elif not (job.attempt.usage or job.stopping or job.verdict):
-            files_are_due = state == "COMPLETED" or not state
-            if waited < (_FOR_FILES_SECONDS if files_are_due else _FOR_LAST_WORDS_SECONDS):
-                return None
-        state = state or slurm.recorded_state(job.id)
-        if job.verdict:
-            return Gone(key, job.verdict)
-        if state not in _CAUSES and end and end.terminated:
-            state = "PREEMPTED"  # Many clusters announce it only by SIGTERM.
-        if state not in _CAUSES:
-            return Gone(key)
-        cause = f"{state}: {_CAUSES[state]} (job {job.id})"
-        return Gone(key, cause, state in _RETRIED, cancelled=state == "CANCELLED")

@@ -1,0 +1,51 @@
+"""Reads how a batch job ended, from Slurm's word and from the job's own events."""
+
+import time
+
+from roost.backends.base import Gone
+from roost.backends.slurm.batch_job import BatchJob
+from roost.slurm import commands as slurm
+from roost.slurm.commands import ENDED_STATES, QueueEntry
+
+# Slurm and the job's events both report its end, at different times. After one has, wait this long
+# for the other.
+_FOR_SLURM_SECONDS, _FOR_FILES_SECONDS, _FOR_LAST_WORDS_SECONDS = 60.0, 90.0, 3.0
+_FOR_EPILOG_SECONDS = 900.0
+_CAUSES = {
+    "TIMEOUT": "Slurm ended it at its time limit",
+    "OUT_OF_MEMORY": "it used more memory than it asked for; raise mem=",
+    "NODE_FAIL": "its node failed",
+    "BOOT_FAIL": "its node did not boot",
+    "PREEMPTED": "Slurm gave its node to another job",
+    "DEADLINE": "it could not run before its deadline",
+    "CANCELLED": "it was cancelled in Slurm",
+}
+_RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
+
+
+def how_it_ended(job: BatchJob, state: str, live: list[QueueEntry], listed: float) -> Gone | None:
+    """None until both have spoken. `listed` is when Slurm was asked for `state` and `live`."""
+    key, end, now = job.spec.key, job.attempt.end, time.monotonic()
+    if job.attempt.usage and end and not end.terminated and end.status != "failure":
+        return Gone(key)
+    if job.end_reported is None:
+        job.end_reported = now
+    waited = now - job.end_reported
+    if state not in ENDED_STATES and (live or listed < job.end_reported):
+        # COMPLETING hides a job's real state for as long as the cluster's epilog runs.
+        needs_a_cause = not job.stopping and (end is None or end.terminated)
+        if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):
+            return None
+    elif not (job.attempt.usage or job.stopping or job.verdict):
+        files_are_due = state == "COMPLETED" or not state
+        if waited < (_FOR_FILES_SECONDS if files_are_due else _FOR_LAST_WORDS_SECONDS):
+            return None
+    state = state or slurm.recorded_state(job.id)
+    if job.verdict:
+        return Gone(key, job.verdict)
+    if state not in _CAUSES and end and end.terminated:
+        state = "PREEMPTED"  # Many clusters announce it only by SIGTERM.
+    if state not in _CAUSES:
+        return Gone(key)
+    cause = f"{state}: {_CAUSES[state]} (job {job.id})"
+    return Gone(key, cause, state in _RETRIED, cancelled=state == "CANCELLED")
