@@ -60,6 +60,7 @@ class ContainerSettings(_StoredSection, frozen=True):
 class GpuSettings(Section, frozen=True):
     devices: tuple[str, ...] | None = None
     leases: str = "/tmp/roost-gpus"
+    share: bool = False  # with processes outside Roost, however much of a GPU they fill
 
 
 class SlurmSettings(Section, frozen=True):

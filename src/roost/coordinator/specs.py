@@ -76,6 +76,7 @@ class SpecWriter(Struct, frozen=True):
             plan=_capped(start.plan, options.max_minutes),
             runner=replace(runner, env={}),
             gpus=None if inherits_gpus else (),
+            shares_gpus=config.gpus.share,
             snapshot=record.snapshot,
             scratch=record.scratch,
             directory=record.directory,

@@ -45,6 +45,7 @@ class Placement(Struct, frozen=True, rename="kebab", omit_defaults=True):
     setup: str = ""
     env: dict[str, str] = {}
     image: str = ""
+    health: str = ""  # a script that fails on a bad node
 
 
 class Runner(Placement, frozen=True, forbid_unknown_fields=True):

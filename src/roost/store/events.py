@@ -58,6 +58,14 @@ class RequeueAsked(Entry, frozen=True, tag="RequeueAsked"):
     reason: str
 
 
+class NodeFaulted(Entry, frozen=True, tag="NodeFaulted"):
+    """A check found one of the job's nodes unfit."""
+
+    node: str
+    reason: str
+    gpu: str = ""  # empty if the fault is the whole node's
+
+
 class JobEnded(Entry, frozen=True, tag="JobEnded"):
     """The worker has run the job, with this result."""
 
@@ -66,6 +74,7 @@ class JobEnded(Entry, frozen=True, tag="JobEnded"):
     outputs: dict[str, str] = {}
     url: str = ""  # of its environment
     terminated: bool = False  # by a SIGTERM from outside Roost
+    infrastructure: bool = False  # A failure is the site's, and not the workflow's.
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -82,5 +91,13 @@ class Cleared(Entry, frozen=True, tag="Cleared"):
 
 
 JobEvent = (
-    Claimed | StepStarted | StepEnded | Annotated | Recorded | RequeueAsked | JobEnded | Cleared
+    Claimed
+    | StepStarted
+    | StepEnded
+    | Annotated
+    | Recorded
+    | RequeueAsked
+    | NodeFaulted
+    | JobEnded
+    | Cleared
 )

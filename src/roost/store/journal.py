@@ -60,6 +60,7 @@ class JobConcluded(Entry, frozen=True, tag="JobConcluded"):
     status: Conclusion
     reason: str = ""
     outputs: dict[str, str] = {}
+    infrastructure: bool = False  # A failure is the site's, and not the workflow's.
 
 
 class RunConcluded(Entry, frozen=True, tag="RunConcluded"):

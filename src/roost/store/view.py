@@ -35,6 +35,7 @@ class AttemptView:
         self.annotations: list[events.Annotated] = []
         self.records: list[events.Recorded] = []
         self.requeue: events.RequeueAsked | None = None
+        self.faults: list[events.NodeFaulted] = []
         self.end: events.JobEnded | None = None
         self.usage: events.Usage | None = None  # set once no process is left
         self._events = folder.follow()
@@ -56,6 +57,8 @@ class AttemptView:
                     self.records.append(event)
                 case events.RequeueAsked():
                     self.requeue = event
+                case events.NodeFaulted():
+                    self.faults.append(event)
                 case events.JobEnded():
                     self.end = event
                 case events.Cleared():

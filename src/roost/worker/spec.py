@@ -49,6 +49,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     plan: LegPlan
     runner: Placement
     gpus: tuple[str, ...] | None = None  # None where Slurm allots them
+    shares_gpus: bool = False
     snapshot: Snapshot | None
     scratch: str
     directory: str  # the user's
