@@ -5,12 +5,13 @@ import json
 import pytest
 
 from roost.executors.container.apptainer import Apptainer
-from roost.executors.container.base import Container, Network, Option, Port
+from roost.executors.container.base import Container, Gpu, Network, Option, Port
 from roost.executors.container.docker import Docker
 from roost.executors.container.inspection import read_health, read_ports
 from roost.executors.container.podman import Podman
 from roost.executors.container.runtimes import available_runtimes
 from roost.worker.containers import layout
+from roost.worker.containers.gpus import with_gpus
 
 DOCKER, PODMAN = Docker("docker", {}, "28", rootless=False), Podman("podman", {}, "5", True)
 
@@ -20,7 +21,7 @@ def container(**fields):
 
 
 def test_a_container_is_given_the_jobs_gpus_and_no_others():
-    two = container(gpus=("2", "5"))
+    two = container(gpus=(Gpu("2"), Gpu("5")))
     assert '--gpus="device=2,5"' in DOCKER.launch(two).argv
     assert "--env=NVIDIA_VISIBLE_DEVICES=void" in DOCKER.launch(container()).argv
     devices = [word for word in PODMAN.launch(two).argv if word.startswith("--device")]
@@ -44,7 +45,7 @@ def test_a_container_is_given_the_jobs_gpus_and_no_others():
 )
 def test_a_runtime_is_told_the_gpus_as_the_node_counts_them(monkeypatch, runner_env, devices):
     monkeypatch.setattr(layout, "has_gpu_driver", lambda: True)
-    assert layout.gpus_for(runner_env, pytest.fail)[0] == devices
+    assert with_gpus(container(), runner_env, pytest.fail).gpus == tuple(map(Gpu, devices))
 
 
 def test_a_service_joins_the_bridge_by_name_and_publishes_on_loopback():

@@ -78,7 +78,7 @@ class Apptainer:
     def _image_suffix(self) -> str:
         return ".folder" if self._unpacks_images else ".sif"
 
-    def gpu_variables(self, gpus: Sequence[str]) -> dict[str, str]:
+    def gpu_variables(self, container: Container) -> dict[str, str]:
         """--nv shows a container every GPU, so the job's own are numbered as on the host."""
         return {}
 

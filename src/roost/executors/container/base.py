@@ -9,6 +9,8 @@ from msgspec import Struct
 from roost.executors.container.client import Launch, Progress
 from roost.executors.container.image_lock import ImageLock
 
+AMD_DRIVER = "/dev/kfd"  # The device that all AMD GPUs share.
+
 
 class Mount(Struct, frozen=True):
     source: str  # a path of the host, a volume's name, or nothing for an anonymous volume
@@ -56,6 +58,14 @@ class Network(Struct, frozen=True):
     name: str = ""  # of the bridge, or of the container whose network is joined
 
 
+class Gpu(Struct, frozen=True):
+    """One of the job's GPUs, as a runtime outside the job's cgroup can find it."""
+
+    id: str  # its UUID, or else its number
+    number: str = ""  # among all of the node's GPUs, if that is known
+    render_node: str = ""  # its device file, if it is AMD's
+
+
 class Container(Struct, frozen=True, kw_only=True):
     """All that a runtime needs in order to launch one container."""
 
@@ -73,7 +83,7 @@ class Container(Struct, frozen=True, kw_only=True):
     options: tuple[Option, ...] = ()
     network: Network = Network()
     alias: str = ""  # its name on a bridge
-    gpus: tuple[str, ...] = ()
+    gpus: tuple[Gpu, ...] = ()
     is_service: bool = False
     confined: bool = False  # It runs a fork's code.
     stdin: Literal["none", "pipe", "terminal"] = "none"
@@ -83,6 +93,18 @@ class Container(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         return f"{self.group}-{self.role}"
+
+    @property
+    def gpu_vendor(self) -> Literal["nvidia", "amd", ""]:
+        if not self.gpus:
+            return ""
+        return "amd" if self.gpus[0].render_node else "nvidia"
+
+    @property
+    def amd_devices(self) -> list[str]:
+        """The device files that ROCm needs."""
+        nodes = [gpu.render_node for gpu in self.gpus if gpu.render_node]
+        return [AMD_DRIVER, *nodes] if nodes else []
 
     def option(self, name: str) -> str | None:
         return next((o.value or "" for o in reversed(self.options) if o.name == name), None)
@@ -111,8 +133,8 @@ class Runtime(Protocol):
     driver_libraries: str  # where the GPU driver is, if only LD_LIBRARY_PATH leads there
     separators: str  # the characters that it cannot take in the path of a job's folder
 
-    def gpu_variables(self, gpus: Sequence[str]) -> dict[str, str]:
-        """Return the variables that differ from the host's in a container with these GPUs."""
+    def gpu_variables(self, container: Container) -> dict[str, str]:
+        """Return the variables that pick its GPUs, where they differ from the host's in `env`."""
 
     def unhonoured(self, container: Container) -> list[str]:
         """Name each option and variable that `launch` will leave out."""

@@ -35,8 +35,9 @@ class Docker(Engine):
         return cls(program, env, version, rootless="rootless" in security)
 
     def own_arguments(self, container: Container) -> list[str]:
+        ids = ",".join(gpu.id for gpu in container.gpus)
         # The inner quotes keep Docker from splitting the list at its commas.
-        gpus = [f'--gpus="device={",".join(container.gpus)}"'] if container.gpus else []
+        gpus = [f'--gpus="device={ids}"'] if container.gpu_vendor == "nvidia" else []
         # This overrides the proxies that the client adds from the user's own settings.
         proxies = (*_PROXIES, *map(str.upper, _PROXIES)) if container.confined else ()
         emptied = [f"--env={name}=" for name in proxies if name not in container.env]

@@ -48,6 +48,7 @@ class Engine(ABC):
     build_arguments: tuple[str, ...] = ()
     list_arguments: tuple[str, ...] = ()
     remove_arguments: tuple[str, ...] = ()
+    keeping_groups: tuple[str, ...] = ()  # the arguments that leave a container the user's groups
 
     def __init__(self, program: str, env: Mapping[str, str], version: str, rootless: bool) -> None:
         self.version = version
@@ -56,7 +57,7 @@ class Engine(ABC):
 
     @abstractmethod
     def own_arguments(self, container: Container) -> list[str]:
-        """Return the arguments for GPUs, the options, and whatever else only this engine needs."""
+        """Return the arguments for NVIDIA's GPUs, the options, and what only this engine needs."""
 
     @abstractmethod
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
@@ -65,9 +66,17 @@ class Engine(ABC):
     def command(self, *arguments: str | Path) -> Launch:
         return Launch([self._program, *self.common_arguments, *map(str, arguments)], self._env)
 
-    def gpu_variables(self, gpus: Sequence[str]) -> dict[str, str]:
-        """The container has only those devices, and CUDA counts them from 0."""
-        return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(gpus))))} if gpus else {}
+    def gpu_variables(self, container: Container) -> dict[str, str]:
+        """A container has only its own GPUs, and counts them from 0, unless it has every device."""
+        if not container.gpus:
+            return {}
+        picked = from_zero = ",".join(map(str, range(len(container.gpus))))
+        mounts_dev = any(mount.source == "/dev" for mount in container.mounts)
+        if mounts_dev or container.option("privileged") is not None:
+            picked = ",".join(gpu.id for gpu in container.gpus)
+        if container.gpu_vendor == "amd":  # HIP reads CUDA's variable too, after ROCm's.
+            return {"ROCR_VISIBLE_DEVICES": picked, "CUDA_VISIBLE_DEVICES": from_zero}
+        return {"CUDA_VISIBLE_DEVICES": picked}
 
     def unhonoured(self, container: Container) -> list[str]:
         options = [f"--{o.name}" for o in container.options if o.name in self.unknown_options]
@@ -118,7 +127,7 @@ class Engine(ABC):
         return read_health(self.command("image", "inspect", image).ask())
 
     def launch(self, container: Container) -> Launch:
-        container = replace(container, env=container.env | self.gpu_variables(container.gpus))
+        container = replace(container, env=container.env | self.gpu_variables(container))
         in_file, in_client, _ = _split_env(container)
         arguments = [
             "run",
@@ -134,7 +143,8 @@ class Engine(ABC):
             *map(_mount_argument, _with_volume_names(container)),
             *map(_port_argument, container.ports),
             # Where NVIDIA's runtime or hook is the default, a CUDA image asks it for every GPU.
-            *([] if container.gpus else ["--env=NVIDIA_VISIBLE_DEVICES=void"]),
+            *([] if container.gpu_vendor == "nvidia" else ["--env=NVIDIA_VISIBLE_DEVICES=void"]),
+            *self._amd_arguments(container.amd_devices),
             *self.own_arguments(container),
             *([f"--workdir={container.cwd}"] if container.cwd else []),
             *([f"--entrypoint={container.entrypoint}"] if container.entrypoint else []),
@@ -202,6 +212,14 @@ class Engine(ABC):
             *map(_mount_argument, mounts),
             *(image, "-hR", owner, *(mount.target for mount in mounts)),
         ).ask()
+
+    def _amd_arguments(self, devices: Sequence[str]) -> list[str]:
+        """The devices, and their groups by number, since an image has other names or none."""
+        arguments = [f"--device={device}" for device in devices]
+        if groups := sorted({s.st_gid for s in map(os.stat, devices) if s.st_mode & 6 != 6}):
+            by_number = [f"--group-add={group}" for group in groups]
+            arguments += self.keeping_groups if self._rootless else by_number
+        return arguments
 
     def _identity(self, image: str) -> str | None:
         return self.command("image", "inspect", "--format={{.Id}}", image).attempt()

@@ -48,7 +48,7 @@ class ContainerExecutor:
         self._pipes = Path(container.folder, container.role, "pipes")
         self._pipes.mkdir(parents=True, exist_ok=True)
         self._pipes.chmod(0o755)
-        self.env: Mapping[str, str] = container.env | runtime.gpu_variables(container.gpus)
+        self.env: Mapping[str, str] = container.env | runtime.gpu_variables(container)
         self._runtime, self._hooks, self._is_machine = runtime, hooks, is_machine
         pipes = Mount(str(self._pipes), PIPES, read_only=True)
         self._table = MountTable(container.mounts)

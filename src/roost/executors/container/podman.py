@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost.executors.container import cdi
 from roost.executors.container.base import Container, Credentials, Option
 from roost.executors.container.client import SECRET_FILE, Launch
 from roost.executors.container.engine import Engine
@@ -33,6 +34,8 @@ class Podman(Engine):
     build_arguments = ("--format=docker",)  # Its own format ignores SHELL and ONBUILD.
     list_arguments = ("--external",)  # A container that was killed half made is one of those.
     remove_arguments = ("--time=0", "--depend")  # Others may have joined a container's network.
+    # Unlike `--group-add keep-groups`, this goes with other groups. Only crun heeds either.
+    keeping_groups = ("--annotation=run.oci.keep_original_groups=1",)
 
     @classmethod
     def open(cls, program: str, env: Mapping[str, str]) -> "Podman":
@@ -67,7 +70,8 @@ class Podman(Engine):
     def own_arguments(self, container: Container) -> list[str]:
         options = [o for o in container.options if o.name not in self.unknown_options]
         arguments = ["--http-proxy=false", "--env-host=false"]
-        arguments += [f"--device=nvidia.com/gpu={gpu}" for gpu in container.gpus]
+        if container.gpu_vendor == "nvidia":
+            arguments += [f"--device={name}" for name in cdi.device_names(container.gpus)]
         if _HOST_IPC in options and not os.path.isdir("/dev/mqueue"):
             # Podman insists on mounting that folder. Shared memory is what the option is used for.
             options = [o for o in options if o.name not in ("ipc", "shm-size")]

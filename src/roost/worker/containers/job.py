@@ -17,6 +17,7 @@ from roost.expressions.values import Object
 from roost.worker.actions.builtins import is_built_in
 from roost.worker.actions.resolver import fetch_uses
 from roost.worker.containers import layout, state, survey
+from roost.worker.containers.gpus import with_gpus
 from roost.worker.containers.requests import Request
 from roost.worker.containers.training import offer_training
 from roost.worker.output.recorder import StepLog
@@ -104,10 +105,6 @@ class JobContainers:
         spec, progress = self._spec, self._progress
         for warning in request.warnings:
             progress.warn(warning)
-        gpus: tuple[str, ...] = ()
-        gpu_env: dict[str, str] = {}
-        if request.wants_gpus or not request.name:
-            gpus, gpu_env = layout.gpus_for(self._runner_env, progress.warn)
         env = self._service_env(request) if request.name else request.env
         container = Container(
             group=self._note.group,
@@ -116,17 +113,18 @@ class JobContainers:
             folder=str(layout.state_folder(spec)),
             entrypoint=request.entrypoint,
             arguments=request.arguments,
-            env=env | gpu_env,
+            env=env,
             secret_names=state.holding_secrets(env, self._log) if request.name else (),
             mounts=tuple(layout.existing(spec, request.mounts, progress.warn)),
             ports=request.ports,
             options=request.options,
             alias=request.name,
-            gpus=gpus,
             is_service=bool(request.name),
             names_volumes=bool(request.name),
             confined=not spec.trusted,
         )
+        if request.wants_gpus or not request.name:
+            container = with_gpus(container, self._runner_env, progress.warn)
         # The job's own variables do not pass through the runtime.
         checked = container if request.name else replace(container, env={})
         state.warn_of_unhonoured(self._runtime, checked, progress)

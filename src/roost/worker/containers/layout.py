@@ -23,7 +23,10 @@ PACKAGES = "/__roost/packages"
 # What a runner's `setup` sets for programs of the host, and would mislead those of an image.
 _OF_THE_HOST = """*PATH *_HOME *_ROOT *_DIR *_PREFIX* LD_* PYTHON* CONDA* _* MODULE* LMOD* LOADED*
     BASH_* VIRTUAL_ENV* PS1 CC CXX FC *FLAGS APPTAINER* DOCKER_* CONTAINER* XDG_* SLURM_CONF"""
-_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+GPU_VARIABLES = (
+    "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+)  # fmt: skip
 
 
 def state_folder(spec: JobSpec) -> Path:
@@ -129,7 +132,7 @@ def inherited(
 ) -> tuple[dict[str, str], list[Mount]]:
     """The variables that come from the host, and mounts for the certificates that they name."""
     if spec.trusted:
-        unfit = select(runner_env, [*_OF_THE_HOST.split(), *_GPU_VARIABLES])
+        unfit = select(runner_env, [*_OF_THE_HOST.split(), *GPU_VARIABLES])
         env = select({**secrets.environ, **runner_env}, [*NETWORK.split(), *spec.host.pass_env])
         env |= {name: value for name, value in runner_env.items() if name not in unfit}
         env |= {name: value for name, value in secrets.runner_env.items() if name != "PATH"}
@@ -141,22 +144,6 @@ def inherited(
             mounts.append(Mount(value, f"/__roost/network/{name}", read_only=True))
             env[name] = mounts[-1].target
     return env, mounts
-
-
-def gpus_for(
-    runner_env: Mapping[str, str], warn: Callable[[str], None]
-) -> tuple[tuple[str, ...], dict[str, str]]:
-    """The devices to give a container, and the variables that name them on the host."""
-    env = {"CUDA_VISIBLE_DEVICES": "", **select(runner_env, _GPU_VARIABLES)}
-    if not (visible := env["CUDA_VISIBLE_DEVICES"]):
-        return (), env
-    if not has_gpu_driver():
-        warn(f"This machine has no NVIDIA driver, so the GPU slots {visible} come with no device.")
-        return (), env
-    # Under Slurm, CUDA counts only the job's GPUs, while a runtime counts all of the node's.
-    of_node = runner_env.get("SLURM_STEP_GPUS") or runner_env.get("SLURM_JOB_GPUS") or visible
-    by_name = not visible.replace(",", "").isdecimal()
-    return tuple((visible if by_name else of_node).split(",")), env
 
 
 def has_gpu_driver() -> bool:

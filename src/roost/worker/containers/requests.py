@@ -1,6 +1,7 @@
 """The containers that a job asks for, and how much of that the site lets it have."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,15 @@ from msgspec.structs import replace
 from roost.config import expand_path
 from roost.errors import RoostError
 from roost.executors.container import options as docker
-from roost.executors.container.base import Credentials, Health, Mount, Option, Port, Runtime
+from roost.executors.container.base import (
+    AMD_DRIVER,
+    Credentials,
+    Health,
+    Mount,
+    Option,
+    Port,
+    Runtime,
+)
 from roost.executors.container.images import WantedImage
 from roost.executors.container.references import is_file, registry_of, site_image, substitute
 from roost.expressions.values import Object, Value, lookup, to_string
@@ -24,6 +33,7 @@ from roost.workflow.resolver import Resolver
 _IMPLIED = """attach detach disable-content-trust expose interactive quiet rm sig-proxy stop-signal
     stop-timeout tty"""
 _ROOSTS_OWN = "cidfile env-file log-driver log-opt name network network-alias pull restart"
+_ASKS_FOR_GPUS = re.compile(r"--gpus=|--runtime=(nvidia|amd)$|--device=(nvidia|amd)\.com/gpu=")
 
 
 class Request(Struct, frozen=True):
@@ -162,8 +172,10 @@ def _apply(request: Request, options: Iterable[Option]) -> Request:
         elif name == "env":  # Without a value, it would come from the runner's own environment.
             variable, equals, text = value.partition("=")
             request = replace(request, env=request.env | ({variable: text} if equals else {}))
-        elif name == "gpus" or option == Option("runtime", "nvidia"):
+        elif _ASKS_FOR_GPUS.match(str(option)):
             request = replace(request, wants_gpus=True)
+        elif str(option).startswith(f"--device={AMD_DRIVER}"):
+            request = replace(request, wants_gpus=True, options=(*request.options, option))
         elif option == Option("network", "host"):
             request = replace(request, wants_host_network=True)
         elif name == "entrypoint":

@@ -18,7 +18,7 @@ from roost.executors.container.runtimes import choose_runtime
 from roost.executors.environment import select
 from roost.store.files import read_when_there
 from roost.training.container import OF_THE_NODE, StepContainer
-from roost.worker.containers.layout import gpus_for
+from roost.worker.containers.gpus import with_gpus
 from roost.worker.containers.training import Recipe
 
 
@@ -30,22 +30,18 @@ def main(recipe_file: str, program: str, *arguments: str) -> None:
     image = recipe.container.image
     if not runtime.shares_images:
         image = Images(runtime, Path(recipe.cache), Progress()).get(WantedImage(image))
-    gpus, gpu_env = gpus_for(os.environ, lambda _: None)
-    gpu_env |= runtime.gpu_variables(gpus)
-    launch = runtime.launch(
-        replace(
-            recipe.container,
-            role=f"train-{os.environ['SLURM_STEP_ID']}-{os.environ['SLURM_PROCID']}",
-            image=image,
-            entrypoint=program,
-            arguments=arguments,
-            cwd=step.cwd,
-            env=step.env | select(os.environ, [*OF_THE_NODE, "ROOST_TRAIN_TOKEN"]) | gpu_env,
-            ports=(),
-            network=Network("host"),
-            gpus=gpus,
-        )
+    container = replace(
+        recipe.container,
+        role=f"train-{os.environ['SLURM_STEP_ID']}-{os.environ['SLURM_PROCID']}",
+        image=image,
+        entrypoint=program,
+        arguments=arguments,
+        cwd=step.cwd,
+        env=step.env | select(os.environ, [*OF_THE_NODE, "ROOST_TRAIN_TOKEN"]),
+        ports=(),
+        network=Network("host"),
     )
+    launch = runtime.launch(with_gpus(container, os.environ, lambda _: None))
     with launch.prepared() as (argv, fds):
         for fd in fds:
             os.set_inheritable(fd, True)

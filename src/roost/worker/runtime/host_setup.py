@@ -13,6 +13,7 @@ from roost.executors.host.shims import shim_folder
 from roost.executors.path_limits import fault_for_programs
 from roost.processes import MARKER
 from roost.worker.output.recorder import StepLog
+from roost.worker.runtime import amd_gpus
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import StepStoppedError, Watch
 
@@ -39,6 +40,7 @@ def runner_environment(
         }
     elif spec.runner.backend == "slurm":
         runner_env |= select(os.environ, _FROM_SLURM)
+        runner_env |= amd_gpus.corrected_variables(runner_env, spec.runner.gpus > 0)
     runner_env |= secrets.runner_env
     if spec.runner.setup:
         runner_env |= _run_setup(spec, secrets.environ | runner_env, log, watch)
