@@ -12,6 +12,10 @@ class RoostError(Exception):
         return f"roost: {self}"
 
 
+class InfrastructureError(RoostError):
+    """A job fails for a fault of the site, and not of its workflow or code."""
+
+
 def explain(error: OSError | UnicodeEncodeError) -> str:
     """A message for an error that the system raised."""
     if isinstance(error, UnicodeEncodeError):

@@ -17,7 +17,7 @@ from roost.ci.report import reporter
 from roost.ci.state import inbox, outbox
 from roost.processes import ProcessId
 from roost.runs import claims
-from roost.store import artifacts, events, journal, record, secrets
+from roost.store import artifacts, avoided, events, journal, record, secrets
 from roost.training.supervisor import results
 from roost.worker import failed_step, spec
 from roost.worker.actions.builtins import cache
@@ -32,6 +32,7 @@ STORED = {
     "attempt.json": spec.JobSpec,
     "failed-step.json": failed_step.FailedStep,
     "about.json": artifacts.About,
+    "avoided": avoided.Avoided,
     "secrets/run": secrets.RunSecrets,
     "secrets/job": spec.JobSecrets,
     "cache/entry.json": cache._Entry,

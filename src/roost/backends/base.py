@@ -24,6 +24,7 @@ class Gone(Struct, frozen=True):
     cause: str = ""
     worth_retrying: bool = False
     cancelled: bool = False  # by someone other than Roost
+    overran: bool = False  # its time or memory, which is the job's own fault
 
 
 class Backend(Protocol):

@@ -13,7 +13,7 @@ import msgspec
 from roost.backends.base import Backend, Gone
 from roost.backends.forking import fork_detached
 from roost.backends.local import LocalBackend
-from roost.coordinator import endings, local_resources
+from roost.coordinator import bad_nodes, endings, local_resources
 from roost.coordinator.decisions import Start, Stop
 from roost.coordinator.job_queue import Job, JobQueue
 from roost.coordinator.specs import SpecWriter
@@ -190,12 +190,13 @@ class Dispatcher:
         self._count(job, -1)
         attempt, number = AttemptView(job.spec.record_folder), job.spec.attempt
         attempt.refresh()
-        retries = self._specs.config.slurm.retries
-        if not job.stop_reason and (why := endings.reason_to_retry(gone, attempt, number, retries)):
+        bad_nodes.remember(job.spec, attempt)
+        why = endings.reason_to_retry(gone, job.spec, attempt, self._specs.config.slurm.retries)
+        if why and not job.stop_reason:
             spec = msgspec.structs.replace(job.spec, attempt=number + 1)
             self._waiting.add(Job(job.start, why, spec, job.secrets))
         else:
-            self._ended.append(endings.conclusion(gone, attempt, job.stop_reason))
+            self._ended.append(endings.conclusion(gone, job.spec, attempt, job.stop_reason))
 
     def _give_up(self, job: Job, conclusion: JobConcluded) -> None:
         self._release(job)

@@ -52,7 +52,8 @@ def _runs(request: Request) -> Response:
 
 def _row_of(run: RunView) -> RunRow:
     status = run.status
-    return RunRow.of(run.record, status, run.conclusion.time if run.conclusion else None)
+    ended = run.conclusion.time if run.conclusion else None
+    return RunRow.of(run.record, status, ended, run.failure_kind)
 
 
 def _run(request: Request) -> Response:

@@ -12,7 +12,7 @@ from roost.store.catalogue import Catalogue
 from roost.store.files import write_whole
 from roost.store.home import Home
 from roost.store.run_folder import RunFolder
-from roost.store.view import RunView, Status
+from roost.store.view import FailureKind, RunView, Status
 
 _SUMMARY = "summary.json"
 
@@ -43,6 +43,7 @@ class RunSummary(Struct, frozen=True):
     ended: float | None
     trusted: bool
     measurements: tuple[Measurement, ...]
+    failure_kind: FailureKind | None
 
 
 class _Outcome(Struct, frozen=True, array_like=True, gc=False):
@@ -67,6 +68,7 @@ def summarise(folder: RunFolder) -> RunSummary:
         created=record.created,
         ended=run.conclusion.time if run.conclusion else None,
         trusted=record.options.trusted,
+        failure_kind=run.failure_kind,
         measurements=tuple(
             Measurement(
                 record.id,

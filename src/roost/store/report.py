@@ -11,6 +11,7 @@ def run_report(run: RunView) -> Object:
     return {
         "id": record.id,
         "status": run.status,
+        "failure_kind": run.failure_kind,
         "title": record.title,
         "event": record.event.name,
         "repository": record.event.repository,
@@ -36,6 +37,7 @@ def _job_report(job: JobView) -> Value:
         "id": job.listing.id,
         "name": job.name,
         "status": job.status,
+        "failure_kind": job.failure_kind,
         "outputs": dict(job.conclusion.outputs) if job.conclusion else {},
         "steps": [_step_report(step) for step in job.steps],
         "key": job.key,

@@ -12,6 +12,9 @@ from roost.store.record import RunRecord
 from roost.store.run_folder import AttemptFolder, RunFolder
 
 Status: TypeAlias = Conclusion | Literal["pending", "queued", "running", "interrupted"]
+FailureKind: TypeAlias = Literal["code", "infrastructure"]
+# Format 1 tells a failure of the site only by the start of its reason.
+_SLURMS_FAULTS = ("NODE_FAIL:", "BOOT_FAIL:", "PREEMPTED:")
 
 
 class StepView(Struct):
@@ -117,12 +120,20 @@ class JobView:
         return "queued" if self.attempt or self.waiting_for else "pending"
 
     @property
+    def failure_kind(self) -> FailureKind | None:
+        """Whose fault it is that the job failed. None if it did not."""
+        if not (end := self.conclusion) or end.status != "failure":
+            return None
+        is_the_sites = end.infrastructure or end.reason.startswith(_SLURMS_FAULTS)
+        return "infrastructure" if is_the_sites else "code"
+
+    @property
     def is_over(self) -> bool:
         """Whether it has ended and gets no other attempt, even if the journal lacks that yet."""
         if self.conclusion:
             return True
         attempt = self.attempt
-        if not (attempt and attempt.usage) or attempt.requeue:
+        if not (attempt and attempt.usage) or attempt.requeue or attempt.faults:
             return False
         return not (attempt.end and attempt.end.terminated)
 
@@ -182,6 +193,14 @@ class JournalView:
             return "running"
         self.refresh()  # The coordinator may have concluded and left since the last look.
         return self.conclusion.status if self.conclusion else "interrupted"
+
+    @property
+    def failure_kind(self) -> FailureKind | None:
+        """Of a failed run: "infrastructure" if no job's own code failed."""
+        if not self.conclusion or self.conclusion.status != "failure":
+            return None
+        kinds = {job.failure_kind for job in self.jobs} - {None}
+        return "infrastructure" if kinds == {"infrastructure"} else "code"
 
     @property
     def unreadable(self) -> list[str]:

@@ -21,6 +21,7 @@ _CAUSES = {
     "CANCELLED": "it was cancelled in Slurm",
 }
 _RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
+_OVERRUNS = ("TIMEOUT", "OUT_OF_MEMORY")
 
 
 def how_it_ended(job: BatchJob, state: str, live: list[QueueEntry], listed: float) -> Gone | None:
@@ -48,4 +49,4 @@ def how_it_ended(job: BatchJob, state: str, live: list[QueueEntry], listed: floa
     if state not in _CAUSES:
         return Gone(key)
     cause = f"{state}: {_CAUSES[state]} (job {job.id})"
-    return Gone(key, cause, state in _RETRIED, cancelled=state == "CANCELLED")
+    return Gone(key, cause, state in _RETRIED, state == "CANCELLED", state in _OVERRUNS)

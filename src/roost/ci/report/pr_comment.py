@@ -88,7 +88,8 @@ def _failure(job: JobView) -> str:
             lines.append(where + note.message[:500])
         if step:
             lines += ["", *_last_lines(attempt.folder.log(step.number))]
-    return f"**{plain(job.name)}** failed{place}:\n" + fenced("\n".join(lines))
+    kind = " (infrastructure, not the code)" if job.failure_kind == "infrastructure" else ""
+    return f"**{plain(job.name)}** failed{place}{kind}:\n" + fenced("\n".join(lines))
 
 
 def _last_lines(log: Path) -> list[str]:

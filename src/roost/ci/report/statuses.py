@@ -25,6 +25,7 @@ from roost.workflow.nodes import expressions_in, fields, scalars
 
 PREFIX = "roost / "
 NOT_RUN_HERE = "not run here"
+INFRASTRUCTURE = "infrastructure failure"
 _LONGEST_LABEL = 200
 _MOST_WORKFLOWS = 50  # A fork can bring any number, and each status is a request.
 _OTHER_SYSTEM = re.compile("windows|macos", re.IGNORECASE)
@@ -80,6 +81,8 @@ def certain_jobs(workflows: Iterable[Workflow]) -> set[tuple[str, str]]:
 
 def outcome(run: RunView, job: JobView) -> str:
     """A job's result in a word or three: "passed", "running", "not run here"."""
+    if job.failure_kind == "infrastructure":
+        return INFRASTRUCTURE
     pending, seen = [job], {job.key}
     while job.status == "skipped" and pending:
         if (other := pending.pop()).reason.startswith(NOT_RUN_HERE):
@@ -98,7 +101,7 @@ def overall(run: RunView, jobs: list[JobView]) -> tuple[State, str]:
         return "pending", text
     if any(job.status == "failure" and not _continues_on_error(job) for job in jobs):
         return "failure", text
-    if counts["passed"] + counts["failed"] and not counts["cancelled"]:
+    if counts["passed"] + counts["failed"] + counts[INFRASTRUCTURE] and not counts["cancelled"]:
         return "success", text
     return ("error" if counts["cancelled"] or counts[NOT_RUN_HERE] else "skipped"), text
 

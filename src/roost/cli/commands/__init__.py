@@ -18,6 +18,7 @@ COMMANDS = {
     "rerun": "run again what an earlier run ran",
     "shell": "open a shell where a job failed",
     "artifacts": "list or download a run's artifacts",
+    "nodes": "list the bad nodes and GPUs that jobs avoid, or clear them",
     "keep": "protect a run from pruning",
     "du": "show what takes the disk space",
     "prune": "delete old runs and caches",

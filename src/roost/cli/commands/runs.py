@@ -43,6 +43,8 @@ def main(args: argparse.Namespace) -> int:
         )
         status = pen.paint(f"{run.status:11}", COLOURS[run.status])
         mark = pen.paint(" [kept]", "bold") if run.id in kept else ""
+        if run.failure_kind == "infrastructure":
+            mark += pen.paint(" [infrastructure]", "yellow")
         pen.line(f"{run.id}  {status} {began} {took:>7}  {about}{mark}")
     if not runs:
         hint = f" have the status {args.status}." if args.status else ". Start one with: roost run"

@@ -57,12 +57,17 @@ def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
     passed = sum(job.status == "success" for job in jobs)
     tally = f"{passed} of {count_of(len(jobs), 'job')} succeeded"
     pen.line(f"{pen.paint(status.upper(), COLOURS[status])} {run.record.id}: {tally}, in {took}")
+    if run.failure_kind == "infrastructure":
+        again = f"roost rerun --failed {run.record.id}"
+        pen.line(f"The infrastructure failed, not the code. Once it is put right: {again}")
     if status == "interrupted":
         pen.line(f"Its coordinator has died. Pick it up with: roost attach {run.record.id}")
 
 
 def _print_job(pen: Pen, job: JobView, detailed: bool) -> None:
     facts = [duration(job.started, job.ended), *(_resources(job) if detailed else [])]
+    if job.failure_kind == "infrastructure":
+        facts.insert(0, "infrastructure failure")
     told = pen.paint(", ".join(filter(None, facts)), "dim")
     pen.line(f"{pen.symbol(job.status)} {printable(job.name)} {told}".rstrip())
     pen.indented("\n".join([*job.notes, job.reason]).strip(), 4)

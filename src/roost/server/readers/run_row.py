@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from roost.store.history import summarise
 from roost.store.record import RunRecord
 from roost.store.run_folder import RunFolder
-from roost.store.view import Status
+from roost.store.view import FailureKind, Status
 
 
 class RunRow(Struct, frozen=True, gc=False):
@@ -25,9 +25,16 @@ class RunRow(Struct, frozen=True, gc=False):
     trusted: bool
     created: float
     ended: float | None
+    failure_kind: FailureKind | None
 
     @classmethod
-    def of(cls, record: RunRecord, status: Status, ended: float | None) -> "RunRow":
+    def of(
+        cls,
+        record: RunRecord,
+        status: Status,
+        ended: float | None,
+        failure_kind: FailureKind | None,
+    ) -> "RunRow":
         event = record.event
         subject = event.read("pull_request", "title") or event.read("head_commit", "message")
         return cls(
@@ -46,6 +53,7 @@ class RunRow(Struct, frozen=True, gc=False):
             trusted=record.options.trusted,
             created=record.created,
             ended=ended,
+            failure_kind=failure_kind,
         )
 
 
@@ -61,7 +69,8 @@ class Entry(Struct, frozen=True, gc=False):
     @classmethod
     def read(cls, folder: RunFolder) -> "Entry":
         summary, record = summarise(folder), folder.read_record()
-        row = replace(RunRow.of(record, summary.status, summary.ended), id=folder.id)
+        row = RunRow.of(record, summary.status, summary.ended, summary.failure_kind)
+        row = replace(row, id=folder.id)
         base = f"refs/heads/{record.event.read('repository', 'default_branch')}"
         kinds = tuple({measurement.kind for measurement in summary.measurements})
         return cls(row, row.ref == base and not row.pull_request, kinds)

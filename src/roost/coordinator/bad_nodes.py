@@ -1,0 +1,51 @@
+"""What follows from a node's fault: it is avoided, and the job goes elsewhere if it can."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from roost.errors import InfrastructureError
+from roost.planning.runners import Placement, count_of
+from roost.store.avoided import UNTIL_CLEARED, Avoided, AvoidList, describe
+from roost.store.home import Home
+from roost.store.view import AttemptView
+from roost.worker.spec import JobSpec
+
+
+def remember(spec: JobSpec, attempt: AttemptView) -> None:
+    """Has later jobs avoid what the attempt found bad."""
+    for fault in attempt.faults:
+        is_slurms = spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ
+        backend = "slurm" if is_slurms else spec.runner.backend
+        found = (spec.run_id, spec.key, fault.time)
+        with suppress(OSError):  # On a full disk, the next job finds the fault for itself.
+            AvoidList(spec.home).add(Avoided(backend, fault.node, fault.gpu, fault.reason, *found))
+
+
+def can_move(spec: JobSpec, attempt: AttemptView) -> bool:
+    """Whether another attempt could get other hardware. One machine has only other GPUs."""
+    has_other_gpus = bool(spec.gpus) and all(fault.gpu for fault in attempt.faults)
+    return bool(attempt.faults) and (spec.runner.backend == "slurm" or has_other_gpus)
+
+
+def account_of(attempts: Sequence[AttemptView]) -> str:
+    """The reason of a job whose last attempt met a fault."""
+    faults = describe([fault for attempt in attempts for fault in attempt.faults])
+    tries = count_of(sum(bool(attempt.faults) for attempt in attempts), "attempt")
+    return f"no healthy node was found in {tries}: {faults}; {UNTIL_CLEARED}"
+
+
+def healthy_gpus(home: Home, runner: Placement, gpus: Sequence[str]) -> tuple[str, ...]:
+    """Those of this machine's `gpus` that are not avoided. Raises if the job cannot run here."""
+    here = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    avoided = [entry for entry in AvoidList(home).read() if entry.node == here]
+    bad = [entry for entry in avoided if entry.backend == "local" and entry.gpu in ("", *gpus)]
+    healthy = tuple(gpu for gpu in gpus if all(entry.gpu != gpu for entry in bad))
+    if any(not entry.gpu for entry in bad):
+        lack = "this machine is a bad node, and there is no other"
+    elif len(healthy) < runner.gpus:
+        spare = f"all but {len(healthy)}" if healthy else "all"
+        lack = f"it needs {count_of(runner.gpus, 'GPU')}, and {spare} of this machine's are bad"
+    else:
+        return healthy
+    raise InfrastructureError(f"{lack}: {describe(bad)}; {UNTIL_CLEARED}")
