@@ -93,9 +93,11 @@ def run(
         raise SlurmBusyError(f"{command[0]} got no answer in {seconds} s") from None
 
 
-def output_of(command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+def output_of(
+    command: Sequence[str], stdin: str = "", env: Mapping[str, str] | None = None, seconds: int = 0
+) -> str:
     """What a Slurm command prints. Raises SlurmError if it fails."""
-    done = run(command, stdin, env)
+    done = run(command, stdin, env, seconds)
     if done.returncode < 0:
         raise SlurmBusyError(f"{command[0]} was killed by signal {-done.returncode}")
     if done.returncode:
@@ -124,12 +126,9 @@ def resource_options(runner: Placement) -> list[str]:
     return [f"--{option}={value}" for option, value in requested.items() if value]
 
 
-def sbatch_options(runner: Placement, name: str, minutes: int, output: Path) -> list[str]:
-    # Roost's own come last, so that the runner's extra arguments cannot undo them.
+def batch_options(name: str, output: Path) -> list[str]:
+    """Roost's own options. They go last, so that a runner's extra arguments cannot undo them."""
     return [
-        *resource_options(runner),
-        f"--time={minutes}",
-        *runner.sbatch,
         *("--parsable", "--no-requeue", "--export=ALL", "--open-mode=append"),
         f"--job-name={name}",
         f"--chdir={output.parent}",
@@ -156,8 +155,8 @@ def list_queue() -> list[QueueEntry]:
     columns = "%i|%T|%r|%P|%D|%j"
     printed = output_of(["squeue", "--me", "--all", "--noheader", "--states=all", "-o", columns])
     return [
-        QueueEntry(id, state, reason, partitions.split(","), _count(nodes), name)
-        for id, state, reason, partitions, nodes, name in _rows(printed, 6)
+        QueueEntry(id, state, reason, partitions.split(","), leading_number(nodes), name)
+        for id, state, reason, partitions, nodes, name in rows(printed, 6)
     ]
 
 
@@ -183,17 +182,17 @@ def list_partitions() -> list[Partition]:
         Partition(
             name=name.rstrip("*"),
             is_default="*" in name,
-            max_minutes=_minutes(limit),
+            max_minutes=parse_minutes(limit),
             gres=gres,
-            cpus=_count(cpus),
-            nodes=_count(nodes),
+            cpus=leading_number(cpus),
+            nodes=leading_number(nodes),
             job_nodes=_span(sizes),
         )
-        for name, limit, gres, cpus, nodes, sizes in _rows(printed, 6)
+        for name, limit, gres, cpus, nodes, sizes in rows(printed, 6)
     ]
 
 
-def _rows(printed: str, columns: int) -> list[list[str]]:
+def rows(printed: str, columns: int) -> list[list[str]]:
     rows = (line.split("|", columns - 1) for line in printed.splitlines())
     return [row for row in rows if len(row) == columns]
 
@@ -201,14 +200,14 @@ def _rows(printed: str, columns: int) -> list[list[str]]:
 def _span(text: str) -> range:
     """The range that sinfo writes as "4", "1-16", "1-2K" or "1-infinite"."""
     least, most = text.split("-")[0], text.split("-")[-1]
-    return range(_count(least), int(most) + 1 if most.isdigit() else sys.maxsize)
+    return range(leading_number(least), int(most) + 1 if most.isdigit() else sys.maxsize)
 
 
-def _count(text: str) -> int:
+def leading_number(text: str) -> int:
     return int(digits[0]) if (digits := re.match(r"\d+", text)) else 0
 
 
-def _minutes(limit: str) -> int | None:
+def parse_minutes(limit: str) -> int | None:
     seconds = parse_time(limit)
     return None if seconds is None else math.ceil(seconds / 60)
 
@@ -219,3 +218,12 @@ def parse_time(text: str) -> int | None:
         return None
     days, hours, minutes, seconds = map(int, match.groups("0"))
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def parse_resources(text: str) -> dict[str, int]:
+    """Amounts by name, from such as "cpu=4,mem=1.50G,gres/gpu=2". Memory is in MB."""
+    amounts = {}
+    for name, number, unit in re.findall(r"([^,=]+)=(\d+(?:\.\d+)?)([KMGTP]?)", text):
+        power = " KMGTP".index(unit) - 2 * (name == "mem") if unit else 0
+        amounts[name] = int(float(number) * 1024**power)
+    return amounts

@@ -17,7 +17,9 @@ from roost.backends.slurm.reasons import why_it_never_starts
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
 from roost.slurm import commands as slurm
+from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
+from roost.slurm.request import make_request
 from roost.store.secrets import job_secrets_file, write_private
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSecrets, JobSpec
@@ -40,7 +42,7 @@ class SlurmBackend:
         self._error: SlurmError | None = None
         self._interval = _QUICKEST_SECONDS
         self._next_request = 0.0
-        self._partitions: list[slurm.Partition] = []
+        self._cluster = Cluster()
 
     def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
         file = job_secrets_file(spec.home, spec.run_id, spec.key)
@@ -82,7 +84,6 @@ class SlurmBackend:
     def _list_queue(self) -> None:
         asked = time.monotonic()
         try:
-            self._partitions = self._partitions or slurm.list_partitions()
             entries = [entry for entry in slurm.list_queue() if entry.name.startswith("roost-")]
         except SlurmError as error:
             self._error = error
@@ -114,7 +115,7 @@ class SlurmBackend:
             return gone
         if claim or not live or live[0].state != "PENDING":
             return None
-        if not job.verdict and (verdict := why_it_never_starts(live[0], self._partitions)):
+        if not job.verdict and (verdict := why_it_never_starts(live[0], self._cluster.partitions)):
             job.verdict, job.stop = verdict, signal.SIGTERM
             self._ask_soon()
         reason = "" if live[0].reason == "None" else f": {live[0].reason}"
@@ -139,7 +140,13 @@ class SlurmBackend:
             return Held(key, f"{self._settings.max_submitted} jobs are in Slurm's queue already")
         try:
             spec, output = job.spec, job.spec.record_folder.worker_output
-            options = slurm.sbatch_options(spec.runner, spec.marker, self._minutes(spec), output)
+            minutes = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
+            request = make_request(spec.runner, minutes, self._cluster)
+            options = [
+                *request.arguments,
+                *request.others,
+                *slurm.batch_options(spec.marker, output),
+            ]
             job.id = slurm.submit(options, job.command)
             self._in_slurm.add(job.id)
             self._ask_soon()
@@ -149,14 +156,6 @@ class SlurmBackend:
             return Gone(key, str(error))
         job.sent = time.monotonic()
         return None
-
-    def _minutes(self, spec: JobSpec) -> int:
-        """The time to ask for. Above the partition's limit, a job would be pending for ever."""
-        names = spec.runner.partition.split(",") if spec.runner.partition else []
-        chosen = [p for p in self._partitions if p.name in names or (p.is_default and not names)]
-        limits = [spec.runner.max_minutes, *(partition.max_minutes for partition in chosen)]
-        wanted = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
-        return min([wanted, *filter(None, limits)])
 
     def _deliver_stop(self, job: BatchJob, live: list[QueueEntry]) -> None:
         assert job.stop is not None

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from roost.slurm.commands import Partition, QueueEntry
+from roost.slurm.cluster import Partition
+from roost.slurm.commands import QueueEntry
 
 # Limits on a single job. Those on a user or a group pass once other jobs have ended.
 _HOPELESS = re.compile(

@@ -1,0 +1,106 @@
+"""Reads sbatch's options from a runner's extra arguments, and from the user's SBATCH_ variables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from roost.planning.runners import Placement
+
+# Each of these groups says one thing in several ways, of which sbatch takes only one.
+MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
+CPUS = ("cpus-per-task", "cpus-per-gpu")
+# These settle the number of CPUs too.
+TASKS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "mincpus", "tres-per-task", "exclusive")
+
+_SHORT = {
+    "A": "account",
+    "q": "qos",
+    "p": "partition",
+    "C": "constraint",
+    "t": "time",
+    "c": "cpus-per-task",
+    "n": "ntasks",
+    "N": "nodes",
+    "G": "gpus",
+    "x": "exclude",
+    "w": "nodelist",
+    "M": "clusters",
+    "a": "array",
+    "W": "wait",
+}
+_WITHOUT_VALUE = ("exclusive", "wait", "test-only")
+_KNOWN = {*_SHORT.values(), *MEMORY, *CPUS, *TASKS, *_WITHOUT_VALUE}
+_KNOWN |= {"reservation", "wckey", "network", "gres", "gpus-per-node", "wrap"}
+# Where a job goes and who pays, which sites tell their users to export.
+_PLACE_VARIABLES = {
+    f"SBATCH_{name.upper()}": name
+    for name in ("account", "qos", "partition", "reservation", "constraint", "wckey", "network")
+}
+_SIZE_VARIABLES = {
+    "SBATCH_TIMELIMIT": "time",
+    "SBATCH_MEM_PER_NODE": "mem",
+    "SBATCH_MEM_PER_CPU": "mem-per-cpu",
+    "SBATCH_MEM_PER_GPU": "mem-per-gpu",
+    "SBATCH_CPUS_PER_GPU": "cpus-per-gpu",
+}
+
+
+def parse_arguments(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The options that bear on Roost's own, by their long names, and the other arguments."""
+    options, others, words = {}, [], iter(arguments)
+    for word in words:
+        if word.startswith("--"):
+            written, _, value = word[2:].partition("=")
+            name = _long_name(written)
+        else:
+            name, value = _SHORT.get(word[1:2], "") if word.startswith("-") else "", word[2:]
+        if not name:
+            others.append(word)
+        elif value or "=" in word or name in _WITHOUT_VALUE:
+            options[name] = value
+        else:
+            options[name] = next(words, "")
+    return options, others
+
+
+def _long_name(written: str) -> str:
+    """The known option that is meant. sbatch takes any start of a name that only one has."""
+    if written in _KNOWN:
+        return written
+    names = [name for name in _KNOWN if name.startswith(written)]
+    return names[0] if len(names) == 1 else ""
+
+
+def as_arguments(options: Mapping[str, str]) -> list[str]:
+    return [f"--{name}={value}" if value else f"--{name}" for name, value in options.items()]
+
+
+def has_any(options: Mapping[str, str], names: Iterable[str]) -> bool:
+    return any(name in options for name in names)
+
+
+def sbatch_defaults(environ: Mapping[str, str]) -> dict[str, str]:
+    """The options that the user's variables stand for. Inside a job, the sizes were that job's."""
+    variables = _PLACE_VARIABLES | ({} if environ.get("SLURM_JOB_ID") else _SIZE_VARIABLES)
+    values = {name: environ.get(variable, "") for variable, name in variables.items()}
+    return {name: value for name, value in values.items() if value and value.isprintable()}
+
+
+def with_defaults(runner: Placement, defaults: Mapping[str, str]) -> Placement:
+    """The placement, with those of the `sbatch_defaults` about which it is silent.
+
+    The time is left out, since whether it applies depends on the job's timeout-minutes.
+    """
+    if runner.backend != "slurm" or not defaults:
+        return runner
+    named = {"time", *parse_arguments(runner.sbatch)[0]}
+    if runner.memory or named.intersection(MEMORY):
+        named.update(MEMORY)
+    if runner.cpus or not runner.gpus or named.intersection(CPUS):
+        named.update(CPUS)
+    if not runner.gpus:
+        named.add("mem-per-gpu")
+    unsaid = {name: value for name, value in defaults.items() if name not in named}
+    fields = {name: unsaid.pop(name, "") for name in ("account", "qos", "partition", "constraint")}
+    fields = {name: getattr(runner, name) or value for name, value in fields.items()}
+    return replace(runner, **fields, sbatch=(*as_arguments(unsaid), *runner.sbatch))
