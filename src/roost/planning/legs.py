@@ -16,6 +16,7 @@ from roost.workflow.shapes import Shape
 
 DEFAULT_TIMEOUT_MINUTES = 360.0
 DEFAULT_CANCEL_MINUTES = 5.0
+NO_LIMIT_MINUTES = 365 * 24 * 60
 _MAX_NAME_LENGTH = 100
 
 
@@ -81,6 +82,11 @@ def plan_leg(job: Job, resolver: Resolver) -> LegPlan:
         cancel_timeout_minutes=_minutes(cancel_minutes) or DEFAULT_CANCEL_MINUTES,
         continue_on_error=resolver.flag(job.continue_on_error, "continue-on-error"),
     )
+
+
+def has_own_timeout(job: Job, plan: LegPlan) -> bool:
+    """Whether the job says how long it may take."""
+    return job.timeout_minutes is not None and plan.timeout_minutes < NO_LIMIT_MINUTES
 
 
 def _minutes(number: float | None) -> float | None:

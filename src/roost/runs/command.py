@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost.planning.legs import NO_LIMIT_MINUTES
 from roost.runs.lifecycle import numbers_for
 from roost.runs.request import Command, Frozen
 from roost.sources.payloads import Comparison, EventRequest, simulate_event
@@ -14,7 +15,6 @@ from roost.store.home import Home
 from roost.store.record import ChosenWorkflow, DirectCommand, RunOptions
 
 _PATH = "command.yml"
-_NO_LIMIT_MINUTES = 365 * 24 * 60
 
 
 def as_workflow(home: Home, command: Command) -> Frozen:
@@ -23,7 +23,7 @@ def as_workflow(home: Home, command: Command) -> Frozen:
     job = {
         "name": command.name,
         "runs-on": "self-hosted",
-        "timeout-minutes": command.timeout_minutes or _NO_LIMIT_MINUTES,
+        "timeout-minutes": command.timeout_minutes or NO_LIMIT_MINUTES,
         "steps": [{"id": "command", "name": command.name, "run": script}],
     }
     document = {"name": command.name, "on": "workflow_dispatch", "jobs": {"main": job}}

@@ -1,5 +1,7 @@
 """Reads sbatch's options from a runner's extra arguments, and from the user's SBATCH_ variables."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -86,21 +88,35 @@ def sbatch_defaults(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in values.items() if value and value.isprintable()}
 
 
-def with_defaults(runner: Placement, defaults: Mapping[str, str]) -> Placement:
-    """The placement, with those of the `sbatch_defaults` about which it is silent.
-
-    The time is left out, since whether it applies depends on the job's timeout-minutes.
-    """
+def with_defaults(
+    runner: Placement, defaults: Mapping[str, str], has_timeout: bool = False
+) -> Placement:
+    """The placement, with those of the `sbatch_defaults` about which it and the job are silent."""
     if runner.backend != "slurm" or not defaults:
         return runner
-    named = {"time", *parse_arguments(runner.sbatch)[0]}
+    named = set(parse_arguments(runner.sbatch)[0])
     if runner.memory or named.intersection(MEMORY):
         named.update(MEMORY)
-    if runner.cpus or not runner.gpus or named.intersection(CPUS):
+    if runner.cpus or named.intersection(CPUS):
         named.update(CPUS)
-    if not runner.gpus:
-        named.add("mem-per-gpu")
+    if has_timeout:
+        named.add("time")
     unsaid = {name: value for name, value in defaults.items() if name not in named}
+    minutes = _minutes(unsaid.pop("time", ""))
     fields = {name: unsaid.pop(name, "") for name in ("account", "qos", "partition", "constraint")}
-    fields = {name: getattr(runner, name) or value for name, value in fields.items()}
-    return replace(runner, **fields, sbatch=(*as_arguments(unsaid), *runner.sbatch))
+    return replace(
+        runner,
+        **{name: getattr(runner, name) or value for name, value in fields.items()},
+        max_minutes=runner.max_minutes or minutes,
+        sbatch=(*as_arguments(unsaid), *runner.sbatch),
+    )
+
+
+def _minutes(time: str) -> int | None:
+    """From any of sbatch's M, M:S, H:M:S, D-H, D-H:M and D-H:M:S. None for no limit."""
+    if not (match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,7}(?::\d\d?){0,2})", time)):
+        return None
+    parts = [int(part) for part in match[2].split(":")]
+    starts_with_hours = match[1] or len(parts) == 3
+    hours, minutes, seconds = [*([] if starts_with_hours else [0]), *parts, 0, 0][:3]
+    return (int(match[1] or 0) * 24 + hours) * 60 + minutes + math.ceil(seconds / 60) or None
