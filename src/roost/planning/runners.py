@@ -46,6 +46,7 @@ class Placement(Struct, frozen=True, rename="kebab", omit_defaults=True):
     env: dict[str, str] = {}
     image: str = ""
     health: str = ""  # a script that fails on a bad node
+    health_seconds: int = 60
 
 
 class Runner(Placement, frozen=True, forbid_unknown_fields=True):
@@ -56,6 +57,7 @@ class Runner(Placement, frozen=True, forbid_unknown_fields=True):
     memory: Size | None = None
     nodes: Count = 1
     max_minutes: Count | None = None
+    health_seconds: Count = 60
     # Which jobs it serves. Each list holds shell patterns.
     labels: tuple[str, ...] = ("*",)
     workflows: tuple[str, ...] = ("*",)
@@ -117,11 +119,12 @@ class Placer(Struct, frozen=True):
         if self.backend == "local" and runner.backend != "local":
             if all(other.backend != "local" for other in self.runners):
                 raise NoRunnerError("roost.toml has no local runner, so nothing may run here")
-            runner = replace(runner, nodes=1, cpus=None, memory=None, gpu_type="", setup="")
+            runner = replace(runner, nodes=1, cpus=None, memory=None, gpu_type="")
+            runner = replace(runner, setup="", health="")
         runner = replace(runner, backend=self.backend or runner.backend)
         if self.no_gpu and runner.gpus:
             note = f"--no-gpu: it asks for {count_of(runner.gpus, 'GPU')}, and gets none"
-            runner = replace(runner, gpus=0)
+            runner = _without_gpus(runner)
         if runner.backend == "local" and runner.nodes > 1:
             raise NoRunnerError(f"it asks for {runner.nodes} nodes, which takes a Slurm runner")
         return runner.placement(), note
@@ -193,11 +196,18 @@ def _with_resources(runner: Runner, request: RunnerRequest) -> Runner:
         elif name not in ("mem", "gpu-type") and re.fullmatch(r"[0-9]{1,6}", value):
             if name != "gpus" and not int(value):
                 raise NoRunnerError(f"the label {match[0]} must ask for at least 1")
+            if not int(value):
+                runner = _without_gpus(runner)
             runner = replace(runner, **{name: int(value)})
         else:
             examples = "gpus=2, gpu-type=a100, nodes=4, cpus=8 or mem=32G"
             raise NoRunnerError(f"the label {match[0]} is not valid; write it like {examples}")
     return runner
+
+
+def _without_gpus(runner: Runner) -> Runner:
+    """A GPU runner's health script would find no GPU, and call a sound node bad."""
+    return replace(runner, gpus=0, health="") if runner.gpus else runner
 
 
 def _within_limits(runner: Runner) -> Runner:

@@ -31,6 +31,12 @@ def agents_step(names: Sequence[str]) -> list[str]:
     return [*_step(names, 1), *options]
 
 
+def checks_step(names: Sequence[str]) -> list[str]:
+    """A step with one task on each node. All get the same input, and none ends another."""
+    options = ["--mpi=none", "--job-name=roost-health", "--kill-on-bad-exit=0", "--wait=0"]
+    return [*_step(names, 1), *options, "--input=all", "--chdir=/"]
+
+
 def mpi_step(names: Sequence[str], per_node: int, plugin: str) -> list[str]:
     """A step whose tasks are MPI ranks. An empty `plugin` leaves that choice to the user."""
     mpi = [f"--mpi={plugin}"] if plugin else []

@@ -13,6 +13,7 @@ from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import save_failed_step
 from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime import contexts
+from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.runtime.job_context import Exports, JobContext
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.spec import JobSecrets, JobSpec
@@ -77,7 +78,9 @@ def _set_up(
     def watch() -> Interruption | None:
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
-    executor, containers = cleanup.enter_context(open_executor(spec, secrets, keep_fds, log, watch))
+    runner_env = runner_environment(spec, secrets, log, watch)
+    opening = open_executor(spec, secrets, runner_env, keep_fds, log, watch)
+    executor, containers = cleanup.enter_context(opening)
     workspace = executor.inside(spec.mode.workspace)
     github |= {"workspace": workspace, "event_path": executor.inside(event_file)}
     runner = contexts.runner_context(spec, secrets) | {

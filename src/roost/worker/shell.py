@@ -16,6 +16,7 @@ from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import FailedStep
 from roost.worker.output.recorder import discarded_log
 from roost.worker.runtime.env_files import NAMES
+from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.spec import JobSecrets, JobSpec
 
 
@@ -31,7 +32,8 @@ def open_shell(
         print(f"Secrets are not stored. {hint}", file=sys.stderr)
     with ExitStack() as cleanup:
         with discarded_log(secrets.masks) as log:
-            opening = open_executor(spec, secrets, lease_fds, log, lambda: None)
+            runner_env = runner_environment(spec, secrets, log)
+            opening = open_executor(spec, secrets, runner_env, lease_fds, log, lambda: None)
             executor, _ = cleanup.enter_context(opening)
         argv = [executor.default_shell()]
         if command:

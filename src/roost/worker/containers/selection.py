@@ -11,7 +11,7 @@ from roost.executors.base import Executor
 from roost.expressions.values import Object
 from roost.worker.output.recorder import StepLog
 from roost.worker.runtime.contexts import early_resolver
-from roost.worker.runtime.host_setup import open_host, runner_environment
+from roost.worker.runtime.host_setup import open_host
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import Watch
 from roost.workflow.model import flatten
@@ -19,10 +19,14 @@ from roost.workflow.model import flatten
 
 @contextmanager
 def open_executor(
-    spec: JobSpec, secrets: JobSecrets, keep_fds: Sequence[int], log: StepLog, watch: Watch
+    spec: JobSpec,
+    secrets: JobSecrets,
+    runner_env: dict[str, str],
+    keep_fds: Sequence[int],
+    log: StepLog,
+    watch: Watch,
 ) -> Iterator[tuple[Executor, Object]]:
-    """Runs the runner's `setup`, starts any containers, and yields the job's executor."""
-    runner_env = runner_environment(spec, secrets, log, watch)
+    """Starts any containers, and yields the job's executor."""
     if reason := fork_refusal(spec):
         raise RoostError(reason)
     with ExitStack() as cleanup:
