@@ -1,5 +1,9 @@
 """Reads how an attempt ended, and whether the job gets another."""
 
+import errno
+import os
+from pathlib import Path
+
 from roost.backends.base import Gone
 from roost.coordinator import bad_nodes
 from roost.store.avoided import describe
@@ -27,6 +31,9 @@ def conclusion(gone: Gone, spec: JobSpec, attempt: AttemptView, stop_reason: str
         return JobConcluded(key, end.status, end.reason, outputs, end.infrastructure)
     words = last_words.read(attempt.folder)
     reason = f"its worker failed: {words}" if words else "its worker was killed"
+    is_full = any(os.strerror(number) in words for number in (errno.ENOSPC, errno.EDQUOT))
+    if is_full and Path(spec.scratch).is_relative_to(spec.home.root):
+        reason = f"scratch space is full, so {reason}"
     return JobConcluded(key, "failure", reason, infrastructure=True)
 
 

@@ -64,7 +64,8 @@ def keep(
     """
     folder = spec.record_folder
     if (gpus := spec.gpus) is None:
-        gpus = tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
+        gpus = tuple(filter(None, (visible or "").split(",")))
     node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
     root = str(spec.folders.root)
