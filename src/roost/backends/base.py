@@ -17,6 +17,13 @@ class Held(Struct, frozen=True):
     reason: str
 
 
+class Noted(Struct, frozen=True):
+    """The job gets something other than it asked for, which the user should know."""
+
+    key: str
+    note: str
+
+
 class Gone(Struct, frozen=True):
     """Nothing of the attempt is running. Its events say how it went, unless `cause` does."""
 
@@ -36,7 +43,7 @@ class Backend(Protocol):
     def stop(self, key: str, force: bool) -> None:
         """Ask the job to end, without waiting. `poll` reports `Gone` once it has."""
 
-    def poll(self) -> list[Held | Gone]:
+    def poll(self) -> Sequence[Held | Noted | Gone]:
         """Report what has changed. It is called many times a second, so spare any server."""
 
     def wakeups(self) -> list[int]:

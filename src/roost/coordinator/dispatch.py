@@ -10,7 +10,7 @@ from itertools import pairwise, takewhile
 
 import msgspec
 
-from roost.backends.base import Backend, Gone
+from roost.backends.base import Backend, Gone, Noted
 from roost.backends.forking import fork_detached
 from roost.backends.local import LocalBackend
 from roost.coordinator import bad_nodes, endings, local_resources
@@ -83,6 +83,8 @@ class Dispatcher:
         for news in [news for backend in self._backends.values() for news in backend.poll()]:
             if isinstance(news, Gone):
                 self._finish(self._running.pop(news.key), news)
+            elif isinstance(news, Noted):
+                self._journal(JobWaiting(news.key, self._running[news.key].waiting_for, news.note))
             else:
                 self._report_waiting(self._running[news.key], news.reason)
         ended, self._ended = self._ended, []

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from roost.config import FINDS_SLURM, Config, Environment, expand_path
 from roost.coordinator.decisions import Start
 from roost.executors.environment import select
-from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan
+from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan, has_own_timeout
 from roost.planning.runners import NoRunnerError, Placement, Placer, count_of
+from roost.slurm.options import with_defaults
 from roost.store.home import Home
 from roost.store.record import RunOptions, RunRecord
 from roost.store.secrets import RunSecrets, read_secret_file
@@ -41,6 +42,11 @@ class SpecWriter(Struct, frozen=True):
     config: Config
 
     def place(self, start: Start) -> tuple[Placement, str]:
+        runner, note = self._choose_runner(start)
+        has_timeout = has_own_timeout(start.job, start.plan)
+        return with_defaults(runner, self.record.sbatch_defaults, has_timeout), note
+
+    def _choose_runner(self, start: Start) -> tuple[Placement, str]:
         if direct := self.record.options.direct:
             env = runner_env(self.config, direct.runner) if direct.runner.env else {}
             return replace(direct.runner, env=env), ""

@@ -17,6 +17,7 @@ from roost.runs.command import as_workflow
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
 from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
 from roost.runs.selection import Selection, select_workflows
+from roost.slurm.options import sbatch_defaults
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
@@ -86,6 +87,7 @@ def _start(
         record = RunRecord(
             id=run_id, created=time.time(), scratch=str(scratch / run_id), **asdict(subject)
         )
+    record = replace(record, sbatch_defaults=sbatch_defaults(os.environ))
     grant = grant or obtain_grant(record.options)
     if isinstance(subject, Rerun) and record.snapshot:
         _hold(home, Path(record.snapshot.objects).parent, until_stored)

@@ -34,6 +34,7 @@ class JobListed(Entry, frozen=True, tag="JobListed"):
 class JobWaiting(Entry, frozen=True, tag="JobWaiting"):
     key: str
     reason: str
+    note: str = ""  # stays with the job, once it no longer waits
 
 
 class GroupEntered(Entry, frozen=True, tag="GroupEntered"):

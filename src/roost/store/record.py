@@ -72,6 +72,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     options: RunOptions = RunOptions()
     snapshot: Snapshot | None = None
     scratch: str  # holds this run's workspaces
+    sbatch_defaults: dict[str, str] = {}  # from the SBATCH_ variables of whoever started it
     rerun_of: str = ""
     kept: dict[str, dict[str, str]] = {}  # outputs, by key, of jobs that need not run again
 

@@ -244,6 +244,7 @@ class JournalView:
                 job.listing = entry
             case journal.JobWaiting():
                 job.waiting_for = entry.reason
+                job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
             case journal.JobLaunched() if entry.attempt > len(job.attempts):
                 if job.attempt:
                     job.attempt.close("failure", entry.time)
