@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from roost.store.files import list_folder, safe_name
+from roost.store.files import fresh, list_folder, safe_name
 from roost.store.run_folder import RunFolder
 
 
@@ -52,9 +52,8 @@ def describe_artifact(folder: Path, name: str, job_key: str, attempt: str) -> No
 
 def read_artifact(folder: Path) -> Artifact | None:
     try:
-        return Artifact(
-            folder, msgspec.json.decode((folder / "about.json").read_bytes(), type=About)
-        )
+        about = fresh(folder / "about.json").read_bytes()
+        return Artifact(folder, msgspec.json.decode(about, type=About))
     except FileNotFoundError:
         return None
 

@@ -23,6 +23,29 @@ def safe_name(text: str) -> str:
     return f"{plain[-_LONGEST_NAME:].lstrip('.')}~{digest[:16]}"
 
 
+def fresh(path: Path) -> Path:
+    """Make this host forget what it has cached about a path that another may have written.
+
+    A shared file system remembers for up to a minute that a name was missing, and a file's size,
+    and one process's early look misleads all the others. Returns the path.
+    """
+    try:
+        # A name that is to be created is looked up anew. Nothing is: a folder cannot be linked.
+        os.link("/", path)
+    except FileExistsError:
+        return path
+    except OSError:
+        pass
+    try:
+        # NFS believes that a name is missing until its folder has changed, which opening checks.
+        os.close(os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY))
+    except FileNotFoundError:
+        fresh(path.parent)
+    except OSError:
+        pass
+    return path
+
+
 def temporary_sibling(path: Path) -> Path:
     return path.with_name(f".{os.urandom(6).hex()}.tmp")
 
@@ -75,7 +98,7 @@ def published_folder(path: Path) -> Iterator[Path]:
         try:
             draft.rename(path)
         except OSError:
-            if not path.is_dir():
+            if not fresh(path).is_dir():
                 raise
     finally:
         remove_tree(draft)
@@ -84,7 +107,7 @@ def published_folder(path: Path) -> Iterator[Path]:
 def list_folder(path: Path) -> list[str]:
     """Sorted names, without drafts. A missing folder is an empty one."""
     try:
-        return sorted(name for name in os.listdir(path) if not name.startswith("."))
+        return sorted(name for name in os.listdir(fresh(path)) if not name.startswith("."))
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -134,7 +157,6 @@ def write_fully(fd: int, content: bytes) -> None:
 def read_when_there(path: Path, seconds: float = 90) -> bytes:
     """Read a file that another node wrote, and that may show up here only a while later."""
     give_up = time.monotonic() + seconds
-    while not path.exists() and time.monotonic() < give_up:
-        list_folder(path.parent)  # Makes NFS drop its note that the file is missing.
+    while not fresh(path).exists() and time.monotonic() < give_up:
         time.sleep(0.2)
     return path.read_bytes()

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, get_args
 import msgspec
 
 from roost.store.files import write_fully
+from roost.store.logs import LogFollower
 
 _Entry = TypeVar("_Entry")
 
@@ -24,6 +25,7 @@ class Appender:
 
     def append(self, entry: msgspec.Struct) -> None:
         write_fully(self._fd, msgspec.json.encode(entry) + b"\n")
+        os.close(os.dup(self._fd))  # NFS keeps writes to itself for 30 s, or until a close.
 
     def close(self) -> None:
         os.close(self._fd)
@@ -41,32 +43,35 @@ def _decoder(kinds: Any) -> "msgspec.json.Decoder[Any]":
 class Follower(Generic[_Entry]):
     """Reads entries as they are appended. `kinds` is a struct, or a union of tagged ones.
 
-    It passes over a line that a dying writer tore, and a kind that a later release added. A line
-    of a known kind that cannot be read is described in `unreadable`.
+    It waits before a line whose bytes have yet to arrive, as a `LogFollower` does. It passes over
+    a line that a dying writer tore, and a kind that a later release added. A line of a known kind
+    that cannot be read is described in `unreadable`.
     """
 
     def __init__(self, path: Path, kinds: Any) -> None:
         self.unreadable: list[str] = []
-        self._path = os.fspath(path)
+        self._path = path
+        self._file = LogFollower(path)
         self._decoder = _decoder(kinds)
-        self._offset = self._lines = 0
+        self._lines = 0
 
-    def read(self) -> list[_Entry]:
-        try:
-            with open(self._path, "rb", buffering=0) as file:
-                file.seek(self._offset)
-                fresh = file.read()
-        except FileNotFoundError:
-            return []
-        *lines, unfinished = fresh.split(b"\n")
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the last read stopped before a line that is not yet readable."""
+        return self._file.is_waiting
+
+    def read(self, wait: bool = True) -> list[_Entry]:
+        """The new entries. Without `wait`, also those after a line that is not yet readable."""
+        *lines, unfinished = b"".join(self._file.blocks(wait)).split(b"\n")
         found = []
-        for number, line in enumerate(lines, self._lines + 1):
+        for number, stored in enumerate(lines, self._lines + 1):
+            line = stored.rpartition(b"\0")[2]  # A gap may have taken the last line's end.
             try:
                 found.append(self._decoder.decode(line))
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 if tag := self._known_tag(line):
                     self.unreadable.append(f"{self._path}:{number}: cannot read {tag}: {error}")
-        self._offset += len(fresh) - len(unfinished)
+        self._file.offset -= len(unfinished)
         self._lines += len(lines)
         return found
 

@@ -10,7 +10,7 @@ import msgspec
 from roost import process_table
 from roost.errors import RoostError
 from roost.processes import ProcessId
-from roost.store.files import write_once
+from roost.store.files import fresh, write_once
 from roost.store.run_folder import RunFolder
 
 HEARTBEAT_SECONDS = 5
@@ -28,7 +28,7 @@ def seems_alive(process: ProcessId, heartbeat: Path) -> bool:
 
 
 def _file(run: RunFolder, generation: int) -> Path:
-    return run.path / f"lease-{generation}"
+    return fresh(run.path / f"lease-{generation}")
 
 
 def _newest_generation(run: RunFolder) -> int:

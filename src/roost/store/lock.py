@@ -16,7 +16,7 @@ from msgspec.structs import astuple
 
 from roost.errors import RoostError
 from roost.processes import ProcessId
-from roost.store.files import list_folder, remove_tree, temporary_sibling
+from roost.store.files import fresh, list_folder, remove_tree, temporary_sibling
 
 SILENT_SECONDS = 120
 _WAKE_SECONDS = 5
@@ -58,7 +58,7 @@ def break_if_dead(lock: Path, silent_seconds: float = SILENT_SECONDS) -> None:
     for name in list_folder(lock):
         with suppress(OSError):
             is_alive = _holder(name).is_alive()
-            is_silent = time.time() - (lock / name).stat().st_mtime > silent_seconds
+            is_silent = time.time() - fresh(lock / name).stat().st_mtime > silent_seconds
             if is_alive is False or (is_alive is None and is_silent):
                 _release(lock / name)
 

@@ -1,34 +1,103 @@
-"""Reads logs in blocks, while they are still being written."""
+"""Reads logs in blocks, while they are still being written.
+
+NFS can show a file's new size before its bytes, which read as NULs until they arrive. A follower
+stops before such a *gap*, and reads it again. Only a crash leaves one for good.
+"""
 
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import Struct
+
+from roost.store.files import fresh
+
 _BLOCK_BYTES = 1024 * 1024
 _TAIL_BYTES = 16 * 1024
+_GAP_SECONDS = 30  # how long a follower waits for a gap to fill
+_SETTLED_SECONDS = 90  # Nothing is still on its way to a file that has not changed for this long.
+
+
+def note_nuls(log: Path) -> None:
+    """Tell followers that the log is about to get NULs of its own, which are no gap."""
+    _nul_note(log).touch()
+
+
+def _nul_note(log: Path) -> Path:
+    return log.with_suffix(".nul")
+
+
+class _Gap(Struct, frozen=True):
+    offset: int
+    size: int  # of the file, when the gap was first seen
+    seen: float
 
 
 class LogFollower:
     """Reads a log from where it last stopped."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = os.fspath(path)
-        self._offset = 0
+    def __init__(self, path: Path, block_bytes: int = _BLOCK_BYTES) -> None:
+        self.offset = 0
+        self._path, self._block_bytes = path, block_bytes
+        self._gap: _Gap | None = None
+        self._settled = 0  # NULs before this offset are there to stay.
 
-    def blocks(self) -> Iterator[bytes]:
-        """What the file had gained when this was called. Only a huge line is ever split."""
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the last read stopped before a gap."""
+        return self._gap is not None
+
+    def blocks(self, wait: bool = True) -> Iterator[bytes]:
+        """What the file had gained when this was called. Only a huge line is ever split.
+
+        Without `wait`, gaps are taken as they are.
+        """
+        earlier, self._gap = self._gap, None
         try:
-            file = open(self._path, "rb", buffering=0)  # noqa: SIM115
+            file = open(fresh(self._path), "rb", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
             return
         with file:
-            end = os.fstat(file.fileno()).st_size
-            while self._offset < end and (
-                block := os.pread(file.fileno(), _BLOCK_BYTES, self._offset)
-            ):
-                block = block[: block.rfind(b"\n") + 1] or block
-                self._offset += len(block)
-                yield block
+            status = os.fstat(file.fileno())
+            while block := self._read(file.fileno(), status.st_size):
+                if (nul := self._first_nul(block)) >= 0:
+                    gap = _Gap(self.offset + nul, status.st_size, time.monotonic())
+                    gap = earlier if earlier and earlier.offset == gap.offset else gap
+                    if not (wait and self._may_fill(gap, status.st_mtime)):
+                        self._settled = gap.size
+                        continue
+                    self._gap, block = gap, block[: block.rfind(b"\n", 0, nul) + 1]
+                if block := block[: block.rfind(b"\n") + 1] or block:
+                    self.offset += len(block)
+                    yield block
+                if self._gap:
+                    return
+
+    def rest(self) -> Iterator[bytes]:
+        """All that is left of a log that has ended. This sleeps while a gap may yet fill."""
+        yield from self.blocks()
+        while self.is_waiting:
+            time.sleep(0.1)
+            yield from self.blocks()
+
+    def _read(self, fd: int, end: int) -> bytes:
+        count = max(0, min(self._block_bytes, end - self.offset))
+        block = os.pread(fd, count, self.offset)
+        if self._first_nul(block) >= 0 and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)  # Only the cache may have the gap.
+            return os.pread(fd, count, self.offset)
+        return block
+
+    def _first_nul(self, block: bytes) -> int:
+        return block.find(b"\0", max(0, self._settled - self.offset))
+
+    def _may_fill(self, gap: _Gap, changed: float) -> bool:
+        return (
+            time.monotonic() - gap.seen < _GAP_SECONDS
+            and time.time() - changed < _SETTLED_SECONDS
+            and not fresh(_nul_note(self._path)).exists()
+        )
 
 
 def last_lines(path: Path, count: int) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -10,7 +9,7 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.store.events import JobEvent
-from roost.store.files import list_folder, safe_name, write_whole
+from roost.store.files import fresh, list_folder, safe_name, write_whole
 from roost.store.journal import CancelAsked, JournalEntry
 from roost.store.json_lines import Follower
 from roost.store.record import FORMAT, RunRecord
@@ -27,40 +26,44 @@ def job_folder_name(key: str) -> str:
     return safe_name(key.replace("/", "+"))
 
 
-class AttemptFolder(Struct, frozen=True, dict=True):
-    """One attempt at a job. A worker claims the attempt by creating the folder."""
+class AttemptFolder(Struct, frozen=True):
+    """One attempt at a job. A worker claims the attempt by creating the folder.
+
+    Its files are written on one host and read on another, so their paths come `fresh`. Ask for a
+    path anew for each look.
+    """
 
     path: Path
 
     @property
     def spec(self) -> Path:
-        return self.path.with_suffix(".json")
+        return fresh(self.path.with_suffix(".json"))
 
-    @cached_property
+    @property
     def events(self) -> Path:
-        return self.path / "events.jsonl"
+        return fresh(self.path / "events.jsonl")
 
     @property
     def stop_request(self) -> Path:
-        return self.path.with_suffix(".stop")
+        return fresh(self.path.with_suffix(".stop"))
 
-    @cached_property
+    @property
     def worker_output(self) -> Path:
         """The file for what the worker itself prints, which is nothing unless it cannot start."""
-        return self.path.with_suffix(".out")
+        return fresh(self.path.with_suffix(".out"))
 
-    @cached_property
+    @property
     def failed_step(self) -> Path:
-        return self.path / "failed-step.json"
+        return fresh(self.path / "failed-step.json")
 
     def log(self, step: int) -> Path:
-        return self.path / f"{step}.log"
+        return fresh(self.path / f"{step}.log")
 
     def side_log(self, step: int, name: str) -> Path:
-        return self.path / f"{step}.{safe_name(name)}.log"
+        return fresh(self.path / f"{step}.{safe_name(name)}.log")
 
     def summary(self, step: int) -> Path:
-        return self.path / f"{step}.md"
+        return fresh(self.path / f"{step}.md")
 
     def follow(self) -> Follower[JobEvent]:
         return Follower(self.events, JobEvent)
@@ -108,7 +111,7 @@ class RunFolder(Struct, frozen=True):
     @property
     def is_kept(self) -> bool:
         """Whether the user has protected the run from pruning."""
-        return os.path.exists(self.path / "kept")
+        return os.path.exists(fresh(self.path / "kept"))
 
     def set_kept(self, kept: bool) -> None:
         if kept:

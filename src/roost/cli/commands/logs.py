@@ -28,9 +28,10 @@ def main(args: argparse.Namespace) -> int:
     if args.rank is not None:
         _print_rank(run, args)
     elif args.follow:
-        watching.follow(run, LineDisplay(sys.stdout), args.job)
+        # `run` was read as it stood, past any line that is not yet readable.
+        watching.follow(RunView(run.folder, run.record), LineDisplay(sys.stdout), args.job)
     else:
-        with closing(LineDisplay(sys.stdout)) as display:
+        with closing(LineDisplay(sys.stdout, wait=False)) as display:
             display.update(run.find_jobs(args.job) if args.job else run.jobs)
     return 0
 
@@ -45,7 +46,7 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
             for step in attempt.steps:
                 if (path := attempt.folder.side_log(step, f"rank-{args.rank}")).exists():
                     follower = followers.setdefault(path, LogFollower(path))
-                    sys.stdout.buffer.writelines(follower.blocks())
+                    sys.stdout.buffer.writelines(follower.blocks(wait=goes_on))
         sys.stdout.flush()
         if not goes_on:
             break

@@ -36,12 +36,15 @@ class _Progress(Struct):
 
 
 class LineDisplay:
-    """Prints what is new of each job. With `bare`, it prints no names or headings."""
+    """Prints what is new of each job. With `bare`, it prints no names or headings.
 
-    def __init__(self, stream: TextIO, bare: bool = False) -> None:
+    With `wait`, it holds a job's output back at bytes that have yet to arrive.
+    """
+
+    def __init__(self, stream: TextIO, bare: bool = False, wait: bool = True) -> None:
         stream.flush()
         self._output = stream.buffer
-        self._bare = bare
+        self._bare, self._wait = bare, wait
         self._progress: dict[str, _Progress] = {}
         self._unfinished_line: bytes | None = None  # its prefix
 
@@ -85,7 +88,8 @@ class LineDisplay:
 
     def _drain(self, prefix: bytes, step: StepView, follower: LogFollower) -> bool:
         """Print what the step has written. True if it may write more."""
-        for block in follower.blocks():
+        is_whole = self._wait and step.ended is not None
+        for block in follower.rest() if is_whole else follower.blocks(self._wait):
             self._emit(prefix, without_marks(block))
         return step.ended is None
 

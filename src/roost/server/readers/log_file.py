@@ -13,6 +13,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from roost.ansi import without_escapes
+from roost.store.logs import LogFollower
 
 MAX_LINE_BYTES = 8192  # The rest of a line is only in the download.
 MAX_GROUPS = 5000  # Later ones are shown open.
@@ -42,10 +43,14 @@ class Outline(Struct, frozen=True):
 
 
 class LogFile:
-    """An index of a log: the number of line ends before each block. Lines count from 1."""
+    """An index of a log: the number of line ends before each block. Lines count from 1.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    With `wait`, it ends before bytes that have yet to arrive.
+    """
+
+    def __init__(self, path: Path, wait: bool = False) -> None:
+        self._path, self._wait = path, wait
+        self._follower = LogFollower(path, _BLOCK)
         self._lock = threading.Lock()
         self._offsets = [0]
         self._ends_before = [0]
@@ -55,10 +60,8 @@ class LogFile:
 
     def outline(self) -> Outline:
         with self._lock:
-            with suppress(FileNotFoundError), open(self._path, "rb", buffering=0) as file:
-                file.seek(self._offsets[-1])
-                while block := file.read(_BLOCK):
-                    self._take(block)
+            for block in self._follower.blocks(self._wait):
+                self._take(block)
             lines = self._ends_before[-1] + (not self._tail.endswith(b"\n"))
             unclosed = [Group(self._open_group, lines, False)] if self._open_group else []
             return Outline(self._offsets[-1], lines, self._groups + unclosed)
@@ -132,4 +135,4 @@ class LogFile:
 
 @lru_cache(maxsize=2048)
 def log_file(path: Path) -> LogFile:
-    return LogFile(path)
+    return LogFile(path, wait=True)
