@@ -11,6 +11,7 @@ from roost.planning.conditions import Conclusion
 from roost.store import events
 from roost.store.files import write_fully
 from roost.store.json_lines import Appender
+from roost.store.logs import note_nuls
 from roost.store.run_folder import AttemptFolder
 from roost.worker.output.masking import Masker
 from roost.worker.output.secret_forms import encode
@@ -49,6 +50,7 @@ class StepLog:
         self._recorder = recorder
         self._fd: int | None = None
         self._size = 0
+        self._has_nuls = False
         self._annotations = 0
 
     def write(self, data: bytes) -> None:
@@ -58,6 +60,9 @@ class StepLog:
             path = self._recorder.folder.log(self.number)
             self._fd = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
         self._size += len(data)
+        if b"\0" in data and not self._has_nuls:
+            self._has_nuls = True
+            note_nuls(self._recorder.folder.log(self.number))
         write_fully(self._fd, self.masker.mask(data))
         if self._size > MAX_STEP_LOG_BYTES:
             write_fully(self._fd, b"\n##[warning]The rest of this step's output is not kept.\n")
@@ -88,6 +93,8 @@ class StepLog:
     def write_aside(self, name: str, text: str) -> None:
         """Writes to a log of its own beside the step's, such as one rank's."""
         path = self._recorder.folder.side_log(self.number, self.masker.mask_text(name))
+        if "\0" in text:
+            note_nuls(path)
         self._append(path, encode(text) + b"\n")
 
     def add_summary(self, markdown: bytes) -> None:
