@@ -95,7 +95,7 @@ def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Displ
         _on_stop_signals(signal.default_int_handler)
     if not display.has_started:  # The run is over, so this process can wait for the reader.
         follow(run, open_display())
-    run.refresh()
+    run.refresh(wait=False)
     return bool(received)
 
 

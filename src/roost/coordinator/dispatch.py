@@ -191,7 +191,7 @@ class Dispatcher:
     def _finish(self, job: Job, gone: Gone) -> None:
         self._count(job, -1)
         attempt, number = AttemptView(job.spec.record_folder), job.spec.attempt
-        attempt.refresh()
+        attempt.refresh(wait=False)
         bad_nodes.remember(job.spec, attempt)
         why = endings.reason_to_retry(gone, job.spec, attempt, self._specs.config.slurm.retries)
         if why and not job.stop_reason:

@@ -60,5 +60,5 @@ def reason_to_retry(gone: Gone, spec: JobSpec, attempt: AttemptView, retries: in
 def _earlier_attempts(spec: JobSpec) -> list[AttemptView]:
     attempts = [AttemptView(spec.run.attempt(spec.key, n)) for n in range(1, spec.attempt)]
     for attempt in attempts:
-        attempt.refresh()
+        attempt.refresh(wait=False)
     return attempts

@@ -51,7 +51,7 @@ class Coordinator:
     ) -> None:
         """`revive` gives a coordinator to another run, which this one cancels through a group."""
         self._home, self._lease, self._record = home, lease, record
-        self._past = lease.run.follow().read()
+        self._past = lease.run.follow().read(wait=False)
         self._journal = Appender(lease.run.journal)
         roots = root_states(record, loaded, secrets.secrets)
         self._machine = Machine(roots, loaded.callees, record.options, record.kept)

@@ -44,8 +44,14 @@ class AttemptView:
         self._events = folder.follow()
         self.unreadable = self._events.unreadable
 
-    def refresh(self) -> None:
-        for event in self._events.read() if self.usage is None else ():
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it stands before an event that is not yet readable."""
+        return self._events.is_waiting
+
+    def refresh(self, wait: bool = True) -> None:
+        """Read the new events. Without `wait`, also those after one that is not yet readable."""
+        for event in self._events.read(wait) if self.usage is None else ():
             match event:
                 case events.Claimed():
                     self.claim = event
@@ -73,7 +79,7 @@ class AttemptView:
 
     def close(self, status: Conclusion, time: float) -> None:
         """End the steps that a killed worker left open."""
-        self.refresh()
+        self.refresh(wait=False)
         for step in self.steps.values():
             if step.ended is None:
                 step.ended = time
@@ -176,10 +182,16 @@ class JournalView:
         """Whether some job is not over, or none is listed yet."""
         return not (self.jobs and all(job.is_over for job in self.jobs))
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it stands before a line of the journal that is not yet readable."""
+        return self._journal.is_waiting
+
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
+        """The run as it stands, with all the lines that can be read now."""
         view = cls(folder)
-        view.refresh()
+        view.refresh(wait=False)
         return view
 
     @property
@@ -192,7 +204,9 @@ class JournalView:
         if not self.conclusion and has_coordinator(self.folder):
             return "running"
         self.refresh()  # The coordinator may have concluded and left since the last look.
-        return self.conclusion.status if self.conclusion else "interrupted"
+        if self.conclusion:
+            return self.conclusion.status
+        return "running" if self.is_waiting else "interrupted"
 
     @property
     def failure_kind(self) -> FailureKind | None:
@@ -217,14 +231,17 @@ class JournalView:
             or f"{job.listing.id}/".lower().startswith(f"{name}/".lower())
         ]
 
-    def refresh(self) -> list[JobView]:
-        """Reads what is new, and returns the jobs that may have changed."""
+    def refresh(self, wait: bool = True) -> list[JobView]:
+        """Reads what is new, and returns the jobs that may have changed.
+
+        Without `wait`, it passes over a line that is not yet readable.
+        """
         touched = dict(self._active)
-        for entry in self._journal.read() if self.conclusion is None else ():
+        for entry in self._journal.read(wait) if self.conclusion is None else ():
             if job := self._apply(entry):
                 touched[job.key] = job
         for job in self._active.values():
-            job.attempts[-1].refresh()
+            job.attempts[-1].refresh(wait)
         return list(touched.values())
 
     def _apply(self, entry: journal.JournalEntry) -> JobView | None:

@@ -15,14 +15,13 @@ from importlib import import_module
 from typing import NoReturn
 
 from roost import process_table, processes
-from roost.errors import RoostError
 from roost.processes import ProcessId
 from roost.store import events
 from roost.store.files import remove_tree
 from roost.store.json_lines import Appender
 from roost.store.lease import coordinator_of, is_suspended
 from roost.store.secrets import job_secrets_file
-from roost.store.view import RunView
+from roost.store.view import AttemptView, JournalView
 from roost.worker import last_words
 from roost.worker.containers.selection import clear_leftovers
 from roost.worker.job import run_job
@@ -102,7 +101,7 @@ def keep(
         appender.append(events.Cleared(meter.total()))
     for fd in (*lease_fds, *([] if cleared_fd is None else [cleared_fd])):
         os.close(fd)
-    with suppress(OSError, RoostError):
+    with suppress(OSError):
         _remove_secrets_if_last(spec)
     _remove_workspace(spec)
 
@@ -120,7 +119,12 @@ def _remove_secrets_if_last(spec: JobSpec) -> None:
     coordinator = coordinator_of(spec.run)
     if coordinator and coordinator.is_alive() and not is_suspended(coordinator):
         return
-    if all(job.is_over for job in RunView.read(spec.run).jobs):
+    run = JournalView(spec.run)
+    run.refresh()
+    own = run.by_key.get(spec.key)
+    # A journal that lacks this attempt, or has a gap, may lack other jobs too.
+    is_current = own and len(own.attempts) >= spec.attempt and not run.is_waiting
+    if is_current and not run.may_start_jobs:
         remove_tree(spec.home.secrets_of(spec.run_id))
 
 
@@ -145,6 +149,7 @@ def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> int:
     for number in (*SIGNALS, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    attempt = AttemptView(folder)
     next_tick = time.time() + _TICK_SECONDS
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -158,12 +163,24 @@ def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> int:
             with suppress(OSError):  # These two are for a coordinator on another host.
                 os.utime(folder.events)
                 received.add(int(folder.stop_request.read_text()))
+            if spec.runner.backend == "slurm":
+                with suppress(OSError):
+                    _send_logs(attempt)
         for number in received.intersection(SIGNALS):
             os.kill(worker, number)
         if FORCE in received:
             kill_at = min(kill_at, time.time() + _FORCE_SECONDS)
         if time.time() >= kill_at:
             os.kill(worker, signal.SIGKILL)
+
+
+def _send_logs(attempt: AttemptView) -> None:
+    """Sends the running steps' output to the file server, which NFS does when a writer closes."""
+    attempt.refresh()
+    for step in attempt.steps.values():
+        if step.ended is None:
+            with suppress(FileNotFoundError):
+                os.close(os.open(attempt.folder.log(step.number), os.O_WRONLY))
 
 
 def _work(

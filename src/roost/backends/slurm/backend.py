@@ -107,9 +107,8 @@ class SlurmBackend:
         if job.stop is not None and self._error is None:
             self._deliver_stop(job, live)
         if job.attempt.usage or (self._listed > job.sent and not live):
-            state = next((entry.state for entry in entries if entry.id == job.id), "")
             was_reported = job.end_reported is not None
-            gone = how_it_ended(job, state, live, self._listed)
+            gone = how_it_ended(job, entries, self._listed)
             if not (gone or was_reported):
                 self._ask_soon()
             return gone

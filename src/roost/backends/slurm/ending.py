@@ -6,6 +6,8 @@ from roost.backends.base import Gone
 from roost.backends.slurm.batch_job import BatchJob
 from roost.slurm import commands as slurm
 from roost.slurm.commands import ENDED_STATES, QueueEntry
+from roost.store.view import AttemptView
+from roost.worker import last_words
 
 # Slurm and the job's events both report its end, at different times. After one has, wait this long
 # for the other.
@@ -24,8 +26,11 @@ _RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 _OVERRUNS = ("TIMEOUT", "OUT_OF_MEMORY")
 
 
-def how_it_ended(job: BatchJob, state: str, live: list[QueueEntry], listed: float) -> Gone | None:
-    """None until both have spoken. `listed` is when Slurm was asked for `state` and `live`."""
+def how_it_ended(job: BatchJob, entries: list[QueueEntry], listed: float) -> Gone | None:
+    """None until both have spoken. `listed` is when Slurm was asked for the job's `entries`."""
+    live = [entry for entry in entries if not entry.has_ended]
+    own = next((entry for entry in entries if entry.id == job.id), None)
+    state = own.state if own else ""
     key, end, now = job.spec.key, job.attempt.end, time.monotonic()
     if job.attempt.usage and end and not end.terminated and end.status != "failure":
         return Gone(key)
@@ -38,8 +43,9 @@ def how_it_ended(job: BatchJob, state: str, live: list[QueueEntry], listed: floa
         if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):
             return None
     elif not (job.attempt.usage or job.stopping or job.verdict):
-        files_are_due = state == "COMPLETED" or not state
-        if waited < (_FOR_FILES_SECONDS if files_are_due else _FOR_LAST_WORDS_SECONDS):
+        if waited < _FOR_LAST_WORDS_SECONDS:
+            return None
+        if waited < _FOR_FILES_SECONDS and _files_are_due(job.attempt, own):
             return None
     state = state or slurm.recorded_state(job.id)
     if job.verdict:
@@ -50,3 +56,15 @@ def how_it_ended(job: BatchJob, state: str, live: list[QueueEntry], listed: floa
         return Gone(key)
     cause = f"{state}: {_CAUSES[state]} (job {job.id})"
     return Gone(key, cause, state in _RETRIED, state == "CANCELLED", state in _OVERRUNS)
+
+
+def _files_are_due(attempt: AttemptView, entry: QueueEntry | None) -> bool:
+    """Whether the last event is only late. A keeper that exits by itself has written it.
+
+    Or else it has left last words. One that a signal killed gets another reason from Slurm.
+    """
+    if entry is None or entry.state == "COMPLETED":
+        return True
+    if (entry.state, entry.reason) != ("FAILED", "NonZeroExitCode"):
+        return False
+    return attempt.is_waiting or not last_words.read(attempt.folder)

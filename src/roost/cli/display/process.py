@@ -114,6 +114,6 @@ def _show(run: RunView, display: Display, run_ended: int) -> None:
     changed, is_over = time.monotonic(), False
     while not is_over:
         is_over = bool(ended.poll(1000 * pause_after(time.monotonic() - changed)))
-        display.update(jobs := run.refresh())
+        display.update(jobs := run.refresh(wait=not is_over))
         if (standing := [(job.key, job.status) for job in jobs]) != shown:
             shown, changed = standing, time.monotonic()
