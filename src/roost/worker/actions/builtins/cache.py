@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from roost.errors import RoostError
-from roost.store.files import list_folder, published_folder, remove_tree, safe_name
+from roost.store.files import fresh, list_folder, published_folder, remove_tree, safe_name
 from roost.worker.actions.builtins import Inputs, PostStep
 from roost.worker.actions.builtins.copying import CHUNK_BYTES, StoppableReader
 from roost.worker.runtime.job_context import JobContext
@@ -104,7 +104,7 @@ def _find(process: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, 
     for ref, trusted in scopes:
         parent = _entries_folder(process.job, inputs, ref, trusted)
         exact = parent / safe_name(process.log.masker.disguise(keys[0]))
-        if exact.is_dir() and (found := next(_entries(process, [exact]), None)):
+        if fresh(exact).is_dir() and (found := next(_entries(process, [exact]), None)):
             return found
         entries = dict(_entries(process, _likely_folders(process, parent, tuple(keys))))
         for key in keys:
@@ -125,7 +125,7 @@ def _likely_folders(process: StepProcess, parent: Path, keys: tuple[str, ...]) -
 def _entries(process: StepProcess, folders: Iterable[Path]) -> Iterator[tuple[Path, _Entry]]:
     for folder in folders:
         try:
-            entry = msgspec.json.decode((folder / "entry.json").read_bytes(), type=_Entry)
+            entry = msgspec.json.decode(fresh(folder / "entry.json").read_bytes(), type=_Entry)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
             remove_tree(folder)
             continue
@@ -144,7 +144,7 @@ def save(process: StepProcess, inputs: Inputs) -> None:
 def _save(process: StepProcess, inputs: Inputs) -> None:
     job, key = process.job, process.log.masker.disguise(_key(inputs))
     folder = _entries_folder(job, inputs, job.spec.github("ref"), job.spec.trusted) / safe_name(key)
-    if folder.exists():
+    if fresh(folder).exists():
         process.log.say(f"A cache with the key {_key(inputs)} exists already, and is kept.")
         return
     # As on GitHub, a folder that matches is saved whole, so `!` cannot reach into it.
