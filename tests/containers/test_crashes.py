@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from roost.admission.gpu_leases import claimants
+from roost.admission.leases import claimants
 from roost.store.run_folder import AttemptFolder
 from tests.containers.pieces import container
 from tests.ports import free_port

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from roost.admission.gpu_leases import claimants
+from roost.admission.leases import claimants
 from tests.project import is_running, job, statuses, wait_until
 
 GATED = """

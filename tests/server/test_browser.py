@@ -2,7 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
-from roost.admission.gpu_leases import Claimant, GpuTicket
+from roost.admission.leases import Ticket
+from roost.admission.line import Claimant
 from tests.project import wait_until
 from tests.server.served import MARKUP, TOKEN, Served
 
@@ -136,7 +137,7 @@ def test_gpus_show_their_holders_and_the_queue(page, visit, project):
     project.env.pop("CUDA_VISIBLE_DEVICES", None)
     job = "name: train\nruns-on: [self-hosted, gpus=2]\nstrategy: {matrix: {seed: [1, 2]}}"
     project.steps('- run: echo started >> "$TRACE"; sleep 600', job)
-    ticket = GpuTicket(leases, Claimant("other", "their-run", MARKUP, 1, ("0",)))
+    ticket = Ticket(leases, Claimant("other", "their-run", MARKUP, 1, ("0",)))
     assert ticket.try_to_take()
     project.run("--detach")
     wait_until(lambda: project.trace)

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect
 
-from roost.admission import gpu_leases
+from roost.admission import line
 from roost.ci.events import labels, polling, reconcile, schedules
 from roost.ci.launch import approvals, ordering, reruns
 from roost.ci.report import reporter
@@ -37,7 +37,7 @@ STORED = {
     "secrets/job": spec.JobSecrets,
     "cache/entry.json": cache._Entry,
     "containers/note": state.Note,
-    "gpu-ticket": gpu_leases.Claimant,
+    "gpu-ticket": line.Claimant,
     "serve/approvals": approvals.Approval,
     "serve/claims": claims.Claim,
     "serve/comments": reporter._Comment,

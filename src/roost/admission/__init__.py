@@ -1,1 +1,1 @@
-"""Ordered tickets across runs, for concurrency groups and GPUs."""
+"""Ordered tickets across runs: for concurrency groups, this machine, and a server."""

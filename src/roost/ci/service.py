@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from roost.admission.slots import set_parallel
 from roost.ci import log
 from roost.ci.launch import launch
 from roost.ci.repository_loop import RepositoryLoop
@@ -90,6 +91,7 @@ class Service:
         if self._loops:
             self._home.prepare()
             self._lock = ServerLock(self._home.root / "serve" / ".owners")
+        set_parallel(self._home, self._settings.parallel)
         for loop in self._loops.values():
             loop.start()
 

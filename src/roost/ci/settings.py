@@ -36,6 +36,7 @@ class ServeSettings(Section, frozen=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 8400
     url: Url = ""  # where people reach the dashboard
     allowed_hosts: tuple[str, ...] = ()
+    parallel: Count | None = None  # local jobs at once, over all its runs
     forge: tuple[ForgeSettings, ...] = ()
     repository: tuple[RepositorySettings, ...] = ()
     forks: ForkSettings = ForkSettings()

@@ -16,9 +16,10 @@ from roost.backends.local import LocalBackend
 from roost.coordinator import bad_nodes, endings, local_resources
 from roost.coordinator.decisions import Start, Stop
 from roost.coordinator.job_queue import Job, JobQueue
+from roost.coordinator.reservation import Reservation, needs_lease, server_slots
 from roost.coordinator.specs import SpecWriter
-from roost.errors import RoostError
-from roost.planning.runners import OtherSystemError, count_of
+from roost.errors import InfrastructureError, RoostError
+from roost.planning.runners import OtherSystemError
 from roost.store.files import write_whole
 from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
 from roost.store.view import AttemptView
@@ -44,7 +45,8 @@ class Dispatcher:
         self._waiting = JobQueue()
         self._running: dict[str, Job] = {}
         self._slots_taken = self._local_jobs = 0
-        self._last_full = 0  # when a GPU job last found no slot, in nanoseconds
+        self._server_slots = server_slots(specs.home, specs.record, specs.config.gpus)
+        self._last_full = 0  # when a job that needs a lease last found no slot, in nanoseconds
         self._ended: list[JobConcluded] = []
 
     def start(self, start: Start) -> None:
@@ -69,7 +71,7 @@ class Dispatcher:
         except OtherSystemError as error:
             self._ended.append(JobConcluded(start.key, "skipped", str(error)))
         except RoostError as error:
-            self._ended.append(JobConcluded(start.key, "failure", str(error)))
+            self._ended.append(_failure(start.key, error))
 
     def stop(self, stop: Stop) -> None:
         if job := self._running.get(stop.key):
@@ -106,27 +108,29 @@ class Dispatcher:
     def close(self) -> None:
         for backend in self._backends.values():
             backend.close()
+        if self._server_slots:
+            self._server_slots.sweep()
 
     def _takes_a_slot(self, job: Job) -> bool:
-        """Whether it counts against --parallel. By default, GPUs and Slurm set their own limits."""
+        """Whether it counts against --parallel. By default, GPUs, Slurm and a server set limits."""
         is_cpu_job = job.is_local and not job.spec.runner.gpus
-        return is_cpu_job or bool(self._specs.record.options.parallel)
+        return bool(self._specs.record.options.parallel) or (is_cpu_job and not self._server_slots)
 
     def _try(self, job: Job, slots: int) -> bool:
         """Launches the job if it can. True if it has left the queue, by that or by failing."""
         is_full = job.is_local and self._local_jobs >= local_resources.most_jobs()
         if is_full or (self._takes_a_slot(job) and self._slots_taken >= slots):
-            self._release_ticket(job)  # Others must not wait behind a job that cannot start.
-            if job.needs_lease:
+            self._leave_lines(job)  # Others must not wait behind a job that cannot start.
+            if needs_lease(job.spec.runner):
                 self._last_full = time.time_ns()
             return False
         try:
-            if not (self._has_gpus(job) and self._has_fetched(job)):
+            if not (self._has_reserved(job) and self._has_fetched(job)):
                 return False
             self._launch(job)
             self._waiting.remove(job)
         except (RoostError, OSError) as error:
-            self._give_up(job, JobConcluded(job.spec.key, "failure", str(error)))
+            self._give_up(job, _failure(job.spec.key, error))
         return True
 
     def _count(self, job: Job, change: int) -> None:
@@ -144,23 +148,36 @@ class Dispatcher:
                 self._backends[name] = SlurmBackend(self._specs.config.slurm, self._is_barred)
         return self._backends[name]
 
-    def _has_gpus(self, job: Job) -> bool:
-        if not job.needs_lease:
+    def _has_reserved(self, job: Job) -> bool:
+        """Whether a local job has got its lease and its server's slot, if it needs either."""
+        spec, slots = job.spec, self._server_slots
+        if not job.is_local:
             return True
-        arrived = max(job.arrived, self._last_full)  # A wait for a slot earns no place for GPUs.
-        job.ticket = job.ticket or local_resources.join_gpu_queue(
-            job.spec.runner, self._specs.config.gpus, job.spec.run_id, job.start.name, arrived
+        if not needs_lease(spec.runner):  # One that does is checked for as long as it waits.
+            if not (spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ):
+                bad_nodes.healthy_gpus(spec.home, spec.runner, ())
+            if not slots:
+                return True
+        since = max(job.arrived, self._last_full)  # A wait for a slot earns no place for a lease.
+        reservation = job.reservation = job.reservation or Reservation(
+            spec, job.start.name, self._specs.config.gpus, slots, since
         )
-        if job.ticket.try_to_take():
-            job.spec = msgspec.structs.replace(job.spec, gpus=job.ticket.claimant.holds)
-            return True
-        self._report_waiting_for_gpus(job, job.ticket.obstacle())
+        if not reservation.try_to_take():
+            self._report_line(job, reservation)
+            return False
+        if lease := reservation.lease:
+            job.spec = msgspec.structs.replace(spec, gpus=lease.ticket.claimant.holds or spec.gpus)
+            job.note = "; ".join(filter(None, (job.note, lease.shortfall)))
+        return True
+
+    def _report_line(self, front: Job, reservation: Reservation) -> None:
+        waiting = f"waiting for {reservation.wants}"
+        self._report_waiting(front, f"{waiting}: {reservation.obstacle}")
         untold = takewhile(
-            lambda pair: not pair[0].waiting_for, pairwise(self._waiting.newest_first(job))
+            lambda pair: not pair[0].waiting_for, pairwise(self._waiting.newest_first(front))
         )
         for later, earlier in reversed(list(untold)):
-            self._report_waiting_for_gpus(later, f'behind "{earlier.start.name}" of this run')
-        return False
+            self._report_waiting(later, f'{waiting}: behind "{earlier.start.name}" of this run')
 
     def _has_fetched(self, job: Job) -> bool:
         if not job.needs_fetch:
@@ -183,7 +200,7 @@ class Dispatcher:
         if not spec.record_folder.path.exists():
             spec.record_folder.path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(spec.record_folder.spec, msgspec.json.encode(spec))
-        self._backend(job).start(spec, job.secrets, job.ticket.fds if job.ticket else ())
+        self._backend(job).start(spec, job.secrets, job.reservation.fds if job.reservation else ())
         self._running[spec.key] = job
         self._count(job, +1)
         self._release(job)
@@ -206,7 +223,7 @@ class Dispatcher:
         self._ended.append(conclusion)
 
     def _release(self, job: Job) -> None:
-        self._release_ticket(job)
+        self._leave_lines(job)
         if job.fetcher:
             os.kill(job.fetcher, signal.SIGKILL)
             os.waitpid(job.fetcher, 0)
@@ -214,16 +231,17 @@ class Dispatcher:
                 os.killpg(job.fetcher, signal.SIGTERM)
         job.fetcher = None
 
-    def _release_ticket(self, job: Job) -> None:
-        if job.ticket:
-            job.ticket.close()
-        job.ticket = None
-
-    def _report_waiting_for_gpus(self, job: Job, obstacle: str) -> None:
-        gpus = count_of(job.spec.runner.gpus, "GPU")
-        self._report_waiting(job, f"waiting for {gpus}: {obstacle}")
+    def _leave_lines(self, job: Job) -> None:
+        if job.reservation:
+            job.reservation.close()
+        job.reservation = None
 
     def _report_waiting(self, job: Job, reason: str) -> None:
         if reason != job.waiting_for:
             job.waiting_for = reason
             self._journal(JobWaiting(job.spec.key, reason))
+
+
+def _failure(key: str, error: RoostError | OSError) -> JobConcluded:
+    is_the_sites = isinstance(error, InfrastructureError | OSError)
+    return JobConcluded(key, "failure", str(error), infrastructure=is_the_sites)

@@ -1,4 +1,4 @@
-"""The jobs that have started, and wait for a slot, for GPUs or for a fetch."""
+"""The jobs that have started, and wait for a slot, for a lease or for a fetch."""
 
 import time
 from collections import OrderedDict
@@ -7,11 +7,12 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from roost.admission.gpu_leases import GpuTicket
 from roost.coordinator.decisions import Start
+from roost.coordinator.reservation import Reservation, needs_lease
 from roost.worker.spec import JobSecrets, JobSpec
 
 _MAX_FETCHERS = 4
+_MOST_LINES = 8  # The front of each may have tickets, which take file descriptors.
 
 
 class Job(Struct):
@@ -23,7 +24,8 @@ class Job(Struct):
     secrets: JobSecrets
     needs_fetch: bool = False
     arrived: int = field(default_factory=time.time_ns)
-    ticket: GpuTicket | None = None
+    line: str = ""
+    reservation: Reservation | None = None
     fetcher: int | None = None
     waiting_for: str = ""
     stop_reason: str = ""
@@ -32,28 +34,30 @@ class Job(Struct):
     def is_local(self) -> bool:
         return self.spec.runner.backend == "local"
 
-    @property
-    def needs_lease(self) -> bool:
-        return self.is_local and self.spec.runner.gpus > 0
-
 
 class JobQueue:
     """A line for each thing that jobs wait for, in order of arrival.
 
-    Only the front of a line is looked at, so a long one takes no more time or GPU tickets.
+    Only the front of a line is looked at, so a long one takes no more time or tickets.
     """
 
     def __init__(self) -> None:
         self._lines: dict[str, OrderedDict[str, Job]] = {}
 
     def add(self, job: Job) -> None:
-        self._lines.setdefault(_line_of(job), OrderedDict())[job.spec.key] = job
+        job.line = _line_of(job)
+        is_one_too_many = job.line not in self._lines and len(self._lines) >= _MOST_LINES
+        if is_one_too_many and needs_lease(job.spec.runner):
+            job.line = "any other lease"
+        self._lines.setdefault(job.line, OrderedDict())[job.spec.key] = job
 
     def get(self, key: str) -> Job | None:
         return next((line[key] for line in self._lines.values() if key in line), None)
 
     def remove(self, job: Job) -> None:
-        del self._lines[_line_of(job)][job.spec.key]
+        del self._lines[job.line][job.spec.key]
+        if not self._lines[job.line]:
+            del self._lines[job.line]
 
     def front(self, is_barred: Callable[[str], bool], most: int) -> list[Job]:
         """The jobs whose turn it is, at most `most` of a line. A barred job has none."""
@@ -65,10 +69,10 @@ class JobQueue:
 
     def newest_first(self, job: Job) -> Iterator[Job]:
         """The job's line, from its end."""
-        return reversed(self._lines[_line_of(job)].values())
+        return reversed(self._lines[job.line].values())
 
 
 def _line_of(job: Job) -> str:
-    if job.needs_lease:
-        return f"gpu {job.spec.runner.gpu_type.lower()}"
+    if needs_lease(runner := job.spec.runner):
+        return f"{runner.gpus} {runner.gpu_type.lower()} {runner.cpus} {runner.memory}"
     return "fetch" if job.needs_fetch else job.spec.runner.backend

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from roost.config import Config
-from roost.coordinator.local_resources import join_gpu_queue
+from roost.coordinator.local_resources import LeaseRequest
 from roost.coordinator.specs import runner_env
 from roost.errors import RoostError
 from roost.executors.host.shims import roost_command
@@ -40,13 +40,13 @@ def open_debug_shell(
         raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")
     if not spec.runner.gpus:
         return open_shell(msgspec.structs.replace(spec, gpus=()), job_secrets, (), command)
-    ticket = join_gpu_queue(spec.runner, config.gpus, spec.run_id, f"shell in {job.name}")
-    if not ticket.try_to_take():
-        say(f"Waiting for GPUs: {ticket.obstacle()}")
-        while not ticket.try_to_take():
+    lease = LeaseRequest(spec, f"shell in {job.name}", config.gpus)
+    if not lease.try_to_take():
+        say(f"Waiting for {lease.ticket.claimant.wants}: {lease.obstacle}")
+        while not lease.try_to_take():
             time.sleep(0.2)
-    spec = msgspec.structs.replace(spec, gpus=ticket.claimant.holds)
-    return open_shell(spec, job_secrets, ticket.fds, command)
+    spec = msgspec.structs.replace(spec, gpus=lease.ticket.claimant.holds)
+    return open_shell(spec, job_secrets, lease.ticket.file.fds, command)
 
 
 def _on_slurm(spec: JobSpec, job_secrets: JobSecrets, command: str | None) -> int:

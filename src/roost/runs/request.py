@@ -58,6 +58,7 @@ class RunRequest(Struct, frozen=True):
     subject: WorkingTree | Frozen | Command | Rerun
     run_id: str = ""  # for a caller that must know it before the run exists
     version: int = VERSION
+    served: bool = False  # It is a server's, and counts against [serve] parallel.
 
 
 class Grant(Struct, frozen=True):

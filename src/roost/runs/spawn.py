@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.config import Config
 from roost.errors import RoostError, explain
@@ -63,7 +64,7 @@ def start_detached(
     only the first makes a run.
     """
     try:
-        encoded = msgspec.Raw(msgspec.json.encode(request))
+        encoded = msgspec.Raw(msgspec.json.encode(replace(request, served=True)))
     except UnicodeEncodeError as error:
         raise RoostError(explain(error)) from None
     return _send(_Order(str(home.root), config, _Start(encoded, grant, str(claim or ""))))

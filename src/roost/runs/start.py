@@ -87,7 +87,7 @@ def _start(
         record = RunRecord(
             id=run_id, created=time.time(), scratch=str(scratch / run_id), **asdict(subject)
         )
-    record = replace(record, sbatch_defaults=sbatch_defaults(os.environ))
+    record = replace(record, sbatch_defaults=sbatch_defaults(os.environ), served=request.served)
     grant = grant or obtain_grant(record.options)
     if isinstance(subject, Rerun) and record.snapshot:
         _hold(home, Path(record.snapshot.objects).parent, until_stored)

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from roost import __version__
+from roost.admission.line import memory_size
 from roost.expressions.values import to_string
 from roost.planning.runners import count_of
 from roost.server.readers.summaries import as_html
@@ -32,7 +33,7 @@ def make_templates(prefix: str) -> jinja2.Environment:
     )
     templates.globals.update(url=url, version=__version__, duration=duration, count_of=count_of)
     templates.filters.update(ago=ago, stamp=stamp, size=size, figure=figure, markdown=as_html)
-    templates.filters["as_text"] = to_string
+    templates.filters.update(as_text=to_string, memory_size=memory_size)
     templates.tests["web_address"] = lambda text: text.startswith(("http://", "https://"))
     return templates
 

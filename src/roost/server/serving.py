@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -24,7 +23,7 @@ from roost.server.app_state import AppState
 from roost.server.auth import Token
 from roost.server.controls import Controls
 from roost.server.readers import BLOCK_BYTES
-from roost.server.readers.resources import resources
+from roost.server.readers.resources import ResourceReader
 from roost.server.readers.run_list import RunList
 from roost.store.home import Home
 
@@ -44,7 +43,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
         service = Service(home, config, settings)
         controls, runs = Controls(home, service, folder), RunList(home)
         gpus, leases = find_gpus(config.gpus.devices), expand_path(config.gpus.leases)
-        read_resources = partial(resources, home, runs, gpus, leases)
+        read_resources = ResourceReader(home, runs, gpus, leases).read
         state = AppState(home, token, service, controls, runs, read_resources)
         options = uvicorn.Config(
             make_app(state, settings),

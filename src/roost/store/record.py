@@ -74,6 +74,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     scratch: str  # holds this run's workspaces
     sbatch_defaults: dict[str, str] = {}  # from the SBATCH_ variables of whoever started it
     rerun_of: str = ""
+    served: bool = False  # A server started it, so its local jobs take that server's slots.
     kept: dict[str, dict[str, str]] = {}  # outputs, by key, of jobs that need not run again
 
     @property

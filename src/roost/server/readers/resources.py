@@ -1,23 +1,35 @@
-"""Who holds which GPU, and what waits."""
+"""Who holds this machine's GPUs, CPUs and memory, and what waits."""
 
+import os
+import subprocess
+import sys
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.admission.gpu_leases import Claimant, claimants
+from roost.admission import outsiders
+from roost.admission.capacity import machine_cpus, machine_memory
+from roost.admission.leases import claimants
+from roost.admission.line import Claimant
+from roost.admission.outsiders import OutsideUse
 from roost.errors import RoostError
 from roost.gpus import Gpu
-from roost.planning.runners import count_of
 from roost.server.readers.run_list import RunList
+from roost.store.avoided import Avoided, AvoidList
 from roost.store.home import Home
 from roost.store.view import JobView, RunView
 
+_SECONDS_BETWEEN_SURVEYS, _SECONDS_FOR_A_SURVEY = 5, 10
+
 
 class Occupant(Struct, frozen=True, kw_only=True):
-    """A job that runs or waits. Of another ROOST_HOME's, only its GPU ticket is known."""
+    """A job that runs or waits. Of another ROOST_HOME's, only its ticket is known."""
 
     run: str
     job: str  # its key, if this server has the run
@@ -31,43 +43,102 @@ class Occupant(Struct, frozen=True, kw_only=True):
     gpus: tuple[str, ...] = ()
     started: float | None = None
     reason: str = ""
+    cpus: int = 0  # that it has reserved on this machine, or waits for
+    memory: int = 0  # likewise, in bytes
 
 
 class GpuUse(Struct, frozen=True):
     id: str
     model: str
     holder: Occupant | None
+    outside: OutsideUse | None  # if it has no holder, and yet is in use
+    avoided: str  # why
+
+
+class Reserved(Struct, frozen=True):
+    """This machine's CPUs and bytes of memory, and the jobs that have reserved some."""
+
+    cpus: int
+    memory: int
+    holders: list[Occupant]
 
 
 class Resources(Struct, frozen=True):
     gpus: list[GpuUse]  # of this machine
     running: list[Occupant]
     queued: list[Occupant]
+    machine: Reserved
+    avoided: list[Avoided]
 
 
-def resources(home: Home, runs: RunList, gpus: Sequence[Gpu], leases: Path) -> Resources:
-    jobs = list(_own_jobs(home, runs))
-    running = [job for job in jobs if job.started]
-    waiting = [job for job in jobs if not job.started]
-    holders: dict[str, Occupant] = {}
-    in_line = []
-    for ticket in claimants(leases):
-        # A ticket has its job's name, which two jobs of a run may share.
-        alike = (
-            job
-            for job in (*running, *waiting)
-            if (job.run, job.name, job.gpus) == (ticket.run_id, ticket.job, ticket.holds)
-        )
-        own = next(alike, None)
-        job = replace(own, gpus_wanted=ticket.count) if own else _ticket_holder(ticket)
-        if ticket.holds:
-            holders |= dict.fromkeys(ticket.holds, job)
-        else:
-            in_line.append(job)
-            waiting = [other for other in waiting if other is not own]
-    models = {gpu.id: gpu.model for gpu in gpus}
-    uses = [GpuUse(name, models.get(name, ""), holders.get(name)) for name in {**models, **holders}]
-    return Resources(uses, running, in_line + waiting)
+class ResourceReader:
+    """Reads the leases and the server's runs at each call, and asks NVML only now and then."""
+
+    def __init__(self, home: Home, runs: RunList, gpus: Sequence[Gpu], leases: Path) -> None:
+        self._home, self._runs, self._leases = home, runs, leases
+        self._models = {gpu.id: gpu.model for gpu in gpus}
+        self._outside: dict[str, OutsideUse] = {}
+        self._next_survey, self._surveying = 0.0, threading.Lock()
+
+    def read(self) -> Resources:
+        jobs = list(_own_jobs(self._home, self._runs))
+        running = [job for job in jobs if job.started]
+        waiting = [job for job in jobs if not job.started]
+        holders, in_line, unmatched = [], [], [*running, *waiting]
+        for ticket in claimants(self._leases):
+            # A ticket has its job's name, which two jobs of a run may share.
+            alike = (
+                job
+                for job in unmatched
+                if (job.run, job.name, job.gpus) == (ticket.run_id, ticket.job, ticket.holds)
+                if ticket.has_lease or not job.started
+            )
+            own = next(alike, None)
+            unmatched = [other for other in unmatched if other is not own]
+            asked = {"gpus_wanted": ticket.count, "cpus": ticket.cpus, "memory": ticket.memory}
+            job = replace(own or _ticket_holder(ticket), **asked)
+            running = [job if other is own else other for other in running]
+            if not ticket.has_lease:
+                in_line.append(job)
+                waiting = [other for other in waiting if other is not own]
+            elif not ticket.within:  # That one has only a part of another's lease.
+                holders.append(job)
+        avoided = AvoidList(self._home).read()
+        reserving = [job for job in holders if job.cpus or job.memory]
+        machine = Reserved(machine_cpus(), machine_memory(), reserving)
+        gpus = self._gpu_uses({gpu: job for job in holders for gpu in job.gpus}, avoided)
+        return Resources(gpus, running, in_line + waiting, machine, avoided)
+
+    def _gpu_uses(self, holders: dict[str, Occupant], avoided: list[Avoided]) -> list[GpuUse]:
+        here = ("local", os.environ.get("SLURMD_NODENAME") or os.uname().nodename)
+        bad = {entry.gpu: entry.reason for entry in avoided if (entry.backend, entry.node) == here}
+        outside = self._survey([gpu for gpu in self._models if gpu not in {**holders, **bad}])
+        return [
+            GpuUse(
+                id=gpu,
+                model=self._models.get(gpu, ""),
+                holder=holders.get(gpu),
+                outside=outside.get(gpu),
+                avoided=bad.get(gpu) or bad.get("", ""),
+            )
+            for gpu in {**self._models, **holders}
+        ]
+
+    def _survey(self, gpus: list[str]) -> dict[str, OutsideUse]:
+        """Those of the unleased GPUs that are in use. One request asks, and no other waits."""
+        if gpus and time.monotonic() >= self._next_survey and self._surveying.acquire(False):
+            began, command = time.monotonic(), [sys.executable, "-Pm", outsiders.__name__, *gpus]
+            try:
+                done = subprocess.run(command, capture_output=True, timeout=_SECONDS_FOR_A_SURVEY)
+                self._outside = msgspec.json.decode(done.stdout, type=dict[str, OutsideUse])
+            except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError):
+                self._outside = {}
+            finally:
+                took = time.monotonic() - began
+                self._next_survey = time.monotonic() + max(_SECONDS_BETWEEN_SURVEYS, 10 * took)
+                self._surveying.release()
+        known = self._outside.items()
+        return {gpu: use for gpu, use in known if gpu in gpus and (use.processes or use.fills_it)}
 
 
 def _own_jobs(home: Home, runs: RunList) -> Iterator[Occupant]:
@@ -103,7 +174,6 @@ def _ticket_holder(ticket: Claimant) -> Occupant:
         job="",
         name=ticket.job,
         user=ticket.user,
-        gpus_wanted=ticket.count,
         gpus=ticket.holds,
-        reason="" if ticket.holds else f"waiting for {count_of(ticket.count, 'GPU')}",
+        reason="" if ticket.has_lease else f"waiting for {ticket.wants}",
     )

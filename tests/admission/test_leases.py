@@ -7,7 +7,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from roost.admission.gpu_leases import Claimant, GpuTicket, claimants
+from roost.admission.leases import Ticket, claimants
+from roost.admission.line import Claimant
 from roost.gpus import find_gpus
 from tests.project import job, wait_until
 
@@ -16,11 +17,14 @@ GPU_JOB = "runs-on: [self-hosted, gpu]"
 
 def test_a_large_request_is_not_starved_by_small_ones(tmp_path):
     def ticket(run, count):
-        return GpuTicket(tmp_path, Claimant("me", run, "job", count, ("0", "1")))
+        return Ticket(tmp_path, Claimant("me", run, "job", count, ("0", "1")))
 
     holder, large, small = ticket("A", 1), ticket("B", 2), ticket("C", 1)
     assert [t.try_to_take() for t in (holder, large, small)] == [True, False, False]
-    assert small.obstacle() == "me's run A has GPU 0; 1 ahead in the queue: me's run B"
+    assert (
+        small.look().obstacle(small.claimant)
+        == "me's run A has GPU 0; 1 ahead in the queue: me's run B"
+    )
     holder.close()
     assert [t.try_to_take() for t in (small, large)] == [False, True]
     large.close()
@@ -32,7 +36,7 @@ def test_a_large_request_is_not_starved_by_small_ones(tmp_path):
 def test_a_suspended_waiter_is_passed_and_later_served(project):
     project.config(f'[gpus]\ndevices = ["0", "1"]\nleases = "{project.folder}/leases"')
     project.steps("- run: echo ${{ vars.N }} >> $TRACE", GPU_JOB)
-    holder = GpuTicket(project.folder / "leases", Claimant("ada", "A", "job", 2, ("0", "1")))
+    holder = Ticket(project.folder / "leases", Claimant("ada", "A", "job", 2, ("0", "1")))
     assert holder.try_to_take()
     waiter = project.start("run", "--var", "N=first")
     wait_until(lambda: "ada's run A has GPU 0,1" in waiter.log.read_text())
