@@ -90,6 +90,11 @@ def test_what_a_driver_cannot_tell_is_no_fault(nvml, ask):
     assert faults(ask("read_conditions(['0', '1', 'MIG-1'], True)")) == {"0": "", "1": ""}
 
 
+def test_being_killed_while_asking_is_no_fault_of_the_gpu(nvml, ask):
+    nvml.set("error", stand_in.KILLED, gpu=0)
+    assert faults(ask("read_conditions(['0', '1'], True)")) == {"1": ""}
+
+
 def test_an_id_without_hardware_is_a_slot_unless_it_must_exist(nvml, ask):
     assert faults(ask("read_conditions(['2', '1'])")) == {"1": ""}
     missing = {"2": "cannot be reached: NVML finds only 2"}

@@ -120,7 +120,8 @@ def read_conditions(
             found[condition.gpu.id] = condition
         if failure and left:
             name = left.pop(0)
-            found[name] = _unreachable(name, failure.reason)
+            if failure.code not in _CANNOT_SAY:
+                found[name] = _unreachable(name, failure.reason)
     return found
 
 
@@ -208,10 +209,15 @@ def _ask(
     import pynvml
 
     reader, writer = os.pipe()
-    if not (child := os.fork()):
-        _answer(pynvml, read, writer)
-    os.close(writer)
-    data, has_ended = b"", False
+    try:
+        if not (child := os.fork()):
+            _answer(pynvml, read, writer)
+    except OSError as error:
+        os.close(reader)
+        return [], _Failure(str(error), _NOT_SUPPORTED)
+    finally:
+        os.close(writer)
+    data, has_ended, status = b"", False, 0
     try:
         poller = select.poll()
         poller.register(reader, select.POLLIN)
@@ -223,13 +229,16 @@ def _ask(
         if not has_ended:
             process_table.send_signal(child, signal.SIGKILL)
         with suppress(ChildProcessError):
-            os.waitpid(child, 0 if has_ended else os.WNOHANG)
+            status = os.waitpid(child, 0 if has_ended else os.WNOHANG)[1]
     lines, is_whole, ending = data.partition(b"\0")
     answers = [msgspec.json.decode(line) for line in lines.split(b"\n")[:-1]]
     if is_whole:
         return answers, msgspec.json.decode(ending, type=_Failure) if ending else None
-    silence = f"NVML gave no answer in {seconds:g} s"
-    return answers, _Failure("NVML crashed" if has_ended else silence)
+    if not has_ended:
+        return answers, _Failure(f"NVML gave no answer in {seconds:g} s")
+    if os.WTERMSIG(status) in (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT):
+        return answers, _Failure("NVML crashed")
+    return answers, _Failure("it was killed, as for lack of memory", _NOT_SUPPORTED)
 
 
 def _answer(nvml: Any, read: Callable[[Any], Iterator[object]], writer: int) -> NoReturn:

@@ -1,12 +1,13 @@
 /* A stand-in for NVIDIA's libnvidia-ml.so.1. stand_in.py describes its file of state. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { INVALID_ARGUMENT = 2, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, HANG = -1, CRASH = -2 };
+enum { INVALID_ARGUMENT = 2, NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, HANG = -1 };
 enum { DRIVER = -1, MOST_LINES = 256 };
 #define MIB (1ULL << 20)
 
@@ -45,7 +46,7 @@ static long long setting(long gpu, const char *key, long long otherwise) {
 static int failure(long gpu, const char *function) {
     int code = setting(gpu, function, gpu == DRIVER ? 0 : setting(gpu, "error", 0));
     while (code == HANG) pause();
-    if (code == CRASH) _exit(139);
+    if (code < 0) raise(-code);
     return code;
 }
 #define MAY_FAIL(gpu) for (int code = failure(gpu, __func__); code;) return code

@@ -5,12 +5,13 @@ from contextlib import ExitStack
 
 import msgspec
 
-from roost.errors import RoostError
+from roost.errors import InfrastructureError, RoostError
 from roost.expressions.values import Object, to_string
 from roost.planning.conditions import Conclusion
 from roost.store.events import SET_UP
 from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import save_failed_step
+from roost.worker.health.checks import NodeChecks
 from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime import contexts
 from roost.worker.runtime.host_setup import runner_environment
@@ -31,33 +32,38 @@ def run_job(
 ) -> None:
     status: Conclusion
     outputs: dict[str, str] = {}
-    url = ""
+    url, failed, infrastructure = "", None, False
     log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
+    checks = NodeChecks(spec, stop, log)
     with ExitStack() as cleanup:
         try:
-            job, scope = _set_up(spec, secrets, stop, keep_fds, log, cleanup)
+            job, scope = _set_up(spec, secrets, stop, keep_fds, log, checks, cleanup)
             runner = StepRunner(job)
             pre_tasks = runner.pre_tasks(spec.job.steps, scope, log)
         except (RoostError, OSError, StepStoppedError) as error:
             status = "cancelled" if stop.reason else "failure"
             reason = stop.reason or str(error)
+            infrastructure = isinstance(error, InfrastructureError) and not stop.reason
             log.say(f"##[error]{error}")
             log.end(status, status, reason)
         else:
             log.end("success", "success")
-            sequence = StepSequence(runner, scope, recorder)
+            sequence = StepSequence(runner, scope, recorder, checks.after_failed_step)
             sequence.run(pre_tasks, spec.job.steps)
             status, reason = scope.job_status, stop.reason
-            if sequence.first_failure:
-                name, result = sequence.first_failure
-                reason = reason or f'"{name}" failed'
-                if result.process:
-                    save_failed_step(name, result.process)
+            if failed := sequence.first_failure:
+                reason = reason or f'"{failed[0]}" failed'
             try:
                 outputs, url = _results(spec, scope, log)
             except RoostError as error:
                 status, reason = "failure", str(error)
-    recorder.end_job(status, reason, outputs, url, stop.terminated)
+    has_failed = failed or status == "failure" or stop.timed_out
+    if has_failed and not infrastructure and (cause := checks.after_failed_job()):
+        reason = f'"{failed[0]}" failed, and {cause}' if failed else cause
+        status, infrastructure = "failure", True
+    if failed and failed[1].process and not checks.fault and spec.folders.root.exists():
+        save_failed_step(failed[0], failed[1].process)
+    recorder.end_job(status, reason, outputs, url, stop.terminated, infrastructure)
 
 
 def _set_up(
@@ -66,8 +72,10 @@ def _set_up(
     stop: JobStop,
     keep_fds: Sequence[int],
     log: StepLog,
+    checks: NodeChecks,
     cleanup: ExitStack,
 ) -> tuple[JobContext, StepScope]:
+    checks.before_setup()
     folders = spec.folders
     folders.create()
     event_file = folders.temp / "_event.json"
@@ -79,6 +87,7 @@ def _set_up(
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
     runner_env = runner_environment(spec, secrets, log, watch)
+    checks.after_setup(secrets.environ | runner_env)
     opening = open_executor(spec, secrets, runner_env, keep_fds, log, watch)
     executor, containers = cleanup.enter_context(opening)
     workspace = executor.inside(spec.mode.workspace)

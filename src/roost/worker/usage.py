@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import psutil
 
 _SEARCH_EVERY = 5  # samples
+_RETRY_NVML_AFTER = 60  # samples; a broken GPU makes the keeper wait for each answer
 
 
 class UsageMeter:
@@ -21,7 +22,8 @@ class UsageMeter:
     def __init__(self, gpus: Sequence[str]) -> None:
         self._gpus = gpus
         self._family: list[psutil.Process] = []
-        self._samples = self._peak_memory = 0
+        self._samples = self._peak_memory = self._next_load = 0
+        self._own_seconds = 0.0  # NVML is asked in a child, whose CPU time is not the job's
         self._loads: list[GpuLoad] = []
 
     def sample(self) -> None:
@@ -37,16 +39,26 @@ class UsageMeter:
             with suppress(psutil.Error):
                 memory += process.memory_info().rss
         self._peak_memory = max(self._peak_memory, memory)
-        if self._gpus and (load := read_load(self._gpus)):
-            self._loads.append(load)
+        if self._gpus and self._samples >= self._next_load:
+            before = _children_seconds()
+            if load := read_load(self._gpus):
+                self._loads.append(load)
+            else:
+                self._next_load = self._samples + _RETRY_NVML_AFTER
+            self._own_seconds += _children_seconds() - before
 
     def total(self) -> Usage:
         """What the job used, which is complete once every descendant has been reaped."""
         used, loads = resource.getrusage(resource.RUSAGE_CHILDREN), self._loads
         largest = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return Usage(
-            cpu_seconds=round(used.ru_utime + used.ru_stime, 3),
+            cpu_seconds=round(_children_seconds() - self._own_seconds, 3),
             peak_memory=max(self._peak_memory, largest),
             gpu_peak_memory=max((load.memory for load in loads), default=None),
             gpu_utilisation=sum(load.percent for load in loads) / len(loads) if loads else None,
         )
+
+
+def _children_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime

@@ -35,10 +35,16 @@ class Recorder:
         return StepLog(self, number)
 
     def end_job(
-        self, status: Conclusion, reason: str, outputs: dict[str, str], url: str, terminated: bool
+        self,
+        status: Conclusion,
+        reason: str,
+        outputs: dict[str, str],
+        url: str,
+        terminated: bool,
+        infrastructure: bool,
     ) -> None:
-        mask = self.masker.mask_text
-        self.append(events.JobEnded(status, mask(reason), outputs, mask(url), terminated))
+        reason, url = map(self.masker.mask_text, (reason, url))
+        self.append(events.JobEnded(status, reason, outputs, url, terminated, infrastructure))
 
 
 class StepLog:
@@ -106,6 +112,9 @@ class StepLog:
 
     def ask_for_requeue(self, limit: int, reason: str) -> None:
         self._recorder.append(events.RequeueAsked(limit, self.masker.mask_text(reason)))
+
+    def report_fault(self, node: str, reason: str, gpu: str) -> None:
+        self._recorder.append(events.NodeFaulted(node, self.masker.mask_text(reason), gpu))
 
     def end(self, outcome: Conclusion, conclusion: Conclusion, reason: str = "") -> None:
         if self._fd is not None:

@@ -1,5 +1,6 @@
 """Takes a job through its steps in order, with some of them left running in the background."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import count
 from threading import Event, Semaphore, Thread
@@ -38,11 +39,18 @@ class _Background(Struct):
 class StepSequence:
     """Runs a job's pre stages, steps and post stages, and notes the first failure."""
 
-    def __init__(self, runner: StepRunner, scope: StepScope, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        runner: StepRunner,
+        scope: StepScope,
+        recorder: Recorder,
+        after_failure: Callable[[], None],
+    ) -> None:
         self.first_failure: tuple[str, Result] | None = None  # with the step's name
         self._runner = runner
         self._scope = scope
         self._recorder = recorder
+        self._after_failure = after_failure
         self._numbers = count(1)
         self._background: dict[str, _Background] = {}
         self._slots = Semaphore(MAX_BACKGROUND_STEPS)
@@ -87,6 +95,7 @@ class StepSequence:
     def _count(self, name: str, result: Result) -> None:
         if result.conclusion == "failure":
             self._scope.result = "failure"
+            self._after_failure()
         timed_out = result.conclusion == "cancelled" and self._scope.stop.timed_out
         if result.conclusion == "failure" or timed_out:
             self.first_failure = self.first_failure or (name, result)

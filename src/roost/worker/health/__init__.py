@@ -1,0 +1,1 @@
+"""The checks that keep a job off bad hardware."""

@@ -1,0 +1,162 @@
+"""When a job's nodes are checked, and what counts against them.
+
+Only NVML and the runner's `health` script can call a node bad. Neither is given anything that a
+step has printed, exported or written.
+"""
+
+import os
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from roost.ansi import printable
+from roost.errors import InfrastructureError
+from roost.processes import STEP_MARKER
+from roost.slurm.hostlist import expand_hostlist
+from roost.store.files import remove_tree
+from roost.worker.health import cluster, node, scratch
+from roost.worker.health.command import Finished
+from roost.worker.health.node import GpuCheck, Occupants, Report, ScriptCheck
+from roost.worker.output.recorder import StepLog
+from roost.worker.spec import JobSpec
+from roost.worker.stopping import Interruption, JobStop, StepStoppedError
+
+_MOST_QUOTED = 200  # characters of the script's last line
+
+
+class NodeChecks:
+    """The checks of one attempt's nodes. They write to its set-up log."""
+
+    def __init__(self, spec: JobSpec, stop: JobStop, log: StepLog) -> None:
+        self.fault = ""  # why the job cannot run here
+        self._spec = spec
+        self._stop = stop
+        self._log = log
+        self._keeper = os.getppid()
+        self._script: ScriptCheck | None = None
+        self._is_batch_job = spec.runner.backend == "slurm"
+        under_slurm = spec.gpus is None and "SLURMD_NODENAME" in os.environ
+        self._in_allocation = under_slurm and not self._is_batch_job
+        self._gpus = node.allotted_gpus() if under_slurm else spec.gpus or ()
+        self._node_list = os.environ.get("SLURM_JOB_NODELIST", "") if under_slurm else ""
+        # On one machine, the job has waited for a filled GPU instead.
+        self._minds_occupants = self._is_batch_job and not spec.shares_gpus
+        self._leftovers = ""
+        self._has_timed_out = False
+
+    def before_setup(self) -> None:
+        """Raises InfrastructureError for a bad GPU, or for full scratch space."""
+        if not self._in_allocation:  # The user's own has no other nodes to go to.
+            occupants: Occupants = "any" if self._minds_occupants else "ignored"
+            seen = self._check_gpus(GpuCheck(self._own_gpus, self._is_batch_job, occupants))
+            if not self._is_batch_job:  # The others are slots, with no hardware to go missing.
+                self._gpus = seen
+        if reason := self.fault or scratch.fullness(Path(self._spec.scratch)):
+            raise InfrastructureError(reason)
+
+    def after_setup(self, env: Mapping[str, str]) -> None:
+        """Runs the runner's script in this environment. Raises InfrastructureError if it fails."""
+        if not (runner := self._spec.runner).health:
+            return
+        env = {name: value for name, value in env.items() if name != STEP_MARKER}
+        script = ScriptCheck(runner.health, env, runner.health_seconds)
+        self._note_failures(self._run_script(script))
+        if self.fault:
+            raise InfrastructureError(self.fault)
+        self._script = script
+
+    def after_failed_step(self) -> None:
+        """Stops the job if a GPU has broken.
+
+        The other checks, and all of a fork's, wait until no process of the job can sway them.
+        """
+        if self._spec.trusted and not self._watch():
+            with suppress(StepStoppedError):
+                self._check_gpus(GpuCheck(self._own_gpus, not self._in_allocation, "ignored"))
+            if self.fault:
+                self._stop.cancel(f"the node is bad: {self.fault}", force=True)
+
+    def after_failed_job(self) -> str:
+        """Why the failure is the site's, if it is. The job's containers must have been removed."""
+        self._has_timed_out = self._stop.timed_out
+        if self.fault or self._watch():
+            return self.fault
+        spec, full = self._spec, scratch.fullness(Path(self._spec.scratch))
+        minds_occupants = self._minds_occupants and spec.trusted and bool(self._gpus)
+        if self._script or minds_occupants:
+            self._leftovers = spec.marker
+            node.kill_leftovers(spec.marker, (self._keeper, os.getpid()))
+        with suppress(StepStoppedError, InfrastructureError, OSError):
+            occupants: Occupants = "known" if minds_occupants else "ignored"
+            self._check_gpus(GpuCheck(self._own_gpus, not self._in_allocation, occupants))
+            if self._script and not (self.fault or full) and self._run_script(self._script):
+                self._log.say("The script runs once more, without the job's files on the disk.")
+                remove_tree(spec.folders.root)
+                if not spec.trusted:
+                    remove_tree(spec.folders.checkpoint)
+                self._note_failures(self._run_script(self._script))
+        return self.fault or full
+
+    @property
+    def _own_gpus(self) -> tuple[str, ...] | None:
+        return None if self._node_list else self._gpus
+
+    def _watch(self) -> Interruption | None:
+        """What ends a check. A job that timed out is checked, since a GPU can make it hang."""
+        stop = self._stop
+        if stop.terminated:
+            return Interruption("Slurm ended the job")
+        if self._has_timed_out:
+            return stop.forced()
+        return Interruption(stop.reason, at_once=True) if stop.reason else None
+
+    def _check_gpus(self, check: GpuCheck) -> tuple[str, ...]:
+        """Notes the faults, and returns the ids that NVML knows on this node."""
+        reports = self._ask(check) if self._gpus else {}
+        for name, report in reports.items():
+            for gpu, fault in report.gpus.items():
+                if fault:
+                    self._note(name, fault, gpu)
+        return tuple(reports.get(node.node_name(), Report()).gpus)
+
+    def _run_script(self, script: ScriptCheck) -> dict[str, Finished]:
+        """How it ended on the nodes where it failed."""
+        ended = {name: report.script for name, report in self._ask(script).items() if report.script}
+        for name, finished in ended.items():
+            if finished.output:
+                self._log.say(f"##[group]The health script on {name}")
+                self._log.say(finished.output.removesuffix("\n") + "\n##[endgroup]")
+        codes = {finished.code for finished in ended.values()}
+        for code in filter(None, codes):
+            self._stop.take_exit_code(code)
+        if any(code != 0 for code in codes) and (interruption := self._watch()):
+            raise StepStoppedError(interruption)
+        if 128 + signal.SIGKILL in codes and not self._spec.trusted:  # A fork chooses its own mem=.
+            raise InfrastructureError("the runner's health script was killed; raise mem=")
+        return {name: finished for name, finished in ended.items() if finished.code != 0}
+
+    def _note_failures(self, failed: Mapping[str, Finished]) -> None:
+        for name, finished in failed.items():
+            mask = self._log.masker.mask_text
+            lines = mask(printable(mask(finished.output))).strip().splitlines()
+            said = f": {lines[-1].strip()[:_MOST_QUOTED]}" if lines else ""
+            late = f"ran past its health-seconds of {self._spec.runner.health_seconds}"
+            ending = late if finished.code is None else f"exited with {finished.code}"
+            self._note(name, f"the runner's health script {ending}{said}")
+
+    def _note(self, name: str, reason: str, gpu: str = "") -> None:
+        self._log.report_fault(name, printable(reason), gpu)
+        self.fault = self.fault or f"{name}: {printable(reason)}"
+
+    def _ask(self, check: GpuCheck | ScriptCheck) -> dict[str, Report]:
+        """Each node's report. That Slurm could not fetch one says nothing against the node."""
+        here, reports = node.node_name(), dict[str, Report]()
+        if len(names := expand_hostlist(self._node_list) if self._node_list else []) > 1:
+            reports, said = cluster.check_nodes(names, check, self._leftovers, self._watch)
+            if silent := [name for name in names if name not in (*reports, here)]:
+                why = said or "srun gave no answer"
+                self._log.warn(f"These nodes could not be checked: {', '.join(silent)}\n{why}")
+        if here not in reports:
+            reports[here] = node.check_node(check, self._watch)
+        return reports

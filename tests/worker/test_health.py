@@ -1,0 +1,296 @@
+"""The checks of a job's nodes, with a stand-in for NVML, on this machine and on a real Slurm."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from roost.gpus import find_gpus
+from roost.store.avoided import AvoidList
+from roost.store.home import Home
+from tests.nvml import stand_in
+from tests.nvml.stand_in import Nvml
+from tests.project import ROOST, is_running, job, wait_until, write
+from tests.real_parts import missing
+
+HERE = os.uname().nodename
+RAN = 'echo "ran ${SLURMD_NODENAME:-here} $CUDA_VISIBLE_DEVICES" >> "$TRACE"'
+ALWAYS = f"- run: {RAN}\n  if: always()\n"
+
+
+@pytest.fixture
+def nvml(project):
+    return Nvml(project.folder / "nvml", project.env)
+
+
+@pytest.fixture
+def cluster(slurm, project):
+    project.env["SLURM_CONF"] = str(slurm)
+
+
+def configure(project, backend="local", gpus=1, retries=0, more="", sharing="", **keys):
+    lines = "".join(f"{key.replace('_', '-')} = {json.dumps(v)}\n" for key, v in keys.items())
+    runner = f'[[runner]]\nname = "r"\nbackend = "{backend}"\ngpus = {gpus}\n{lines}{more}\n'
+    leases = f'[gpus]\nleases = "{project.folder}/leases"\n{sharing}\n'
+    project.config(f"{runner}{leases}[slurm]\nretries = {retries}\n")
+
+
+def avoided(project):
+    entries = AvoidList(Home(project.roost_home)).read()
+    return {(entry.node, entry.gpu): entry.reason for entry in entries}
+
+
+def failed(project, kind, *arguments):
+    result = job(project.run(*arguments, code=1))
+    assert (result["status"], result["failure_kind"]) == ("failure", kind), result["reason"]
+    return result
+
+
+@pytest.mark.parametrize(
+    "setting, reason",
+    [
+        (("ecc", 1), "has 1 uncorrectable memory error"),
+        (("nvmlInitWithFlags", stand_in.VERSION_MISMATCH), "version mismatch"),
+        (("process", os.getpid(), 30000), f"(PID {os.getpid()})"),
+        (("used", 30000), "31 GB of its 43 GB taken by a process that cannot be seen"),
+    ],
+    ids=["memory", "driver", "filled", "filled-unseen"],
+)
+def test_nothing_runs_on_a_node_with_a_bad_gpu(cluster, project, nvml, setting, reason):
+    configure(project, "slurm", setup=f"echo setup >> {project.trace_file}")
+    nvml.set(*setting)
+    project.steps(ALWAYS)
+    result = failed(project, "infrastructure")
+    assert reason in result["reason"] and project.trace == []
+    assert list(avoided(project)) == [(result["node"], result["gpus"][0])]
+
+
+def test_a_job_leaves_a_bad_node_and_later_runs_keep_away(cluster, project, nvml):
+    configure(project, "slurm", retries=2, health="[ $SLURMD_NODENAME != node2 ]")
+    nvml.set("ecc", 1, node="node1")
+    project.steps(ALWAYS)
+    first, second = job(project.run()), job(project.run())
+    assert project.trace == ["ran node3 0"] * 2
+    assert (first["attempts"], second["attempts"]) == (1 + len(avoided(project)), 1)
+
+
+def test_only_the_jobs_own_gpus_count_and_half_full_is_not_full(cluster, project, nvml):
+    configure(project, "slurm")
+    nvml.set("count", 3)
+    nvml.set("error", stand_in.GPU_IS_LOST, gpu=2)
+    nvml.set("used", 20480)
+    marked = subprocess.Popen(["sleep", "600"], env={"RUNNER_TRACKING_ID": "roost-another-job"})
+    project.started.append(marked)
+    nvml.set("process", marked.pid, 10000)
+    project.steps(ALWAYS)
+    project.run()
+    assert len(project.trace) == 1 and not avoided(project)
+
+
+def test_a_setting_lets_a_job_share_a_filled_gpu(cluster, project, nvml):
+    configure(project, "slurm", sharing="share = true")
+    nvml.set("used", 40000)
+    project.steps(ALWAYS)
+    project.run()
+
+
+def test_a_job_without_gpus_never_asks_nvml(project, nvml):
+    configure(project, gpus=0)
+    project.steps("- run: exit 1")
+    report = project.roost("run", code=1, PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "roost.worker.health.checks" in report and "pynvml" not in report
+
+
+def test_slots_without_hardware_are_no_fault_before_or_after_a_failure(project, nvml):
+    configure(project, gpus=3, sharing='devices = ["0", "1", "2"]')
+    project.steps(f"- run: {RAN}; exit 1")
+    failed(project, "code")
+    assert project.trace == ["ran here 0,1,2"] and not avoided(project)
+
+
+def test_every_node_of_a_job_is_checked_and_each_fault_is_told(cluster, project, nvml):
+    configure(project, "slurm", gpus=2, nodes=3)
+    nvml.set("ecc", 2, gpu=1, node="node2")
+    nvml.set("count", 1, node="node3")
+    project.steps(ALWAYS)
+    failed(project, "infrastructure")
+    assert avoided(project) == {
+        ("node2", "1"): f"GPU 1 ({nvml.uuid(1, 'node2')}) has 2 uncorrectable memory errors",
+        ("node3", "1"): "GPU 1 cannot be reached: NVML finds only 1",
+    }
+    assert project.trace == []
+
+
+def test_the_script_runs_on_each_node_with_the_runners_environment(cluster, project):
+    script = f"""
+        echo "$SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $FROM_ENV $FROM_SETUP $PWD" >> {project.trace_file}
+        seq 30000; echo "::add-mask::fan"; printf '\\e[31mthe fan of %s is hunter%s\\n\\n' $SLURMD_NODENAME 2
+        [ $SLURMD_NODENAME != node3 ]
+        true
+    """
+    more = 'env = { FROM_ENV = "env" }'
+    configure(project, "slurm", 2, nodes=3, setup="export FROM_SETUP=up", health=script, more=more)
+    project.steps(ALWAYS, "env: {KEY: '${{ secrets.KEY }}'}")
+    failed(project, "infrastructure", "--secret", "KEY=hunter2")
+    assert sorted(project.trace) == [f"node{n} 0,1 env up {project.home}" for n in (1, 2, 3)]
+    reason = "the runner's health script exited with 1: the fan of node3 is ***"
+    assert avoided(project) == {("node3", ""): reason}
+    assert project.stored_files_with("the fan of node2 is ***")
+    assert not project.stored_files_with("hunter2")
+
+
+def test_a_node_that_srun_cannot_reach_is_not_called_bad(cluster, project):
+    configure(project, "slurm", nodes=2)
+    write(project.folder / "bin/srun", "#!/bin/sh\necho 'no steps here'; exit 1").chmod(0o755)
+    project.steps(ALWAYS)
+    result = job(project.run(PATH=f"{project.folder}/bin:{project.env['PATH']}"))
+    assert "could not be checked: node" in result["annotations"][0]["message"]
+
+
+def test_a_script_that_hangs_means_a_bad_node(project):
+    script = f"echo $$ >> {project.trace_file}; echo waiting; sleep 600"
+    configure(project, gpus=0, health=script, health_seconds=1)
+    project.steps(ALWAYS)
+    assert "ran past its health-seconds of 1: waiting" in failed(project, "infrastructure")["reason"]
+    [pid] = project.trace
+    assert list(avoided(project)) == [(HERE, "")] and not is_running(pid)
+
+
+def test_a_cancel_ends_the_script_and_marks_no_node(project):
+    configure(project, gpus=0, health=f"echo >> {project.trace_file}; sleep 600")
+    project.steps(ALWAYS)
+    running = project.start("run")
+    wait_until(lambda: project.trace)
+    project.roost("cancel", "last")
+    running.wait(60)
+    assert job(project.show())["status"] == "cancelled" and not avoided(project)
+
+
+def test_a_gpu_runners_script_is_not_run_for_a_job_that_takes_no_gpu(project):
+    configure(project, health='[ -n "$CUDA_VISIBLE_DEVICES" ]')
+    project.steps(ALWAYS, "runs-on: [linux, gpus=0]")
+    project.run()
+
+
+def test_a_gpu_that_breaks_under_a_step_ends_the_job_there(project, nvml):
+    configure(project)
+    project.steps(
+        f"- run: sleep 600\n  background: true\n"
+        f"- name: Test\n  run: {nvml.command('error', stand_in.GPU_IS_LOST)}; exit 1\n{ALWAYS}"
+    )
+    assert "GPU 0 cannot be reached" in failed(project, "infrastructure")["reason"]
+    assert list(avoided(project)) == [(HERE, "0")] and project.trace == []
+    wait_until(lambda: not list(project.roost_home.glob("work/*/*/1")))
+
+
+def test_a_job_that_hangs_on_a_broken_gpu_is_the_sites_failure(project, nvml):
+    configure(project)
+    project.steps(f"- run: {nvml.command('ecc', 1)}; exec sleep 600", "timeout-minutes: 0.05")
+    assert "uncorrectable" in failed(project, "infrastructure")["reason"]
+
+
+def test_a_failure_that_the_workflow_allows_brings_no_check(project, nvml):
+    configure(project)
+    project.steps(f"- run: {nvml.command('ecc', 1)}; exit 1\n  continue-on-error: true\n{ALWAYS}")
+    project.run()
+    assert len(project.trace) == 1
+
+
+def test_a_jobs_own_processes_make_no_node_bad(cluster, project, nvml):
+    pids = project.folder / "pids"
+    setup = f"sleep 600 & echo $! > {pids}.daemon"
+    script = f"""
+        alive() {{ grep -qs . /proc/$1/cmdline; }}
+        alive $(cat {pids}.daemon)
+        for pid in $(cat {pids}); do if alive $pid; then exit 1; fi; done
+        echo checked >> {project.trace_file}
+    """
+    pids.touch()
+    configure(project, "slurm", retries=2, setup=setup, health=script)
+    project.steps(f"""
+        - run: |
+            for way in env 'env -i setsid'; do
+              $way sleep 600 > /dev/null 2>&1 &
+              echo $! >> {pids}; {nvml.command("process", "$!", 15000)}
+            done
+            {nvml.command("used", 25000)}; exit 1
+    """)
+    assert failed(project, "code")["attempts"] == 1
+    assert project.trace == ["checked"] * 2 and not avoided(project)
+    assert list(project.roost_home.glob("work/*/*/1"))  # for `roost shell`
+
+
+def test_an_outsider_that_fills_the_gpu_under_a_step_is_the_sites_failure(cluster, project, nvml):
+    configure(project, "slurm")
+    project.steps(f"- run: {nvml.command('process', os.getpid(), 40000)}; exit 1")
+    assert f"(PID {os.getpid()})" in failed(project, "infrastructure")["reason"]
+
+
+@pytest.mark.parametrize("folder, kind", [("$RUNNER_TEMP", "code"), ("{elsewhere}", "infrastructure")])
+def test_after_a_failure_the_script_counts_only_without_the_jobs_files(project, folder, kind):
+    configure(project, gpus=0, health=f'[ -z "$(find {project.folder} -name big)" ]')
+    project.steps(f"- run: touch {folder.format(elsewhere=project.home)}/big; exit 1")
+    failed(project, kind)
+    assert list(avoided(project)) == ([(HERE, "")] if kind == "infrastructure" else [])
+
+
+def with_small_scratch(project, options, before=":"):
+    """The job of a run whose scratch space is a small file system of its own."""
+    scratch = project.folder / "scratch"
+    scratch.mkdir()
+    script = f"echo > {scratch}/probe && rm {scratch}/probe"
+    configure(project, gpus=0, health=script, more=f'[storage]\nscratch = "{scratch}"')
+    private = ["unshare", "--mount", "--map-root-user", "sh", "-c"]
+    mount = f"mount -t tmpfs -o {options} tmpfs {scratch}"
+    if subprocess.run([*private, mount], capture_output=True).returncode:
+        missing("this user cannot make a mount namespace")
+    command = [*private, f'{mount}; (cd {scratch}; {before}); "$@" run --json', "sh", *ROOST]
+    done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True)
+    assert done.returncode == 1, done.stderr
+    return job(json.loads(done.stdout))
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+@pytest.mark.parametrize(
+    "options, filler", [("size=2m", "yes > big"), ("nr_inodes=200", "seq 300 | xargs touch")]
+)
+def test_full_scratch_space_fails_the_job_by_name_and_marks_no_node(project, options, filler, when):
+    project.steps(f"- run: {filler}")
+    result = with_small_scratch(project, options, filler if when == "before" else ":")
+    assert "scratch space is full" in result["reason"] and not avoided(project)
+    assert (result["failure_kind"], result["attempts"]) == ("infrastructure", 1)
+
+
+def test_training_goes_on_elsewhere_from_its_checkpoint(cluster, project, nvml):
+    """The second of two nodes loses a GPU. This is `roost train` outside a workflow."""
+    configure(project, "slurm", gpus=0, retries=1)
+    project.write(
+        "train.py",
+        f"""
+        import os, pathlib, subprocess, sys
+        saved = pathlib.Path(os.environ["ROOST_CHECKPOINT_DIR"], "saved")
+        if os.environ["RANK"] == "1":
+            print(os.environ["SLURMD_NODENAME"], saved.exists(), file=open("{project.trace_file}", "a"))
+            if not saved.exists():
+                saved.touch()
+                subprocess.run({nvml.command("error", stand_in.GPU_IS_LOST)!r}, shell=True)
+                sys.exit(1)
+        """,
+    )
+    options = ["--runner=r", "--nodes=2", "--gpus=1", f"--python={sys.executable}"]
+    project.roost("train", *options, "script", "train.py")
+    (bad, had_saved), (other, has_saved) = map(str.split, project.trace)
+    assert (had_saved, has_saved) == ("False", "True") and other != bad
+    assert [node for node, _ in avoided(project)] == [bad]
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_passes_the_checks_before_and_after_a_failure(project):
+    if not find_gpus():
+        pytest.skip("NVML finds no GPU")
+    configure(project, health='nvidia-smi --id="$CUDA_VISIBLE_DEVICES"')
+    project.steps(f"- run: {RAN}; exit 1")
+    assert failed(project, "code")["attempts"] == 1
+    assert len(project.trace) == 1 and not avoided(project)
