@@ -153,7 +153,9 @@ def test_a_script_that_hangs_means_a_bad_node(project):
     script = f"echo $$ >> {project.trace_file}; echo waiting; sleep 600"
     configure(project, gpus=0, health=script, health_seconds=1)
     project.steps(ALWAYS)
-    assert "ran past its health-seconds of 1: waiting" in failed(project, "infrastructure")["reason"]
+    assert (
+        "ran past its health-seconds of 1: waiting" in failed(project, "infrastructure")["reason"]
+    )
     [pid] = project.trace
     assert list(avoided(project)) == [(HERE, "")] and not is_running(pid)
 
@@ -228,7 +230,9 @@ def test_an_outsider_that_fills_the_gpu_under_a_step_is_the_sites_failure(cluste
     assert f"(PID {os.getpid()})" in failed(project, "infrastructure")["reason"]
 
 
-@pytest.mark.parametrize("folder, kind", [("$RUNNER_TEMP", "code"), ("{elsewhere}", "infrastructure")])
+@pytest.mark.parametrize(
+    "folder, kind", [("$RUNNER_TEMP", "code"), ("{elsewhere}", "infrastructure")]
+)
 def test_after_a_failure_the_script_counts_only_without_the_jobs_files(project, folder, kind):
     configure(project, gpus=0, health=f'[ -z "$(find {project.folder} -name big)" ]')
     project.steps(f"- run: touch {folder.format(elsewhere=project.home)}/big; exit 1")
