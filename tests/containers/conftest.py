@@ -1,6 +1,13 @@
 import pytest
 
-from tests.containers.sandbox import apptainer, boxed, container_site, podman  # noqa: F401
+from tests.containers.sandbox import (  # noqa: F401
+    apptainer,
+    boxed,
+    container_site,
+    docker,
+    engine,
+    podman,
+)
 from tests.project import write
 
 # bcrypt of "open-sesame"
@@ -19,3 +26,5 @@ def private_image(container_site, _pushed_private_image):  # noqa: F811
     """An image that takes a password. No test leaves it pulled for the next."""
     yield _pushed_private_image
     container_site.call("podman", "rmi", "--force", _pushed_private_image, check=False)
+    if container_site.docker:
+        container_site.docker.call("rmi", "--force", _pushed_private_image, check=False)

@@ -1,4 +1,4 @@
-"""Real rootless Podman and Apptainer, and images built from local files on a loopback registry.
+"""Real rootless container runtimes, and images built from local files on a loopback registry.
 
 Under root, everything runs as the ordinary user `roost-test`, whom `.ci/parts/containers` makes.
 To use it elsewhere, import the fixtures `container_site` and `podman` (or `apptainer`, or `boxed`).
@@ -21,6 +21,7 @@ import pytest
 
 import roost
 from tests.containers import images
+from tests.containers.docker_engine import DockerEngine
 from tests.ports import free_port
 from tests.project import Project, wait_until, write
 from tests.real_parts import missing, program
@@ -35,7 +36,7 @@ _CONTAINERS_CONF = """
     events_logger = "file"
     runtime = "runc"
 """
-_OF_THE_SITE = re.compile(r"^catatonit -P$|docker-registry serve ")
+_OF_THE_SITE = re.compile(r"^catatonit -P$|docker-registry serve |^(?!.*-shim).*/docker-engine-")
 
 
 def listens(port):
@@ -62,6 +63,7 @@ class Site:
             "HOME": str(folder),
             "USER": pwd.getpwuid(self.uid).pw_name,
             "PATH": f"{folder}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin",
+            "DOCKER_HOST": f"unix://{folder}/no.sock",  # never the machine's own engine
             "XDG_RUNTIME_DIR": f"{folder}/run",
             "CONTAINERS_CONF": str(write(folder / "containers.conf", _CONTAINERS_CONF)),
             "CONTAINERS_STORAGE_CONF": str(write(folder / "storage.conf", storage)),
@@ -70,6 +72,7 @@ class Site:
         program("podman")
         self.hand_over(folder)
         self.python = self._python()
+        self.docker, self._registry_ports = None, []
         self.registry = self.start_registry()
         self._pushed = set()
         stack.callback(self._stop_podman)
@@ -89,7 +92,7 @@ class Site:
 
     def start_registry(self, auth=""):
         """Its address. Its log, with a line for each request, is `registry_log(address)`."""
-        port = free_port()
+        self._registry_ports.append(port := free_port())
         config = f"""
             version: 0.1
             storage: {{filesystem: {{rootdirectory: {self.folder}/registry-{port}}}}}
@@ -131,15 +134,21 @@ class Site:
             link.symlink_to(real)
             self.env["PATH"] += f":{real.parent}"
 
+    def offer_docker(self):
+        self.docker = self.docker or DockerEngine(self, self._stack)
+        self.env["DOCKER_HOST"] = self.docker.address
+        for port in self._registry_ports:
+            self.docker.let_in(port)
+
     def leftovers(self):
-        """Podman's containers, half-made ones included, and its volumes, secrets and networks."""
+        """The engines' containers, half-made ones included, volumes, secrets and networks."""
         listings = ("ps --all --external", "volume ls", "secret ls", "network ls")
         return [
             name
             for listing in listings
             for name in self.call("podman", *listing.split(), "--quiet").split()
             if name != "podman"  # its default network
-        ]
+        ] + (self.docker.leftovers() if self.docker else [])
 
     def processes_with(self, word=""):
         """The command lines of this site's Roosts, runtimes and containers.
@@ -237,6 +246,8 @@ def container_site():
 def _project(site, runtime):
     if runtime == "apptainer":
         site.offer_apptainer()
+    if runtime == "docker":
+        site.offer_docker()
     with contextlib.closing(BoxedProject(site, runtime)) as project:
         yield project
 
@@ -251,7 +262,18 @@ def apptainer(container_site):
     yield from _project(container_site, "apptainer")
 
 
-@pytest.fixture(params=["podman", "apptainer"])
+@pytest.fixture
+def docker(container_site):
+    yield from _project(container_site, "docker")
+
+
+@pytest.fixture(params=["podman", "docker"])
+def engine(request, container_site):
+    """A project for each runtime that has Docker's command line."""
+    yield from _project(container_site, request.param)
+
+
+@pytest.fixture(params=["podman", "docker", "apptainer"])
 def boxed(request, container_site):
     """A project for each runtime in turn."""
     yield from _project(container_site, request.param)

@@ -45,6 +45,7 @@ class Apptainer:
     own_uid: int | None = None
     builds = False
     private_networks = False
+    host_network = True
     bridges = False
     shares_images = True
     driver_libraries = "/.singularity.d/libs"
