@@ -41,6 +41,7 @@ class DockerEngine:
             *(program("rootlesskit", "docker-engine"), f"--state-dir={self._folder}/kit"),
             *(*_ROOTLESS.split(), "sh", "-c", _START, "-", *([] if on_host else _OWN_NETWORK)),
             *("dockerd", "--rootless", f"--config-file={config}", "--iptables=false"),
+            f"--host={self.address}",
             *("--ip-forward=false", f"--userland-proxy-path={programs}/docker-proxy"),
             *(["--bridge=none"] if on_host else []),
         )

@@ -45,20 +45,20 @@ USES_FORMATTER = """
 """
 
 
-def test_a_dockerfile_action_is_built_once_on_a_mapped_base_and_runs_as_on_github(podman):
-    podman.config(
-        f'[containers.images]\n"python:3.8-slim" = "{podman.site.image()}"', 'network = "host"'
+def test_a_dockerfile_action_is_built_once_on_a_mapped_base_and_runs_as_on_github(engine):
+    engine.config(
+        f'[containers.images]\n"python:3.8-slim" = "{engine.site.image()}"', 'network = "host"'
     )
-    podman.publish("acme/format", FORMATTER)
-    podman.steps(USES_FORMATTER)
-    output = podman.roost("run").output
+    engine.publish("acme/format", FORMATTER)
+    engine.steps(USES_FORMATTER)
+    output = engine.roost("run").output
     workspace = "/github/workspace"
     assert f"3 80|two words in {workspace}={workspace}, of-the-action of-the-step" in output
     assert "INPUT_LINE-LENGTH=80" in output
     assert "formatted yes" in output
     assert "post has this" in output
     assert output.count("Building Dockerfile") == 1
-    assert podman.site.leftovers() == []
+    assert engine.site.leftovers() == []
 
 
 def test_apptainer_refuses_a_dockerfile_by_name_before_any_step(apptainer):

@@ -1,4 +1,4 @@
-"""What cannot run without a GPU, a Docker engine or private networks, checked by its arguments."""
+"""What cannot run without a GPU or an engine that runs as root, checked by its arguments."""
 
 import json
 

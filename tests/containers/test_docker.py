@@ -1,47 +1,62 @@
-"""The real Docker client, against the Docker-compatible socket of the tests' own Podman."""
-
-import subprocess
-
-import pytest
+"""What only Docker does, on a real rootless engine. `boxed` and `engine` run the rest on it."""
 
 from tests.containers.pieces import container
-from tests.project import wait_until
-from tests.real_parts import program
+from tests.containers.test_forks import as_fork
+from tests.ports import free_port
+from tests.project import write
 
 
-@pytest.fixture
-def docker(podman):
-    site, socket = podman.site, podman.shared / "engine.sock"
-    if not (link := site.folder / "bin/docker").exists():
-        link.symlink_to(program("docker", "docker"))
-    site.hand_over(podman.folder)
-    argv = [*site.prefix, "podman", "system", "service", "--time=0", f"unix://{socket}"]
-    version = ["docker", f"--host=unix://{socket}", "version"]
-    with subprocess.Popen(argv, env=site.env, cwd="/", stderr=subprocess.DEVNULL) as engine:
-        try:
-            wait_until(lambda: "Server:" in site.call(*version, check=False))
-            podman.runtime, podman.env["DOCKER_HOST"] = "docker", f"unix://{socket}"
-            podman.config(containers='network = "host"')
-            yield podman
-        finally:
-            engine.terminate()
+def web(project, word, ports=""):
+    serve = f"echo {word} >/tmp/index.html; exec httpd -f -p 80 -h /tmp"
+    return f"""{{
+              image: "{project.site.image()}", command: 'sh -c "{serve}"', ports: [{ports}],
+              options: '--health-cmd "wget -qO- 127.0.0.1"'}}"""
 
 
-def test_steps_and_image_steps_run_through_the_docker_client(docker):
-    image = docker.site.image()
-    docker.site.call("podman", "pull", "--tls-verify=false", image)
-    docker.write("a.txt", "from the checkout\n")
+def test_two_services_have_the_same_port_on_the_jobs_bridge(docker):
     docker.steps(
-        f"""
-        - uses: actions/checkout@v4
-        - run: echo "$(cat a.txt) $HOME $OWN"; touch /named/x /anonymous/x
-        - uses: docker://{image}
-          with: {{entrypoint: sh, args: '-c "echo $INPUT_ONE $INPUT_TWO"', one: a, two: "b\\nc"}}
+        '- run: echo "got $(wget -qO- one) $(wget -qO- two)"',
+        f"""{container(docker)}
+        services:
+          one: {web(docker, "first", 80)}
+          two: {web(docker, "second", 80)}
         """,
-        container(docker, options="-e OWN=yes --shm-size 1g -v named:/named -v /anonymous"),
     )
-    output = docker.roost("run").output
-    assert "Containers run on docker" in output
-    assert "from the checkout /github/home yes" in output
-    assert "a b c" in output
+    assert "got first second" in docker.roost("run").output
     assert docker.site.leftovers() == []
+
+
+def test_a_job_on_the_host_reaches_a_service_on_another_port_than_its_own(docker):
+    docker.site.docker.let_out(port := free_port())
+    docker.steps(
+        """
+        - run: |
+            echo "got $(busybox wget -qO- 127.0.0.1:${{ job.services.web.ports['80'] }})"
+            test ${{ job.services.any.ports['80'] }} -gt 1023
+        """,
+        f"""
+        services:
+          web: {web(docker, "served", f'"{port}:80"')}
+          any: {web(docker, "too", 80)}
+        """,
+    )
+    assert "got served" in docker.roost("run").output
+
+
+def test_the_engine_is_found_through_the_users_context_also_for_a_login(docker, private_image):
+    host = f"host={docker.env.pop('DOCKER_HOST')}"
+    docker.site.hand_over(docker.folder)
+    client = ["docker", f"--config={docker.home}/.docker", "context"]
+    docker.site.call(*client, "create", "rootless", "--docker", host)
+    docker.site.call(*client, "use", "rootless")
+    login = "{username: ada, password: open-sesame}"
+    docker.steps("- run: 'true'", f"container: {{image: '{private_image}', credentials: {login}}}")
+    assert "Pulling" in docker.roost("run").output
+
+
+def test_the_clients_own_proxies_do_not_reach_a_fork(docker):
+    proxy = '{"proxies": {"default": {"httpProxy": "http://user:password@127.0.0.1:9"}}}'
+    write(docker.home / ".docker/config.json", proxy)
+    docker.steps('- run: echo "proxy [$http_proxy$HTTP_PROXY]"', container(docker))
+    assert "user:password" in docker.roost("run").output
+    assert "proxy []" in as_fork(docker).roost("run").output

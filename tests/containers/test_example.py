@@ -50,7 +50,10 @@ def test_the_gpu_workflow_runs_through_slurm(on_slurm):
 def test_a_node_with_its_own_store_and_no_registry_gets_the_prefetched_image(on_slurm):
     name = f"prefetched-{on_slurm.runtime}"
     image = on_slurm.site.image(name=name)
-    forget = f'[ -z "$SLURM_JOB_ID" ] || podman rmi --force {image} || true'
+    client = "podman"
+    if on_slurm.runtime == "docker":
+        client = f"{on_slurm.site.folder}/bin/docker --host={on_slurm.env['DOCKER_HOST']}"
+    forget = f'[ -z "$SLURM_JOB_ID" ] || {client} rmi --force {image} || true'
     on_slurm.config(f"[[runner]]\nname = 'gpu'\nbackend = 'slurm'\nsetup = '{forget}'")
     on_slurm.steps("- run: echo on $SLURMD_NODENAME", f"container: {image}")
     output = on_slurm.roost("run").output

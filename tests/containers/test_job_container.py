@@ -1,13 +1,13 @@
-"""Steps in a job's container, on real Podman and Apptainer."""
+"""Steps in a job's container, on real runtimes."""
 
 import os
-import shutil
 import signal
 
 import pytest
 
 from tests.containers.pieces import ACTION, container
 from tests.project import job, wait_until, write
+from tests.real_parts import program
 
 WITH_A_DRIVER = """
 import sys
@@ -51,8 +51,8 @@ def test_an_image_with_only_sh_has_githubs_paths_env_files_and_javascript_action
 
 
 @pytest.mark.parametrize("kind", ["only_sh", "busybox"])
-def test_a_cancelled_step_gets_sigint_and_later_steps_still_run(podman, kind):
-    podman.steps(
+def test_a_cancelled_step_gets_sigint_and_later_steps_still_run(engine, kind):
+    engine.steps(
         """
         - run: |
             trap 'echo interrupted; exit 1' INT
@@ -68,19 +68,19 @@ def test_a_cancelled_step_gets_sigint_and_later_steps_still_run(podman, kind):
             done
             echo child-is-gone
         """,
-        container(podman, kind),
+        container(engine, kind),
     )
-    os.mkfifo(podman.shared / "never")
-    process = podman.start("run")
-    wait_until((podman.shared / "started").exists)
-    assert len(podman.site.leftovers()) == 1
-    podman.roost("cancel", "last")
+    os.mkfifo(engine.shared / "never")
+    process = engine.start("run")
+    wait_until((engine.shared / "started").exists)
+    assert len(engine.site.leftovers()) == 1
+    engine.roost("cancel", "last")
     process.wait(90)
-    logs = podman.roost("logs", "last").output
-    assert podman.show()["status"] == "cancelled"
+    logs = engine.roost("logs", "last").output
+    assert engine.show()["status"] == "cancelled"
     assert "interrupted" in logs
     assert "child-is-gone" in logs
-    assert podman.site.leftovers() == []
+    assert engine.site.leftovers() == []
 
 
 def test_daemons_last_as_long_as_the_job_and_background_steps_run_beside_others(boxed):
@@ -183,6 +183,7 @@ def test_volumes_are_remapped_and_options_that_cannot_be_honoured_are_named(boxe
     boxed.config(f'[containers.mounts]\n"/data/scratch" = "{boxed.folder}/site"')
     options = "-v /data/scratch/cifar:/data:ro -v /absent/here:/empty -v /anonymous -v named:/named"
     options += " -e FROM_OPTION=no -e FROM_OPTION=yes"
+    unknown = "" if boxed.runtime == "docker" else "--link a:b"
     boxed.steps(
         """
         - run: |
@@ -190,11 +191,11 @@ def test_volumes_are_remapped_and_options_that_cannot_be_honoured_are_named(boxe
             touch /anonymous/x /named/x /dev/shm/x
             if touch /data/x; then exit 1; fi
         """,
-        container(boxed, options=f"{options} --shm-size 1g -h box --link a:b"),
+        container(boxed, options=f"{options} --shm-size 1g -h box {unknown}"),
     )
     output = boxed.roost("run").output
     assert "pictures yes box []" in output
-    assert f"{boxed.runtime.title()} cannot honour --link." in output
+    assert (f"{boxed.runtime.title()} cannot honour --link." in output) == bool(unknown)
     assert "/absent/here does not exist, so /empty is empty" in output
     assert not os.path.exists("/absent")
     assert boxed.site.leftovers() == []
@@ -222,9 +223,9 @@ def test_a_bad_option_fails_the_job_with_its_line(podman):
     assert "Docker has no option --shm-sise; did you mean --shm-size?" in output
 
 
-def test_another_user_can_write_in_the_workspace_and_its_files_end_up_the_users(podman):
-    podman.write("a.txt", "one\n")
-    podman.steps(
+def test_another_user_can_write_in_the_workspace_and_its_files_end_up_the_users(engine):
+    engine.write("a.txt", "one\n")
+    engine.steps(
         """
         - uses: actions/checkout@v4
         - run: |
@@ -233,14 +234,14 @@ def test_another_user_can_write_in_the_workspace_and_its_files_end_up_the_users(
         - uses: actions/checkout@v4
         - run: mkdir -m 700 private; touch private/file; exit 3
         """,
-        container(podman, "python", "--user bob"),
+        container(engine, "python", "--user bob"),
     )
-    output = podman.roost("run", code=1).output
+    output = engine.roost("run", code=1).output
     assert "user 1234" in output
     assert " M a.txt" in output
-    kept = list((podman.roost_home / "work").rglob("*"))
+    kept = list((engine.roost_home / "work").rglob("*"))
     assert any(path.name == "private" for path in kept)
-    assert {path.lstat().st_uid for path in kept} == {podman.site.uid}
+    assert {path.lstat().st_uid for path in kept} == {engine.site.uid}
 
 
 def test_files_that_root_gives_away_do_not_stay_behind(boxed):
@@ -336,8 +337,7 @@ def test_without_a_runtime_the_refusal_names_the_way_out(project):
     tools = project.folder / "bin"
     tools.mkdir()
     for name in ("git", "sh", "bash", "docker"):
-        if found := shutil.which(name):
-            (tools / name).symlink_to(found)
+        (tools / name).symlink_to(program(name, "docker-engine"))
     env = {"PATH": str(tools), "DOCKER_HOST": f"unix://{project.folder}/no.sock"}
     project.steps("- run: echo on-the-host", "container: ubuntu:24.04")
     output = project.roost("run", code=1, **env).output

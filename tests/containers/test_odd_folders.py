@@ -22,8 +22,8 @@ def test_a_long_path_with_spaces_will_do(boxed):
     assert "[a] from the checkout" in run_below(boxed, "/".join(["lë $ng" * 30] * 3))
 
 
-def test_podman_takes_any_character(podman):
-    assert "[a] from the checkout" in run_below(podman, "a:b'c\"d\\e,f=")
+def test_an_engine_takes_any_character(engine):
+    assert "[a] from the checkout" in run_below(engine, "a:b'c\"d\\e,f=")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`services:` on real Podman and Apptainer."""
+"""`services:` on real runtimes."""
 
 from tests.containers.sandbox import listens
 from tests.ports import free_port
@@ -10,13 +10,15 @@ CHECK = "wget -qO- 127.0.0.1:{port} || ! touch /tmp/checked"
 
 def web_service(project, port, ports="", health=CHECK, first=AWAIT_A_CHECK):
     script = f"echo $WORD $CI $GITHUB_ACTIONS >/tmp/index.html; echo service-log; {first}"
+    # Docker's bridge is within its engine's own network. The others may be on the machine's.
+    address = "0.0.0.0" if project.runtime == "docker" else "127.0.0.1"
     return f"""
         services:
           web:
             image: {project.site.image()}
             env: {{WORD: served}}
             entrypoint: sh
-            command: -c "{script}; exec httpd -f -p 127.0.0.1:{port} -h /tmp"
+            command: -c "{script}; exec httpd -f -p {address}:{port} -h /tmp"
             ports: [{ports}]
             options: >-
               --health-cmd "{health.format(port=port)}"
@@ -47,6 +49,8 @@ def test_a_jobs_container_and_actions_reach_a_healthy_service_by_its_name(boxed)
 def test_a_job_on_the_host_finds_the_services_port_in_its_context(boxed):
     port = free_port()
     boxed.config(containers='network = "host"')
+    if boxed.runtime == "docker":
+        boxed.site.docker.let_out(port)
     boxed.steps(
         "- run: busybox wget -qO- 127.0.0.1:${{ job.services.web.ports['PORT'] }}".replace(
             "PORT", str(port)
@@ -54,18 +58,18 @@ def test_a_job_on_the_host_finds_the_services_port_in_its_context(boxed):
         web_service(boxed, port, f'"{port}:{port}"'),
     )
     assert "served" in boxed.roost("run").output
-    assert not listens(port)
+    assert boxed.site.processes_with("httpd") == []
 
 
-def test_an_unhealthy_service_fails_the_job_and_shows_its_log(podman):
+def test_an_unhealthy_service_fails_the_job_and_shows_its_log(engine):
     has_logged = "until [ -e /tmp/logged ]; do sleep 0.1; done"
     health = f"{has_logged}; echo not-ready; false"
-    service = web_service(podman, 80, health=health, first="touch /tmp/logged")
-    podman.steps("- run: echo step-ran", service.replace("5s --health-retries 9", "100ms"))
-    output = podman.roost("run", code=1).output
+    service = web_service(engine, 80, health=health, first="touch /tmp/logged")
+    engine.steps("- run: echo step-ran", service.replace("5s --health-retries 9", "100ms"))
+    output = engine.roost("run", code=1).output
     assert "the service web is not healthy: not-ready" in output
     assert "web: service-log" in output
-    assert podman.site.leftovers() == []
+    assert engine.site.leftovers() == []
 
 
 def test_a_service_that_dies_fails_the_job(boxed):
@@ -74,13 +78,13 @@ def test_a_service_that_dies_fails_the_job(boxed):
     assert "the service web ended with exit code 7" in boxed.roost("run", code=1).output
 
 
-def test_a_service_without_a_health_check_may_end_as_on_github(podman):
-    image = podman.site.image()
+def test_a_service_without_a_health_check_may_end_as_on_github(engine):
+    image = engine.site.image()
     once = f"""  once: {{image: "{image}", command: sh -c "exit 3"}}\n          web:"""
-    services = web_service(podman, 80).replace("  web:", once)
-    podman.steps("- run: wget -qO- web", f"{services}    container: {image}")
-    assert "served" in podman.roost("run").output
-    assert podman.site.leftovers() == []
+    services = web_service(engine, 80).replace("  web:", once)
+    engine.steps("- run: wget -qO- web", f"{services}    container: {image}")
+    assert "served" in engine.roost("run").output
+    assert engine.site.leftovers() == []
 
 
 def test_apptainer_refuses_a_private_port_by_name_before_any_step(apptainer):

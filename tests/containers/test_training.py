@@ -1,5 +1,6 @@
 """`roost train` in a job's container."""
 
+import contextlib
 import json
 import os
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.containers.docker_engine import DockerEngine
 from tests.project import job, wait_until
 from tests.training.steps import EXAMPLES, LOOPBACK, PATIENCE, horovod_python, python_of
 
@@ -84,39 +86,39 @@ def test_checkpoints_in_a_containers_workspace_outlast_a_budget(podman):
     assert list(podman.roost_home.rglob("model.pt"))
 
 
-def test_a_cancel_reaches_the_ranks_and_post(podman):
-    podman.write("rank.py", "import time; open('/shared/ready', 'w').close(); time.sleep(600)")
-    podman.steps(
+def test_a_cancel_reaches_the_ranks_and_post(engine):
+    engine.write("rank.py", "import time; open('/shared/ready', 'w').close(); time.sleep(600)")
+    engine.steps(
         """
         - uses: actions/checkout@v4
         - run: |
             roost train --post 'echo $ROOST_TRAIN_STATUS >/shared/post' script rank.py
             touch /shared/later
         """,
-        container(podman),
+        container(engine),
     )
-    process = podman.start("run")
-    wait_until((podman.shared / "ready").exists, PATIENCE)
+    process = engine.start("run")
+    wait_until((engine.shared / "ready").exists, PATIENCE)
     process.send_signal(signal.SIGINT)
     assert process.wait(PATIENCE) == 130
-    assert (podman.shared / "post").read_text() == "cancelled\n"
-    assert not (podman.shared / "later").exists()
+    assert (engine.shared / "post").read_text() == "cancelled\n"
+    assert not (engine.shared / "later").exists()
 
 
-def test_mpi_on_one_node_runs_inside_the_container_without_srun(podman, slurm):
-    podman.write("sum.py", "from mpi4py import MPI; print('sum', MPI.COMM_WORLD.allreduce(21))")
-    podman.steps(
+def test_mpi_on_one_node_runs_inside_the_container_without_srun(engine, slurm):
+    engine.write("sum.py", "from mpi4py import MPI; print('sum', MPI.COMM_WORLD.allreduce(21))")
+    engine.steps(
         f"""
         - uses: actions/checkout@v4
         - run: roost train --python {horovod_python()} --per-node 2 script sum.py
         """,
-        container(podman, *frameworks()),
+        container(engine, *frameworks()),
     )
-    podman.run("--backend", "slurm", SLURM_CONF=str(slurm))
-    assert "sum 42" in podman.roost("logs", "last", "--rank", "1").stdout
+    engine.run("--backend", "slurm", SLURM_CONF=str(slurm))
+    assert "sum 42" in engine.roost("logs", "last", "--rank", "1").stdout
 
 
-def test_a_preemption_reaches_ranks_in_a_container(podman, slurm):
+def test_a_preemption_reaches_ranks_in_a_container(engine, slurm):
     source = """
         import os, roost_stop, time
         stop = roost_stop.Stop()
@@ -127,19 +129,30 @@ def test_a_preemption_reaches_ranks_in_a_container(podman, slurm):
             time.sleep(0.05)
         open("/shared/saved", "w").close()
     """
-    podman.write("rank.py", source)
-    podman.steps(
-        "- uses: actions/checkout@v4\n- run: roost train script rank.py", container(podman)
+    engine.write("rank.py", source)
+    engine.steps(
+        "- uses: actions/checkout@v4\n- run: roost train script rank.py", container(engine)
     )
-    process = podman.start("run", "--backend", "slurm", SLURM_CONF=str(slurm))
-    wait_until((podman.shared / "job").exists, PATIENCE)
-    number = (podman.shared / "job").read_text()
+    process = engine.start("run", "--backend", "slurm", SLURM_CONF=str(slurm))
+    wait_until((engine.shared / "job").exists, PATIENCE)
+    number = (engine.shared / "job").read_text()
     wait_until(lambda: f"{number}.0" in subprocess.getoutput(f"squeue --steps --jobs={number}"))
     subprocess.run(["scancel", "--signal=TERM", number], check=True)
     assert process.wait(PATIENCE) == 1
-    assert (podman.shared / "saved").exists()
+    assert (engine.shared / "saved").exists()
 
 
+@pytest.fixture
+def on_the_nodes_network(boxed):
+    with contextlib.ExitStack() as stack:
+        if boxed.runtime == "docker":
+            docker = DockerEngine(boxed.site, stack, on_host=True)
+            boxed.env["DOCKER_HOST"] = docker.address
+            stack.callback(lambda: docker.leftovers() and pytest.fail("Docker has leftovers"))
+        yield
+
+
+@pytest.mark.usefixtures("on_the_nodes_network")
 def test_ddp_spans_two_nodes_in_the_jobs_image(boxed, slurm):
     boxed.env["SLURM_CONF"] = str(slurm)
     boxed.write("train.py", (EXAMPLES / "train_ddp.py").read_text())
@@ -178,6 +191,13 @@ def on_two_nodes(project, slurm, python, arguments):
         """,
         container(project, *frameworks(python)) + "runs-on: [self-hosted, nodes=2]",
     )
+
+
+def test_an_engine_on_a_network_of_its_own_refuses_to_span_nodes(docker, slurm):
+    docker.write("rank.py", "")
+    on_two_nodes(docker, slurm, horovod_python(), "script rank.py")
+    output = docker.roost("run", "--backend", "slurm", code=1).output
+    assert "rootless docker keeps ranks off the node's network; set runtime" in output
 
 
 def test_horovod_spans_two_nodes_in_the_jobs_image(apptainer, slurm):

@@ -128,6 +128,7 @@ class Runtime(Protocol):
     own_uid: int | None  # who, inside, is the user outside; None if everybody is
     builds: bool
     private_networks: bool
+    host_network: bool  # Otherwise its `host` is a private network too, which the engine is on.
     bridges: bool  # Otherwise a job's containers share one network stack.
     shares_images: bool  # with other nodes, through Roost's cache
     driver_libraries: str  # where the GPU driver is, if only LD_LIBRARY_PATH leads there

@@ -1,5 +1,8 @@
 """Docker, with its engine on this machine."""
 
+import os
+import socket
+import struct
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -32,7 +35,9 @@ class Docker(Engine):
                 raise RoostError("it is not running")
         except RoostError as error:
             raise RoostError(f"the client reaches no engine: {error}") from None
-        return cls(program, env, version, rootless="rootless" in security)
+        docker = cls(program, env, version, rootless="rootless" in security)
+        docker.host_network = "rootless" not in security or _is_on_our_network(address)
+        return docker
 
     def own_arguments(self, container: Container) -> list[str]:
         ids = ",".join(gpu.id for gpu in container.gpus)
@@ -45,3 +50,17 @@ class Docker(Engine):
 
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
         return self.command(*([f"--config={logins.parent}"] if logins else []), "pull", reference)
+
+
+def _is_on_our_network(address: str) -> bool:
+    """Whether the engine shares this process's network namespace. Few rootless ones do."""
+    try:
+        with socket.socket(socket.AF_UNIX) as link:
+            link.settimeout(5)
+            link.connect(address.removeprefix("unix://"))
+            pid, _, _ = struct.unpack(
+                "3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            )
+        return os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net")
+    except OSError:
+        return False

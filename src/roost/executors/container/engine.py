@@ -39,6 +39,7 @@ class Engine(ABC):
     name: str
     builds = True
     private_networks = True
+    host_network = True
     shares_images = False
     driver_libraries = ""
     separators = ""

@@ -77,7 +77,9 @@ class JobContainers:
             not mount.is_bind for one in everyone for mount in one.mounts
         )
         if others:
-            on_host = self._note.around.network.kind == "host"
+            # Steps on this machine reach an engine's own network only through published ports.
+            is_in_reach = runtime.host_network or own is not None
+            on_host = self._note.around.network.kind == "host" and is_in_reach
             around = self._services.start(others, on_host, own.options if own else ())
             self._note = replace(self._note, around=around)
             self._note.write(spec)
