@@ -19,13 +19,15 @@ from roost.planning.runners import Placement
 # and SLURM_* or SBATCH_* of an enclosing allocation would change the request.
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LD_LIBRARY_PATH", "KRB5CCNAME")
 _COMMAND_SECONDS = 40
+# Slurm's own words, to the letter: a submit plugin may say "try again" of a refusal that stands.
 _PASSING = re.compile(
-    r"timed out|unable to contact|connection (refused|reset)|zero bytes|socket error"
-    r"|(connect|connection|send|receive|shutdown) failure|temporarily|try again|please retry"
-    r"|standby mode|nodes are busy|ports are in use|submissions disabled|maxjobcount"
-    r"|(max|grp)submit",
+    r"(socket|connection) timed out|unable to contact slurm|connection (refused|reset)|zero bytes"
+    r"|socket error|(connect|connection|send|receive|shutdown) failure|rate limit exceeded"
+    r"|temporarily (unavailable|unable to accept|disabled, retrying)|now, try again later"
+    r"|standby mode|nodes are busy|ports are in use|submissions disabled|maxjobcount",
     re.IGNORECASE,
 )
+_FULL = re.compile(r"(?m)(^|failed: )(QOS|Assoc)?(Max|Grp)SubmitJob\w+$")
 ENDED_STATES = (
     *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"),
     *("NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "DEADLINE"),
@@ -41,6 +43,10 @@ class SlurmBusyError(SlurmError):
     """The controller is down or a limit is reached. The request may have taken effect."""
 
 
+class SlurmFullError(SlurmBusyError):
+    """The user or the account has as many jobs in the queue as it may, which can be none."""
+
+
 class QueueEntry(Struct, frozen=True):
     id: str
     state: str
@@ -48,6 +54,9 @@ class QueueEntry(Struct, frozen=True):
     partitions: list[str]
     nodes: int
     name: str
+    account: str = ""
+    qos: str = ""
+    resources: dict[str, int] = {}  # over all its nodes
 
     @property
     def has_ended(self) -> bool:
@@ -106,9 +115,13 @@ def output_of(
 
 
 def _failure(program: str, complaint: str) -> SlurmError:
-    lines = (re.split("error: |fatal: ", line)[-1] for line in complaint.strip().splitlines())
+    prefix = rf"^({re.escape(program)}: )?(error: |fatal: )?"
+    lines = [text for line in complaint.splitlines() if (text := re.sub(prefix, "", line).strip())]
     message = f"{program}: {'; '.join(dict.fromkeys(lines))}"
-    return SlurmBusyError(message) if _PASSING.search(message) else SlurmError(message)
+    if _FULL.search("\n".join(lines)):
+        return SlurmFullError(message)
+    is_passing = _PASSING.search(message.rpartition("submission failed: ")[2])
+    return SlurmBusyError(message) if is_passing else SlurmError(message)
 
 
 def resource_options(runner: Placement) -> list[str]:
@@ -152,11 +165,21 @@ def submit(options: Sequence[str], command: Sequence[str]) -> str:
 
 def list_queue() -> list[QueueEntry]:
     """All this user's jobs, in one request. Slurm lists ended ones for a few minutes."""
-    columns = "%i|%T|%r|%P|%D|%j"
-    printed = output_of(["squeue", "--me", "--all", "--noheader", "--states=all", "-o", columns])
+    fields = "JobID:|,State:|,Reason:|,Partition:|,NumNodes:|,Account:|,QOS:|,tres-alloc:|,Name:"
+    printed = output_of(["squeue", "--me", "--all", "--noheader", "--states=all", "-O", fields])
     return [
-        QueueEntry(id, state, reason, partitions.split(","), leading_number(nodes), name)
-        for id, state, reason, partitions, nodes, name in rows(printed, 6)
+        QueueEntry(
+            id=id,
+            state=state,
+            reason=reason,
+            partitions=partitions.split(","),
+            nodes=leading_number(nodes),
+            name=name,
+            account=account,
+            qos=qos,
+            resources=parse_resources(resources),
+        )
+        for id, state, reason, partitions, nodes, account, qos, resources, name in rows(printed, 9)
     ]
 
 
@@ -173,6 +196,11 @@ def cancel(job_ids: Sequence[str], signal_name: str = "") -> None:
     """Cancel jobs, or only send their batch processes a signal."""
     options = ["--batch", f"--signal={signal_name}"] if signal_name else []
     output_of(["scancel", *options, *job_ids])
+
+
+def withdraw(job_id: str) -> None:
+    """Cancel a job, unless it has started."""
+    output_of(["scancel", "--state=PENDING", job_id])
 
 
 def list_partitions() -> list[Partition]:

@@ -27,15 +27,15 @@ def share_of_node(
 ) -> dict[str, str]:
     """The options to add to a GPU job's, where neither it nor the site names CPUs or memory.
 
-    The share is that of the poorest node that could serve, so that it rules no node out.
+    The share is that of the poorest node that could serve, so that it rules no node out. Where
+    the site hides its nodes' sizes, it is one CPU for each GPU.
     """
     gpus = sum(gpus_per_node(options).values())
     names_cpus, names_memory = has_any(options, (*CPUS, *TASKS)), has_any(options, MEMORY)
     if not gpus or (names_cpus and names_memory) or "exclusive" in options:
         return {}
     partitions = cluster.partitions_named(options.get("partition", ""))
-    if not (nodes := _candidates(options, cluster, partitions)):
-        return {}
+    nodes = _candidates(options, cluster, partitions)
     sites = [_settings(cluster, partition) for partition in partitions] or [_settings(cluster)]
 
     def each(name: str, times: int = 1) -> list[int]:
@@ -48,19 +48,19 @@ def share_of_node(
             if limit.resource == resource and "Mins" not in limit.name
         ]
 
-    share = {}
+    share: dict[str, str] = {}
     if names_cpus:
         cpus = cpus_per_node(options)
     elif len(usual := each("DefCpuPerGPU", gpus)) == len(sites):
         cpus = min(usual)
     else:
-        fair = [node.cpus * gpus // sum(node.gpus.values()) for node in nodes]
+        fair = [node.cpus * gpus // sum(node.gpus.values()) for node in nodes] or [gpus]
         cpus = min(fair + usual + each("MaxCPUsPerNode") + allowed("cpu"))
-        cpus = max(1, cpus - cpus % max(node.threads for node in nodes))  # Slurm allots cores.
-        share["cpus-per-task"] = str(cpus)
+        cpus = max(1, cpus - cpus % max([1, *(node.threads for node in nodes)]))  # whole cores
+        share |= {"cpus-per-task": str(cpus)} if nodes or cpus > 1 else {}
     counts_memory = all("MEMORY" in site["SelectTypeParameters"].upper() for site in sites)
     if counts_memory and not names_memory and len(usual := each("DefMemPerGPU", gpus)) < len(sites):
-        fair = [node.megabytes * gpus // sum(node.gpus.values()) for node in nodes]
+        fair = [node.megabytes * gpus // sum(node.gpus.values()) for node in nodes] or [0]
         most = each("MaxMemPerNode") + each("MaxMemPerCPU", cpus) + allowed("mem")
         megabytes = min(fair + usual + most)
         # CPUs that the job names may bring more with them. A node of unknown size has 1 MB.

@@ -9,24 +9,29 @@ import math
 import signal
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from roost.backends.base import Gone, Held, leave_stop_request
+from msgspec.structs import replace
+
+from roost.backends.base import Gone, Held, Noted, leave_stop_request
 from roost.backends.slurm.batch_job import BatchJob
 from roost.backends.slurm.ending import how_it_ended
-from roost.backends.slurm.reasons import why_it_never_starts
+from roost.backends.slurm.fitting import Fitter, time_note
+from roost.backends.slurm.reasons import Verdict, judge_full, judge_pending
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
+from roost.planning.runners import count_of
 from roost.slurm import commands as slurm
-from roost.slurm.cluster import Cluster
-from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
-from roost.slurm.request import make_request
+from roost.slurm.advice import advice
+from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError, SlurmFullError
+from roost.slurm.request import Request, limits_on
 from roost.store.secrets import job_secrets_file, write_private
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSecrets, JobSpec
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS, _BACK_OFF = 0.5, 30.0, 1.5
-_MINUTES_TO_WIND_UP = 2  # Slurm's limit is later than the job's, which ends it more gently.
 _OUTAGE_SECONDS = 3600
+_RECENT_SECONDS = 2 * _SLOWEST_SECONDS
 
 
 class SlurmBackend:
@@ -42,7 +47,10 @@ class SlurmBackend:
         self._error: SlurmError | None = None
         self._interval = _QUICKEST_SECONDS
         self._next_request = 0.0
-        self._cluster = Cluster()
+        self._fitter = Fitter()
+        self._full: dict[str, str] = {}  # refusals since the last list, by account, QOS, partition
+        self._last_queued = self._last_started = -math.inf  # when the user last had any such job
+        self._notes: list[Noted] = []
 
     def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
         file = job_secrets_file(spec.home, spec.run_id, spec.key)
@@ -66,7 +74,7 @@ class SlurmBackend:
     def close(self) -> None:
         """Do nothing: submitted jobs go on without this process."""
 
-    def poll(self) -> list[Held | Gone]:
+    def poll(self) -> list[Held | Noted | Gone]:
         if self._jobs and time.monotonic() >= self._next_request:
             self._list_queue()
         news = [report for job in self._jobs.values() if (report := self._advance(job))]
@@ -74,7 +82,8 @@ class SlurmBackend:
             job = self._jobs.pop(gone.key)
             if all(entry.has_ended for entry in self._queue.get(job.spec.marker, [])):
                 self._in_slurm.discard(job.id)
-        return news
+        notes, self._notes = self._notes, []
+        return [*notes, *news]
 
     def _ask_soon(self) -> None:
         if self._error is None:
@@ -84,11 +93,16 @@ class SlurmBackend:
     def _list_queue(self) -> None:
         asked = time.monotonic()
         try:
-            entries = [entry for entry in slurm.list_queue() if entry.name.startswith("roost-")]
+            everything = slurm.list_queue()
         except SlurmError as error:
             self._error = error
         else:
-            self._queue, self._listed, self._error = {}, asked, None
+            self._queue, self._full, self._listed, self._error = {}, {}, asked, None
+            if states := {entry.state for entry in everything if not entry.has_ended}:
+                self._last_queued = asked
+            if states - {"PENDING"}:
+                self._last_started = asked
+            entries = [entry for entry in everything if entry.name.startswith("roost-")]
             for entry in entries:
                 self._queue.setdefault(entry.name, []).append(entry)
             self._in_slurm = {entry.id for entry in entries if not entry.has_ended}
@@ -98,10 +112,12 @@ class SlurmBackend:
 
     def _advance(self, job: BatchJob) -> Held | Gone | None:
         job.attempt.refresh()
-        entries = self._queue.get(job.spec.marker, [])
-        live = [entry for entry in entries if not entry.has_ended]
         claim = job.attempt.claim
-        job.id = (claim and claim.slurm_job) or job.id or (entries[0].id if entries else "")
+        listed = self._queue.get(job.spec.marker, [])
+        entries = [entry for entry in listed if claim or entry.id not in job.withdrawn]
+        live = [entry for entry in entries if not entry.has_ended]
+        newest = max((entry.id for entry in live or entries), key=slurm.leading_number, default="")
+        job.id = (claim and claim.slurm_job) or job.id or newest
         if not job.id:
             return self._submit(job)
         if job.stop is not None and self._error is None:
@@ -111,14 +127,30 @@ class SlurmBackend:
             gone = how_it_ended(job, entries, self._listed)
             if not (gone or was_reported):
                 self._ask_soon()
-            return gone
+            return gone and _with_time_limit(gone, job.request)
         if claim or not live or live[0].state != "PENDING":
             return None
-        if not job.verdict and (verdict := why_it_never_starts(live[0], self._cluster.partitions)):
-            job.verdict, job.stop = verdict, signal.SIGTERM
-            self._ask_soon()
+        if self._listed > max(job.judged, job.sent) and not (job.verdict or job.stopping):
+            job.judged = self._listed
+            with suppress(SlurmError):  # The next list brings another chance.
+                self._judge(job, live[0])
         reason = "" if live[0].reason == "None" else f": {live[0].reason}"
-        return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}")
+        return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}") if job.id else None
+
+    def _judge(self, job: BatchJob, entry: QueueEntry) -> None:
+        """Give a pending job that can never start a smaller request, or else give it up."""
+        had_company = self._last_started > job.sent - _RECENT_SECONDS
+        verdict = judge_pending(entry, self._fitter.cluster, had_company)
+        if not job.is_out_of_patience(verdict, self._listed, self._last_started) or not verdict:
+            return
+        asked = job.request or self._fitter.request(job.spec)
+        if self._fitter.ask_for_less(job.spec, asked, verdict.reason, entry):
+            slurm.withdraw(entry.id)
+            job.withdrawn.add(entry.id)
+            job.id, job.sent, job.objection = "", time.monotonic(), None
+        else:
+            job.verdict, job.stop = _never(verdict), signal.SIGTERM
+        self._ask_soon()
 
     def _submit(self, job: BatchJob) -> Held | Gone | None:
         key, failure = job.spec.key, self._error
@@ -138,23 +170,46 @@ class SlurmBackend:
         if len(self._in_slurm) >= self._settings.max_submitted:
             return Held(key, f"{self._settings.max_submitted} jobs are in Slurm's queue already")
         try:
-            spec, output = job.spec, job.spec.record_folder.worker_output
-            minutes = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
-            request = make_request(spec.runner, minutes, self._cluster)
-            options = [
-                *request.arguments,
-                *request.others,
-                *slurm.batch_options(spec.marker, output),
-            ]
-            job.id = slurm.submit(options, job.command)
-            self._in_slurm.add(job.id)
-            self._ask_soon()
+            return self._send(job)
         except SlurmBusyError as error:
-            self._error = error  # Holds the other jobs back too, until the next list.
+            self._error, job.sent = error, time.monotonic()  # Others wait too, until the next list.
+            verdict = Verdict("busy", patience=_OUTAGE_SECONDS)
+            return Gone(key, str(error)) if job.is_out_of_patience(verdict, job.sent, 0) else None
         except SlurmError as error:
             return Gone(key, str(error))
-        job.sent = time.monotonic()
+
+    def _send(self, job: BatchJob) -> Held | Gone | None:
+        spec = job.spec
+        request = self._fitter.request(spec)
+        place = repr([request.options.get(name) for name in ("account", "qos", "partition")])
+        if place in self._full:
+            return self._wait_for_room(job, request, self._full[place])
+        own = slurm.batch_options(spec.marker, spec.record_folder.worker_output)
+        try:
+            job.id = slurm.submit([*request.arguments, *request.others, *own], job.command)
+        except SlurmFullError as error:
+            self._full[place] = str(error)
+            return self._wait_for_room(job, request, str(error))
+        except SlurmBusyError:
+            raise
+        except SlurmError as error:
+            if self._fitter.ask_for_less(spec, request, str(error)):
+                return None
+            is_refusal = str(error).startswith("sbatch: ")
+            return Gone(spec.key, f"{error}; {advice(str(error))}" if is_refusal else str(error))
+        job.request, job.sent, job.objection = request, time.monotonic(), None
+        self._in_slurm.add(job.id)
+        if note := time_note(spec, request):
+            self._notes.append(Noted(spec.key, note))
+        self._ask_soon()
         return None
+
+    def _wait_for_room(self, job: BatchJob, request: Request, refusal: str) -> Held | Gone:
+        job.sent = time.monotonic()
+        verdict = judge_full(refusal, limits_on(request.options, self._fitter.cluster))
+        if job.is_out_of_patience(verdict, self._listed, self._last_queued):
+            return Gone(job.spec.key, _never(verdict))
+        return Held(job.spec.key, f"Slurm is not taking jobs now ({refusal})")
 
     def _deliver_stop(self, job: BatchJob, live: list[QueueEntry]) -> None:
         assert job.stop is not None
@@ -169,3 +224,15 @@ class SlurmBackend:
         except SlurmError:
             pass  # It has ended by itself.
         job.stop = None
+
+
+def _never(verdict: Verdict) -> str:
+    return f"Slurm can never start it: {verdict}; {advice(verdict.reason)}"
+
+
+def _with_time_limit(gone: Gone, request: Request | None) -> Gone:
+    """Add who set the time limit that a job ran into, if that was not the job itself."""
+    if not (gone.cause.startswith("TIMEOUT") and request and request.shortened_by):
+        return gone
+    limit = f"{request.shortened_by} allows {count_of(request.minutes or 0, 'minute')}"
+    return replace(gone, cause=f"{gone.cause}; {limit}")

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from roost.backends.slurm.reasons import Verdict
+from roost.slurm.request import Request
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSpec
 
@@ -17,5 +19,19 @@ class BatchJob(Struct):
     sent: float = 0.0  # when sbatch last returned, with an id or without
     stop: int | None = None  # the signal that is still to be delivered
     stopping: bool = False
+    request: Request | None = None  # None if an earlier coordinator submitted it
+    withdrawn: set[str] = set()  # the ids of submissions that asked for too much
+    judged: float = 0.0  # when the list was made by which it was last judged
+    objection: tuple[str, float] | None = None  # Slurm's, and since when it has stood
     verdict: str = ""  # why it can never start
     end_reported: float | None = None  # when Slurm or the events first said so
+
+    def is_out_of_patience(self, verdict: Verdict | None, now: float, last_company: float) -> bool:
+        """Note Slurm's latest objection, and say whether it has stood for long enough."""
+        if verdict is None:
+            self.objection = None
+            return False
+        if not self.objection or self.objection[0] != verdict.reason:
+            self.objection = (verdict.reason, now)
+        since = max(self.objection[1], last_company if verdict.only_if_alone else 0)
+        return now - since >= verdict.patience

@@ -1,32 +1,120 @@
-"""Tells a pending job that will start some day from one that never can."""
+"""Tells a job that Slurm will take and start some day from one that it never will.
 
+Slurm gives one reason both for a job that is over a limit by itself, and for one that waits for
+others under that limit. The limit's value tells them apart. Where the site hides that, a user who
+has no other job cannot be waiting for one.
+"""
+
+import math
 import re
 from collections.abc import Sequence
 
-from roost.slurm.cluster import Partition
+from msgspec import Struct
+
+from roost.slurm.accounts import Limit
+from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry
 
-# Limits on a single job. Those on a user or a group pass once other jobs have ended.
-_HOPELESS = re.compile(
-    r"Partition(Config|TimeLimit)|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
+_ON_ONE_JOB = re.compile(
+    r"Partition(Config|TimeLimit)|BadConstraints|(Account|QOS)NotAllowed|ReservationDeleted"
     r"|DependencyNeverSatisfied|MaxMemPerLimit|QOSMin|(QOS|Assoc)Max\w*Per(Job|Node)"
 )
+_ON_ONE_USER = re.compile(r"Max\w*PerUser|AssocMax(Jobs|SubmitJob)Limit")
+_ON_ANY = re.compile(r"QOS|Assoc|Max\w*Per|AccountingPolicy")
+# How long a reason must last. Slurm renews it only when its scheduler next reaches the job.
+_BRIEFLY_SECONDS, _A_WHILE_SECONDS, _LONG_SECONDS = 15.0, 600.0, 3600.0
+_NOUNS = {"cpu": "CPUs", "mem": "MB of memory", "node": "nodes", "gres/gpu": "GPUs"}
 
 
-def why_it_never_starts(entry: QueueEntry, partitions: Sequence[Partition]) -> str:
-    """Why a pending job can never start. Empty if waiting may help."""
-    if entry.reason == "PartitionNodeLimit":  # Slurm says so too while nodes are down or drained.
-        is_hopeless = not any(_fits(entry.nodes, name, partitions) for name in entry.partitions)
-    else:
-        is_hopeless = bool(_HOPELESS.match(entry.reason))
-    if not is_hopeless:
+class Verdict(Struct, frozen=True):
+    """The job can never start, if Slurm goes on saying the same for `patience` seconds."""
+
+    reason: str  # Slurm's, or the name of the limit
+    detail: str = ""
+    patience: float = 0
+    only_if_alone: bool = False  # The time counts from when the user last had another job.
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.detail})" if self.detail else self.reason
+
+
+def judge_pending(entry: QueueEntry, cluster: Cluster, had_company: bool) -> Verdict | None:
+    """None if waiting may help. `had_company`: another job of the user's ran beside this one."""
+    reason = entry.reason
+    if reason == "PartitionNodeLimit":  # Slurm says so too while nodes are down or drained.
+        return None if _fits_a_partition(entry, cluster) else Verdict(reason)
+    if reason in ("InvalidAccount", "InvalidQOS"):
+        return _judge_invalid(entry, cluster)
+    names_a_limit = bool(_ON_ANY.match(reason))
+    if limit := _exceeded(entry, cluster):
+        # A job behind others has only "Priority". Slurm gets a moment to name the limit itself.
+        name = reason if names_a_limit else limit.name + _spelled(limit.resource)
+        return Verdict(name, _allowance(limit), 0 if names_a_limit else _BRIEFLY_SECONDS)
+    if _ON_ONE_JOB.match(reason):
+        # The reason is of one partition, and another may only be busy.
+        is_sure = len(entry.partitions) == 1 or re.search("Assoc|Wall|Time|Dependency", reason)
+        return Verdict(reason, patience=0 if is_sure else _LONG_SECONDS)
+    if _ON_ONE_USER.search(reason) and not cluster.accounts.associations:
+        patience = _A_WHILE_SECONDS if had_company else _BRIEFLY_SECONDS
+        return Verdict(reason, "you have no other job running", patience, only_if_alone=True)
+    return None
+
+
+def judge_full(refusal: str, limits: Sequence[Limit]) -> Verdict:
+    """For a job that sbatch refused at a limit on submitted jobs."""
+    reason = name[0] if (name := re.search(r"\w+SubmitJob\w+", refusal)) else refusal
+    for limit in limits:
+        if "Submit" in limit.name and not limit.most:
+            return Verdict(reason, _allowance(limit))
+    patience = _BRIEFLY_SECONDS if _ON_ONE_USER.search(reason) else _LONG_SECONDS
+    return Verdict(reason, "you have no job in the queue", patience, only_if_alone=True)
+
+
+def _judge_invalid(entry: QueueEntry, cluster: Cluster) -> Verdict:
+    """Slurm says so of good jobs too: until it has heard of a new account, or if it keeps none."""
+    if not cluster.enforces("associations"):
+        return Verdict(entry.reason, patience=math.inf)
+    found = [cluster.accounts.association(entry.account, name) for name in entry.partitions]
+    is_gone = cluster.accounts.associations and not any(a and entry.qos in a.qos for a in found)
+    return Verdict(entry.reason, patience=4 * _BRIEFLY_SECONDS if is_gone else _LONG_SECONDS)
+
+
+def _exceeded(entry: QueueEntry, cluster: Cluster) -> Limit | None:
+    """A limit that the job is over all by itself, if each of its partitions has one."""
+    if "AccountingStorageEnforce" not in cluster.settings and not _ON_ANY.match(entry.reason):
+        return None  # The limits may be only on paper.
+
+    def is_over(limit: Limit) -> bool:
+        amount = (entry.resources | {"jobs": 1}).get(limit.resource, 0)
+        if "Submit" in limit.name:
+            return False
+        if "Mins" in limit.name:
+            return bool(amount and not limit.most)
+        return amount > limit.most * (entry.nodes if limit.name.endswith("PerNode") else 1)
+
+    found = [
+        next(filter(is_over, cluster.limits(entry.account, entry.qos, partition)), None)
+        for partition in entry.partitions
+    ]
+    return found[0] if all(found) else None
+
+
+def _spelled(resource: str) -> str:
+    """A resource as it is in Slurm's reasons, to follow the name of a limit."""
+    if resource in ("jobs", "minutes"):
         return ""
-    is_too_long = re.search("Wall|TimeLimit", entry.reason)
-    hint = "; set timeout-minutes, or the runner's max-minutes" if is_too_long else ""
-    return f"Slurm can never start it: {entry.reason}{hint}"
+    return " GRES" if resource.startswith("gres/") else f" {resource.title()}"
 
 
-def _fits(nodes: int, name: str, partitions: Sequence[Partition]) -> bool:
-    """Whether a job of this size fits the partition. One that `sinfo` hides is assumed to."""
-    kinds = [partition for partition in partitions if partition.name == name]
-    return not kinds or (nodes in kinds[0].job_nodes and nodes <= sum(k.nodes for k in kinds))
+def _allowance(limit: Limit) -> str:
+    noun = _NOUNS.get(limit.resource, limit.resource)
+    noun = f"minutes of {noun}" if "Mins" in limit.name else noun
+    return f"{limit.holder} limits {noun} to {limit.most}"
+
+
+def _fits_a_partition(entry: QueueEntry, cluster: Cluster) -> bool:
+    """Whether a job of this size fits one of its partitions. A hidden one is assumed to."""
+    known = cluster.partitions_named(",".join(entry.partitions))
+    return len(known) < len(entry.partitions) or any(
+        entry.nodes in partition.job_nodes and entry.nodes <= partition.nodes for partition in known
+    )

@@ -1,0 +1,109 @@
+"""Decides what a run's jobs ask Slurm for, and asks for less where Roost's choice was too much.
+
+The site's limits are known beforehand, unless it hides them or its submit plugin moves the job to
+another partition or QOS. Then they are learned from Slurm's objections.
+"""
+
+import math
+import re
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from roost.planning.legs import has_own_timeout
+from roost.slurm.accounts import Limit
+from roost.slurm.cluster import Cluster
+from roost.slurm.commands import QueueEntry, leading_number
+from roost.slurm.request import Request, make_request, named_options
+from roost.worker.spec import JobSpec
+
+_MINUTES_TO_WIND_UP = 2  # Slurm's limit is later than the job's, which ends it more gently.
+_FRESH_SECONDS = 600
+_USUAL_HOURS = (30 * 24, 14 * 24, 7 * 24, 5 * 24, 72, 48, 24, 12, 8, 6, 4, 3, 2, 1)
+_USUAL_MINUTES = (*(60 * hours for hours in _USUAL_HOURS), 30, 20, 15, 10, 5, 2, 1)
+_TOO_LONG = re.compile(
+    r"Max\w*(Wall|Minutes|Mins)|Grp\w*RunMinutes|PartitionTimeLimit"
+    r"|^sbatch: [^;]*Requested time limit is invalid"
+)
+_NOT_THE_SHARE = re.compile(
+    r"(Max|Grp)[\w ]*(GRES|Jobs|Submit|Minutes|Mins)|NodeLimit|NotAllowed|Reservation|Dependency"
+    r"|Invalid ?([Aa]ccount|QOS|qos)"
+)
+_SHARES = {"cpus-per-task": ("cpu", "Cpu|Billing", 1), "mem": ("mem", "Mem|Billing", 512)}
+
+
+class _Lessons(Struct):
+    """What Slurm's objections have shown about one kind of request."""
+
+    limits: list[Limit] = []
+    with_share: bool = True
+
+
+class Fitter:
+    """Makes the requests of one run."""
+
+    def __init__(self) -> None:
+        self._cluster, self._read = Cluster(), time.monotonic()
+        self._lessons: dict[str, _Lessons] = {}
+
+    @property
+    def cluster(self) -> Cluster:
+        if time.monotonic() - self._read > _FRESH_SECONDS:
+            self._cluster, self._read = Cluster(), time.monotonic()
+        return self._cluster
+
+    def request(self, spec: JobSpec, avoided: Sequence[str] = ()) -> Request:
+        minutes = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
+        lessons = self._lessons_for(spec)
+        return make_request(
+            spec.runner, minutes, self.cluster, avoided, lessons.with_share, lessons.limits
+        )
+
+    def ask_for_less(
+        self, spec: JobSpec, asked: Request, objection: str, entry: QueueEntry | None = None
+    ) -> bool:
+        """Learn from Slurm's objection to a request. True if the job's next one will differ."""
+        is_too_long = bool(_TOO_LONG.search(objection))
+        lessons = self._lessons_for(spec)
+
+        def differs() -> bool:
+            request = self.request(spec)
+            return request.minutes != asked.minutes if is_too_long else request.share != asked.share
+
+        if not is_too_long and (not asked.share or _NOT_THE_SHARE.search(objection)):
+            return False
+        if entry:
+            found = self.cluster.limits(entry.account, entry.qos, ",".join(entry.partitions))
+            lessons.limits += set(found).difference(lessons.limits)
+        if differs():
+            return True
+        if is_too_long:
+            shorter = [minutes for minutes in _USUAL_MINUTES if minutes < (asked.minutes or 0)]
+            lessons.limits += [Limit("MaxWall", "minutes", n, "Slurm") for n in shorter[:1]]
+        elif halves := _halves(asked, objection):
+            lessons.limits += halves
+        else:
+            lessons.with_share = False
+        return differs()
+
+    def _lessons_for(self, spec: JobSpec) -> _Lessons:
+        return self._lessons.setdefault(repr(named_options(spec.runner)), _Lessons())
+
+
+def _halves(asked: Request, objection: str) -> list[Limit]:
+    """Limits at half of the CPUs or the memory that Roost chose, if Slurm objects to those."""
+    return [
+        Limit("MaxTRESPerNode", resource, half, "Slurm")
+        for option, (resource, words, least) in _SHARES.items()
+        if re.search(rf"\b(QOS|Assoc|Max|Grp)[\w ]*({words})", objection)
+        and (half := leading_number(asked.share.get(option, "")) // 2) >= least
+    ]
+
+
+def time_note(spec: JobSpec, request: Request) -> str:
+    """What to tell the user if the job gets less time than it asked for."""
+    wanted, minutes = spec.plan.timeout_minutes, request.minutes
+    if minutes is None or minutes >= wanted or not has_own_timeout(spec.job, spec.plan):
+        return ""
+    return f"its timeout-minutes is {wanted:g}, but {request.shortened_by} allows only {minutes}"

@@ -1,0 +1,270 @@
+"""Against a real Slurm with accounts, limits and a submit plugin."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.backends.test_slurm import GATE, ON_SLURM, ask, wrap
+from tests.project import job, wait_until, write
+from tests.slurm.sandbox import running_cluster
+
+# Each QOS belongs to the account of the same name, as its default.
+QOS = {
+    "short": "MaxWall=90",
+    "cpu-minutes": "MaxTRESMins=cpu=100",
+    "one-gpu": "MaxTRESPU=gres/gpu=1",
+    "one-gpu-denied": "MaxTRESPU=gres/gpu=1 Flags=DenyOnLimit",
+    "small": "MaxTRESPU=cpu=3,mem=2G",
+    "billed": "MaxTRESPU=billing=2",
+    "one-in-queue": "MaxSubmitJobsPerUser=1",
+    "over": "MaxWall=50 Flags=OverPartQOS",
+}
+# Each of these is the parent of the user's account NAME, which has no limit of its own.
+PARENTS = {
+    "inherits": "MaxWall=70",
+    "no-jobs": "MaxJobs=0",
+    "group-closed": "GrpSubmit=0",
+    "group-stopped": "GrpJobs=0",
+    "group-gpu": "GrpTRES=gres/gpu=1",
+}
+PARTITIONS = """
+JobSubmitPlugins=lua
+PartitionName=with-qos Nodes=ALL QOS=half-hour
+PartitionName=defaults Nodes=ALL DefCpuPerGPU=1 DefMemPerGPU=700
+PartitionName=lean Nodes=ALL MaxMemPerCPU=600
+"""
+PLUGIN = """
+function slurm_job_submit(job, partitions, uid)
+  if job.comment == "refuse" then
+    slurm.log_user("Your request timed out of favour: please try again with --comment=project")
+    return slurm.ERROR
+  elseif job.comment == "no-memory" and job.min_mem_per_node then
+    slurm.log_user("Jobs must not name their memory")
+    return slurm.ERROR
+  elseif job.comment == "move" then
+    job.partition = "with-qos"
+  end
+  return slurm.SUCCESS
+end
+function slurm_job_modify() return slurm.SUCCESS end
+"""
+SHOW = 'echo $(squeue -h -j $SLURM_JOB_ID -o "%a %q %P %l %C %m") >> "$TRACE"'
+TWO_GPUS = "runs-on: [self-hosted, gpus=2]"
+REFUSED = 'echo "$(basename $0): error: Access/permission denied" >&2; exit 1'
+
+
+@pytest.fixture(scope="module")
+def limited_slurm():
+    with running_cluster(accounting=True) as conf:
+        env = os.environ | {"SLURM_CONF": str(conf)}
+        user = subprocess.check_output(["id", "-un"], text=True).strip()
+        orders = ["add qos half-hour MaxWall=30"]
+        for name, limits in QOS.items():
+            orders += [f"add qos {name} {limits}", f"add account {name} QOS={name}"]
+        for name, limits in PARENTS.items():
+            orders += [f"add account {name}-parent QOS=long {limits}"]
+            orders += [f"add account {name} Parent={name}-parent"]
+        orders += [f"add user {user} Account={','.join([*QOS, *PARENTS])}"]
+        for order in orders:
+            subprocess.run(["sacctmgr", "-i", *order.split()], env=env, check=True)
+        write(conf.with_name("job_submit.lua"), PLUGIN)
+        conf.write_text(conf.read_text() + PARTITIONS)
+        subprocess.run(["scontrol", "reconfigure"], env=env, check=True)
+        probe = ["sbatch", "--test-only", "-A", "inherits", "-p", "lean", "-t1", "--wrap", "true"]
+        wait_until(lambda: subprocess.run(probe, env=env).returncode == 0)
+        yield conf
+
+
+@pytest.fixture
+def site(limited_slurm, project):
+    project.env["SLURM_CONF"] = str(limited_slurm)
+    return project
+
+
+def runner(site, **settings):
+    lines = "".join(f"{key} = {value!r}\n" for key, value in settings.items())
+    site.config(f'[[runner]]\nname = "r"\nbackend = "slurm"\n{lines}')
+
+
+def granted(site, keys="", **env):
+    """Runs a job, and returns what Slurm gave it."""
+    site.steps(f"- run: {SHOW}", job=keys)
+    notes = job(site.run(*ON_SLURM, **env))["notes"]
+    names = ("account", "qos", "partition", "time", "cpus", "memory")
+    return dict(zip(names, site.trace[-1].split(), strict=True), notes=notes)
+
+
+def failure(site, keys=""):
+    site.steps("- run: ':'", job=keys)
+    reason = job(site.run(code=1))["reason"]
+    assert not ask(site, "squeue", "-h", "--states=pending")
+    return reason
+
+
+def impatient(site):
+    """Variables that shorten the time for which an objection must stand."""
+    code = "import roost.backends.slurm.reasons as reasons; reasons._BRIEFLY_SECONDS = 1"
+    return {"PYTHONPATH": str(write(site.folder / "hook" / "sitecustomize.py", code).parent)}
+
+
+@pytest.mark.parametrize(
+    ("settings", "time"),
+    [
+        ({}, "4:00:00"),
+        ({"account": "short"}, "1:30:00"),
+        ({"account": "inherits"}, "1:10:00"),
+        ({"account": "cpu-minutes", "cpus": 4}, "25:00"),
+        ({"partition": "with-qos"}, "30:00"),
+        ({"partition": "with-qos", "account": "over"}, "50:00"),
+        ({"sbatch": ["-A", "project", "--qos=long"]}, "6:02:00"),
+    ],
+    ids=str,
+)
+def test_the_default_time_fits_at_the_first_try(site, settings, time):
+    runner(site, **settings)
+    submissions = wrap(site, "sbatch", 'exec $real "$@"')
+    found = granted(site)
+    assert (found["time"], found["notes"], submissions()) == (time, [], 1)
+
+
+def test_a_timeout_over_the_limit_is_cut_and_the_user_told(site):
+    found = granted(site, "timeout-minutes: 300")
+    assert found["time"] == "4:00:00"
+    assert found["notes"] == ["its timeout-minutes is 300, but the QOS normal allows only 240"]
+
+
+@pytest.mark.parametrize(("account", "time"), [("lab", "4:00:00"), ("short", "1:00:00")])
+def test_a_job_runs_where_the_site_hides_everything(site, account, time):
+    for name in ("sinfo", "scontrol", "sacctmgr"):
+        wrap(site, name, REFUSED)
+    runner(site, account=account)
+    found = granted(site, TWO_GPUS)
+    assert (found["time"], found["cpus"]) == (time, "2")
+
+
+def test_the_time_fits_the_partition_that_a_submit_plugin_chooses(site):
+    runner(site, account="short", sbatch=["--comment=move"])
+    found = granted(site)
+    assert (found["partition"], found["time"]) == ("with-qos", "30:00")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cpus", "memory"),
+    [
+        ({}, "4", "6000M"),
+        ({"partition": "defaults"}, "2", "0"),
+        ({"partition": "lean"}, "4", "2400M"),
+        ({"account": "small"}, "3", "2G"),
+        ({"account": "billed"}, "2", "3000M"),  # The bill may count CPUs, memory or both.
+        ({"sbatch": ["--cpus-per-gpu=1", "--mem-per-cpu", "100"]}, "2", "100M"),
+        ({"sbatch": ["--comment=no-memory"]}, "1", "512M"),
+    ],
+    ids=str,
+)
+def test_a_gpu_jobs_share_is_one_that_the_site_allows(site, settings, cpus, memory):
+    runner(site, **settings)
+    found = granted(site, TWO_GPUS)
+    assert (found["cpus"], found["memory"]) == (cpus, memory)
+
+
+def test_sbatch_variables_apply_where_the_runner_is_silent_and_a_jobs_own_do_not(site):
+    runner(site, partition="lean")
+    profile = {"SBATCH_ACCOUNT": "project", "SBATCH_QOS": "long", "SBATCH_PARTITION": "urgent"}
+    outer = {"SLURM_JOB_ID": "9", "SLURM_JOB_ACCOUNT": "closed", "SBATCH_MEM_PER_NODE": "9T"}
+    found = granted(site, **profile, **outer, SBATCH_ARRAY_INX="1-3", SLURM_NTASKS="4")
+    assert list(found.values()) == ["project", "long", "lean", "6:02:00", "1", "512M", []]
+
+
+def test_a_run_keeps_its_sbatch_variables_when_attached_and_a_rerun_reads_them_again(site):
+    site.workflow(f"""
+        on: push
+        jobs:
+          a: {{runs-on: linux, steps: [run: 'echo a >> "$TRACE"; {GATE}']}}
+          b: {{runs-on: linux, needs: a, steps: [run: 'echo $SLURM_JOB_ACCOUNT >> "$TRACE"']}}
+    """)
+    process = site.start("run", *ON_SLURM, SBATCH_ACCOUNT="project")
+    wait_until(lambda: site.trace)
+    process.kill()
+    process.wait()
+    site.release()
+    site.roost("attach", SBATCH_ACCOUNT="closed")
+    site.roost("rerun", SBATCH_ACCOUNT="short")
+    assert site.trace == ["a", "project", "a", "short"]
+
+
+@pytest.mark.parametrize(
+    ("account", "words"),
+    [
+        ("closed", ["AssocMaxSubmitJobLimit", "the account closed limits jobs to 0", "account or"]),
+        ("group-closed", ["AssocGrpSubmitJobsLimit", "group-closed-parent", "account or"]),
+        ("no-jobs", ["AssocMaxJobsLimit", "account or"]),
+        ("group-stopped", ["AssocGrpJobsLimit", "account or"]),
+        ("one-gpu", ["QOSMaxGRESPerUser", "the QOS one-gpu limits GPUs to 1", "gpus="]),
+        ("one-gpu-denied", ["QOSMaxGRESPerUser", "gpus="]),
+        ("group-gpu", ["AssocGrpGRES", "gpus="]),
+        ("nobodys", ["Invalid account", "SBATCH_ACCOUNT"]),
+    ],
+)
+def test_a_request_that_can_never_start_fails_with_the_reason_and_the_setting(site, account, words):
+    runner(site, account=account)
+    reason = failure(site, TWO_GPUS)
+    assert [word for word in words if word not in reason] == []
+
+
+@pytest.mark.parametrize(
+    ("account", "word"), [("closed", "AssocMaxSubmitJobLimit"), ("one-gpu", "QOSMaxGRESPerUser")]
+)
+def test_a_hidden_limit_that_stops_the_users_only_job_fails_it(site, account, word):
+    wrap(site, "sacctmgr", REFUSED)
+    runner(site, account=account)
+    site.env |= impatient(site)
+    assert word in failure(site, TWO_GPUS)
+
+
+def test_a_job_over_a_limit_fails_also_while_it_is_only_behind_others(site):
+    blocker = ["sbatch", "--parsable", "-t5", "-N3", "--exclusive", "-o", "/dev/null"]
+    ids = [ask(site, *blocker, "--wrap", "sleep 300").strip() for _ in range(2)]
+    try:
+        runner(site, account="one-gpu")
+        site.steps("- run: ':'", job=TWO_GPUS)
+        assert "limits GPUs to 1" in job(site.run(code=1, **impatient(site)))["reason"]
+    finally:
+        ask(site, "scancel", *ids)
+
+
+def test_a_submit_plugins_refusal_stands_whatever_its_words(site):
+    runner(site, sbatch=["--comment=refuse"])
+    reason = failure(site)
+    assert "try again with --comment=project" in reason and "roost.toml" in reason
+
+
+@pytest.mark.parametrize(
+    ("account", "reason", "is_hidden"),
+    [("one-gpu", "QOSMaxGRESPerUser", False), ("one-in-queue", "QOSMaxSubmitJobPerUser", True)],
+)
+def test_a_job_waits_for_the_users_other_jobs(site, account, reason, is_hidden):
+    if is_hidden:
+        wrap(site, "sacctmgr", REFUSED)
+    queries = wrap(site, "squeue", 'exec $real "$@"')
+    runner(site, account=account, gpus=1)
+    site.steps(f"- run: {GATE}", job="strategy: {matrix: {n: [1, 2]}}\ntimeout-minutes: 5")
+    process = site.start("run", **impatient(site))
+    wait_until(lambda: reason in process.log.read_text())
+    before = queries()
+    wait_until(lambda: queries() > before + 2)
+    site.release()
+    assert process.wait(120) == 0
+
+
+def test_an_invalid_account_that_passes_cancels_nothing(site):
+    lie = "s/[|]PENDING[|][^|]*/|PENDING|InvalidAccount/"
+    queries = wrap(site, "squeue", f'$real "$@" | sed -E "{lie}"')
+    runner(site, sbatch=["--hold"])
+    site.steps("- run: ':'")
+    process = site.start("run")
+    wait_until(lambda: "is pending: InvalidAccount" in process.log.read_text())
+    before = queries()
+    wait_until(lambda: queries() > before + 1)
+    ask(site, "scontrol", "release", job(site.show())["reason"].split()[2])
+    assert process.wait(120) == 0
