@@ -21,11 +21,25 @@ NETWORK = """
 _MACHINE = """
     PATH LD_LIBRARY_PATH LANG LANGUAGE LC_* TZ USER LOGNAME SHELL TMPDIR JAVA_HOME
     CUDA_HOME CUDA_PATH NCCL_* OPENBLAS_* ROOST_CONFIG
+    ROCM_HOME ROCM_PATH HIP_PATH HIP_PLATFORM HSA_* RCCL_* PYTORCH_ROCM_ARCH
 """
-# Roost reads these itself, to find the user's Python and to run `setup`; steps do not get them.
+# How sites name a user's large folders. Only one whose value is a path counts.
+_SITE_FOLDERS = """
+    *SCRATCH* WORK WORKDIR WORK_DIR *_WORK *_WORKDIR MEMBERWORK PROJWORK WORLDWORK HPCWORK
+    PROJECT PROJECTS PROJECTDIR PROJECT_DIR PROJECT_HOME GROUP_HOME STORE STOCKYARD ARCHIVE CFS
+    DATA VSC_DATA FAST
+"""
+_CREDENTIALS = ("*TOKEN*", "*KEY*", "*SECRET*", "*PASS*", "*CREDENTIAL*")
+# These name what exists only on one machine, and often only during one login.
+OF_ONE_LOGIN = ("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+# What Slurm tells a job of its allocation.
+ALLOCATION = ("SLURM*", "*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK")
+# Roost reads these itself, to find the user's Python and caches and to run `setup`. Steps do not
+# get them.
 _FOR_ROOST = """
     HOME XDG_* PYENV_* MODULE* LMOD_* BASH_FUNC_* DOCKER_* CONTAINERS_* CONTAINER_* APPTAINER_*
-    DBUS_SESSION_BUS_ADDRESS REGISTRY_AUTH_FILE
+    SINGULARITY_* ENROOT_* DBUS_SESSION_BUS_ADDRESS REGISTRY_AUTH_FILE
+    HF_HOME HF_TOKEN_PATH HF_*_CACHE HUGGINGFACE_HUB_CACHE *TRANSFORMERS_CACHE
 """
 # Every job starts with these, and a container's or a step's `env` may change them.
 DEFAULTS = {"CI": "true"}
@@ -44,14 +58,27 @@ def select(environ: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str
     return {k: v for k, v in environ.items() if k in names or wildcards.fullmatch(k)}
 
 
+def without(environ: Mapping[str, str], patterns: Sequence[str]) -> dict[str, str]:
+    unwanted = select(environ, patterns)
+    return {name: value for name, value in environ.items() if name not in unwanted}
+
+
 @cache
 def _split(patterns: tuple[str, ...]) -> tuple[frozenset[str], re.Pattern[str]]:
     wild = (re.escape(pattern).replace(r"\*", ".*") for pattern in patterns if "*" in pattern)
     return frozenset(patterns), re.compile("|".join(wild))
 
 
+def site_folders(environ: Mapping[str, str]) -> dict[str, str]:
+    """`SCRATCH` and its like."""
+    named = select(environ, _SITE_FOLDERS.split())
+    paths = {name: value for name, value in named.items() if value.startswith("/")}
+    return without(paths, _CREDENTIALS) if paths else {}
+
+
 def for_steps(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
-    return select(environ, [*NETWORK.split(), *_MACHINE.split(), *FINDS_SLURM, *pass_env])
+    listed = select(environ, [*NETWORK.split(), *_MACHINE.split(), *FINDS_SLURM, *pass_env])
+    return listed | site_folders(environ)
 
 
 def for_workers(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
@@ -59,6 +86,15 @@ def for_workers(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str
     if legacy_encoding():  # Workflows and logs are UTF-8, so steps get the locale of GitHub's.
         return {k: v for k, v in chosen.items() if not k.startswith("LC_")} | {"LANG": "C.UTF-8"}
     return chosen
+
+
+def for_other_nodes(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
+    """`environ` without what holds only for this login, or for an allocation that Roost is in.
+
+    One that `pass_env` names in full still travels, unless it tells of the allocation.
+    """
+    local = [name for name in OF_ONE_LOGIN if name not in pass_env]
+    return without(environ, [*local, *ALLOCATION, "SBATCH_*"]) | select(environ, FINDS_SLURM)
 
 
 def package_cache(folder: Path, trusted: bool) -> Path:

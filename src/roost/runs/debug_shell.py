@@ -10,6 +10,7 @@ from roost.config import Config
 from roost.coordinator.local_resources import LeaseRequest
 from roost.coordinator.specs import runner_env
 from roost.errors import RoostError
+from roost.executors.environment import for_other_nodes
 from roost.executors.host.shims import roost_command
 from roost.runs.lifecycle import run_secrets
 from roost.store.files import remove_tree
@@ -35,7 +36,8 @@ def open_debug_shell(
     job_secrets = JobSecrets(secrets, masks, own.environ, env, own.actions_url)
     if spec.runner.backend == "slurm" and spec.runner.gpus:
         say("Asking Slurm for the job's resources.")
-        return _on_slurm(spec, job_secrets, command)
+        environ = for_other_nodes(own.environ, spec.host.pass_env)
+        return _on_slurm(spec, msgspec.structs.replace(job_secrets, environ=environ), command)
     if not spec.folders.workspace.is_dir():
         raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")
     if not spec.runner.gpus:

@@ -15,6 +15,7 @@ from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
 from roost.coordinator.loop import Coordinator
 from roost.errors import RoostError
 from roost.executors.environment import for_workers
+from roost.executors.host import modules
 from roost.planning.event import Event, RunNumbers
 from roost.runs.request import Grant
 from roost.sources.actions import actions_url
@@ -70,8 +71,10 @@ def run_secrets(
     secrets: dict[str, str], config: Config, options: RunOptions | None = None
 ) -> RunSecrets:
     """The secrets, with as much of this process's environment as the run's workers may have."""
-    is_command = options and options.direct
-    environ = dict(os.environ) if is_command else for_workers(os.environ, config.host.pass_env)
+    if options and options.direct:
+        environ = dict(os.environ)
+    else:
+        environ = for_workers(os.environ, config.host.pass_env) | modules.for_workers(os.environ)
     for kind, values in (("secret", secrets), ("variable", environ)):
         for name in (name for name, value in values.items() if not is_utf8(name + value)):
             fault = f"the {kind} {name} is not UTF-8 text, so the run cannot be stored"

@@ -12,6 +12,7 @@ from roost.errors import RoostError
 from roost.executors.base import Command, JobFolders
 from roost.executors.child import Child
 from roost.executors.environment import cache_variables
+from roost.executors.host.modules import with_module_function
 from roost.executors.host.shims import find_program
 
 
@@ -92,4 +93,4 @@ class HostExecutor(Struct):
         program = name if "/" in name else find_program(name, search_path)
         if program is None:
             raise RoostError(f'"{name}" is not installed, or not on the PATH of this job')
-        return [program, *arguments], env
+        return with_module_function([program, *arguments], env), env

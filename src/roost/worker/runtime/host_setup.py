@@ -1,14 +1,21 @@
-"""The environment that a job starts from: its allotment, and its runner's `setup` and `env`."""
+"""The environment that a job starts from: the user's, its allotment, modules and its runner's."""
 
 import os
-import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from roost.errors import RoostError
-from roost.executors.environment import DEFAULTS, for_steps, package_cache, select
+from roost.executors.environment import (
+    ALLOCATION,
+    DEFAULTS,
+    for_steps,
+    package_cache,
+    select,
+    without,
+)
+from roost.executors.host import hugging_face
 from roost.executors.host.executor import HostExecutor, isolating_variables
+from roost.executors.host.job_variables import JobVariables, job_variables
 from roost.executors.host.shims import shim_folder
 from roost.executors.path_limits import fault_for_programs
 from roost.processes import MARKER
@@ -17,70 +24,46 @@ from roost.worker.runtime import amd_gpus
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import StepStoppedError, Watch
 
-_FROM_SLURM = ("SLURM*", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES")
-_SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL", "HOME")
-# `module` and `conda activate` are shell functions, which only a login shell is sure to have.
-_SETUP = """
-env -0 >&"$ROOST_FD"; printf '\\0' >&"$ROOST_FD"
-set -e
-{script}
-env -0 >&"$ROOST_FD"
-"""
+_resolved: dict[str, JobVariables] = {}  # by marker, so that `setup` runs once for a job
 
 
 def runner_environment(
     spec: JobSpec, secrets: JobSecrets, log: StepLog | None, watch: Watch = lambda: None
 ) -> dict[str, str]:
-    runner_env = {MARKER: spec.marker}
+    """What the job's allotment, modules and runner set. It runs the profile and `setup`."""
+    if spec.marker not in _resolved:
+        _resolved[spec.marker] = _resolve(spec, secrets, log, watch)
+    return dict(_resolved[spec.marker].runner)
+
+
+def user_environment(spec: JobSpec, secrets: JobSecrets) -> dict[str, str]:
+    """The user's variables as they are on this node, once `runner_environment` has run."""
+    return _resolved[spec.marker].user if spec.marker in _resolved else secrets.environ
+
+
+def _resolve(spec: JobSpec, secrets: JobSecrets, log: StepLog | None, watch: Watch) -> JobVariables:
+    def check() -> None:
+        if interruption := watch():
+            raise StepStoppedError(interruption)
+
+    return job_variables(
+        spec.runner,
+        secrets.environ,
+        {MARKER: spec.marker} | _allotment(spec) | secrets.runner_env,
+        ["*"] if spec.mode.inherits_environment else spec.host.pass_env,
+        log.say if log else lambda _: None,
+        check,
+    )
+
+
+def _allotment(spec: JobSpec) -> dict[str, str]:
     if spec.gpus is not None:
         # Leases count GPUs as NVML does, and CUDA must agree.
-        runner_env |= {
-            "CUDA_VISIBLE_DEVICES": ",".join(spec.gpus),
-            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-        }
-    elif spec.runner.backend == "slurm":
-        runner_env |= select(os.environ, _FROM_SLURM)
-        runner_env |= amd_gpus.corrected_variables(runner_env, spec.runner.gpus > 0)
-    runner_env |= secrets.runner_env
-    if spec.runner.setup:
-        runner_env |= _run_setup(spec, secrets.environ | runner_env, log, watch)
-    return runner_env
-
-
-def _run_setup(
-    spec: JobSpec, env: dict[str, str], log: StepLog | None, watch: Watch
-) -> dict[str, str]:
-    """The variables that the script changed."""
-    import tempfile
-
-    with tempfile.TemporaryFile() as dump, tempfile.TemporaryFile() as output:
-        path = f"export PATH=$ROOST_PATH:$PATH\n{spec.runner.setup}"
-        process = subprocess.Popen(
-            ["bash", "--login", "-c", _SETUP.format(script=path)],
-            env=env | {"ROOST_FD": str(dump.fileno()), "ROOST_PATH": env.get("PATH", os.defpath)},
-            pass_fds=[dump.fileno()],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        )
-        code = _wait(process, watch)
-        output.seek(0)
-        dump.seek(0)
-        if log and (printed := output.read()):
-            log.write(printed.removesuffix(b"\n") + b"\n")
-        before, _, after = os.fsdecode(dump.read()).partition("\0\0")
-    if code or not after:
-        raise RoostError(f'the setup of the runner "{spec.runner.name}" exited with {code}')
-    changed = (entry.partition("=") for entry in set(after.split("\0")) - set(before.split("\0")))
-    return {name: value for name, _, value in changed if name and name not in _SHELL_STATE}
-
-
-def _wait(process: "subprocess.Popen[bytes]", watch: Watch) -> int:
-    while not (interruption := watch()):
-        with suppress(subprocess.TimeoutExpired):
-            return process.wait(0.1)
-    process.kill()
-    raise StepStoppedError(interruption)
+        return {"CUDA_VISIBLE_DEVICES": ",".join(spec.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    if spec.runner.backend != "slurm":
+        return {}
+    allotted = select(os.environ, ALLOCATION)
+    return allotted | amd_gpus.corrected_variables(allotted, spec.runner.gpus > 0)
 
 
 def job_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
@@ -102,11 +85,16 @@ def _usable_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
 def open_host(
     spec: JobSpec, secrets: JobSecrets, runner_env: Mapping[str, str], keep_fds: Sequence[int]
 ) -> HostExecutor:
-    user, folders = {**secrets.environ, **runner_env}, spec.folders
+    own, folders = user_environment(spec, secrets), spec.folders
+    user = {**own, **runner_env}
     if spec.mode.inherits_environment:
         return HostExecutor(folders, user, user, keep_fds)
     shims, caches = _usable_shims(spec, user), package_cache(spec.home.cache, spec.trusted)
     isolating = isolating_variables(folders, spec.host, user, shims, caches)
+    if spec.trusted and spec.host.package_caches:
+        isolating |= hugging_face.own_caches(user)
     # The runner's own variables win, except PATH, which the isolating one has built upon.
-    env = DEFAULTS | for_steps(secrets.environ, spec.host.pass_env) | isolating | dict(runner_env)
+    env = DEFAULTS | for_steps(own, spec.host.pass_env) | isolating | dict(runner_env)
+    if without(select(env, hugging_face.LEAD_TO_TOKEN), spec.host.pass_env):
+        env.setdefault("HF_TOKEN_PATH", f"{folders.home}/.cache/huggingface/token")
     return HostExecutor(folders, env | {"PATH": isolating["PATH"]}, user, keep_fds)

@@ -1,0 +1,222 @@
+"""Runs the login profile and a runner's `setup`, and tells apart what each of them set.
+
+One bash reads the profile, loads the modules that the user had loaded, and runs `setup`. It lists
+its variables before `setup`, after it, and once more with all modules unloaded. Steps get what
+differs between the lists. An export that changes no value shows in no list, so the shell also
+notes the names that are exported.
+"""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import takewhile
+
+from msgspec import Struct
+
+from roost.errors import InfrastructureError
+from roost.executors.environment import without
+from roost.executors.host import modules
+
+PROFILE_SECONDS = 60
+_QUIET_SECONDS = 5
+_SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/s?bin/?")
+_NOT_VARIABLES = (*modules.SHELL_STATE, "_roost_*", "BASH_FUNC__roost_*", "BASH_FUNC_export*")
+_DECLARATION = re.compile(r"^(declare|typeset) -\w*x\w* ")
+
+_START = r"""
+exec 190>&1 1>&2
+_roost_front=$1 _roost_path=$2 _roost_modules=$3 _roost_modulepath=${MODULEPATH-}
+_roost_exported= _roost_in_setup=
+set --
+_roost_list() { command -p env -0 "_roost_exported=$_roost_exported" >&190; printf '\0' >&190; }
+export() {
+  { local IFS==
+    [[ -z $_roost_in_setup && =${FUNCNAME[*]}= != *=module=* ]] || _roost_exported+="=${*%%=*}"
+    builtin export "$@"
+  } 2>/dev/null
+}
+"""
+# As `bash --login` reads them, but `exit` and `exec zsh` end only the file that has them.
+_PROFILE = r"""
+shopt -s extdebug
+trap '[[ $BASH_SUBSHELL$BASH_COMMAND != 0@(exit|exit\ *|logout|exec\ [!0-9\<\>\{\&]*) ]] ||
+  (exit 2)' DEBUG
+{
+  . /etc/profile || :
+  for _roost_file in ~/.bash_profile ~/.bash_login ~/.profile; do
+    if [[ -r $_roost_file ]]; then . "$_roost_file" || :; break; fi
+  done
+} >/dev/null 2>&1
+{ trap - DEBUG ERR; shopt -u extdebug; set +eux; unset IFS; } 2>/dev/null
+"""
+_MODULES = r"""
+_roost_lacks() { [[ :${LOADEDMODULES-}: != *:$1:* ]]; }
+if declare -F module >/dev/null; then
+  builtin export -f $(compgen -A function -X '!*module*') $(declare -F ml)
+  IFS=:
+  for _roost_one in $_roost_modulepath; do
+    [[ :$MODULEPATH: = *:$_roost_one:* ]] || builtin export MODULEPATH+=${MODULEPATH:+:}$_roost_one
+  done
+  _roost_wanted=()
+  for _roost_one in $_roost_modules; do
+    _roost_lacks "$_roost_one" && _roost_wanted+=("$_roost_one")
+  done
+  unset IFS
+  [[ -z $_roost_wanted ]] || module load "${_roost_wanted[@]}" >/dev/null 2>&1
+  for _roost_one in "${_roost_wanted[@]}"; do
+    for _roost_verb in load switch; do
+      _roost_lacks "$_roost_one" && module $_roost_verb "$_roost_one" >/dev/null 2>&1
+    done
+    _roost_lacks "$_roost_one" && echo "Your module $_roost_one cannot be loaded on this node."
+  done
+fi
+# Each folder once, since a module takes away only one mention of its own.
+IFS=: read -ra _roost_folders <<<"$_roost_front:$PATH:$_roost_path"
+PATH=
+for _roost_one in "${_roost_folders[@]}"; do
+  [[ -z $_roost_one || :$PATH: = *:"$_roost_one":* ]] || PATH+=${PATH:+:}$_roost_one
+done
+_roost_list
+"""
+_BEFORE_SETUP = rf"""
+_roost_end() {{
+  set +eux; trap - DEBUG
+  [[ -n $_roost_in_setup ]] || return 0
+  _roost_in_setup=
+  _roost_list
+  ([[ -z $LOADEDMODULES ]] || {modules.PURGE}; _roost_list)
+}}
+_roost_in_setup=1
+trap '{{ (($?)) || _roost_end; }} 2>/dev/null' EXIT
+trap '{{ [[ $BASH_COMMAND != @(declare|typeset)\ -* && $- != *a* ]] ||
+  _roost_exported+="=${{BASH_COMMAND%%=*}}"; }} 2>/dev/null' DEBUG
+set -eT
+"""
+_AFTER_SETUP = "\n\n{ _roost_end; } 2>/dev/null\n"
+
+
+class Login(Struct, frozen=True):
+    """The variables of a login shell that has run `setup`, by who set them."""
+
+    of_profile: dict[str, str]  # all that it had before `setup`. Some may be credentials.
+    of_modules: dict[str, str]
+    of_setup: dict[str, str]
+    unset: frozenset[str]  # by `setup`
+    path: str
+
+
+class SetupError(InfrastructureError):
+    """A runner's `setup` failed. The message completes "the setup"."""
+
+
+class _ProfileError(Exception):
+    """The shell did not get as far as `setup`."""
+
+
+def log_in(
+    environ: Mapping[str, str],
+    given: Mapping[str, str],
+    setup: str,
+    say: Callable[[str], None],
+    check: Callable[[], None] = lambda: None,
+) -> Login:
+    """Run the profile and `setup`, from the user's `environ` and with the job's `given` on top.
+
+    `say` hears what `setup` prints, and `check` raises to stop. A profile that does not end is
+    left out. Raises SetupError if `setup` fails.
+    """
+    env = modules.unloaded(environ) | dict(given)
+    path = given.get("PATH") or environ.get("PATH", os.defpath)
+    # The user's virtualenv stays ahead of the site's modules, and those of the system's programs.
+    front = ":".join(takewhile(lambda one: not _SYSTEM_FOLDER.fullmatch(one), path.split(":")))
+    arguments = ["setup", front, path, environ.get("LOADEDMODULES", "")]
+
+    def run(profile: str) -> list[dict[str, str]]:
+        script = f"{_START}{profile}{_MODULES}{_BEFORE_SETUP}{setup}{_AFTER_SETUP}"
+        argv = ["bash", "--login", "--noprofile", "-c", script, *arguments]
+        return _listings(argv, env, say, check)
+
+    try:
+        return _compare(*run(_PROFILE))
+    except _ProfileError as error:
+        say(f"The login profile {error}, so the job goes on without it. Try it with: bash -lc true")
+    try:
+        return _compare(*run(""))
+    except _ProfileError as error:
+        raise InfrastructureError(f"bash {error} as it loaded your modules") from None
+
+
+def _listings(
+    argv: list[str], env: dict[str, str], say: Callable[[str], None], check: Callable[[], None]
+) -> list[dict[str, str]]:
+    import tempfile
+
+    # Files, since what `setup` leaves running would hold a pipe open.
+    with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            argv,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=listed,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            code = _wait(process, lambda: os.fstat(listed.fileno()).st_size > 0, say, check)
+        except BaseException:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise
+        finally:
+            output.seek(0)
+            if printed := output.read():
+                say(printed.decode(errors="replace").removesuffix("\n"))
+        listed.seek(0)
+        listings = os.fsdecode(listed.read()).split("\0\0")[:-1]
+    if not listings:
+        raise _ProfileError(f"ended with {code}")
+    if code or len(listings) != 3:
+        raise SetupError(f"exited with {code}" if code else "ended its shell before its last line")
+    return list(map(modules.parse_variables, listings))
+
+
+def _wait(
+    process: "subprocess.Popen[bytes]",
+    is_in_setup: Callable[[], bool],
+    say: Callable[[str], None],
+    check: Callable[[], None],
+) -> int:
+    began, has_said = time.monotonic(), False
+    while True:
+        check()
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(0.1)
+        waited = time.monotonic() - began
+        if waited > PROFILE_SECONDS and not is_in_setup():
+            raise _ProfileError(f"took more than {PROFILE_SECONDS} s")
+        if waited > _QUIET_SECONDS and not has_said:
+            say("Waiting for the runner's setup" if is_in_setup() else "Waiting for the profile")
+            has_said = True
+
+
+def _compare(before: dict[str, str], after: dict[str, str], unloaded: dict[str, str]) -> Login:
+    by_modules = before["_roost_exported"]
+    by_setup = after["_roost_exported"].removeprefix(by_modules)
+    before, after = without(before, _NOT_VARIABLES), without(after, _NOT_VARIABLES)
+
+    def changed(other: dict[str, str], exported: str) -> dict[str, str]:
+        names = {_DECLARATION.sub("", command) for command in exported.split("=")}
+        return {k: v for k, v in after.items() if k in names or other.get(k) != v}
+
+    return Login(
+        of_profile=before,
+        of_modules=modules.own_variables(after) | changed(unloaded, by_modules),
+        of_setup=changed(before, by_setup),
+        unset=frozenset(before.keys() - after.keys()),
+        path=":".join(dict.fromkeys(after.get("PATH", os.defpath).split(":"))),
+    )
