@@ -5,9 +5,9 @@ import sys
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.config import FINDS_SLURM, Config, Environment, expand_path
+from roost.config import Config, Environment, expand_path
 from roost.coordinator.decisions import Start
-from roost.executors.environment import select
+from roost.executors.environment import for_other_nodes
 from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan, has_own_timeout
 from roost.planning.runners import NoRunnerError, Placement, Placer, count_of
 from roost.slurm.options import with_defaults
@@ -64,9 +64,8 @@ class SpecWriter(Struct, frozen=True):
         assert isinstance(known_vars, dict)
         secrets = start.secrets | (environment_secrets(environment) if options.trusted else {})
         environ = self.secrets.environ
-        if runner.backend == "slurm":  # Those of an allocation that Roost itself was started in.
-            stale = select(environ, ["SLURM*", "SBATCH_*", "CUDA_VISIBLE_DEVICES"])
-            environ = {k: v for k, v in environ.items() if k not in stale or k in FINDS_SLURM}
+        if runner.backend == "slurm":
+            environ = for_other_nodes(environ, config.host.pass_env)
         inherits_gpus = runner.backend == "slurm" or options.direct
         spec = JobSpec(
             home_root=str(self.home.root),

@@ -1,0 +1,199 @@
+"""What steps get of the user's variables, the login profile, modules and `setup`."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from roost.executors.host import login_shell
+from tests.project import ROOST, job, write
+from tests.real_parts import missing
+
+LMOD = "/usr/share/lmod/lmod/init/bash"
+DUMP = '- run: env -0 > "$TRACE.env"'
+
+
+def runner(project, backend, setup="", more=""):
+    project.config(
+        f"[[runner]]\nname = 'box'\nbackend = '{backend}'\nsetup = {json.dumps(setup)}\n{more}"
+    )
+
+
+def dumped(project):
+    listing = project.trace_file.with_suffix(".env").read_text()
+    return dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+
+
+def only(env, names):
+    return [env.get(name) for name in names.split()]
+
+
+@pytest.fixture
+def lmod(project):
+    """A site whose profile loads the module `base`. Each module has a program of its own name."""
+    if not os.path.exists(LMOD):
+        missing("Lmod is not installed")
+    for name, version in (("base", 1), ("cc", 1), ("cc", 2), ("mpi", 1), ("late", 1)):
+        prefix = project.folder / "opt" / f"{name}-{version}"
+        write(prefix / f"bin/{name}-tool", f"#!/bin/sh\necho {name}{version}").chmod(0o755)
+        text = f"""
+            setenv("{name.upper()}_VERSION", "{version}")
+            prepend_path("PATH", "{prefix}/bin")
+            prepend_path("LD_LIBRARY_PATH", "{prefix}/lib")
+        """
+        write(project.folder / f"modules/{name}/{version}.lua", text)
+    profile = f"""
+        . {LMOD}
+        export CLOUD_TOKEN=hunter2
+        module use {project.folder}/modules
+        module load base
+    """
+    write(project.home / ".bash_profile", profile)
+    project.env.pop("LD_LIBRARY_PATH", None)
+    return project
+
+
+def run_after_login(project, commands):
+    """Starts Roost from a login shell, as a user does."""
+    script = f'{commands}; exec "$@"'
+    argv = ["bash", "-lc", script, "-", *ROOST, "run", f"--env=TRACE={project.trace_file}"]
+    done = subprocess.run(argv, cwd=project.root, env=project.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_steps_get_what_setup_exports_changes_and_unsets(project, backend):
+    profile = """
+        export SAME=1 DECLARED=1 CHANGED=1 BY_NAME=1 CLOUD_TOKEN=hunter2 WANDB_KEY=asked
+        echo Welcome; exec false
+    """
+    write(project.home / ".bash_profile", profile)
+    setup = """
+        export SAME=1 BY_NAME
+        declare -x DECLARED=1
+        CHANGED=2
+        words='a  *'; export SPACED=$words LINES=$'one\\n\\ntwo' EMPTY=
+        PRIVATE=1
+        unset https_proxy
+        exit 0
+    """
+    runner(project, backend, setup, "[host]\npass-env = ['WANDB_*']")
+    project.steps(DUMP)
+    project.run(https_proxy="http://127.0.0.1:9", no_proxy="here", OWN_TOKEN="hunter2")
+    env = dumped(project)
+    assert only(env, "SAME BY_NAME DECLARED CHANGED") == ["1", "1", "1", "2"]
+    assert only(env, "SPACED LINES EMPTY") == ["a  *", "one\n\ntwo", ""]
+    assert only(env, "no_proxy WANDB_KEY") == ["here", "asked"]
+    assert only(env, "https_proxy PRIVATE CLOUD_TOKEN OWN_TOKEN") == [None] * 4
+    assert not [name for name in env if "_roost_" in name]
+    assert project.stored_files_with("hunter2") == []
+
+
+def test_a_failing_setup_is_the_sites_failure(project, backend):
+    runner(project, backend, "echo no licence >&2\n(exit 3)\necho unreached")
+    project.steps('- run: echo ran >> "$TRACE"')
+    output = project.roost("run", code=1).output
+    assert "no licence" in output
+    assert 'the setup of the runner "box" exited with 3' in output
+    assert "unreached" not in output
+    assert job(project.show())["failure_kind"] == "infrastructure"
+    assert project.trace == []
+
+
+def test_steps_get_default_modules_and_setups_and_can_load_more(lmod, backend):
+    runner(lmod, backend, "module load cc/1")
+    lmod.steps(f"""
+        {DUMP}
+        - run: module load late; module swap cc/1 cc/2; echo $(base-tool; cc-tool; late-tool) >> "$TRACE"
+        - run: ml late; module unload cc; echo $(late-tool) "[$CC_VERSION]" >> "$TRACE"
+          shell: sh
+    """)
+    lmod.run()
+    env = dumped(lmod)
+    assert only(env, "BASE_VERSION CC_VERSION LATE_VERSION CLOUD_TOKEN") == ["1", "1", None, None]
+    assert env["LD_LIBRARY_PATH"] == f"{lmod.folder}/opt/cc-1/lib:{lmod.folder}/opt/base-1/lib"
+    assert lmod.trace == ["base1 cc2 late1", "late1 []"]
+
+
+def test_a_node_has_its_default_modules_without_a_setup(slurm, lmod):
+    runner(lmod, "slurm")
+    lmod.steps('- run: module load cc; echo $BASE_VERSION $(cc-tool) "[$CLOUD_TOKEN]" >> "$TRACE"')
+    lmod.run()
+    assert lmod.trace == ["1 cc2 []"]
+
+
+def test_the_modules_that_the_user_loaded_reach_the_steps(lmod, backend):
+    runner(lmod, backend)
+    lmod.steps(f"""
+        {DUMP}
+        - run: cc-tool >> "$TRACE"; module unload cc; command -v cc-tool >> "$TRACE" || true
+    """)
+    run_after_login(lmod, "module load cc/1")
+    env = dumped(lmod)
+    assert only(env, "BASE_VERSION CC_VERSION CLOUD_TOKEN") == ["1", "1", None]
+    assert env["LD_LIBRARY_PATH"] == f"{lmod.folder}/opt/cc-1/lib:{lmod.folder}/opt/base-1/lib"
+    assert lmod.trace == ["cc1"]
+
+
+def test_setup_can_purge_the_users_and_the_sites_modules(lmod, backend):
+    runner(lmod, backend, "module purge\nmodule load cc/2")
+    lmod.steps(DUMP)
+    run_after_login(lmod, "module load cc/1 mpi")
+    env = dumped(lmod)
+    assert only(env, "BASE_VERSION MPI_VERSION CC_VERSION") == [None, None, "2"]
+    assert env["LD_LIBRARY_PATH"] == f"{lmod.folder}/opt/cc-2/lib"
+    assert [one for one in env["PATH"].split(":") if f"{lmod.folder}/opt" in one] == [
+        f"{lmod.folder}/opt/cc-2/bin"
+    ]
+
+
+def test_scratch_travels_to_a_node_and_the_logins_folders_do_not(slurm, project):
+    login = project.folder / "login-only"
+    login.mkdir()
+    write(project.home / ".bash_profile", "export LOCAL_SCRATCH=/local/$SLURM_JOB_ID")
+    runner(project, "slurm", f"rmdir {login}", "[host]\npass-env = ['XDG_*']")
+    project.steps(f"{DUMP}\n- run: mktemp -p ${{TMPDIR:-/tmp}} | xargs rm")
+    folders = {"SCRATCH": "/scratch/me", "PSCRATCH": "/p/me", "WORK": "/work/me"}
+    others = {"LOCAL_SCRATCH": "/local/", "SCRATCH_TOKEN": "/abc", "PROJECT": "not a path"}
+    project.run(TMPDIR=str(login), XDG_RUNTIME_DIR=str(login), **folders, **others)
+    env = dumped(project)
+    assert folders.items() <= env.items()
+    assert env["LOCAL_SCRATCH"] == f"/local/{env['SLURM_JOB_ID']}"
+    assert only(env, "SCRATCH_TOKEN PROJECT") == [None, None]
+    assert str(login) not in env.values()
+
+
+def test_a_local_job_keeps_tmpdir_and_scratch(project):
+    project.steps(DUMP)
+    project.run(TMPDIR=str(project.folder), SCRATCH="/scratch/me")
+    assert only(dumped(project), "TMPDIR SCRATCH") == [str(project.folder), "/scratch/me"]
+
+
+def test_a_slurm_job_sees_its_own_amd_gpus_and_not_an_enclosing_jobs(slurm, project):
+    runner(project, "slurm", more="gpus = 1\n[host]\npass-env = ['*_VISIBLE_DEVICES']")
+    project.steps(DUMP)
+    project.run(ROCR_VISIBLE_DEVICES="7", HIP_VISIBLE_DEVICES="7")
+    env = dumped(project)
+    assert only(env, "ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES") == [env["SLURM_JOB_GPUS"], None]
+
+
+@pytest.mark.parametrize("by_setup", [False, True])
+def test_a_job_uses_the_users_hugging_face_cache_without_the_token(project, by_setup):
+    own = write(project.folder / "hf/token", "hf_secret").parent
+    runner(project, "local", f"export HF_HOME={own}" if by_setup else "")
+    project.steps(DUMP)
+    project.run(HF_TOKEN="hf_secret", **({} if by_setup else {"HF_HOME": str(own)}))
+    env = dumped(project)
+    assert only(env, "HF_HUB_CACHE HF_DATASETS_CACHE") == [f"{own}/hub", f"{own}/datasets"]
+    # This is where huggingface_hub looks.
+    home = env.get("HF_HOME", f"{env['HOME']}/.cache/huggingface")
+    assert env.get("HF_TOKEN_PATH", f"{home}/token") == f"{env['HOME']}/.cache/huggingface/token"
+    assert "HF_TOKEN" not in env
+
+
+def test_a_profile_that_hangs_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(login_shell, "PROFILE_SECONDS", 2)
+    write(tmp_path / ".profile", "sleep 600")
+    said, environ = [], {"HOME": str(tmp_path), "PATH": os.defpath}
+    assert login_shell.log_in(environ, {}, "export A=1", said.append).of_setup == {"A": "1"}
+    assert "The login profile took more than 2 s" in said[-1]
