@@ -8,13 +8,22 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from roost.planning.runners import Placement
-from roost.slurm.commands import clean_environment, resource_options, run
+from roost.slurm.cluster import Cluster
+from roost.slurm.commands import clean_environment, run
+from roost.slurm.options import as_arguments
+from roost.slurm.request import make_request
 
 # With these, srun would give a step one task's share of a node, or refuse to start it.
 _TASK_SHAPE = re.compile(
     r"(SLURM|SRUN)_(NTASKS.*|NPROCS|TASKS_PER_NODE|.*_PER_TASK|(CPU|GPU|MEM|TRES)_BIND.*"
     r"|DISTRIBUTION|EXACT|EXCLUSIVE|HINT|LABELIO|MPI_TYPE|EXPORT_ENV|KILL_BAD_EXIT)"
 )
+# Of a runner's extra arguments, those that srun lacks, or that would take a shell's output away.
+_FOR_SBATCH_ONLY = re.compile(
+    r"-[oeiD]|--(output|error|input|chdir|open-mode|export|get-user-env|signal|batch|parsable"
+    r"|(no-)?requeue|ignore-pbs|kill-on-invalid-dep|wait-all-nodes)"
+)
+_SHELL_MINUTES = 60  # where the site has no default
 # A probe may wait two minutes for a node and run for two. The fifth is for Slurm itself.
 _PROBE_OPTIONS, _PROBE_SECONDS = ("--immediate=120", "--time=2"), 5 * 60
 # A step that does nothing until its input is closed.
@@ -43,6 +52,11 @@ def mpi_step(names: Sequence[str], per_node: int, plugin: str) -> list[str]:
     return [*_step(names, per_node), "--overcommit", "--kill-on-bad-exit=1", *mpi]
 
 
+def brief_step(name: str) -> list[str]:
+    """A step for one short command on one node."""
+    return [*_step([name], 1), "--mpi=none", "--job-name=roost"]
+
+
 def _step(names: Sequence[str], per_node: int) -> list[str]:
     """A step that shares all that the job has on these nodes with its other steps."""
     nodes = [f"--nodes={len(names)}", f"--nodelist={','.join(names)}"]
@@ -51,11 +65,11 @@ def _step(names: Sequence[str], per_node: int) -> list[str]:
     return ["srun", *nodes, *tasks, *sharing, "--export=ALL", "--input=none"]
 
 
-def run_interactive(runner: Placement, command: Sequence[str]) -> int:
+def run_interactive(runner: Placement, command: Sequence[str], avoided: Sequence[str] = ()) -> int:
     """Run a command at this terminal, on one of the runner's nodes. Returns its exit code."""
     terminal = ["--pty"] if os.isatty(0) else []
     env = clean_environment() | {"TERM": os.environ.get("TERM", "dumb")}
-    return subprocess.call([*_one_task_job(runner), *terminal, *command], env=env)
+    return subprocess.call([*_one_task_job(runner, avoided), *terminal, *command], env=env)
 
 
 def probe(runner: Placement, script: str) -> subprocess.CompletedProcess[str]:
@@ -65,5 +79,29 @@ def probe(runner: Placement, script: str) -> subprocess.CompletedProcess[str]:
     return run(command, script, seconds=_PROBE_SECONDS)
 
 
-def _one_task_job(runner: Placement) -> list[str]:
-    return ["srun", *resource_options(replace(runner, nodes=1)), "--ntasks=1"]
+def _one_task_job(runner: Placement, avoided: Sequence[str] = ()) -> list[str]:
+    """An srun for what the runner's jobs get on one node, in the first form that the site takes.
+
+    Without a time, Slurm gives its default within the limits, but a submit plugin may insist on
+    one. And the GPUs' share may be over a limit that the site hides.
+    """
+    cluster, commands = Cluster(), list[list[str]]()
+    for with_share in (True, False):
+        request = make_request(runner, _SHELL_MINUTES, cluster, avoided, with_share)
+        timed = request.options | {"nodes": "1", "ntasks": "1"}
+        timed.pop("ntasks-per-node", None)
+        untimed = {name: value for name, value in timed.items() if name != "time"}
+        for options in (untimed, timed) if request.minutes else (timed,):
+            commands.append(["srun", *as_arguments(options), *_for_srun(request.others)])
+    taken = (c for c in commands if not run([*c, "--test-only", "true"]).returncode)
+    return next(taken, commands[0])  # If there is none, srun says why, or waits.
+
+
+def _for_srun(arguments: Sequence[str]) -> list[str]:
+    kept, is_kept = [], True
+    for word in arguments:
+        if word.startswith("-"):  # Any other word is the value of the option before it.
+            is_kept = not _FOR_SBATCH_ONLY.match(word)
+        if is_kept:
+            kept.append(word)
+    return kept

@@ -49,6 +49,9 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
         return _run(
             Command(os.getcwd(), (*roost, "train", *arguments), name, runner, minutes), config
         )
+    if in_allocation and settings.requeue and not allocation.can_requeue():
+        hint = "--backend slurm on a login node needs none"
+        print(f"roost train: this node has no scontrol to requeue with; {hint}", file=sys.stderr)
     if in_allocation and settings.requeue and not settings.checkpoint_dir:
         arguments = [f"--checkpoint-dir={_lasting_checkpoints(arguments)}", *arguments]
     with tempfile.TemporaryDirectory(prefix="roost-") as folder:
@@ -98,8 +101,9 @@ def _runner(settings: Settings, args: argparse.Namespace, config: Config) -> Pla
     )
     if placed.backend == "slurm":
         largest = -(-max(settings.scale, default=1) // placed.nodes)
-        # Slurm's default is one CPU, for all of a node's ranks to share.
-        return replace(placed, cpus=placed.cpus or settings.per_node or placed.gpus or largest)
+        ranks = settings.per_node or placed.gpus or largest
+        # GPUs bring their share of the CPUs. Otherwise Slurm gives one, for all of a node's ranks.
+        return placed if placed.cpus or ranks <= placed.gpus else replace(placed, cpus=ranks)
     if placed.nodes > 1 or args.partition:
         wish = "--partition" if args.partition else f"training on {placed.nodes} nodes"
         raise RoostError(f"{wish} needs Slurm; add --backend slurm")

@@ -28,6 +28,8 @@ def find_machines(env: Mapping[str, str], nodes: int | None) -> Machines:
     count = len(given.names)
     if (nodes or 0) > count and given.job:
         raise RoostError(f"--nodes is {nodes}, but job {given.job} has {count_of(count, 'node')}")
+    if (nodes or 0) > count and int(env.get("SLURM_JOB_NUM_NODES", "1")) > 1:
+        raise RoostError("training on several nodes needs srun, which is not on this node's PATH")
     if (nodes or 0) > count:
         hint = f"add the label nodes={nodes} to runs-on, on a runner whose backend is Slurm"
         raise RoostError(f"--nodes is {nodes}, but this job has one machine; {hint}")

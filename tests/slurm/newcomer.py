@@ -1,0 +1,101 @@
+"""A site that hides all it can, and an ordinary user who is new there.
+
+Slurm hides nothing from root, and holds it to no group's restriction.
+"""
+
+import contextlib
+import os
+import pwd
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import roost
+from tests.project import Project, wait_until, write
+from tests.real_parts import missing
+from tests.slurm.sandbox import running_cluster
+
+USER = "roost-test"
+AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--init-groups"]
+EVERYTHING = "accounts,events,jobs,nodes,partitions,reservations,usage,users"
+
+
+class Site:
+    """The user's default account is `closed`. Tests may change the site, and put it back."""
+
+    def __init__(self, conf):
+        self.conf, self.folder = conf, conf.parent
+        self.python = _python_for_anyone(self.folder / "python")
+        self.admin(f"sacctmgr -i add user {USER} Account=closed,project DefaultAccount=closed")
+        self.admin(f"sacctmgr -i modify user {USER} where Account=closed set MaxSubmitJobs=0")
+
+    def admin(self, command):
+        env = os.environ | {"SLURM_CONF": str(self.conf)}
+        return subprocess.check_output(command, shell=True, env=env, text=True)
+
+    def hide(self, what):
+        """Sets PrivateData, and undoes all that `scontrol` has changed of the partitions."""
+        kept = [line for line in self.conf.read_text().splitlines() if "PrivateData" not in line]
+        self.conf.write_text("\n".join([*kept, f"PrivateData={what}" if what else "", ""]))
+        self.admin("scontrol reconfigure")
+        wait_until(lambda: self.admin("sinfo -h -p gpu -t idle -o %D || true").strip() == "3")
+
+
+@contextlib.contextmanager
+def running_site():
+    if os.getuid() or USER not in (user.pw_name for user in pwd.getpwall()):
+        missing(f"it takes root, and a user {USER}, to be a site's administrator and its user")
+    with running_cluster(accounting=True) as conf:
+        yield Site(conf)
+
+
+class Newcomer(Project):
+    """Its `roost` runs as the user, who has no roost.toml and none of the tests' variables."""
+
+    def __init__(self, site):
+        super().__init__(Path(tempfile.mkdtemp(dir=site.folder)))
+        self.site = site
+        self.env = {
+            "HOME": str(self.home),
+            "USER": USER,
+            "PATH": f"{self.folder}/bin:{site.python.parent}:/usr/local/bin:/usr/bin:/bin",
+            "LD_LIBRARY_PATH": str(site.python.parents[1] / "lib"),
+            "SLURM_CONF": str(site.conf),
+            "ROOST_HOME": str(self.roost_home),
+            "ROOST_CONFIG": self.env["ROOST_CONFIG"],
+            "PIP_INDEX_URL": self.mirror.as_uri(),
+        }
+
+    def command(self, *argv):
+        """Makes the user the owner of what the test has written, and the command theirs."""
+        subprocess.run(["chown", "-hR", f"{USER}:", self.folder], capture_output=True)
+        return [*AS_USER, *map(str, argv)]
+
+    def _argv(self, arguments):
+        return self.command(self.site.python, *super()._argv(arguments)[1:])
+
+    def lose_on_nodes(self, *programs):
+        """Within a job, these fail as a program does that is not installed."""
+        for name in programs:
+            script = f'[ -z "$SLURM_JOB_ID" ] || exit 127\nexec {shutil.which(name)} "$@"'
+            write(self.folder / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+
+def _python_for_anyone(copy):
+    """A copy of this Python that has Roost. The one that runs the tests may be in root's home."""
+    library = Path(sysconfig.get_path("stdlib"))
+    unneeded = shutil.ignore_patterns("*-packages", "test", "config-*", "*.opt-?.pyc")
+    shutil.copytree(library, copy / "lib" / library.name, ignore=unneeded)
+    (copy / "bin").mkdir()
+    shutil.copy(sys.executable, copy / "bin/python")
+    for shared in library.parent.glob("libpython*.so*"):
+        shutil.copy(shared, copy / "lib")
+    sources = [Path(roost.__file__).parents[1], Path(sysconfig.get_path("purelib"))]
+    for index, source in enumerate(sources):
+        if subprocess.run([*AS_USER, "test", "-r", source], check=False).returncode:
+            sources[index] = shutil.copytree(source, copy / f"library-{index}")
+    write(copy / "lib" / library.name / "site-packages/roost.pth", "\n".join(map(str, sources)))
+    return copy / "bin/python"

@@ -1,0 +1,56 @@
+"""What an ordinary user does on the first day, at a site with limits and `PrivateData`."""
+
+import subprocess
+
+import pytest
+
+from tests.slurm.newcomer import EVERYTHING, Newcomer, running_site
+
+WHERE = "import os; print('rank', os.environ['RANK'], 'meets at', os.environ['MASTER_ADDR'])"
+OPEN_ACCOUNT = '[[runner]]\nname = "r"\nbackend = "slurm"\naccount = "project"\n'
+
+
+@pytest.fixture(scope="module")
+def site():
+    with running_site() as site:
+        yield site
+
+
+@pytest.fixture
+def user(site):
+    site.hide(EVERYTHING)
+    user = Newcomer(site)
+    yield user
+    user.close()
+
+
+@pytest.mark.parametrize("lost", [(), ("scontrol", "squeue", "sinfo")])
+def test_training_spans_nodes_that_slurm_will_not_describe(user, lost):
+    user.config(OPEN_ACCOUNT)
+    user.lose_on_nodes(*lost)
+    user.write("where.py", WHERE)
+    user.roost("train", "--backend", "slurm", "--nodes", 2, "script", "where.py")
+    assert "rank 1 meets at 127.0.0.1" in user.roost("logs", "last", "--rank", 1).stdout
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_training_under_salloc_finds_the_nodes_from_outside(user, nodes):
+    user.write("where.py", WHERE)
+    salloc = ["salloc", "--account=project", f"--nodes={nodes}", "--time=7"]
+    train = [user.site.python, "-m", "roost", "train", "script", "where.py"]
+    shown = subprocess.check_output(
+        user.command(*salloc, *train), cwd=user.root, env=user.env, text=True
+    )
+    assert "rank 0 meets at 127.0.0.1" in shown
+    assert "until Slurm's time limit" in shown
+
+
+def test_a_shell_gets_the_account_and_the_gpus_that_its_job_had(user):
+    extra = '["--comment", "mine", "--no-requeue", "--output", "/dev/null"]'
+    user.config(f'[[runner]]\nname = "r"\nbackend = "slurm"\ngpus = 2\nsbatch = {extra}')
+    user.steps("- run: exit 1")
+    user.run(code=1, SBATCH_ACCOUNT="project")
+    shell = user.roost(
+        "shell", "-c", "echo $CUDA_VISIBLE_DEVICES; squeue -hj $SLURM_JOB_ID -o%a,%k"
+    )
+    assert shell.stdout.split() == ["0,1", "project,mine"]
