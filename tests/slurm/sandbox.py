@@ -14,8 +14,11 @@ ACCOUNTING = SCRIPT.with_name("accounting")
 
 
 @contextlib.contextmanager
-def running_cluster(accounting=False):
-    """Yields the path of its slurm.conf. The script `accounting` lists the accounts and limits."""
+def running_cluster(accounting=False, enter=()):
+    """Yields the path of its slurm.conf. The script `accounting` lists the accounts and limits.
+
+    `enter` is a command that runs its arguments where the daemons are to be, as nsenter does.
+    """
     for name in ("slurmctld", "slurmd", "sbatch", "munged"):
         program(name)
     for name in ("slurmdbd", "mariadbd") if accounting else ():
@@ -24,7 +27,7 @@ def running_cluster(accounting=False):
     folder.chmod(0o755)
     try:
         port = free_port(5)
-        subprocess.run([SCRIPT, "start", folder, str(port)], check=True)
+        subprocess.run([*enter, SCRIPT, "start", folder, str(port)], check=True)
         if accounting:
             subprocess.run([ACCOUNTING, folder, str(port + 4)], check=True)
         yield folder / "slurm.conf"
