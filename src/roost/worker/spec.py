@@ -31,6 +31,7 @@ class JobMode(Struct, frozen=True, kw_only=True):
     default_image: str  # for a job that names none
     keeps_failed_workspace: bool  # for `roost shell`
     ends_with_coordinator: bool
+    is_sized_by_flags: bool  # and not by `runs-on` and `timeout-minutes`
 
 
 class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
@@ -67,6 +68,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
                 default_image="",
                 keeps_failed_workspace=False,
                 ends_with_coordinator=True,
+                is_sized_by_flags=True,
             )
         return JobMode(
             workspace=self.folders.workspace,
@@ -74,6 +76,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
             default_image=self.runner.image or ("" if self.trusted else self.containers.fork_image),
             keeps_failed_workspace=True,
             ends_with_coordinator=False,
+            is_sized_by_flags=False,
         )
 
     @property
