@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from roost.planning.legs import Concurrency
-from roost.store.files import list_folder, safe_name
+from roost.store.files import fresh, list_folder, safe_name
 from roost.store.home import Home
 from roost.store.lock import folder_lock
 
@@ -57,12 +57,12 @@ class Group:
         return taken
 
     def has(self, ticket: str) -> bool:
-        return (self._folder / ticket).exists()
+        return fresh(self._folder / ticket).exists()
 
     def displacer(self, ticket: str) -> str:
         """The run that has taken the ticket's place. Empty if none has."""
         try:
-            return (self._folder / ticket).read_text()
+            return fresh(self._folder / ticket).read_text()
         except FileNotFoundError:
             return ""
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from roost.planning.runners import BackendName
 from roost.store.events import NodeFaulted
-from roost.store.files import list_folder, safe_name, write_whole
+from roost.store.files import fresh, list_folder, safe_name, write_whole
 from roost.store.home import Home
 
 UNTIL_CLEARED = "all that is bad is avoided for a day, or until: roost nodes --clear"
@@ -54,14 +54,15 @@ class AvoidList:
         write_whole(self._file(entry), msgspec.json.encode(entry))
 
     def remove(self, entry: Avoided) -> None:
-        self._file(entry).unlink(missing_ok=True)
+        fresh(self._file(entry)).unlink(missing_ok=True)
 
     def read(self) -> list[Avoided]:
         """The entries whose day is not over."""
         found = []
         for name in list_folder(self._folder):
             with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-                found.append(msgspec.json.decode((self._folder / name).read_bytes(), type=Avoided))
+                content = fresh(self._folder / name).read_bytes()
+                found.append(msgspec.json.decode(content, type=Avoided))
         return [entry for entry in found if time.time() < entry.until]
 
     def _file(self, entry: Avoided) -> Path:

@@ -1,5 +1,6 @@
 """A run as its files show it now. Views only read; they evaluate nothing."""
 
+from collections import deque
 from typing import Literal, Self, TypeAlias
 
 from msgspec import Struct
@@ -176,6 +177,7 @@ class JournalView:
         self._roots: list[JobView] = []
         self._active: dict[str, JobView] = {}
         self._journal = folder.follow()
+        self._unapplied: deque[journal.JournalEntry] = deque()
 
     @property
     def may_start_jobs(self) -> bool:
@@ -184,8 +186,8 @@ class JournalView:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether it stands before a line of the journal that is not yet readable."""
-        return self._journal.is_waiting
+        """Whether it stands before a line that is not yet readable, and so lacks later ones."""
+        return self._journal.is_waiting or bool(self._unapplied)
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -237,12 +239,22 @@ class JournalView:
         Without `wait`, it passes over a line that is not yet readable.
         """
         touched = dict(self._active)
-        for entry in self._journal.read(wait) if self.conclusion is None else ():
-            if job := self._apply(entry):
+        self._unapplied += self._journal.read(wait) if self.conclusion is None else ()
+        while self._unapplied and not (wait and self._is_ahead_of_events(self._unapplied[0])):
+            if job := self._apply(self._unapplied.popleft()):
                 touched[job.key] = job
         for job in self._active.values():
             job.attempts[-1].refresh(wait)
         return list(touched.values())
+
+    def _is_ahead_of_events(self, entry: journal.JournalEntry) -> bool:
+        """Whether the entry ends an attempt that has an event which is not yet readable."""
+        if not isinstance(entry, journal.JobConcluded | journal.JobLaunched):
+            return False
+        if not (job := self._active.get(entry.key)):
+            return False
+        job.attempts[-1].refresh()
+        return job.attempts[-1].is_waiting
 
     def _apply(self, entry: journal.JournalEntry) -> JobView | None:
         if isinstance(entry, journal.RunConcluded):
