@@ -141,7 +141,9 @@ class JobContainers:
     def _start_own(self, container: Container) -> ContainerExecutor:
         spec, log = self._spec, self._log
         env, certificates = layout.inherited(spec, self._secrets, self._runner_env)
-        mounts = [*layout.job_mounts(spec), *certificates, *self._node(), *container.mounts]
+        caches, of_caches = layout.own_caches(spec, self._secrets, self._runner_env)
+        mounts = [*layout.job_mounts(spec), *certificates, *of_caches, *self._node()]
+        mounts += container.mounts
         around = self._note.around
         if container.ports and around.network.kind not in ("own", "bridge"):
             log.warn("The job's container shares a network, so its own ports are not published.")
@@ -166,7 +168,7 @@ class JobContainers:
             state.trust_checkouts(spec.folders.home)
             ownership.open_up(layout.writable_folders(spec))
         elif spec.host.package_caches:  # Another user would leave files there that none can prune.
-            executor.env = cache_variables(layout.PACKAGES) | dict(executor.env)
+            executor.env = cache_variables(layout.PACKAGES) | caches | dict(executor.env)
         return executor
 
     def _node(self) -> list[Mount]:

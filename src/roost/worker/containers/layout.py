@@ -4,16 +4,19 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from roost.executors.container.base import Mount
 from roost.executors.container.executor import HOME
-from roost.executors.environment import NETWORK, package_cache, select
+from roost.executors.environment import NETWORK, OF_ONE_LOGIN, package_cache, select
+from roost.executors.host import hugging_face
 from roost.expressions.values import lookup
 from roost.store.files import published_folder, safe_name
 from roost.worker.forge_access import is_served, own_clones
+from roost.worker.runtime.host_setup import user_environment
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.model import flatten
 from roost.workflow.nodes import fields, written
@@ -132,8 +135,9 @@ def inherited(
 ) -> tuple[dict[str, str], list[Mount]]:
     """The variables that come from the host, and mounts for the certificates that they name."""
     if spec.trusted:
-        unfit = select(runner_env, [*_OF_THE_HOST.split(), *GPU_VARIABLES])
-        env = select({**secrets.environ, **runner_env}, [*NETWORK.split(), *spec.host.pass_env])
+        unfit = select(runner_env, [*_OF_THE_HOST.split(), *OF_ONE_LOGIN, *GPU_VARIABLES])
+        user = {**user_environment(spec, secrets), **runner_env}
+        env = select(user, [*NETWORK.split(), *spec.host.pass_env])
         env |= {name: value for name, value in runner_env.items() if name not in unfit}
         env |= {name: value for name, value in secrets.runner_env.items() if name != "PATH"}
     else:
@@ -144,6 +148,26 @@ def inherited(
             mounts.append(Mount(value, f"/__roost/network/{name}", read_only=True))
             env[name] = mounts[-1].target
     return env, mounts
+
+
+def own_caches(
+    spec: JobSpec, secrets: JobSecrets, runner_env: Mapping[str, str]
+) -> tuple[dict[str, str], list[Mount]]:
+    """The user's Hugging Face caches for a trusted job: variables, and mounts at the same paths."""
+    if not (spec.trusted and spec.host.package_caches):
+        return {}, []
+    user = {**user_environment(spec, secrets), **runner_env}
+    # The runner's `env` may name a path that only its containers have.
+    may_create = not hugging_face.own_caches(secrets.runner_env)
+    env = {}
+    for name, folder in hugging_face.own_caches(user).items():
+        if may_create:
+            with suppress(OSError):
+                os.makedirs(folder, exist_ok=True)
+        is_mountable = os.path.isdir(folder) and not re.search('[:,"]', folder)
+        if is_mountable and not hugging_face.holds_token(folder, user):
+            env[name] = folder
+    return env, [Mount(folder, folder) for folder in sorted(set(env.values()))]
 
 
 def has_gpu_driver() -> bool:
