@@ -163,6 +163,22 @@ def submit(options: Sequence[str], command: Sequence[str]) -> str:
     return job[1]
 
 
+def objection_to(options: Sequence[str]) -> str:
+    """Why Slurm could not start such a job on the nodes that are up. Nothing is submitted."""
+    try:
+        output_of(["sbatch", *options, "--test-only", "--wrap=true"])
+    except SlurmBusyError:
+        raise
+    except SlurmError as error:
+        return str(error)
+    return ""
+
+
+def set_excluded(job_id: str, nodes: str) -> None:
+    """Replace the list of nodes that a pending job must not get."""
+    output_of(["scontrol", "update", f"JobId={job_id}", f"ExcNodeList={nodes}"])
+
+
 def list_queue() -> list[QueueEntry]:
     """All this user's jobs, in one request. Slurm lists ended ones for a few minutes."""
     fields = "JobID:|,State:|,Reason:|,Partition:|,NumNodes:|,Account:|,QOS:|,tres-alloc:|,Name:"

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from roost.backends.base import Gone, Held, Noted, leave_stop_request
 from roost.backends.slurm.batch_job import BatchJob
 from roost.backends.slurm.ending import how_it_ended
+from roost.backends.slurm.exclusion import Exclusion
 from roost.backends.slurm.fitting import Fitter, time_note
 from roost.backends.slurm.reasons import Verdict, judge_full, judge_pending
 from roost.config import SlurmSettings
@@ -48,6 +49,7 @@ class SlurmBackend:
         self._interval = _QUICKEST_SECONDS
         self._next_request = 0.0
         self._fitter = Fitter()
+        self._exclusion = Exclusion(self._fitter)
         self._full: dict[str, str] = {}  # refusals since the last list, by account, QOS, partition
         self._last_queued = self._last_started = -math.inf  # when the user last had any such job
         self._notes: list[Noted] = []
@@ -61,6 +63,7 @@ class SlurmBackend:
         command = [*worker, str(spec.record_folder.spec), str(file)]
         attempt = AttemptView(spec.record_folder)
         self._jobs[spec.key] = BatchJob(spec, command, attempt, time.monotonic())
+        self._exclusion.refresh()
         self._ask_soon()
 
     def stop(self, key: str, force: bool) -> None:
@@ -92,6 +95,7 @@ class SlurmBackend:
 
     def _list_queue(self) -> None:
         asked = time.monotonic()
+        self._exclusion.refresh()
         try:
             everything = slurm.list_queue()
         except SlurmError as error:
@@ -133,8 +137,11 @@ class SlurmBackend:
         if self._listed > max(job.judged, job.sent) and not (job.verdict or job.stopping):
             job.judged = self._listed
             with suppress(SlurmError):  # The next list brings another chance.
+                self._exclusion.update(job)
                 self._judge(job, live[0])
         reason = "" if live[0].reason == "None" else f": {live[0].reason}"
+        if job.excluded:
+            reason += f" (avoiding {', '.join(job.excluded)}; see roost nodes)"
         return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}") if job.id else None
 
     def _judge(self, job: BatchJob, entry: QueueEntry) -> None:
@@ -149,7 +156,9 @@ class SlurmBackend:
             job.withdrawn.add(entry.id)
             job.id, job.sent, job.objection = "", time.monotonic(), None
         else:
-            job.verdict, job.stop = _never(verdict), signal.SIGTERM
+            lacks_nodes = job.excluded and verdict.reason in ("BadConstraints", "PartitionConfig")
+            reason = self._exclusion.blame(job.spec) if lacks_nodes else ""
+            job.verdict, job.stop = reason or _never(verdict), signal.SIGTERM
         self._ask_soon()
 
     def _submit(self, job: BatchJob) -> Held | Gone | None:
@@ -179,8 +188,8 @@ class SlurmBackend:
             return Gone(key, str(error))
 
     def _send(self, job: BatchJob) -> Held | Gone | None:
-        spec = job.spec
-        request = self._fitter.request(spec)
+        spec, avoided = job.spec, self._exclusion.nodes(job.spec)
+        request = self._fitter.request(spec, avoided)
         place = repr([request.options.get(name) for name in ("account", "qos", "partition")])
         if place in self._full:
             return self._wait_for_room(job, request, self._full[place])
@@ -193,11 +202,16 @@ class SlurmBackend:
         except SlurmBusyError:
             raise
         except SlurmError as error:
+            if self._exclusion.forget_unknown(avoided, str(error)):
+                return None
+            if reason := self._exclusion.blame(spec):
+                return Gone(spec.key, reason)
             if self._fitter.ask_for_less(spec, request, str(error)):
                 return None
             is_refusal = str(error).startswith("sbatch: ")
             return Gone(spec.key, f"{error}; {advice(str(error))}" if is_refusal else str(error))
         job.request, job.sent, job.objection = request, time.monotonic(), None
+        job.excluded = job.last_avoided = avoided
         self._in_slurm.add(job.id)
         if note := time_note(spec, request):
             self._notes.append(Noted(spec.key, note))

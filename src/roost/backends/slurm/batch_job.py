@@ -21,6 +21,8 @@ class BatchJob(Struct):
     stopping: bool = False
     request: Request | None = None  # None if an earlier coordinator submitted it
     withdrawn: set[str] = set()  # the ids of submissions that asked for too much
+    excluded: tuple[str, ...] = ()  # the bad nodes that Slurm keeps it off
+    last_avoided: tuple[str, ...] = ()  # the bad nodes when it was last compared with their list
     judged: float = 0.0  # when the list was made by which it was last judged
     objection: tuple[str, float] | None = None  # Slurm's, and since when it has stood
     verdict: str = ""  # why it can never start
