@@ -116,6 +116,20 @@ def test_one_comment_has_failures_summaries_and_throughput(site, project, github
     assert sha[:12] in site.comment_text() and "no such name" not in site.comment_text()
 
 
+def test_a_bad_node_is_reported_as_the_sites_failure_and_not_the_codes(site, project, github):
+    project.workflow("""
+        on: pull_request
+        jobs:
+          a: {runs-on: ubuntu-latest, steps: [run: "true"]}
+    """)
+    site.start(more='[[runner]]\nname = "r"\nhealth = "echo no fan; false"\n')
+    sha = site.push_pull()
+    site.settle()
+    shown = github.newest_statuses(sha)["roost / ci / a (pull_request)"]
+    assert shown["state"] == "failure" and shown["description"].startswith("Infrastructure failure")
+    assert "infrastructure, not the code" in site.comment_text() and "no fan" in site.comment_text()
+
+
 def test_an_outage_and_a_restart_delay_results_and_lose_none(site, project, github):
     gate = gated(project)
     site.start()
