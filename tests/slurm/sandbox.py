@@ -32,5 +32,5 @@ def running_cluster(accounting=False, enter=()):
             subprocess.run([ACCOUNTING, folder, str(port + 4)], check=True)
         yield folder / "slurm.conf"
     finally:
-        subprocess.run([SCRIPT, "stop", folder], check=False)
+        subprocess.run([*enter, SCRIPT, "stop", folder], check=False)
         shutil.rmtree(folder, ignore_errors=True)
