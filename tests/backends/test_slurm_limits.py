@@ -19,6 +19,7 @@ QOS = {
     "billed": "MaxTRESPU=billing=2",
     "one-in-queue": "MaxSubmitJobsPerUser=1",
     "over": "MaxWall=50 Flags=OverPartQOS",
+    "lifted": "MaxWall=40 Flags=PartitionTimeLimit",
 }
 # Each of these is the parent of the user's account NAME, which has no limit of its own.
 PARENTS = {
@@ -102,9 +103,9 @@ def failure(site, keys=""):
     return reason
 
 
-def impatient(site):
+def impatient(site, wait="_BRIEFLY_SECONDS"):
     """Variables that shorten the time for which an objection must stand."""
-    code = "import roost.backends.slurm.reasons as reasons; reasons._BRIEFLY_SECONDS = 1"
+    code = f"import roost.backends.slurm.reasons as reasons; reasons.{wait} = 1"
     return {"PYTHONPATH": str(write(site.folder / "hook" / "sitecustomize.py", code).parent)}
 
 
@@ -117,6 +118,7 @@ def impatient(site):
         ({"account": "cpu-minutes", "cpus": 4}, "25:00"),
         ({"partition": "with-qos"}, "30:00"),
         ({"partition": "with-qos", "account": "over"}, "50:00"),
+        ({"partition": "urgent", "account": "lifted"}, "40:00"),
         ({"sbatch": ["-A", "project", "--qos=long"]}, "6:02:00"),
     ],
     ids=str,
@@ -131,7 +133,7 @@ def test_the_default_time_fits_at_the_first_try(site, settings, time):
 def test_a_timeout_over_the_limit_is_cut_and_the_user_told(site):
     found = granted(site, "timeout-minutes: 300")
     assert found["time"] == "4:00:00"
-    assert found["notes"] == ["its timeout-minutes is 300, but the QOS normal allows only 240"]
+    assert found["notes"] == ["it asks for 300 minutes, but the QOS normal allows only 240"]
 
 
 @pytest.mark.parametrize(("account", "time"), [("lab", "4:00:00"), ("short", "1:00:00")])
@@ -158,7 +160,7 @@ def test_the_time_fits_the_partition_that_a_submit_plugin_chooses(site):
         ({"account": "small"}, "3", "2G"),
         ({"account": "billed"}, "2", "3000M"),  # The bill may count CPUs, memory or both.
         ({"sbatch": ["--cpus-per-gpu=1", "--mem-per-cpu", "100"]}, "2", "100M"),
-        ({"sbatch": ["--comment=no-memory"]}, "1", "512M"),
+        ({"sbatch": ["--exclusive=user"]}, "4", "6000M"),
     ],
     ids=str,
 )
@@ -166,6 +168,13 @@ def test_a_gpu_jobs_share_is_one_that_the_site_allows(site, settings, cpus, memo
     runner(site, **settings)
     found = granted(site, TWO_GPUS)
     assert (found["cpus"], found["memory"]) == (cpus, memory)
+
+
+def test_a_job_runs_without_the_share_that_a_submit_plugin_refuses_and_says_so(site):
+    runner(site, sbatch=["--comment=no-memory"])
+    found = granted(site, TWO_GPUS)
+    assert (found["cpus"], found["memory"]) == ("1", "512M")
+    assert "refused its GPUs' share" in found["notes"][0]
 
 
 def test_sbatch_variables_apply_where_the_runner_is_silent_and_a_jobs_own_do_not(site):
@@ -196,10 +205,13 @@ def test_a_run_keeps_its_sbatch_variables_when_attached_and_a_rerun_reads_them_a
 @pytest.mark.parametrize(
     ("account", "words"),
     [
-        ("closed", ["AssocMaxSubmitJobLimit", "the account closed limits jobs to 0", "account or"]),
-        ("group-closed", ["AssocGrpSubmitJobsLimit", "group-closed-parent", "account or"]),
-        ("no-jobs", ["AssocMaxJobsLimit", "account or"]),
-        ("group-stopped", ["AssocGrpJobsLimit", "account or"]),
+        (
+            "closed",
+            ["AssocMaxSubmitJobLimit", "the account closed limits jobs to 0", "runner's account"],
+        ),
+        ("group-closed", ["AssocGrpSubmitJobsLimit", "group-closed-parent", "runner's account"]),
+        ("no-jobs", ["AssocMaxJobsLimit", "runner's account"]),
+        ("group-stopped", ["AssocGrpJobsLimit", "runner's account"]),
         ("one-gpu", ["QOSMaxGRESPerUser", "the QOS one-gpu limits GPUs to 1", "gpus="]),
         ("one-gpu-denied", ["QOSMaxGRESPerUser", "gpus="]),
         ("group-gpu", ["AssocGrpGRES", "gpus="]),
@@ -257,10 +269,25 @@ def test_a_job_waits_for_the_users_other_jobs(site, account, reason, is_hidden):
     assert process.wait(120) == 0
 
 
-def test_an_invalid_account_that_passes_cancels_nothing(site):
-    lie = "s/[|]PENDING[|][^|]*/|PENDING|InvalidAccount/"
-    queries = wrap(site, "squeue", f'$real "$@" | sed -E "{lie}"')
+def held_for(site, reason):
+    """Holds jobs, and has squeue give a reason that real jobs have only briefly, or after days."""
     runner(site, sbatch=["--hold"])
+    return wrap(site, "squeue", f'$real "$@" | sed -E "s/[|]PENDING[|][^|]*/|PENDING|{reason}/"')
+
+
+@pytest.mark.parametrize(
+    ("reason", "wait"),
+    [("InvalidAccount", "_LONG_SECONDS"), ("AssocGrpBillingMinutes", "_A_WHILE_SECONDS")],
+)
+def test_a_reason_that_may_pass_fails_the_job_if_it_does_not(site, reason, wait):
+    held_for(site, reason)
+    site.env |= impatient(site, wait)
+    found = failure(site)
+    assert reason in found and "runner's account" in found
+
+
+def test_an_invalid_account_that_passes_cancels_nothing(site):
+    queries = held_for(site, "InvalidAccount")
     site.steps("- run: ':'")
     process = site.start("run")
     wait_until(lambda: "is pending: InvalidAccount" in process.log.read_text())
@@ -268,3 +295,15 @@ def test_an_invalid_account_that_passes_cancels_nothing(site):
     wait_until(lambda: queries() > before + 1)
     ask(site, "scontrol", "release", job(site.show())["reason"].split()[2])
     assert process.wait(120) == 0
+
+
+def test_training_outside_a_workflow_is_fitted_too_and_is_told_which_flag_to_change(site):
+    site.write("show.py", f"import os; os.system({SHOW!r})")
+    site.env["TRACE"] = str(site.trace_file)
+    train = ("train", *ON_SLURM, "--gpus", 2)
+    site.roost(*train, "script", "show.py", SBATCH_ACCOUNT="short")
+    assert set(site.trace) == {"short short gpu 1:30:00 4 6000M"}
+    shown = site.roost(*train, "--time", "5h", "script", "show.py").output
+    assert "it asks for 300 minutes, but the QOS normal allows only 240" in shown
+    shown = site.roost(*train, "script", "show.py", code=1, SBATCH_ACCOUNT="one-gpu").output
+    assert "the QOS one-gpu limits GPUs to 1); change --gpus" in shown

@@ -39,6 +39,7 @@ class Qos(Struct, frozen=True):
     limits: tuple[Limit, ...]
     overrides_partition: bool = False
     limit_factor: float = 1  # multiplies an association's limits on resources
+    lifts_max_time: bool = False  # the partition's
 
 
 class Association(Struct, frozen=True):
@@ -64,10 +65,15 @@ class Accounts(Struct, frozen=True):
         found = {known.partition: known for known in self.associations if known.account == name}
         return found.get(partition.lower()) or found.get("")
 
+    def job_qos(self, account: str, qos: str, partition: str) -> Qos | None:
+        """The one that a job gets. No name stands for its association's default."""
+        association = self.association(account, partition)
+        return self.qos.get(qos.lower() or (association.default_qos if association else ""))
+
     def limits(self, account: str, qos: str, partition: str, partition_qos: str) -> list[Limit]:
         """The limits on a job. A partition's QOS overrides the job's, and both the account's."""
         association = self.association(account, partition)
-        own = self.qos.get(qos.lower() or (association.default_qos if association else ""))
+        own = self.job_qos(account, qos, partition)
         holders = [found for found in (self.qos.get(partition_qos), own) if found]
         if own and own.overrides_partition:
             holders.reverse()
@@ -107,6 +113,7 @@ def _read_qos() -> list[Qos]:
             ),
             overrides_partition="OverPartQOS" in row["Flags"],
             limit_factor=float(row["LimitFactor"] or 1),
+            lifts_max_time="PartitionTimeLimit" in row["Flags"],
         )
         for row in _show(["qos"], ["Name", "Flags", "LimitFactor", *_QOS_LIMITS])
     ]

@@ -3,31 +3,42 @@
 import re
 
 _CLOSED = r"Submit|Jobs|Grp\w*(?<!Run)Minutes|GrpTRESMins|GrpWall"
+# For each kind of complaint: what to change in a workflow, the flag of `roost train` that does the
+# same, and what to change otherwise.
 _SETTINGS = {
-    _CLOSED: "set another account or qos in the runner",
-    r"Invalid ?[Aa]ccount|AccountNotAllowed": "set the runner's account, or SBATCH_ACCOUNT",
-    r"Invalid ?(QOS|qos)|QOSNotAllowed": "set the runner's qos, or SBATCH_QOS",
-    r"Wall|TimeLimit|time limit is|Minutes": "set timeout-minutes, or the runner's max-minutes",
-    r"GRES|\(gres\)": "change gpus= or gpu-type= in runs-on, or the runner's gpus, gpu-type or qos",
-    r"Cpu|CPU|processors": "change cpus= in runs-on, or the runner's cpus or qos",
-    r"Mem": "change mem= in runs-on, or the runner's memory or qos",
-    r"Node(Limit|Per| count)|(Grp|Min)Node": "change nodes= in runs-on, or the runner's nodes",
-    r"Constraints|feature": "change the runner's constraint, or SBATCH_CONSTRAINT",
-    r"[Rr]eservation": "change SBATCH_RESERVATION, or --reservation in the runner's sbatch",
-    r"configuration|Config|Billing": "change the runner's partition, gpus, cpus, memory or nodes",
-    r"[Pp]artition": "set the runner's partition, or SBATCH_PARTITION",
+    _CLOSED: ("", "", "the runner's account or qos, or SBATCH_ACCOUNT or SBATCH_QOS"),
+    r"Invalid ?[Aa]ccount|AccountNotAllowed": ("", "", "the runner's account, or SBATCH_ACCOUNT"),
+    r"Invalid ?(QOS|qos)|QOSNotAllowed": ("", "", "the runner's qos, or SBATCH_QOS"),
+    r"Wall|TimeLimit|time limit is|Minutes": (
+        "timeout-minutes",
+        "--time",
+        "the runner's max-minutes",
+    ),
+    r"GRES|\(gres\)": ("gpus= in runs-on", "--gpus", "the runner's gpus, gpu-type or qos"),
+    r"Cpu|CPU|processors": ("cpus= in runs-on", "--cpus", "the runner's cpus or qos"),
+    r"Mem": ("mem= in runs-on", "--mem", "the runner's memory or qos"),
+    r"Node(Limit|Per| count)|(Grp|Min)Node": ("nodes= in runs-on", "--nodes", "the runner's nodes"),
+    r"Constraints|feature": ("", "", "the runner's constraint, or SBATCH_CONSTRAINT"),
+    r"[Rr]eservation": ("", "", "--reservation in the runner's sbatch, or SBATCH_RESERVATION"),
+    r"configuration|Config|Billing": (
+        "gpus=, cpus=, mem= or nodes= in runs-on",
+        "--gpus, --cpus, --mem or --nodes",
+        "the runner's partition",
+    ),
+    r"[Pp]artition": ("", "--partition", "the runner's partition, or SBATCH_PARTITION"),
 }
 _OTHERWISE = (
     "give the runner in roost.toml what the site asks for: account, qos, partition or sbatch"
 )
 
 
-def advice(complaint: str) -> str:
+def advice(complaint: str, by_flags: bool = False) -> str:
     """What to do about a pending job's reason, or about a refusal by sbatch or srun."""
     # Slurm's own word comes last, or is a name. A submit plugin's words may be about anything.
     *before, last = complaint.split(": ", 1)[-1].split("; ")
     names = [part for part in before if re.fullmatch(r"(QOS|Assoc|Max)\w+", part)]
-    word = names[0] if names else last
-    return next(
-        (text for pattern, text in _SETTINGS.items() if re.search(pattern, word)), _OTHERWISE
-    )
+    for pattern, (in_workflow, flag, otherwise) in _SETTINGS.items():
+        if re.search(pattern, names[0] if names else last):
+            own = flag if by_flags else in_workflow
+            return f"change {own}, or {otherwise}" if own else f"change {otherwise}"
+    return _OTHERWISE

@@ -85,11 +85,12 @@ class Cluster:
     def limits(self, account: str = "", qos: str = "", partitions: str = "") -> list[Limit]:
         """All the limits on a job that names these, in any of its partitions."""
         chosen = self.partitions_named(partitions)
-        limits = [
-            Limit("MaxTime", "minutes", partition.max_minutes, f"the partition {partition.name}")
-            for partition in chosen
-            if partition.max_minutes is not None
-        ]
+        limits = []
+        for partition in chosen:
+            own = self.accounts.job_qos(account, qos, partition.name)
+            if partition.max_minutes is not None and not (own and own.lifts_max_time):
+                holder = f"the partition {partition.name}"
+                limits.append(Limit("MaxTime", "minutes", partition.max_minutes, holder))
         if self.enforces("limits"):
             places = [(partition.name, partition.settings.get("QoS", "")) for partition in chosen]
             for name, partition_qos in places or [(partitions, "")]:

@@ -12,7 +12,7 @@ from roost.planning.runners import Placement
 MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
 CPUS = ("cpus-per-task", "cpus-per-gpu")
 # These settle the number of CPUs too.
-TASKS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "mincpus", "tres-per-task", "exclusive")
+TASKS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "mincpus", "tres-per-task")
 
 _SHORT = {
     "A": "account",
@@ -33,6 +33,7 @@ _SHORT = {
 _WITHOUT_VALUE = ("exclusive", "wait", "test-only")
 _KNOWN = {*_SHORT.values(), *MEMORY, *CPUS, *TASKS, *_WITHOUT_VALUE}
 _KNOWN |= {"reservation", "wckey", "network", "gres", "gpus-per-node", "wrap"}
+_KNOWN |= {"gres-flags", "hint", "threads-per-core"}
 # Where a job goes and who pays, which sites tell their users to export.
 _PLACE_VARIABLES = {
     f"SBATCH_{name.upper()}": name
@@ -44,6 +45,10 @@ _SIZE_VARIABLES = {
     "SBATCH_MEM_PER_CPU": "mem-per-cpu",
     "SBATCH_MEM_PER_GPU": "mem-per-gpu",
     "SBATCH_CPUS_PER_GPU": "cpus-per-gpu",
+    "SBATCH_EXCLUSIVE": "exclusive",
+    "SBATCH_GRES_FLAGS": "gres-flags",
+    "SBATCH_HINT": "hint",
+    "SBATCH_THREADS_PER_CORE": "threads-per-core",
 }
 
 
@@ -84,8 +89,12 @@ def has_any(options: Mapping[str, str], names: Iterable[str]) -> bool:
 def sbatch_defaults(environ: Mapping[str, str]) -> dict[str, str]:
     """The options that the user's variables stand for. Inside a job, the sizes were that job's."""
     variables = _PLACE_VARIABLES | ({} if environ.get("SLURM_JOB_ID") else _SIZE_VARIABLES)
-    values = {name: environ.get(variable, "") for variable, name in variables.items()}
-    return {name: value for name, value in values.items() if value and value.isprintable()}
+    values = {variables[key]: value for key, value in environ.items() if key in variables}
+    return {
+        name: value
+        for name, value in values.items()
+        if value.isprintable() and (value or name in _WITHOUT_VALUE)
+    }
 
 
 def with_defaults(

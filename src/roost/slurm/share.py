@@ -32,7 +32,8 @@ def share_of_node(
     """
     gpus = sum(gpus_per_node(options).values())
     names_cpus, names_memory = has_any(options, (*CPUS, *TASKS)), has_any(options, MEMORY)
-    if not gpus or (names_cpus and names_memory) or "exclusive" in options:
+    has_whole_node = options.get("exclusive") in ("", "exclusive")
+    if not gpus or (names_cpus and names_memory) or has_whole_node:
         return {}
     partitions = cluster.partitions_named(options.get("partition", ""))
     nodes = _candidates(options, cluster, partitions)

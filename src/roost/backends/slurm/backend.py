@@ -17,7 +17,7 @@ from roost.backends.base import Gone, Held, Noted, leave_stop_request
 from roost.backends.slurm.batch_job import BatchJob
 from roost.backends.slurm.ending import how_it_ended
 from roost.backends.slurm.exclusion import Exclusion
-from roost.backends.slurm.fitting import Fitter, time_note
+from roost.backends.slurm.fitting import Fitter
 from roost.backends.slurm.reasons import Verdict, judge_full, judge_pending
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
@@ -85,6 +85,8 @@ class SlurmBackend:
             job = self._jobs.pop(gone.key)
             if all(entry.has_ended for entry in self._queue.get(job.spec.marker, [])):
                 self._in_slurm.discard(job.id)
+            if self._full:  # There will soon be room for another.
+                self._ask_soon()
         notes, self._notes = self._notes, []
         return [*notes, *news]
 
@@ -158,7 +160,7 @@ class SlurmBackend:
         else:
             lacks_nodes = job.excluded and verdict.reason in ("BadConstraints", "PartitionConfig")
             reason = self._exclusion.blame(job.spec) if lacks_nodes else ""
-            job.verdict, job.stop = reason or _never(verdict), signal.SIGTERM
+            job.verdict, job.stop = reason or _never(job.spec, verdict), signal.SIGTERM
         self._ask_soon()
 
     def _submit(self, job: BatchJob) -> Held | Gone | None:
@@ -208,13 +210,13 @@ class SlurmBackend:
                 return Gone(spec.key, reason)
             if self._fitter.ask_for_less(spec, request, str(error)):
                 return None
-            is_refusal = str(error).startswith("sbatch: ")
-            return Gone(spec.key, f"{error}; {advice(str(error))}" if is_refusal else str(error))
+            if not str(error).startswith("sbatch: "):
+                raise
+            return Gone(spec.key, f"{error}; {advice(str(error), spec.mode.is_sized_by_flags)}")
         job.request, job.sent, job.objection = request, time.monotonic(), None
         job.excluded = job.last_avoided = avoided
         self._in_slurm.add(job.id)
-        if note := time_note(spec, request):
-            self._notes.append(Noted(spec.key, note))
+        self._notes += [Noted(spec.key, note) for note in self._fitter.notes(spec, request)]
         self._ask_soon()
         return None
 
@@ -222,7 +224,7 @@ class SlurmBackend:
         job.sent = time.monotonic()
         verdict = judge_full(refusal, limits_on(request.options, self._fitter.cluster))
         if job.is_out_of_patience(verdict, self._listed, self._last_queued):
-            return Gone(job.spec.key, _never(verdict))
+            return Gone(job.spec.key, _never(job.spec, verdict))
         return Held(job.spec.key, f"Slurm is not taking jobs now ({refusal})")
 
     def _deliver_stop(self, job: BatchJob, live: list[QueueEntry]) -> None:
@@ -240,8 +242,9 @@ class SlurmBackend:
         job.stop = None
 
 
-def _never(verdict: Verdict) -> str:
-    return f"Slurm can never start it: {verdict}; {advice(verdict.reason)}"
+def _never(spec: JobSpec, verdict: Verdict) -> str:
+    setting = advice(verdict.reason, spec.mode.is_sized_by_flags)
+    return f"Slurm can never start it: {verdict}; {setting}"
 
 
 def _with_time_limit(gone: Gone, request: Request | None) -> Gone:

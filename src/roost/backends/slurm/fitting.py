@@ -7,7 +7,7 @@ another partition or QOS. Then they are learned from Slurm's objections.
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -87,6 +87,14 @@ class Fitter:
             lessons.with_share = False
         return differs()
 
+    def notes(self, spec: JobSpec, request: Request) -> Iterator[str]:
+        """What the user should know of a request that is less than the job would expect."""
+        wanted, minutes = int(spec.plan.timeout_minutes), request.minutes
+        if minutes is not None and minutes < wanted and has_own_timeout(spec.job, spec.plan):
+            yield f"it asks for {wanted} minutes, but {request.shortened_by} allows only {minutes}"
+        if not self._lessons_for(spec).with_share:
+            yield "Slurm refused its GPUs' share of the CPUs and memory, so it gets the default"
+
     def _lessons_for(self, spec: JobSpec) -> _Lessons:
         return self._lessons.setdefault(repr(named_options(spec.runner)), _Lessons())
 
@@ -99,11 +107,3 @@ def _halves(asked: Request, objection: str) -> list[Limit]:
         if re.search(rf"\b(QOS|Assoc|Max|Grp)[\w ]*({words})", objection)
         and (half := leading_number(asked.share.get(option, "")) // 2) >= least
     ]
-
-
-def time_note(spec: JobSpec, request: Request) -> str:
-    """What to tell the user if the job gets less time than it asked for."""
-    wanted, minutes = spec.plan.timeout_minutes, request.minutes
-    if minutes is None or minutes >= wanted or not has_own_timeout(spec.job, spec.plan):
-        return ""
-    return f"its timeout-minutes is {wanted:g}, but {request.shortened_by} allows only {minutes}"

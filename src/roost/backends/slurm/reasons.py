@@ -16,10 +16,11 @@ from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry
 
 _ON_ONE_JOB = re.compile(
-    r"Partition(Config|TimeLimit)|BadConstraints|(Account|QOS)NotAllowed|ReservationDeleted"
-    r"|DependencyNeverSatisfied|MaxMemPerLimit|QOSMin|(QOS|Assoc)Max\w*Per(Job|Node)"
+    r"Partition(Config|TimeLimit)|BadConstraints|(Account|QOS)NotAllowed|MaxMemPerLimit|QOSMin"
+    r"|Reservation(Deleted|Invalid)|DependencyNeverSatisfied|(QOS|Assoc)Max\w*Per(Job|Node)"
 )
 _ON_ONE_USER = re.compile(r"Max\w*PerUser|AssocMax(Jobs|SubmitJob)Limit")
+_BUDGET = re.compile(r"(QOS|Assoc)Grp(Wall|\w*(?<!Run)Minutes)")
 _ON_ANY = re.compile(r"QOS|Assoc|Max\w*Per|AccountingPolicy")
 # How long a reason must last. Slurm renews it only when its scheduler next reaches the job.
 _BRIEFLY_SECONDS, _A_WHILE_SECONDS, _LONG_SECONDS = 15.0, 600.0, 3600.0
@@ -54,6 +55,8 @@ def judge_pending(entry: QueueEntry, cluster: Cluster, had_company: bool) -> Ver
         # The reason is of one partition, and another may only be busy.
         is_sure = len(entry.partitions) == 1 or re.search("Assoc|Wall|Time|Dependency", reason)
         return Verdict(reason, patience=0 if is_sure else _LONG_SECONDS)
+    if _BUDGET.match(reason):  # Running jobs may give back the time that they do not use.
+        return Verdict(reason, "too little of the budget is left", _A_WHILE_SECONDS)
     if _ON_ONE_USER.search(reason) and not cluster.accounts.associations:
         patience = _A_WHILE_SECONDS if had_company else _BRIEFLY_SECONDS
         return Verdict(reason, "you have no other job running", patience, only_if_alone=True)

@@ -1,0 +1,50 @@
+"""Which of the user's SBATCH_ variables reach sbatch, and what overrides them."""
+
+import pytest
+
+from roost.planning.runners import Placement
+from roost.slurm.commands import SlurmError
+from roost.slurm.options import sbatch_defaults, with_defaults
+from roost.slurm.request import named_options
+
+
+def placed(environ, has_timeout=False, **settings):
+    runner = Placement("r", backend="slurm", **settings)
+    return with_defaults(runner, sbatch_defaults(environ), has_timeout)
+
+
+@pytest.mark.parametrize(
+    ("environ", "settings", "expected"),
+    [
+        ({"SBATCH_RESERVATION": "r", "SBATCH_WCKEY": "w"}, {}, {"reservation": "r", "wckey": "w"}),
+        ({"SBATCH_ACCOUNT": "mine"}, {"account": "lab"}, {"account": "lab"}),
+        ({"SBATCH_ACCOUNT": "mine"}, {"sbatch": ("-Alab",)}, {"account": "lab"}),
+        ({"SBATCH_RESERVATION": "r"}, {"sbatch": ("--reserv", "own")}, {"reservation": "own"}),
+        ({"SBATCH_QOS": "", "SBATCH_EXCLUSIVE": ""}, {}, {"exclusive": ""}),
+        ({"SBATCH_MEM_PER_CPU": "2G"}, {}, {"mem-per-cpu": "2G"}),
+        ({"SBATCH_MEM_PER_CPU": "2G"}, {"memory": "1G"}, {"mem": "1G"}),
+        ({"SBATCH_CPUS_PER_GPU": "2"}, {"gpus": 1}, {"gres": "gpu:1", "cpus-per-gpu": "2"}),
+        ({"SBATCH_CPUS_PER_GPU": "2"}, {}, {}),
+        ({"SBATCH_GRES": "gpu:8", "SBATCH_JOB_NAME": "x", "SBATCH_WAIT": "1"}, {}, {}),
+        ({"SLURM_JOB_ID": "9", "SBATCH_EXCLUSIVE": "", "SBATCH_QOS": "q"}, {}, {"qos": "q"}),
+    ],
+    ids=str,
+)
+def test_a_variable_applies_only_where_the_runner_is_silent(environ, settings, expected):
+    assert named_options(placed(environ, **settings)) == ({"nodes": "1"} | expected, [])
+
+
+@pytest.mark.parametrize(
+    ("time", "minutes"),
+    [("90", 90), ("5:30", 6), ("2:00:00", 120), ("1-2", 1560), ("0-1:30", 90), ("infinite", None)],
+)
+def test_the_time_limit_caps_a_job_that_names_no_timeout(time, minutes):
+    environ = {"SBATCH_TIMELIMIT": time}
+    assert placed(environ).max_minutes == minutes
+    assert placed(environ, has_timeout=True).max_minutes is None
+
+
+@pytest.mark.parametrize("argument", ["--array=1-3", "-Mother", "--wait"])
+def test_an_option_that_would_lose_the_job_is_refused(argument):
+    with pytest.raises(SlurmError, match="take it out of the runner's sbatch"):
+        named_options(placed({}, sbatch=(argument,)))
