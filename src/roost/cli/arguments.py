@@ -153,8 +153,10 @@ def _payload_overrides(args: argparse.Namespace) -> Object:
     return given | ({"action": args.type} if args.type else {})
 
 
-def open_run(args: argparse.Namespace) -> RunView:
-    run = RunView.read(Home.locate().find_run(args.run))
+def open_run(args: argparse.Namespace, to_follow: bool = False) -> RunView:
+    """The run as it stands. One to follow stops before a line that is not yet readable."""
+    run = RunView(Home.locate().find_run(args.run))
+    run.refresh(wait=to_follow)
     for line in run.unreadable:
         print(f"roost: warning: {line}", file=sys.stderr)
     return run

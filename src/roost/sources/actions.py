@@ -9,6 +9,7 @@ from pathlib import Path
 from roost.sources.git import GitError, create_repository, git, object_format
 from roost.sources.remotes import GITHUB_URL, LOOKUP_SECONDS, Remote, fetch_from_first, is_folder
 from roost.store.files import (
+    fresh,
     published_folder,
     remove_tree,
     safe_name,
@@ -34,11 +35,11 @@ def _folder(home: Home, remote: Remote, repository: str) -> Path:
 def _known_tree(folder: Path, ref: str, max_age: float = float("inf")) -> Path | None:
     sha = ref
     if not _FULL_SHA.fullmatch(ref):
-        note = folder / "refs" / safe_name(ref)
+        note = fresh(folder / "refs" / safe_name(ref))
         if not note.exists() or time.time() - note.stat().st_mtime > max_age:
             return None
         sha = note.read_text()
-    return folder / sha if (folder / sha).is_dir() else None
+    return folder / sha if fresh(folder / sha).is_dir() else None
 
 
 def cached_tree(home: Home, reference: RemoteReference) -> Path | None:
@@ -55,7 +56,7 @@ def fetch_tree(
     """
     repository = reference.repository
     pin = pins / safe_name(f"{repository}@{reference.ref}".lower()) if pins else None
-    pinned = pin.read_text() if pin and pin.exists() else ""
+    pinned = pin.read_text() if pin and fresh(pin).exists() else ""
     copies = (_known_tree(_folder(home, remote, repository), pinned) for remote in remotes)
     tree = next(filter(None, copies), None) if pinned else None
     if tree is None:
@@ -69,7 +70,7 @@ def fetch_tree(
         )
     if pin and not pinned:
         pin.parent.mkdir(exist_ok=True)
-        if not write_once(pin, tree.name.encode()) and pin.read_text() != tree.name:
+        if not write_once(pin, tree.name.encode()) and fresh(pin).read_text() != tree.name:
             return fetch_tree(home, reference, remotes, pins)
     os.utime(tree)  # Pruning goes by last use.
     return tree
@@ -83,7 +84,7 @@ def _fetch(folder: Path, remote: Remote, repository: str, ref: str) -> Path:
         return known
     (folder / "refs").mkdir(parents=True, exist_ok=True)
     sha = _look_up(folder, remote, url, ref)
-    if not (folder / sha).is_dir():
+    if not fresh(folder / sha).is_dir():
         scratch = temporary_sibling(folder / "git")
         try:
             create_repository(scratch, object_format=object_format(sha))

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from roost.sources.git import create_repository, git, object_format
 from roost.sources.remotes import FETCH_SECONDS, LOOKUP_SECONDS, Access, Remote, fetch_from_first
-from roost.store.files import published_folder, safe_name
+from roost.store.files import fresh, published_folder, safe_name
 from roost.store.home import Home
 from roost.store.lock import SILENT_SECONDS, folder_lock
 from roost.store.record import Snapshot
@@ -34,7 +34,7 @@ def fetch_clone(home: Home, access: Access, repository: str) -> Clone:
         return clones_folder(home, access) / (f"{safe_name(name)}.git" if access.scope else name)
 
     def cached(remote: Remote) -> Path | None:
-        git_dir = place(remote)
+        git_dir = fresh(place(remote))
         return git_dir if git_dir.is_dir() and git(git_dir, "for-each-ref", "--count=1") else None
 
     remote, git_dir = fetch_from_first(
@@ -47,7 +47,8 @@ def fetch_clone(home: Home, access: Access, repository: str) -> Clone:
     listing = git(git_dir, "for-each-ref", "--format=%(refname) %(objectname)")
     refs = dict(line.partition(" ")[::2] for line in listing.splitlines())
     head = git(git_dir, "symbolic-ref", "HEAD")
-    shallow = (git_dir / "shallow").read_text().split() if (git_dir / "shallow").exists() else []
+    boundary = fresh(git_dir / "shallow")
+    shallow = boundary.read_text().split() if boundary.exists() else []
     snapshot = Snapshot(str(git_dir / "objects"), head, head, refs, tuple(shallow))
     return Clone(git_dir, remote, snapshot)
 

@@ -31,7 +31,8 @@ def fresh(path: Path) -> Path:
     """
     try:
         # A name that is to be created is looked up anew. Nothing is: a folder cannot be linked.
-        os.link("/", path)
+        # Taken from another file system, it is refused before auditd would log a denial.
+        os.link("/dev", path)
     except FileExistsError:
         return path
     except OSError:
@@ -44,6 +45,14 @@ def fresh(path: Path) -> Path:
     except OSError:
         pass
     return path
+
+
+def refresh_tree(path: Path) -> None:
+    """Make everything in a folder `fresh`, for a program that looks there by itself."""
+    for folder, subfolders, names in os.walk(fresh(path)):
+        for name in (*subfolders, *names):
+            if not os.path.lexists(inner := Path(folder, name)):
+                fresh(inner)
 
 
 def temporary_sibling(path: Path) -> Path:
@@ -116,7 +125,7 @@ def remove_tree(path: Path) -> None:
     """Removes what it can, read-only folders included, and follows no symlink."""
     import shutil
 
-    shutil.rmtree(path, ignore_errors=True)
+    shutil.rmtree(fresh(path), ignore_errors=True)
     if path.is_symlink() or not path.exists():
         return
     for folder, subfolders, _ in os.walk(path):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from roost.errors import RoostError
-from roost.store.files import write_whole
+from roost.store.files import fresh, write_whole
 from roost.store.home import Home
 from roost.store.record import RunOptions
 from roost.store.run_folder import job_folder_name
@@ -85,11 +85,15 @@ def save_run_secrets(
 ) -> None:
     if job_tokens:
         write_private(job_tokens_file(home, run_id), job_tokens)
-    write_private(home.secrets_of(run_id) / "run", secrets)
+    write_private(_run_secrets_file(home, run_id), secrets)
 
 
 def has_run_secrets(home: Home, run_id: str) -> bool:
-    return (home.secrets_of(run_id) / "run").exists()
+    return _run_secrets_file(home, run_id).exists()
+
+
+def _run_secrets_file(home: Home, run_id: str) -> Path:
+    return fresh(home.secrets_of(run_id) / "run")
 
 
 def job_secrets_file(home: Home, run_id: str, key: str) -> Path:
@@ -99,12 +103,12 @@ def job_secrets_file(home: Home, run_id: str, key: str) -> Path:
 
 def job_tokens_file(home: Home, run_id: str) -> Path:
     """Tokens by "WORKFLOW_PATH/JOB_ID", which `serve` keeps fresh until their jobs have started."""
-    return home.secrets_of(run_id) / "job-tokens"
+    return fresh(home.secrets_of(run_id) / "job-tokens")
 
 
 def load_run_secrets(home: Home, run_id: str) -> RunSecrets | None:
     try:
-        return msgspec.json.decode((home.secrets_of(run_id) / "run").read_bytes(), type=RunSecrets)
+        return msgspec.json.decode(_run_secrets_file(home, run_id).read_bytes(), type=RunSecrets)
     except FileNotFoundError:
         return None
 

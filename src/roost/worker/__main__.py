@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from roost.store.files import fresh, list_folder, read_when_there
+from roost.store.files import fresh, read_when_there, refresh_tree
 from roost.store.view import AttemptView
 from roost.utf8 import restart_in_utf8
 from roost.worker.keeper import SIGNALS, keep
@@ -17,8 +17,7 @@ def main(spec_file: str, secrets_file: str) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     spec = msgspec.json.decode(read_when_there(Path(spec_file)), type=JobSpec)
     if not fresh(spec.record_folder.path).exists():
-        for name in list_folder(spec.folders.checkpoint):  # An earlier attempt may have missed it.
-            fresh(spec.folders.checkpoint / name)
+        refresh_tree(spec.folders.checkpoint)  # An earlier attempt may have looked there in vain.
         keep(spec, msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets))
     attempt = AttemptView(spec.record_folder)
     attempt.refresh()

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
-    run, pen = arguments.open_run(args), Pen(watching.messages_stream(args))
+    run, pen = arguments.open_run(args, to_follow=True), Pen(watching.messages_stream(args))
     pen.line(pen.paint(heading(run.record), "bold"))
     if owned := take_over(Home.locate(), load_config(), run.folder, arguments.grant_again(args)):
         owned.detach()

@@ -22,14 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    run = arguments.open_run(args)
-    if args.job and (run.jobs or not args.follow):
+    run = arguments.open_run(args, to_follow=args.follow)
+    if args.job and not (args.follow and (run.is_waiting or not run.jobs)):
         arguments.find_jobs(run, args.job)
     if args.rank is not None:
         _print_rank(run, args)
     elif args.follow:
-        # `run` was read as it stood, past any line that is not yet readable.
-        watching.follow(RunView(run.folder, run.record), LineDisplay(sys.stdout), args.job)
+        watching.follow(run, LineDisplay(sys.stdout), args.job)
     else:
         with closing(LineDisplay(sys.stdout, wait=False)) as display:
             display.update(run.find_jobs(args.job) if args.job else run.jobs)
@@ -46,7 +45,9 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
             for step in attempt.steps:
                 if (path := attempt.folder.side_log(step, f"rank-{args.rank}")).exists():
                     follower = followers.setdefault(path, LogFollower(path))
-                    sys.stdout.buffer.writelines(follower.blocks(wait=goes_on))
+                    is_last_look = args.follow and not goes_on
+                    blocks = follower.rest() if is_last_look else follower.blocks(args.follow)
+                    sys.stdout.buffer.writelines(blocks)
         sys.stdout.flush()
         if not goes_on:
             break

@@ -13,7 +13,7 @@ from roost.executors.container.base import Credentials, Runtime
 from roost.executors.container.client import Progress
 from roost.executors.container.image_lock import ImageLock, lock_image
 from roost.executors.container.references import is_file
-from roost.store.files import safe_name
+from roost.store.files import fresh, safe_name
 
 _LATEST_SECONDS = 24 * 3600  # how long `latest` is taken to be where it was
 _RETRY_SECONDS = (1, 5)  # GitHub's runner also tries three times.
@@ -64,7 +64,7 @@ class Images(Struct, frozen=True):
         return self.cache / "images" / safe_name(f"{kind}+{name}")
 
     def _current(self, wanted: WantedImage, folder: Path) -> str | None:
-        pulled = folder / "pulled"
+        pulled = fresh(folder / "pulled")
         if pulled.exists():
             age = time.time() - pulled.stat().st_mtime
             if wanted.reference.endswith(":latest") and age > _LATEST_SECONDS:

@@ -16,7 +16,7 @@ from roost.sources.git import (
 )
 from roost.sources.large_files import large_files
 from roost.sources.remotes import GITHUB_URL, Access, credential_helper, host_of, without_password
-from roost.store.files import remove_tree
+from roost.store.files import refresh_tree, remove_tree
 from roost.store.record import Snapshot
 from roost.worker.actions.builtins import Inputs
 from roost.worker.actions.builtins.submodules import Submodules
@@ -44,6 +44,8 @@ def checkout(process: StepProcess, inputs: Inputs) -> None:
     else:
         origin = fetch_clone(spec.home, access, repository)
         wanted = wanted or origin.snapshot.head
+    if spec.runner.backend == "slurm":
+        _find_late_objects(origin)
     ref, commit = _resolve(origin, wanted, repository)
 
     folder = job.locate(inputs.text("path", "."))
@@ -75,6 +77,13 @@ def checkout(process: StepProcess, inputs: Inputs) -> None:
         submodules.check_out(folder, origin.snapshot.origin, levels)
     process.outputs |= {"ref": ref and inputs.text("ref", ref), "commit": commit}
     process.log.say(f"Checked out {repository} at {commit[:12]}" + (f" ({ref})" if ref else ""))
+
+
+def _find_late_objects(origin: Clone) -> None:
+    """A node may remember that an object was missing: git looks for each before it stores it."""
+    snapshot = origin.snapshot
+    if try_git(origin.git_dir, "rev-list", "--objects", "--quiet", "-1", snapshot.commit) is None:
+        refresh_tree(Path(snapshot.objects))
 
 
 def _ssh_hosts(process: StepProcess, access: Access) -> tuple[str, ...]:
