@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 ROOST = [sys.executable, "-m", "roost"]
+GATE = 'until [ -e "$TRACE.go" ]; do sleep 0.1; done'  # waits for `Project.release`
 _GIT_IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
 
 
@@ -68,6 +69,7 @@ class Project:
             "ROOST_ACTIONS_URL": self.mirror.as_uri(),
         }
         self.started = []
+        self.launcher = []  # goes before each `roost` command
 
     def write(self, path, text):
         return write(self.root / path, text)
@@ -106,7 +108,7 @@ class Project:
 
     def _argv(self, arguments):
         trace = ["--env", f"TRACE={self.trace_file}"] if arguments[0] == "run" else []
-        return [*ROOST, *map(str, arguments), *trace]
+        return [*self.launcher, *ROOST, *map(str, arguments), *trace]
 
     def roost(self, *arguments, code=0, limit=None, **env):
         """Checks the exit code, unless that is None. The result's `output` is both streams.
