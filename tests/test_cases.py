@@ -2,13 +2,19 @@
 
 `expect.json` has `trace` (the lines that steps append to $TRACE, in any order) and `exit_code`,
 and may have `event`, `inputs`, `secrets`, `output_has` and `output_lacks`.
+
+Each case runs on this machine, and at a strict site: on a Slurm with accounts and limits, from a
+coordinator behind a 30 s lookup cache. Where that cannot be set up, a plain Slurm takes its place.
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
+
+from tests.caching import behind_cache, can_cache
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/expect.json"))
 # These wait for a timeout, or for the time that a cancelled step is given.
@@ -16,10 +22,17 @@ SLOW = ("job-timeout", "step-timeout", "fail-fast-cancels-siblings")
 
 
 @pytest.fixture(params=["local", pytest.param("slurm", marks=pytest.mark.slow)])
-def backend(request):
-    if request.param == "slurm":
-        request.getfixturevalue("slurm")
-    return request.param
+def backend(request, project):
+    can_be_strict = can_cache() and shutil.which("slurmdbd") and shutil.which("mariadbd")
+    if request.param == "local":
+        yield "local"
+    elif can_be_strict or os.environ.get("ROOST_TEST_REQUIRE_PARTS"):
+        project.env["SLURM_CONF"] = str(request.getfixturevalue("strict_slurm"))
+        with behind_cache(project):
+            yield "slurm"
+    else:
+        project.env["SLURM_CONF"] = str(request.getfixturevalue("slurm"))
+        yield "slurm"
 
 
 def parameter(case):
