@@ -19,9 +19,9 @@ _OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"'
 
 
 class DockerEngine:
-    """`address` is its DOCKER_HOST. With `on_host` it has the machine's network, and no bridges."""
+    """`address` is its DOCKER_HOST, and `pid` its daemon's."""
 
-    def __init__(self, site, stack, on_host=False):
+    def __init__(self, site, stack):
         self._site, self._stack, self._carried = site, stack, set()
         self._folder = Path(tempfile.mkdtemp(prefix="docker-engine-", dir=site.folder))
         self.address = f"unix://{self._folder}/docker.sock"
@@ -39,14 +39,14 @@ class DockerEngine:
         stack.callback(site.remove, self._folder)
         daemon = self._start(
             *(program("rootlesskit", "docker-engine"), f"--state-dir={self._folder}/kit"),
-            *(*_ROOTLESS.split(), "sh", "-c", _START, "-", *([] if on_host else _OWN_NETWORK)),
+            *(*_ROOTLESS.split(), "sh", "-c", _START, "-", *_OWN_NETWORK),
             *("dockerd", "--rootless", f"--config-file={config}", "--iptables=false"),
             f"--host={self.address}",
             *("--ip-forward=false", f"--userland-proxy-path={programs}/docker-proxy"),
-            *(["--bridge=none"] if on_host else []),
         )
         wait_until(lambda: daemon.poll() is not None or self.call("ps", check=False))
         assert daemon.poll() is None, (self._folder / "log").read_text()
+        self.pid = int((self._folder / "docker.pid").read_text())
 
     def call(self, *arguments, check=True):
         return self._site.call(self._client, f"--host={self.address}", *arguments, check=check)
@@ -65,8 +65,7 @@ class DockerEngine:
         self._carry(port, listening=[], serving=self._entering())
 
     def _entering(self):
-        pid = (self._folder / "docker.pid").read_text()
-        return ["nsenter", f"--target={pid}", "--user", "--net", "--preserve-credentials"]
+        return ["nsenter", f"--target={self.pid}", "--user", "--net", "--preserve-credentials"]
 
     def _carry(self, port, listening, serving):
         if port in self._carried:

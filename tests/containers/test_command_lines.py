@@ -3,15 +3,18 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from roost.executors.container import cdi
 from roost.executors.container.apptainer import Apptainer
-from roost.executors.container.base import Container, Gpu, Network, Option, Port
+from roost.executors.container.base import Container, Gpu, Mount, Network, Option, Port
 from roost.executors.container.docker import Docker
 from roost.executors.container.inspection import read_health, read_ports
 from roost.executors.container.podman import Podman
 from roost.executors.container.runtimes import available_runtimes
-from roost.worker.containers import layout
-from roost.worker.containers.gpus import with_gpus
+from roost.worker.containers import gpus, layout
+from roost.worker.runtime import amd_gpus
+from tests.project import write
 
 DOCKER, PODMAN = Docker("docker", {}, "28", rootless=False), Podman("podman", {}, "5", True)
 
@@ -20,32 +23,70 @@ def container(**fields):
     return Container(group="roost-1", role="job", image="app", folder="/", **fields)
 
 
+def devices_of(engine, given):
+    return [word for word in engine.launch(given).argv if word.startswith(("--device", "--gpus"))]
+
+
 def test_a_container_is_given_the_jobs_gpus_and_no_others():
-    two = container(gpus=(Gpu("2"), Gpu("5")))
-    assert '--gpus="device=2,5"' in DOCKER.launch(two).argv
-    assert "--env=NVIDIA_VISIBLE_DEVICES=void" in DOCKER.launch(container()).argv
-    devices = [word for word in PODMAN.launch(two).argv if word.startswith("--device")]
-    assert devices == ["--device=nvidia.com/gpu=2", "--device=nvidia.com/gpu=5"]
-    assert "--env=NVIDIA_VISIBLE_DEVICES=void" in PODMAN.launch(container()).argv
-    assert (
-        DOCKER.launch(two).secret_data
-        == PODMAN.launch(two).secret_data
-        == b"CUDA_VISIBLE_DEVICES=0,1\n"
-    )
+    two = container(gpus=(Gpu("GPU-a"), Gpu("GPU-b")))
+    assert devices_of(DOCKER, two) == ['--gpus="device=GPU-a,GPU-b"']
+    assert devices_of(PODMAN, two) == [f"--device=nvidia.com/gpu=GPU-{x}" for x in "ab"]
+    for engine in (DOCKER, PODMAN):
+        assert "--env=NVIDIA_VISIBLE_DEVICES=void" in engine.launch(container()).argv
+        assert engine.launch(two).secret_data == b"CUDA_VISIBLE_DEVICES=0,1\n"
+        with_every_device = replace(two, options=(Option("privileged"),))
+        assert engine.gpu_variables(with_every_device) == {"CUDA_VISIBLE_DEVICES": "GPU-a,GPU-b"}
+
+
+def test_podman_takes_the_nodes_number_for_a_uuid_that_the_cdi_spec_lacks(monkeypatch, tmp_path):
+    monkeypatch.setattr(cdi, "_FOLDERS", [tmp_path])
+    write(tmp_path / "nvidia.yaml", "kind: nvidia.com/gpu\ndevices: [{name: '5'}, {name: GPU-a}]")
+    two = container(gpus=(Gpu("GPU-a", "2"), Gpu("GPU-b", "5")))
+    assert devices_of(PODMAN, two) == [f"--device=nvidia.com/gpu={x}" for x in ("GPU-a", 5)]
 
 
 @pytest.mark.parametrize(
-    ("runner_env", "devices"),
+    ("visible", "of_slurm", "uuids", "given"),
     [
-        ({"CUDA_VISIBLE_DEVICES": "2,5"}, ("2", "5")),
-        ({"CUDA_VISIBLE_DEVICES": "0", "SLURM_JOB_GPUS": "3"}, ("3",)),
-        ({"CUDA_VISIBLE_DEVICES": "MIG-ab", "SLURM_JOB_GPUS": "3"}, ("MIG-ab",)),
-        ({}, ()),
+        ("2,5", "", None, [Gpu("2", "2"), Gpu("5", "5")]),
+        ("0", "3", None, [Gpu("3", "3")]),
+        ("0", "3", ("GPU-a",), [Gpu("GPU-a", "3")]),
+        ("1", "2,3", ("GPU-b",), [Gpu("GPU-b")]),
+        ("MIG-ab", "3", ("MIG-ab",), [Gpu("MIG-ab")]),
+        ("", "", None, []),
     ],
 )
-def test_a_runtime_is_told_the_gpus_as_the_node_counts_them(monkeypatch, runner_env, devices):
+def test_a_runtime_is_told_the_gpus_as_the_node_knows_them(
+    monkeypatch, visible, of_slurm, uuids, given
+):
     monkeypatch.setattr(layout, "has_gpu_driver", lambda: True)
-    assert with_gpus(container(), runner_env, pytest.fail).gpus == tuple(map(Gpu, devices))
+    monkeypatch.setattr(amd_gpus, "has_driver", lambda: False)
+    monkeypatch.setattr(gpus, "uuids_of", lambda _: uuids)
+    runner_env = {"CUDA_VISIBLE_DEVICES": visible, "SLURM_JOB_GPUS": of_slurm}
+    assert gpus.with_gpus(container(), runner_env, pytest.fail).gpus == tuple(given)
+
+
+@pytest.mark.parametrize(
+    ("reachable", "visible", "of_slurm", "given"),
+    [
+        ("abcd", "1,3", "1,3", "bd"),
+        ("bd", "0,1", "1,3", "bd"),  # in a cgroup
+        ("bd", "1", "1,3", "d"),  # as a runner's setup may pick
+        ("abcd", "GPU-c", "2", "c"),
+        ("abcd", "", "", ""),
+    ],
+)
+def test_a_container_under_slurm_gets_no_amd_gpu_but_the_jobs(
+    monkeypatch, reachable, visible, of_slurm, given
+):
+    found = [amd_gpus.AmdGpu(f"/dev/dri/{x}", f"GPU-{x}") for x in reachable]
+    monkeypatch.setattr(amd_gpus, "has_driver", lambda: True)
+    monkeypatch.setattr(amd_gpus, "reachable", lambda: found)
+    runner_env = {"ROCR_VISIBLE_DEVICES": visible, "SLURM_JOB_GPUS": of_slurm, "SLURM_JOB_ID": "1"}
+    asking = container(options=(Option("device", "/dev/dri"),), mounts=(Mount("/dev/dri", "/d"),))
+    made = gpus.with_gpus(asking, runner_env, lambda _: None)
+    assert made.amd_devices[1:] == [f"/dev/dri/{x}" for x in given]
+    assert made.options == made.mounts == ()
 
 
 def test_a_service_joins_the_bridge_by_name_and_publishes_on_loopback():

@@ -1,6 +1,5 @@
 """`roost train` in a job's container."""
 
-import contextlib
 import json
 import os
 import re
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.containers.docker_engine import DockerEngine
 from tests.project import job, wait_until
 from tests.training.steps import EXAMPLES, LOOPBACK, PATIENCE, horovod_python, python_of
 
@@ -142,17 +140,7 @@ def test_a_preemption_reaches_ranks_in_a_container(engine, slurm):
     assert (engine.shared / "saved").exists()
 
 
-@pytest.fixture
-def on_the_nodes_network(boxed):
-    with contextlib.ExitStack() as stack:
-        if boxed.runtime == "docker":
-            docker = DockerEngine(boxed.site, stack, on_host=True)
-            boxed.env["DOCKER_HOST"] = docker.address
-            stack.callback(lambda: docker.leftovers() and pytest.fail("Docker has leftovers"))
-        yield
-
-
-@pytest.mark.usefixtures("on_the_nodes_network")
+@pytest.mark.parametrize("boxed", ["podman", "apptainer"], indirect=True)
 def test_ddp_spans_two_nodes_in_the_jobs_image(boxed, slurm):
     boxed.env["SLURM_CONF"] = str(slurm)
     boxed.write("train.py", (EXAMPLES / "train_ddp.py").read_text())

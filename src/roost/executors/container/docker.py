@@ -1,6 +1,7 @@
 """Docker, with its engine on this machine."""
 
 import os
+import shutil
 import socket
 import struct
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 from roost.errors import RoostError
 from roost.executors.container.base import Container
 from roost.executors.container.client import Launch
-from roost.executors.container.engine import Engine
+from roost.executors.container.engine import NO_GPUS_BY_HOOK, Engine
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
@@ -42,11 +43,14 @@ class Docker(Engine):
     def own_arguments(self, container: Container) -> list[str]:
         ids = ",".join(gpu.id for gpu in container.gpus)
         # The inner quotes keep Docker from splitting the list at its commas.
-        gpus = [f'--gpus="device={ids}"'] if container.gpu_vendor == "nvidia" else []
+        gpus = f'--gpus="device={ids}"' if container.gpu_vendor == "nvidia" else NO_GPUS_BY_HOOK
         # This overrides the proxies that the client adds from the user's own settings.
         proxies = (*_PROXIES, *map(str.upper, _PROXIES)) if container.confined else ()
         emptied = [f"--env={name}=" for name in proxies if name not in container.env]
-        return [*gpus, *emptied, *map(str, container.options)]
+        return [gpus, *emptied, *map(str, container.options)]
+
+    def has_toolkit(self) -> bool:
+        return bool(shutil.which("nvidia-container-runtime-hook", path=self._env.get("PATH")))
 
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
         return self.command(*([f"--config={logins.parent}"] if logins else []), "pull", reference)

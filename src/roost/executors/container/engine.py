@@ -21,6 +21,8 @@ from roost.executors.container.logins import login_file
 from roost.executors.container.references import is_file
 from roost.store.files import write_whole
 
+# Where NVIDIA's runtime or hook is the default, a CUDA image asks it for every GPU.
+NO_GPUS_BY_HOOK = "--env=NVIDIA_VISIBLE_DEVICES=void"
 _LABEL = "roost.job"
 _ARCHIVE = "image.tar"
 _REMOVAL_SECONDS = 60
@@ -59,6 +61,10 @@ class Engine(ABC):
     @abstractmethod
     def own_arguments(self, container: Container) -> list[str]:
         """Return the arguments for NVIDIA's GPUs, the options, and what only this engine needs."""
+
+    @abstractmethod
+    def has_toolkit(self) -> bool:
+        """Return whether the NVIDIA Container Toolkit is set up for it, in the usual places."""
 
     @abstractmethod
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
@@ -143,8 +149,6 @@ class Engine(ABC):
             *_network_arguments(container),
             *map(_mount_argument, _with_volume_names(container)),
             *map(_port_argument, container.ports),
-            # Where NVIDIA's runtime or hook is the default, a CUDA image asks it for every GPU.
-            *([] if container.gpu_vendor == "nvidia" else ["--env=NVIDIA_VISIBLE_DEVICES=void"]),
             *self._amd_arguments(container.amd_devices),
             *self.own_arguments(container),
             *([f"--workdir={container.cwd}"] if container.cwd else []),

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from roost.executors.container import cdi
 from roost.executors.container.base import Container, Credentials, Option
 from roost.executors.container.client import SECRET_FILE, Launch
-from roost.executors.container.engine import Engine
+from roost.executors.container.engine import NO_GPUS_BY_HOOK, Engine
 from roost.executors.container.references import is_on_loopback
 
 _HOST_IPC = Option("ipc", "host")
@@ -69,7 +69,7 @@ class Podman(Engine):
 
     def own_arguments(self, container: Container) -> list[str]:
         options = [o for o in container.options if o.name not in self.unknown_options]
-        arguments = ["--http-proxy=false", "--env-host=false"]
+        arguments = ["--http-proxy=false", "--env-host=false", NO_GPUS_BY_HOOK]
         if container.gpu_vendor == "nvidia":
             arguments += [f"--device={name}" for name in cdi.device_names(container.gpus)]
         if _HOST_IPC in options and not os.path.isdir("/dev/mqueue"):
@@ -80,6 +80,9 @@ class Podman(Engine):
         elif _HOST_IPC in options:  # Docker ignores a size then, and Podman refuses it.
             options = [o for o in options if o.name != "shm-size"]
         return arguments + list(map(str, options))
+
+    def has_toolkit(self) -> bool:
+        return bool(cdi.nvidia_specs())
 
     def pull_command(self, reference: str, logins: Path | None) -> Launch:
         arguments = [f"--authfile={logins}"] if logins else []

@@ -23,7 +23,7 @@ from roost.store.files import remove_tree
 from roost.worker.actions.inputs import input_variables
 from roost.worker.actions.resolver import FoundAction
 from roost.worker.containers import layout, state
-from roost.worker.containers.gpus import hiding_variables
+from roost.worker.containers.gpus import with_gpus_if_possible
 from roost.worker.containers.requests import objection, wanted_image
 from roost.worker.containers.state import Note
 from roost.worker.runtime.host_setup import runner_environment
@@ -129,9 +129,10 @@ def _run(
     def start(command: Command) -> Child:
         nonlocal container
         env = {key: table.translate(value) for key, value in command.env.items()}
-        env = DEFAULTS | inherited | env | {"HOME": HOME} | hiding_variables(runner_env)
+        env = DEFAULTS | inherited | env | {"HOME": HOME}
         secret_names = state.holding_secrets(env, process.log)
         container = note.around.admit(replace(container, env=env, secret_names=secret_names))
+        container = with_gpus_if_possible(container, runner_env, runtime)
         state.warn_of_unhonoured(runtime, container, progress)
         launch = runtime.launch(container)
         with launch.prepared() as (client_argv, fds):

@@ -1,13 +1,14 @@
 """Finds the devices behind a job's GPUs, and gives them to a container in place of all others."""
 
-import os
 import re
 from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from roost.executors.container.base import AMD_DRIVER, Container, Gpu, Option
+from roost.executors.container.base import AMD_DRIVER, Container, Gpu, Option, Runtime
+from roost.executors.container.engine import Engine
 from roost.executors.environment import select
+from roost.gpus import uuids_of
 from roost.worker.containers import layout
 from roost.worker.runtime import amd_gpus
 
@@ -23,7 +24,7 @@ def with_gpus(
     env |= amd_gpus.corrected_variables(env, wants_gpus=True)
     is_amd = amd_gpus.is_vendor(env)
     names = _listed(env, "CUDA_VISIBLE_DEVICES")
-    if is_amd or not layout.has_gpu_driver():
+    if is_amd:
         names = _listed(env, "ROCR_VISIBLE_DEVICES") or names
     # Under Slurm, a job may count only its own GPUs, while a runtime counts all of the node's.
     of_node = _listed(runner_env, "SLURM_STEP_GPUS") or _listed(runner_env, "SLURM_JOB_GPUS")
@@ -41,10 +42,14 @@ def with_gpus(
     return _without_rocm_options(container, "SLURM_JOB_ID" in runner_env, warn)
 
 
-def hiding_variables(runner_env: Mapping[str, str]) -> dict[str, str]:
-    """The variables of a container that has no GPUs."""
-    names = select(runner_env, ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
-    return dict.fromkeys(["CUDA_VISIBLE_DEVICES", *names], "")
+def with_gpus_if_possible(
+    container: Container, runner_env: Mapping[str, str], runtime: Runtime
+) -> Container:
+    """For a container action, which cannot say if it needs GPUs, and so must start without too."""
+    given = with_gpus(container, runner_env, lambda _: None)
+    if given.gpu_vendor == "nvidia" and isinstance(runtime, Engine) and not runtime.has_toolkit():
+        return replace(container, env=container.env | {"CUDA_VISIBLE_DEVICES": ""})
+    return given
 
 
 def _listed(env: Mapping[str, str], variable: str) -> list[str]:
@@ -53,11 +58,16 @@ def _listed(env: Mapping[str, str], variable: str) -> list[str]:
 
 
 def _nvidia(names: list[str], of_node: list[str]) -> tuple[Gpu, ...]:
-    if not layout.has_gpu_driver():
-        return ()
+    """NVML is asked from within the job, so it counts the GPUs as `names` does."""
+    uuids = uuids_of(names)
     if not all(map(str.isdecimal, names)):
-        return tuple(map(Gpu, names))
-    return tuple(map(Gpu, of_node or names))
+        return tuple(map(Gpu, uuids or names)) if layout.has_gpu_driver() else ()
+    numbers = of_node or names
+    if uuids:
+        # If a runner's `setup` has picked some of Slurm's GPUs, their numbers are not known.
+        known = numbers if len(numbers) == len(uuids) else [""] * len(uuids)
+        return tuple(map(Gpu, uuids, known))
+    return tuple(map(Gpu, numbers, numbers)) if layout.has_gpu_driver() else ()
 
 
 def _amd(names: list[str], of_node: list[str]) -> tuple[Gpu, ...]:
@@ -81,7 +91,7 @@ def _without_rocm_options(
     devices = [
         o for o in container.options if o.name == "device" and _AMD_DEVICE.match(f"{o.value}")
     ]
-    if os.path.exists(AMD_DRIVER):
+    if amd_gpus.has_driver():
         if not (under_slurm or container.gpu_vendor == "amd"):
             return container
         if devices and not container.gpus:

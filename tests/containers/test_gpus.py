@@ -1,0 +1,138 @@
+"""Which GPUs real Podman and Docker give to each kind of container."""
+
+import contextlib
+import re
+import subprocess
+
+import pytest
+
+from tests.containers.gpu_node import GpuNode
+from tests.containers.sandbox import BoxedProject
+from tests.nvml.stand_in import Nvml
+from tests.project import wait_until
+
+# A line that names the container, its devices, and the variables that pick from those.
+SHOW = (
+    "echo WHO has $(find /gpus /dev/kfd /dev/dri ! -type d 2>/dev/null)"
+    " [$CUDA_VISIBLE_DEVICES] [$ROCR_VISIBLE_DEVICES]"
+)
+
+
+@pytest.fixture(scope="module")
+def node():
+    with contextlib.ExitStack() as stack:
+        yield GpuNode(stack)
+
+
+@pytest.fixture(params=["podman", "docker"])
+def on_node(request, node):
+    with contextlib.closing(BoxedProject(node.site, request.param)) as project:
+        project.env["SLURM_CONF"] = str(node.slurm_conf)
+        project.config(
+            f'[gpus]\ndevices = ["1"]\nleases = "{project.folder}/leases"', 'network = "host"'
+        )
+        yield project
+
+
+@pytest.fixture
+def first_gpus_taken(node):
+    """Another job has GPU 0 of each node."""
+
+    def slurm(command):
+        argv = [*node.enter, "env", f"SLURM_CONF={node.slurm_conf}", "sh", "-c", command]
+        return subprocess.check_output(argv, text=True).strip()
+
+    number = slurm("sbatch --parsable -N3 --gres=gpu:1 -o /dev/null --wrap 'sleep 600'")
+    wait_until(lambda: slurm(f"squeue --noheader --states=running --jobs={number}"))
+    yield
+    slurm(f"scancel {number}")
+
+
+def show(who):
+    return SHOW.replace("WHO", who)
+
+
+def action(project):
+    return f"""
+        - uses: docker://{project.site.image()}
+          with: {{args: 'sh -c "{show("action")}"'}}
+    """
+
+
+def run_everywhere(project, options, labels, *arguments, more_steps=""):
+    """What each container had, of a job whose own container and first service have `options`."""
+
+    def service(name, options):
+        script = f"{show(name)} >/shared/{name}; exec sleep 600"
+        options += f' -v {project.shared}:/shared --health-cmd "test -s /shared/{name}"'
+        image = project.site.image()
+        return f"""{{image: "{image}", command: 'sh -c "{script}"', options: '{options}'}}"""
+
+    project.write("rank.py", "")
+    project.steps(
+        f"""
+        - run: {show("job")}; cat /shared/asking /shared/plain
+        {action(project)}
+        {more_steps}
+        """,
+        f"""
+        runs-on: [self-hosted, {labels}]
+        container:
+          image: {project.site.image("python")}
+          options: -v {project.shared}:/shared {options}
+        services:
+          asking: {service("asking", options)}
+          plain: {service("plain", "")}
+        """,
+    )
+    return what_each_had(project.roost("run", *arguments).output)
+
+
+def what_each_had(output):
+    return dict(re.findall(r"^\[[^]]*\] (?:.* )?(\w+) has ([^$\n]*)$", output, re.MULTILINE))
+
+
+def run_on_two_nodes(project, options):
+    """What each container had, and the job's nodes. A node's own container goes by its name."""
+    train = f"""
+        - uses: actions/checkout@v4
+        - run: roost train --pre '{show("$SLURMD_NODENAME")}' script rank.py
+    """
+    had = run_everywhere(project, options, "gpus=1, nodes=2", "--backend=slurm", more_steps=train)
+    first, second = sorted(name for name in had if name.startswith("node"))
+    return had, first, second
+
+
+def test_containers_get_the_leased_gpu_by_its_uuid(node, on_node):
+    node.fit("nvidia")
+    own = f"/gpus/{Nvml.uuid(1)} [0] []"
+    had = run_everywhere(on_node, "--gpus all", "gpu")
+    assert had == {"job": own, "asking": own, "action": own, "plain": "[] []"}
+
+
+@pytest.mark.usefixtures("first_gpus_taken")
+def test_under_slurm_each_nodes_containers_get_the_gpu_that_the_job_sees_there(node, on_node):
+    node.fit("nvidia")
+    node.nvml.set("first", 2)  # As in a cgroup, the job's GPU 1 is not the engine's.
+    had, first, second = run_on_two_nodes(on_node, "--gpus all")
+    own = {name: f"/gpus/{Nvml.uuid(3, name)} [0]" for name in (first, second)}
+    expected = own | dict.fromkeys(["job", "asking", "action"], own[first]) | {"plain": "[]"}
+    assert {who: seen.rpartition(" ")[0] for who, seen in had.items()} == expected
+
+
+@pytest.mark.usefixtures("first_gpus_taken")
+def test_under_slurm_containers_get_only_the_jobs_amd_gpu_though_they_ask_for_all(node, on_node):
+    node.fit("amd")
+    options = "--device=/dev/kfd --device=/dev/dri --group-add render"
+    had, first, second = run_on_two_nodes(on_node, options)
+    own = "/dev/kfd /dev/dri/renderD129 [0] [0]"
+    expected = dict.fromkeys(["job", "asking", "action", first, second], own)
+    assert had == expected | {"plain": "[] []"}
+
+
+def test_an_action_of_a_gpu_job_runs_on_a_machine_without_nvidias_toolkit(node, on_node):
+    node.fit("nvidia")
+    node.spec.unlink()
+    on_node.env["PATH"] = on_node.env["PATH"].replace(f"{node.hook.parent}:", "")
+    on_node.steps(action(on_node), "runs-on: [self-hosted, gpu]")
+    assert what_each_had(on_node.roost("run").output) == {"action": "[] []"}
