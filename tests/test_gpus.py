@@ -29,7 +29,7 @@ def ask(env):
     """Evaluates a call in a new process, since only that reads LD_LIBRARY_PATH."""
 
     def ask(call, **more):
-        code = "import msgspec; from roost import gpus; gpus._ANSWER_SECONDS = 2\n"
+        code = "import msgspec; from roost import gpus; gpus.ANSWER_SECONDS = 2\n"
         code += f"print(msgspec.json.encode(gpus.{call}).decode())"
         return json.loads(subprocess.check_output([sys.executable, "-c", code], env=env | more))
 

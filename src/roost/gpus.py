@@ -17,11 +17,11 @@ from msgspec import Struct
 from roost import process_table
 
 _T = TypeVar("_T")
-_ANSWER_SECONDS = 15.0  # Without persistence mode, the driver takes seconds to wake its GPUs.
-_LOAD_SECONDS = 3.0
+ANSWER_SECONDS = 15  # Without persistence mode, the driver takes seconds to wake its GPUs.
+_LOAD_SECONDS = 3
 # NVML's return codes.
 _NOT_SUPPORTED, _DRIVER_NOT_LOADED, _LIBRARY_NOT_FOUND = 3, 9, 12
-_CANNOT_SAY = (_NOT_SUPPORTED, 4, 13)  # also no permission, and no such function
+_CANNOT_SAY = (_NOT_SUPPORTED, 4, 13, 20)  # also no permission, no such function, and no memory
 _GPU_IS_GONE = (15, 16)  # lost, reset required
 
 
@@ -109,7 +109,7 @@ def read_conditions(
             for name in map(str, range(count)) if names is None else names:
                 yield _condition(nvml, name, count, must_exist)
 
-        answers, failure = _ask(read, _ANSWER_SECONDS)
+        answers, failure = _ask(read, ANSWER_SECONDS)
         if not answers:
             if failure and _is_drivers_fault(failure, must_exist):
                 found |= {name: _unreachable(name, failure.reason) for name in left or ()}
@@ -200,7 +200,7 @@ def read_load(ids: Sequence[str]) -> GpuLoad | None:
 
 
 def _ask(
-    read: Callable[[Any], Iterator[object]], seconds: float
+    read: Callable[[Any], Iterator[object]], seconds: int
 ) -> tuple[list[Any], _Failure | None]:
     """What `read` yields in a child, as plain data, and why it stopped early if it did.
 
@@ -221,7 +221,8 @@ def _ask(
     try:
         poller = select.poll()
         poller.register(reader, select.POLLIN)
-        while not has_ended and poller.poll(1000 * seconds):
+        # In slices, so that the time for which a job is suspended does not count.
+        while not has_ended and any(poller.poll(1000) for _ in range(seconds)):
             data += (chunk := os.read(reader, 65536))
             has_ended = not chunk
     finally:
@@ -235,7 +236,7 @@ def _ask(
     if is_whole:
         return answers, msgspec.json.decode(ending, type=_Failure) if ending else None
     if not has_ended:
-        return answers, _Failure(f"NVML gave no answer in {seconds:g} s")
+        return answers, _Failure(f"NVML gave no answer in {seconds} s")
     if os.WTERMSIG(status) in (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT):
         return answers, _Failure("NVML crashed")
     return answers, _Failure("it was killed, as for lack of memory", _NOT_SUPPORTED)

@@ -18,14 +18,19 @@ typedef struct { unsigned pid; bytes memory; unsigned instances[2]; } process;
 
 static const char *node(void) { return getenv("SLURMD_NODENAME") ?: "local"; }
 
+static FILE *open_state(const char *mode) {
+    char path[4096];
+    Dl_info library;
+    dladdr(open_state, &library);
+    snprintf(path, sizeof path, "%s.state", library.dli_fname);
+    return fopen(path, mode);
+}
+
 /* The values of the lines that have this key and apply to this node and GPU. */
 static int lines(long gpu, const char *key, values *found) {
-    char path[4096], line[256], where[64], which[16], name[64];
-    Dl_info library;
+    char line[256], where[64], which[16], name[64];
     int count = 0;
-    dladdr(lines, &library);
-    snprintf(path, sizeof path, "%s.state", library.dli_fname);
-    FILE *file = fopen(path, "r");
+    FILE *file = open_state("r");
     while (file && count < MOST_LINES && fgets(line, sizeof line, file)) {
         values v = {0, 0};
         if (sscanf(line, "%63s %15s %63s %lld %lld", where, which, name, &v.first, &v.second) >= 4
@@ -113,7 +118,13 @@ int nvmlDeviceGetMemoryInfo(handle device, struct { bytes total, free, used; } *
     values found[MOST_LINES];
     MAY_FAIL(device - 1);
     memory->total = setting(device - 1, "total", 40960) * MIB;
-    memory->used = setting(device - 1, "used", 0) * MIB;
+    bytes ending = setting(device - 1, "ending", 0);
+    memory->used = (setting(device - 1, "used", 0) + ending) * MIB;
+    if (ending) {
+        FILE *file = open_state("a");
+        fprintf(file, "%s %ld ending 0\n", node(), device - 1);
+        fclose(file);
+    }
     for (int i = living(device - 1, found); i--;) memory->used += llabs(found[i].second) * MIB;
     memory->free = memory->total - memory->used;
     return 0;

@@ -7,6 +7,7 @@ idle GPUs of 40960 MiB.
     count N, first N    NVML sees N GPUs, and numbers them from this one on, as in a cgroup
     total, used MIB     `used` is on top of the processes' memory
     process PID MIB     a process, while it lives; a negative size is used, but not told
+    ending MIB          memory that is in use only the first time that it is asked for
     busy PERCENT
     ecc N               volatile uncorrectable errors; also `corrected N` and `lifetime N`
     error CODE          what every call about the GPU returns

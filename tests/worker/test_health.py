@@ -2,8 +2,11 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -89,8 +92,11 @@ def test_only_the_jobs_own_gpus_count_and_half_full_is_not_full(cluster, project
     assert len(project.trace) == 1 and not avoided(project)
 
 
-def test_a_setting_lets_a_job_share_a_filled_gpu(cluster, project, nvml):
-    configure(project, "slurm", sharing="share = true")
+@pytest.mark.parametrize("by", ["setting", "shards"])
+def test_a_job_can_share_a_filled_gpu(cluster, project, nvml, by):
+    configure(project, "slurm", sharing=f"share = {json.dumps(by == 'setting')}")
+    if by == "shards":  # The test cluster has none, so this is only Slurm's sign of them.
+        wrap(project, "sbatch", f'SLURM_SHARDS_ON_NODE=1 exec {shutil.which("sbatch")} "$@"')
     nvml.set("used", 40000)
     project.steps(ALWAYS)
     project.run()
@@ -141,12 +147,77 @@ def test_the_script_runs_on_each_node_with_the_runners_environment(cluster, proj
     assert not project.stored_files_with("hunter2")
 
 
-def test_a_node_that_srun_cannot_reach_is_not_called_bad(cluster, project):
+def wrap(project, name, script):
+    write(project.folder / "bin" / name, f"#!/bin/sh\n{script}").chmod(0o755)
+    project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
+
+
+def test_no_node_is_called_bad_where_srun_reaches_none(cluster, project):
     configure(project, "slurm", nodes=2)
-    write(project.folder / "bin/srun", "#!/bin/sh\necho 'no steps here'; exit 1").chmod(0o755)
+    wrap(project, "srun", "echo 'no steps here'; exit 1")
     project.steps(ALWAYS)
-    result = job(project.run(PATH=f"{project.folder}/bin:{project.env['PATH']}"))
-    assert "could not be checked: node" in result["annotations"][0]["message"]
+    assert "could not be checked: node" in job(project.run())["annotations"][0]["message"]
+
+
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_node_that_twice_cannot_start_a_task_is_bad(cluster, project, times):
+    configure(project, "slurm", nodes=3)
+    calls = project.folder / "calls"
+    fails = f"echo >> {calls}; [ $(wc -l < {calls}) -gt {times} ]"
+    wrap(project, "prolog", f"if [ $SLURMD_NODENAME = node3 ]; then {fails}; fi")
+    wrap(
+        project,
+        "srun",
+        f'exec {shutil.which("srun")} --task-prolog={project.folder}/bin/prolog "$@"',
+    )
+    project.steps(ALWAYS)
+    project.run(code=times - 1)
+    assert calls.read_text() == "\n\n"
+    assert (list(avoided(project)), len(project.trace)) == (
+        ([], 1) if times == 1 else ([("node3", "")], 0)
+    )
+
+
+def check_in_job(project, occupants, **variables):
+    """The faults of one node's GPUs, in a job to which Slurm gave these variables."""
+    code = f"""if True:
+        import json
+        from roost.worker.health.node import GpuCheck, check_node
+        print(json.dumps(check_node(GpuCheck(None, True, "{occupants}"), lambda: None).gpus))
+    """
+    env = project.env | {"CUDA_VISIBLE_DEVICES": "0"} | variables
+    return json.loads(subprocess.check_output([sys.executable, "-c", code], env=env))
+
+
+def test_a_gpu_that_a_cgroup_renumbers_is_named_as_the_site_knows_it(project, nvml):
+    nvml.set("first", 2)
+    nvml.set("ecc", 1, gpu=3)
+    faults = check_in_job(project, "any", CUDA_VISIBLE_DEVICES="0,1", SLURM_JOB_GPUS="2,3")
+    assert faults == {"2": "", "3": f"GPU 3 ({nvml.uuid(3)}) has 1 uncorrectable memory error"}
+
+
+def test_a_mig_slice_that_nvml_does_not_know_is_not_missing(project, nvml):
+    assert check_in_job(project, "any", CUDA_VISIBLE_DEVICES="MIG-0a1b", SLURM_JOB_GPUS="5") == {}
+
+
+def test_memory_that_is_just_being_freed_fills_no_gpu(project, nvml):
+    nvml.set("ending", 40000)
+    assert check_in_job(project, "any") == {"0": ""}
+
+
+def test_a_suspended_script_does_not_run_out_of_time(project):
+    script = (
+        f"echo $PPID >> {project.trace_file}; until [ -e {project.folder}/go ]; do sleep 0.05; done"
+    )
+    configure(project, gpus=0, health=script, health_seconds=3)
+    project.steps(ALWAYS)
+    running = project.start("run")
+    wait_until(lambda: project.trace)
+    os.kill(worker := int(project.trace[0]), signal.SIGSTOP)
+    time.sleep(3)
+    os.kill(worker, signal.SIGCONT)
+    (project.folder / "go").touch()
+    assert running.wait(60) == 0
 
 
 def test_a_script_that_hangs_means_a_bad_node(project):

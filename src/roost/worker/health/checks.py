@@ -1,12 +1,12 @@
 """When a job's nodes are checked, and what counts against them.
 
-Only NVML and the runner's `health` script can call a node bad. Neither is given anything that a
-step has printed, exported or written.
+A node is bad if NVML or the runner's `health` script says so, or if it cannot run these checks
+where others can. None of them is given anything that a step has printed, exported or written.
 """
 
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from roost.worker.output.recorder import StepLog
 from roost.worker.spec import JobSpec
 from roost.worker.stopping import Interruption, JobStop, StepStoppedError
 
-_MOST_QUOTED = 200  # characters of the script's last line
+_MOST_QUOTED = 200  # characters of a command's last line
 
 
 class NodeChecks:
@@ -41,7 +41,8 @@ class NodeChecks:
         self._gpus = node.allotted_gpus() if under_slurm else spec.gpus or ()
         self._node_list = os.environ.get("SLURM_JOB_NODELIST", "") if under_slurm else ""
         # On one machine, the job has waited for a filled GPU instead.
-        self._minds_occupants = self._is_batch_job and not spec.shares_gpus
+        shares = spec.shares_gpus or node.has_shared_gpus()
+        self._minds_occupants = self._is_batch_job and not shares
         self._leftovers = ""
         self._has_timed_out = False
 
@@ -128,35 +129,60 @@ class NodeChecks:
                 self._log.say(f"##[group]The health script on {name}")
                 self._log.say(finished.output.removesuffix("\n") + "\n##[endgroup]")
         codes = {finished.code for finished in ended.values()}
-        for code in filter(None, codes):
-            self._stop.take_exit_code(code)
-        if any(code != 0 for code in codes) and (interruption := self._watch()):
-            raise StepStoppedError(interruption)
+        for code in codes - {0}:
+            self._raise_if_stopped(code)
         if 128 + signal.SIGKILL in codes and not self._spec.trusted:  # A fork chooses its own mem=.
             raise InfrastructureError("the runner's health script was killed; raise mem=")
         return {name: finished for name, finished in ended.items() if finished.code != 0}
 
+    def _raise_if_stopped(self, code: int | None) -> None:
+        """A command that fails because the job is being ended says nothing of the node."""
+        self._stop.take_exit_code(code or 0)
+        if interruption := self._watch():
+            raise StepStoppedError(interruption)
+
+    def _last_line(self, finished: Finished) -> str:
+        mask = self._log.masker.mask_text
+        lines = mask(printable(mask(finished.output))).strip().splitlines()
+        return f": {lines[-1].strip()[:_MOST_QUOTED]}" if lines else ""
+
     def _note_failures(self, failed: Mapping[str, Finished]) -> None:
         for name, finished in failed.items():
-            mask = self._log.masker.mask_text
-            lines = mask(printable(mask(finished.output))).strip().splitlines()
-            said = f": {lines[-1].strip()[:_MOST_QUOTED]}" if lines else ""
             late = f"ran past its health-seconds of {self._spec.runner.health_seconds}"
             ending = late if finished.code is None else f"exited with {finished.code}"
-            self._note(name, f"the runner's health script {ending}{said}")
+            self._note(name, f"the runner's health script {ending}{self._last_line(finished)}")
 
     def _note(self, name: str, reason: str, gpu: str = "") -> None:
         self._log.report_fault(name, printable(reason), gpu)
         self.fault = self.fault or f"{name}: {printable(reason)}"
 
     def _ask(self, check: GpuCheck | ScriptCheck) -> dict[str, Report]:
-        """Each node's report. That Slurm could not fetch one says nothing against the node."""
-        here, reports = node.node_name(), dict[str, Report]()
-        if len(names := expand_hostlist(self._node_list) if self._node_list else []) > 1:
-            reports, said = cluster.check_nodes(names, check, self._leftovers, self._watch)
-            if silent := [name for name in names if name not in (*reports, here)]:
-                why = said or "srun gave no answer"
-                self._log.warn(f"These nodes could not be checked: {', '.join(silent)}\n{why}")
-        if here not in reports:
+        """The report of each node that gives one."""
+        names = expand_hostlist(self._node_list) if self._node_list else []
+        reports = self._ask_through_slurm(names, check) if len(names) > 1 else {}
+        if (here := node.node_name()) not in reports:
             reports[here] = node.check_node(check, self._watch)
+        return reports
+
+    def _ask_through_slurm(
+        self, names: Sequence[str], check: GpuCheck | ScriptCheck
+    ) -> dict[str, Report]:
+        """A node that is twice silent while others answer is bad, as with a dead mount.
+
+        If all are silent, the fault is not a node's. A fork can starve one through its `mem=`.
+        """
+        reports: dict[str, Report] = {}
+        for _ in range(2):
+            answers, srun = cluster.check_nodes(names, check, self._leftovers, self._watch)
+            reports |= answers
+            if not (names := [name for name in names if name not in (*reports, node.node_name())]):
+                return reports
+            self._raise_if_stopped(srun.code)
+            if not (reports and self._spec.trusted):
+                why = srun.output or "srun gave no answer"
+                self._log.warn(f"These nodes could not be checked: {', '.join(names)}\n{why}")
+                return reports
+        self._log.say(srun.output or "srun gave no answer")
+        for name in names:
+            self._note(name, f"it could not run the checks, as others did{self._last_line(srun)}")
         return reports

@@ -14,12 +14,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost import gpus
 from roost.worker.health import command, node
+from roost.worker.health.command import Finished
 from roost.worker.health.node import GpuCheck, Report, ScriptCheck
 from roost.worker.stopping import Watch
 
 _PREFIX, _PIECE = "roost-health", 800
-_SPARE_SECONDS = 60  # for Slurm to start the step, and for NVML to give up on a GPU
+_SPARE_SECONDS = 60  # for Slurm to start the step
 _MOST_BYTES = 64 * 1024**2
 _GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
@@ -31,24 +33,26 @@ class _Order(Struct, frozen=True):
 
 def check_nodes(
     names: Sequence[str], check: GpuCheck | ScriptCheck, leftovers: str, watch: Watch
-) -> tuple[dict[str, Report], str]:
-    """The reports of the nodes that gave one, and what else srun printed."""
+) -> tuple[dict[str, Report], Finished]:
+    """The reports of the nodes that gave one, and how srun ended, with what else it printed."""
     from roost.executors.host.shims import roost_command
     from roost.slurm import srun
 
     argv = [*srun.checks_step(names), *roost_command("roost.worker.health")]
     env = {k: v for k, v in srun.without_task_shape(os.environ).items() if k not in _GPU_VARIABLES}
-    seconds = _SPARE_SECONDS + (check.seconds if isinstance(check, ScriptCheck) else 0)
-    if isinstance(check, ScriptCheck):  # JSON cannot hold every value that a variable can.
+    seconds = gpus.ANSWER_SECONDS * len(node.allotted_gpus())  # NVML may hang on each.
+    if isinstance(check, ScriptCheck):
+        seconds = check.seconds
+        # JSON cannot hold every value that a variable can.
         check = replace(check, env={k: os.fsencode(v).hex() for k, v in check.env.items()})
     order = msgspec.json.encode(_Order(check, leftovers)) + b"\n"
     try:
-        output = command.run(argv, env, seconds, watch, _MOST_BYTES, order).output
+        ended = command.run(argv, env, seconds + _SPARE_SECONDS, watch, _MOST_BYTES, order)
     except OSError as error:
-        return {}, f"cannot start srun: {error.strerror}"
+        return {}, Finished(127, f"cannot start srun: {error.strerror}")
     pieces: defaultdict[str, list[str]] = defaultdict(list)
     rest = []
-    for line in output.splitlines():
+    for line in ended.output.splitlines():
         if len(words := line.split()) == 3 and words[0] == _PREFIX:
             pieces[words[1]].append(words[2])
         else:
@@ -57,7 +61,7 @@ def check_nodes(
     for name in names:
         with suppress(ValueError, msgspec.DecodeError):
             reports[name] = msgspec.json.decode(bytes.fromhex("".join(pieces[name])), type=Report)
-    return reports, "\n".join(rest[-10:])
+    return reports, replace(ended, output="\n".join(rest[-10:]))
 
 
 def answer() -> None:

@@ -15,6 +15,7 @@ from msgspec import Struct
 from roost.worker.stopping import StepStoppedError, Watch
 
 _PAUSE_SECONDS = 0.05
+_LONGEST_TURN_SECONDS = 0.5  # For the rest of a longer one, the job was suspended.
 
 
 class Finished(Struct, frozen=True):
@@ -45,9 +46,10 @@ def run(
     Thread(target=_feed, args=(process.stdin, stdin), daemon=True).start()
     poller = select.poll()
     poller.register(process.stdout, select.POLLIN)
-    give_up, output, code = time.monotonic() + seconds, b"", None
+    output, code = b"", None
     try:
-        while time.monotonic() < give_up:
+        while seconds > 0:
+            began = time.monotonic()
             if interruption := watch():
                 raise StepStoppedError(interruption)
             if (code := process.poll()) is not None:
@@ -60,6 +62,7 @@ def run(
             elif is_ready:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_PAUSE_SECONDS)
+            seconds -= min(time.monotonic() - began, _LONGEST_TURN_SECONDS)
     finally:
         _kill_group(process.pid)
         process.stdout.close()

@@ -1,6 +1,8 @@
 """Checks the node that this process is on: the job's GPUs, or the runner's `health` script."""
 
 import os
+import time
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -14,6 +16,7 @@ from roost.worker.stopping import Watch
 # Whose memory counts as filling a GPU. Once steps have run, what has no known owner may be theirs.
 Occupants = Literal["any", "known", "ignored"]
 _MOST_OUTPUT_BYTES = 32 * 1024
+_RELEASE_SECONDS = 2  # for the driver to free the memory of a process that has just ended
 
 
 class GpuCheck(Struct, frozen=True, tag=True):
@@ -43,17 +46,35 @@ def allotted_gpus() -> tuple[str, ...]:
     return tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
 
 
+def has_shared_gpus() -> bool:
+    """Whether Slurm gave the job only a part of a GPU, as shards or through MPS."""
+    return any(map(os.environ.get, ("SLURM_SHARDS_ON_NODE", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")))
+
+
 def check_node(check: GpuCheck | ScriptCheck, watch: Watch) -> Report:
     if isinstance(check, ScriptCheck):
         argv = ["bash", "--norc", "-e", "-c", check.script]
         return Report(script=command.run(argv, check.env, check.seconds, watch, _MOST_OUTPUT_BYTES))
     ids = allotted_gpus() if check.ids is None else check.ids
+    numbers = _numbers_on_node(ids) if check.ids is None else {}
+    conditions = read_conditions(ids, check.must_exist)
+    if filled := [id for id, condition in conditions.items() if _occupation(condition, check)]:
+        time.sleep(_RELEASE_SECONDS)
+        conditions |= read_conditions(filled, check.must_exist)
     faults = {}
-    for name, condition in read_conditions(ids, check.must_exist).items():
-        fault = condition.fault or _occupation(condition, check)
+    for id, condition in conditions.items():
+        name, fault = numbers.get(id, id), condition.fault or _occupation(condition, check)
         uuid = f" ({condition.gpu.uuid})" if condition.gpu.uuid not in ("", name) else ""
         faults[name] = fault and f"GPU {name}{uuid} {fault}"
     return Report(faults)
+
+
+def _numbers_on_node(ids: Sequence[str]) -> dict[str, str]:
+    """The numbers by which the site knows these GPUs. A job's cgroup counts its own from 0."""
+    numbers = (os.environ.get("SLURM_STEP_GPUS") or os.environ.get("SLURM_JOB_GPUS", "")).split(",")
+    if len(numbers) != len(ids) or not all(map(str.isdecimal, (*ids, *numbers))):
+        return {}
+    return dict(zip(ids, numbers, strict=True))
 
 
 def _occupation(condition: GpuCondition, check: GpuCheck) -> str:
@@ -84,8 +105,8 @@ def _is_roosts(pid: int) -> bool:
 
 
 def _is_surely_anothers(pid: int) -> bool:
-    """Not so for a process that cannot be seen, or one that a step may have had Docker start."""
-    if not process_table.start_time(pid):
+    """Not so if it cannot be seen, or is ending, or if a step may have had Docker start it."""
+    if not process_table.read(pid, "cmdline"):
         return False
     while pid > 1 and (fields := process_table.stat(pid)):
         pid = int(fields[1])
