@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from functools import cache
 
@@ -16,6 +17,8 @@ MARKER = "RUNNER_TRACKING_ID"
 # Every process of a step inherits this one, and no two steps of a job have the same value.
 STEP_MARKER = "GITHUB_STATE"
 _GRACEFUL_NAME = b"roost-train"
+# How long a killed process is waited for. One that is stuck in a GPU's driver may never die.
+DYING_SECONDS = 30.0
 
 
 class ProcessId(Struct, frozen=True):
@@ -61,9 +64,12 @@ def _start_time(pid: int) -> str | None:
 
 def kill_descendants() -> None:
     """Kill and reap every descendant. With `adopt_orphans`, none can slip away."""
+    give_up = time.monotonic() + DYING_SECONDS
     with suppress(ChildProcessError):
         # What cannot be killed is spared, or belongs to another user through sudo.
-        while os.waitpid(-1, os.WNOHANG)[0] or process_table.kill_descendants():
+        while os.waitpid(-1, os.WNOHANG)[0] or (
+            time.monotonic() < give_up and process_table.kill_descendants()
+        ):
             pass
 
 

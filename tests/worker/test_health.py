@@ -260,8 +260,34 @@ def test_a_gpu_that_breaks_under_a_step_ends_the_job_there(project, nvml):
 
 def test_a_job_that_hangs_on_a_broken_gpu_is_the_sites_failure(project, nvml):
     configure(project)
-    project.steps(f"- run: {nvml.command('ecc', 1)}; exec sleep 600", "timeout-minutes: 0.05")
+    project.steps(f"- run: {nvml.command('ecc', 1)}; exec sleep 600", "timeout-minutes: 0.1")
     assert "uncorrectable" in failed(project, "infrastructure")["reason"]
+
+
+# Nothing here can be made to hang in a driver, so Roost's signals to `sleep` are dropped instead.
+STUCK_SLEEP = """
+import os, runpy
+from roost import process_table, processes
+from roost.worker.output import pump
+def sparing(kill):
+    return lambda pid, number: process_table.read(pid, "comm") == b"sleep\\n" or kill(pid, number)
+os.kill, os.killpg = sparing(os.kill), sparing(os.killpg)
+processes.DYING_SECONDS = process_table._SEARCH_SECONDS = 1
+pump._ESCALATION = pump._ESCALATION[-1:]
+runpy.run_module("roost", run_name="__main__")
+"""
+
+
+def test_the_gpu_of_a_step_that_cannot_be_killed_is_still_checked(project, nvml, monkeypatch):
+    configure(project)
+    monkeypatch.setattr("tests.project.ROOST", [sys.executable, "-c", STUCK_SLEEP])
+    script = f'echo $$ >> "$TRACE"; {nvml.command("error", stand_in.GPU_IS_LOST)}; exec sleep 600'
+    project.steps(f"- run: {script}", "timeout-minutes: 0.1")
+    try:
+        assert "GPU is lost" in failed(project, "infrastructure")["reason"]
+        assert is_running(project.trace[0])
+    finally:
+        os.kill(int(project.trace[0]), signal.SIGKILL)
 
 
 def test_a_failure_that_the_workflow_allows_brings_no_check(project, nvml):

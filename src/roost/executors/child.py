@@ -1,12 +1,15 @@
 """A child process with its output on pipes."""
 
 import errno
+import math
 import os
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from roost import processes
 from roost.errors import RoostError
 
 
@@ -35,19 +38,24 @@ class Child:
         finally:
             os.close(out)
             os.close(err)
+        self._give_up = math.inf
         self.exit_fd: int | None = None
         with suppress(AttributeError, OSError):  # macOS, or a kernel before 5.3
             self.exit_fd = os.pidfd_open(self._process.pid)
 
     def exit_code(self) -> int | None:
-        code = self._process.poll()
+        if (code := self._process.poll()) is None and time.monotonic() >= self._give_up:
+            code = -signal.SIGKILL
         return 128 - code if code and code < 0 else code
 
     def signal(self, number: int) -> None:
+        if number == signal.SIGKILL:
+            self.kill_group()
         with suppress(PermissionError):
             self._process.send_signal(number)
 
     def kill_group(self) -> None:
+        self._give_up = min(self._give_up, time.monotonic() + processes.DYING_SECONDS)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
