@@ -67,6 +67,7 @@ class Newcomer(Project):
             "ROOST_HOME": str(self.roost_home),
             "ROOST_CONFIG": self.env["ROOST_CONFIG"],
             "PIP_INDEX_URL": self.mirror.as_uri(),
+            "DOCKER_HOST": f"unix://{self.folder}/no-engine",
         }
 
     def command(self, *argv):
@@ -75,7 +76,8 @@ class Newcomer(Project):
         return [*AS_USER, *map(str, argv)]
 
     def _argv(self, arguments):
-        return self.command(self.site.python, *super()._argv(arguments)[1:])
+        argv = super()._argv(arguments)[len(self.launcher) + 1 :]
+        return [*self.launcher, *self.command(self.site.python, *argv)]
 
     def lose_on_nodes(self, *programs):
         """Within a job, these fail as a program does that is not installed."""

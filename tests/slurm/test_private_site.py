@@ -4,24 +4,16 @@ import subprocess
 
 import pytest
 
-from tests.slurm.newcomer import EVERYTHING, Newcomer, running_site
+from tests.slurm.newcomer import EVERYTHING
 
 WHERE = "import os; print('rank', os.environ['RANK'], 'meets at', os.environ['MASTER_ADDR'])"
 OPEN_ACCOUNT = '[[runner]]\nname = "r"\nbackend = "slurm"\naccount = "project"\n'
 
 
-@pytest.fixture(scope="module")
-def site():
-    with running_site() as site:
-        yield site
-
-
 @pytest.fixture
-def user(site):
-    site.hide(EVERYTHING)
-    user = Newcomer(site)
-    yield user
-    user.close()
+def user(newcomer):
+    newcomer.site.hide(EVERYTHING)
+    return newcomer
 
 
 @pytest.mark.parametrize("lost", [(), ("scontrol", "squeue", "sinfo")])

@@ -1,46 +1,104 @@
-"""Drafts a roost.toml from what `sinfo` says, or else for this machine."""
+"""Drafts a roost.toml for this cluster and user, or else for this machine."""
 
 import json
-import re
-from collections.abc import Sequence
+import os
+import pwd
+from collections.abc import Mapping
+from pathlib import Path
 
-from roost.slurm.commands import Partition
+from msgspec import Struct
+
+from roost.diagnosis.offers import Offer, find_offer, gpus_of
+from roost.executors.path_limits import fault_for_programs
+from roost.planning.runners import count_of
+from roost.slurm.advice import advice
+from roost.slurm.cluster import Cluster, average_node
+from roost.slurm.dry_run import check_cluster
+from roost.slurm.options import sbatch_defaults
 
 _OPENING = """# Each job goes to the first runner that has all of its runs-on labels.
 # Labels such as gpus=2, nodes=4, cpus=8 and mem=32G change what it gets.
 """
 _ORDINARY = ["self-hosted", "linux", "x64", "ubuntu-*"]
-_CLUSTER_ADVICE = """
-# Workspaces are large: keep them off a home that has a quota.
-# [storage]
-# scratch = "/scratch/$USER/roost"
-"""
+_SCRATCH_ADVICE = "\n# Workspaces and caches are large: keep them off a home that has a quota.\n"
+# The site's names for a folder that all nodes share. Others, such as LOCAL_SCRATCH, are a node's.
+_SHARED_SCRATCH = ("SCRATCH", "PSCRATCH", "SCRATCHDIR", "SCRATCH_DIR", "VSC_SCRATCH", "WORK")
 
 
-def draft_config(partitions: Sequence[Partition]) -> str:
-    if not partitions:
-        return _OPENING + _runners({"name": "gpu", "gpus": 1}, {"name": "cpu"})
-    by_preference = sorted(partitions, key=lambda partition: not partition.is_default)
-    with_gpus = next((p for p in by_preference if _gpus(p)), None)
-    plain = next((p for p in by_preference if not _gpus(p)), by_preference[0])
-    gpu = None
-    if with_gpus:
-        most = max(_gpus(p) for p in partitions if p.name == with_gpus.name)
-        gpu = {"name": "gpu", **_on(with_gpus, partitions), "gpus": 1, "max-gpus": most}
-    listing = "".join(
-        f"#   {p.name}: {p.nodes} nodes, {p.cpus} CPUs, {_gpus(p)} GPUs each\n" for p in partitions
+class Draft(Struct, frozen=True):
+    text: str
+    warnings: tuple[str, ...] = ()
+
+
+def draft_for_machine() -> Draft:
+    return Draft(_OPENING + _runners({"name": "gpu", "gpus": 1}, {"name": "cpu"}))
+
+
+def draft_for_cluster(environ: Mapping[str, str]) -> Draft:
+    """Raises SlurmError if no cluster answers."""
+    check_cluster()
+    cluster, defaults = Cluster(), sbatch_defaults(environ)
+    gpu, cpu = find_offer(cluster, defaults, gpus=1), find_offer(cluster, defaults, gpus=0)
+    assert cpu
+    if cpu.refusal and gpu and not gpu.refusal:  # Some sites take no job without a GPU.
+        cpu = gpu
+    warnings = tuple(
+        f"Slurm refuses the jobs of the runner {name} ({offer.refusal}); {advice(offer.refusal)}"
+        for name, offer in (("cpu", cpu), ("gpu", gpu))
+        if offer and offer.refusal
     )
-    runners = _runners(gpu, {"name": "cpu", **_on(plain, partitions)})
-    return f"{_OPENING}# This cluster's partitions:\n{listing}{runners}{_CLUSTER_ADVICE}"
+    notes = "".join(f"# {line}\n" for line in (*_listing(cluster), *warnings))
+    runners = _runners(_table("gpu", gpu) if gpu else None, _table("cpu", cpu))
+    if scratch := suggest_scratch(environ):
+        storage = f"[storage]\nscratch = {_toml(scratch)}\n"
+    else:
+        storage = '# [storage]\n# scratch = "/scratch/$USER/roost"\n'
+    return Draft(f"{_OPENING}{notes}{runners}{_SCRATCH_ADVICE}{storage}", warnings)
 
 
-def _gpus(partition: Partition) -> int:
-    return sum(map(int, re.findall(r"gpu(?::[^:,(]+)?:(\d+)", partition.gres)))
+def suggest_scratch(environ: Mapping[str, str]) -> str:
+    """A folder in the user's scratch space, if the site has given them one."""
+    user = environ.get("USER") or pwd.getpwuid(os.getuid()).pw_name
+    for folder in (*(environ.get(name, "") for name in _SHARED_SCRATCH), f"/scratch/{user}"):
+        is_usable = os.path.isabs(folder) and os.path.isdir(folder) and os.access(folder, os.W_OK)
+        if is_usable and not fault_for_programs(Path(folder)):
+            is_own = os.stat(folder).st_uid == os.getuid()
+            return os.path.join(folder, "roost" if is_own else f"roost-{user}")
+    return ""
 
 
-def _on(partition: Partition, all_kinds: Sequence[Partition]) -> dict[str, object]:
-    nodes = sum(kind.nodes for kind in all_kinds if kind.name == partition.name)
-    return {"backend": "slurm", "partition": partition.name, "max-nodes": max(1, nodes)}
+def _listing(cluster: Cluster) -> list[str]:
+    lines = ["This cluster's partitions:"]
+    if not cluster.partitions:
+        lines = [
+            "The site hides its partitions. Jobs go to the default one, unless you name another."
+        ]
+    for partition in cluster.partitions:
+        nodes = cluster.nodes_in(partition.name) or [average_node(partition)]
+        size = f"{max(node.cpus for node in nodes)} CPUs, {gpus_of(cluster, partition)} GPUs each"
+        time = f", at most {partition.max_minutes} minutes" if partition.max_minutes else ""
+        lines.append(f"  {partition.name}: {count_of(partition.nodes, 'node')}, {size}{time}")
+    if associations := cluster.accounts.associations:
+        lines.append("Your accounts, and the QOS of each:")
+    for own in associations:
+        where = f" in {own.partition}" if own.partition else ""
+        lines.append(f"  {own.account}{where}: {', '.join(own.qos)}")
+    return lines
+
+
+def _table(name: str, offer: Offer) -> dict[str, object]:
+    place = offer.placement
+    settings = {
+        "name": name,
+        "backend": "slurm",
+        "partition": place.partition,
+        "account": place.account,
+        "qos": place.qos,
+        "max-nodes": offer.most_nodes,
+        "gpus": place.gpus,
+        "max-gpus": place.gpus and offer.most_gpus,
+    }
+    return {key: value for key, value in settings.items() if value}
 
 
 def _runners(gpu: dict[str, object] | None, cpu: dict[str, object]) -> str:
@@ -50,7 +108,10 @@ def _runners(gpu: dict[str, object] | None, cpu: dict[str, object]) -> str:
         gpu = gpu | {"labels": [*_ORDINARY, "gpu"]}
         runners = [gpu | {"name": "gpu-container", "container-gpus": True}, *runners, gpu]
     return "".join(
-        "\n[[runner]]\n"
-        + "".join(f"{key} = {json.dumps(value)}\n" for key, value in runner.items())
+        "\n[[runner]]\n" + "".join(f"{key} = {_toml(value)}\n" for key, value in runner.items())
         for runner in runners
     )
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

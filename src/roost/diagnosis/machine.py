@@ -15,12 +15,16 @@ from roost.config import Config, expand_path
 from roost.executors.container.runtimes import available_runtimes
 from roost.executors.host.tool_cache import find_pythons
 from roost.executors.path_limits import caveat_for_scripts, fault_for_programs, fault_for_runs
-from roost.gpus import find_gpus
-from roost.slurm.commands import SlurmError, list_partitions
+from roost.gpus import find_gpus, read_conditions
+from roost.slurm.commands import SlurmError
+from roost.slurm.dry_run import check_cluster
 from roost.sources.actions import actions_url
 from roost.sources.remotes import without_password
+from roost.store.avoided import UNTIL_CLEARED, AvoidList, describe
 from roost.store.home import Home
 from roost.utf8 import legacy_encoding
+
+_NETWORK_SECONDS = 10
 
 
 class Finding(Struct, frozen=True):
@@ -48,12 +52,19 @@ def check_machine(home: Home, config: Config) -> Iterator[Finding]:
     yield check_gpus(config)
     yield check_containers()
     yield _check_slurm()
+    if avoided := AvoidList(home).read():
+        yield Finding("nodes", "missing", f"{describe(avoided)}; {UNTIL_CLEARED}")
 
 
 def check_gpus(config: Config) -> Finding:
-    if gpus := find_gpus(config.gpus.devices):
-        return Finding("GPUs", "ok", ", ".join(f"{gpu.id} {gpu.model}".strip() for gpu in gpus))
-    return Finding("GPUs", "missing", "NVML finds none; --no-gpu tries GPU jobs without")
+    if not (gpus := find_gpus(config.gpus.devices)):
+        return Finding("GPUs", "missing", "NVML finds none; --no-gpu tries GPU jobs without")
+    found = ", ".join(f"{gpu.id} {gpu.model}".strip() for gpu in gpus)
+    conditions = read_conditions([gpu.id for gpu in gpus])
+    if faults := [f"GPU {name} {one.fault}" for name, one in conditions.items() if one.fault]:
+        advice = "jobs keep off what is bad, but have it reset or repaired"
+        return Finding("GPUs", "missing", "; ".join([found, *faults, advice]))
+    return Finding("GPUs", "ok", found)
 
 
 def check_containers() -> Finding:
@@ -61,15 +72,37 @@ def check_containers() -> Finding:
     if working := [f"{runtime.name} {runtime.version}" for runtime in runtimes if runtime.version]:
         return Finding("containers", "ok", ", ".join(working))
     reasons = "; ".join(f"{runtime.name}: {runtime.reason}" for runtime in runtimes)
-    advice = "install Podman or Apptainer, or pass --containers host"
+    advice = "install Podman, Apptainer or Enroot, or pass --containers host"
     return Finding("containers", "missing", f"{advice} ({reasons})")
+
+
+def check_package_index() -> Finding:
+    from urllib.error import HTTPError
+    from urllib.request import Request, urlopen
+
+    index = without_password(os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple")
+    try:
+        request = Request(f"{index.rstrip('/')}/pip/", method="HEAD")
+        urlopen(request, timeout=_NETWORK_SECONDS).close()
+    except HTTPError:
+        pass  # Any answer shows that the node can reach it.
+    except (OSError, ValueError) as error:
+        advice = "give the runner a proxy or PIP_INDEX_URL in its env"
+        return Finding("packages", "missing", f"cannot reach {index} ({error}); {advice}")
+    return Finding("packages", "ok", f"{index} answers")
+
+
+def check_sharing(subject: str, folder: Path, is_seen: bool) -> Finding:
+    if is_seen:
+        return Finding(subject, "ok", f"{folder} is shared with the node")
+    return Finding(subject, "broken", f"the node cannot see {folder}; use a shared folder")
 
 
 def _check_slurm() -> Finding:
     found = _program("sbatch", "--backend slurm needs it; run Roost on a cluster's login node")
     try:
         if found.state == "ok":
-            list_partitions()
+            check_cluster()
     except SlurmError as error:
         return Finding("sbatch", "missing", f"it is installed, but no cluster answers ({error})")
     return found

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,17 +27,25 @@ def as_workflow(home: Home, command: Command) -> Frozen:
         "timeout-minutes": command.timeout_minutes or NO_LIMIT_MINUTES,
         "steps": [{"id": "command", "name": command.name, "run": script}],
     }
-    document = {"name": command.name, "on": "workflow_dispatch", "jobs": {"main": job}}
-    repository = read_repository(find_root(Path(command.folder)))
+    runner = replace(command.placement, env=dict.fromkeys(command.placement.env, ""))
+    options = RunOptions(direct=DirectCommand(runner))
+    return freeze_jobs(home, command.folder, command.name, {"main": job}, options)
+
+
+def freeze_jobs(
+    home: Home, folder: str, name: str, jobs: Mapping[str, object], options: RunOptions
+) -> Frozen:
+    """A workflow of these jobs, which has no file and no source to check out."""
+    document = {"name": name, "on": "workflow_dispatch", "jobs": jobs}
+    repository = read_repository(find_root(Path(folder)))
     base = Comparison(repository.default_branch, None, None)
     event = simulate_event(repository, EventRequest("workflow_dispatch"), base, None)
-    runner = replace(command.placement, env=dict.fromkeys(command.placement.env, ""))
     return Frozen(
-        directory=command.folder,
+        directory=folder,
         event=event,
-        workflows=(ChosenWorkflow(_PATH, command.name, numbers=numbers_for(home, event, _PATH)),),
+        workflows=(ChosenWorkflow(_PATH, name, numbers=numbers_for(home, event, _PATH)),),
         texts={_PATH: json.dumps(document, indent=2, ensure_ascii=False)},
         unreachable={},
-        options=RunOptions(direct=DirectCommand(runner)),
+        options=options,
         snapshot=None,
     )

@@ -1,13 +1,14 @@
 """`roost init`: writes a first roost.toml."""
 
 import argparse
+import os
 import shutil
+import sys
 from pathlib import Path
 
 from roost.config import user_file
-from roost.diagnosis.first_config import draft_config
+from roost.diagnosis.first_config import draft_for_cluster, draft_for_machine
 from roost.errors import RoostError
-from roost.slurm.commands import list_partitions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,16 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     on_cluster = args.backend == "slurm" or (args.backend is None and shutil.which("sinfo"))
     try:
-        text = draft_config(list_partitions() if on_cluster else [])
+        draft = draft_for_cluster(os.environ) if on_cluster else draft_for_machine()
     except RoostError as error:
         raise RoostError(f"{error}; pass --backend local for a file without Slurm") from None
+    for warning in draft.warnings:
+        print(f"roost init: {warning}", file=sys.stderr)
     path = args.output or user_file()
     if path == Path("-"):
-        print(text, end="")
+        print(draft.text, end="")
         return 0
     if path.exists() and not args.force:
         raise RoostError(f"{path} exists already; pass --force to replace it, or -o - to compare")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+    path.write_text(draft.text)
     print(f"Wrote {path}. Read it through, then try it with: roost doctor")
     return 0

@@ -1,0 +1,162 @@
+"""Tries Slurm runners with a real run, which has one job of one step for each.
+
+The run has a ROOST_HOME of its own inside the user's, so that it leaves no run behind, and a
+mistake in a `health` script gets no node avoided.
+"""
+
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.config import Config, expand_path
+from roost.diagnosis.exchange import Exchange, Order
+from roost.planning.runners import Runner
+from roost.runs.command import freeze_jobs
+from roost.runs.lifecycle import OwnedRun
+from roost.runs.request import Grant, RunRequest
+from roost.runs.start import start
+from roost.store.avoided import AvoidList
+from roost.store.files import remove_tree
+from roost.store.home import Home
+from roost.store.record import RunOptions
+from roost.store.view import JobView, RunView
+
+_JOB_MINUTES = 5  # A short job finds a gap in the queue sooner.
+_CANCEL_SECONDS = 30
+_QUIET_SECONDS = 10
+
+
+class Trial(Struct):
+    """One runner's job."""
+
+    runner: Runner
+    exchange: Exchange
+    job: JobView | None = None
+    waited_for: str = ""  # what held it when the doctor gave up
+
+
+class _UnansweredError(Exception):
+    """Slurm does not confirm that the run's jobs are cancelled."""
+
+
+@contextmanager
+def trial_home(home: Home) -> Iterator[Home]:
+    own = Home(Path(tempfile.mkdtemp(dir=home.root, prefix=".doctor-")))
+    try:
+        for entry in AvoidList(home).read():
+            AvoidList(own).add(entry)
+        yield own
+    finally:
+        remove_tree(own.root)
+
+
+def run_trials(
+    home: Home,
+    config: Config,
+    runners: Sequence[Runner],
+    minutes: float,
+    say: Callable[[str], None],
+) -> list[Trial]:
+    """Run the jobs to their ends. One that has not started after `minutes` is cancelled."""
+    trials = {
+        f"runner-{number}": Trial(runner, Exchange(home.root / f"exchange-{number}"))
+        for number, runner in enumerate(runners)
+    }
+    with ExitStack() as cleanup:
+        marker = ""
+        if config.storage.scratch:
+            scratch = expand_path(config.storage.scratch)
+            marker = cleanup.enter_context(
+                tempfile.NamedTemporaryFile(dir=scratch, prefix=".")
+            ).name
+        owned = _start(home, config, trials)
+        cleanup.callback(remove_tree, Path(owned.record.scratch))
+        with suppress(_UnansweredError):
+            _Attendant(owned, trials, marker, minutes, say).drive()
+    return list(trials.values())
+
+
+def _start(home: Home, config: Config, trials: dict[str, Trial]) -> OwnedRun:
+    jobs, runners = {}, []
+    for name, trial in trials.items():
+        trial.exchange.create()
+        step = {"run": "roost doctor --on-node ."}
+        step["working-directory"] = str(trial.exchange.folder)
+        jobs[name] = {"runs-on": name, "timeout-minutes": _JOB_MINUTES, "steps": [step]}
+        # The step needs Roost, which no image has.
+        only_this = replace(trial.runner, labels=(name,), workflows=("*",), jobs=("*",), image="")
+        runners.append(replace(only_this, container_gpus=None))
+    frozen = freeze_jobs(home, str(home.root), "roost doctor", jobs, RunOptions())
+    return start(
+        home, replace(config, runner=tuple(runners)), RunRequest(frozen), lambda _: Grant()
+    )
+
+
+class _Attendant:
+    """Coordinates the run, talks to its steps, and gives up on the jobs that do not start."""
+
+    def __init__(
+        self,
+        owned: OwnedRun,
+        trials: dict[str, Trial],
+        marker: str,
+        minutes: float,
+        say: Callable[[str], None],
+    ) -> None:
+        self._run, self._coordinator = RunView(owned.lease.run, owned.record), owned.coordinator()
+        self._trials, self._marker, self._say = trials, marker, say
+        self._began, self._patience = time.monotonic(), 60 * minutes
+        self._cancelled: dict[str, float] = {}  # when, by key; no key stands for the run
+        self._said: set[str] = set()
+
+    def drive(self) -> None:
+        """Raises KeyboardInterrupt after a signal, once the jobs are cancelled."""
+        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+        before = {number: signal.signal(number, self._interrupt) for number in heeded}
+        try:
+            self._coordinator.drive(self._attend)
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+            if "" in self._cancelled:
+                raise KeyboardInterrupt
+        self._attend()
+        while any(trial.exchange.is_timing for trial in self._trials.values()):
+            time.sleep(0.1)
+            self._attend()
+
+    def _interrupt(self, *_: object) -> None:
+        self._cancelled.setdefault("", time.monotonic())
+        self._coordinator.interrupt("the doctor was interrupted", force=True)
+
+    def _attend(self) -> None:
+        self._run.refresh()
+        for job in self._run.jobs:
+            trial = self._trials[job.key.partition("/")[2]]
+            trial.job = job
+            if job.attempt and job.attempt.claim:
+                order = Order(str(job.attempt.folder.spec), self._marker, trial.runner.image)
+                trial.exchange.attend(order)
+            elif not job.conclusion:
+                self._mind_the_queue(trial, job)
+        going = [job for job in self._run.jobs if not job.conclusion]
+        since = [self._cancelled.get(job.key) or self._cancelled.get("") for job in going]
+        if since and all(at and time.monotonic() - at > _CANCEL_SECONDS for at in since):
+            raise _UnansweredError
+
+    def _mind_the_queue(self, trial: Trial, job: JobView) -> None:
+        waited = time.monotonic() - self._began
+        if waited > self._patience and job.key not in self._cancelled:
+            trial.waited_for = job.reason or "Slurm has not started it"
+            self._cancelled[job.key] = time.monotonic()
+            self._run.folder.ask_to_cancel("the doctor gave up", force=True, key=job.key)
+        elif waited > _QUIET_SECONDS and job.reason and job.reason not in self._said:
+            self._said.add(job.reason)
+            self._say(f"Waiting for the runner {trial.runner.name}: {job.reason}")
