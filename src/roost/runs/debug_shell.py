@@ -3,16 +3,19 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
 from roost.config import Config
+from roost.coordinator.bad_nodes import healthy_gpus
 from roost.coordinator.local_resources import LeaseRequest
 from roost.coordinator.specs import runner_env
 from roost.errors import RoostError
 from roost.executors.environment import for_other_nodes
 from roost.executors.host.shims import roost_command
 from roost.runs.lifecycle import run_secrets
+from roost.slurm.allocation import in_slurm
 from roost.store.files import remove_tree
 from roost.store.secrets import write_private
 from roost.store.view import JobView
@@ -42,7 +45,8 @@ def open_debug_shell(
         raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")
     if not spec.runner.gpus:
         return open_shell(msgspec.structs.replace(spec, gpus=()), job_secrets, (), command)
-    lease = LeaseRequest(spec, f"shell in {job.name}", config.gpus)
+    healthy = tuple if in_slurm(os.environ) else partial(healthy_gpus, spec.home, spec.runner)
+    lease = LeaseRequest(spec, f"shell in {job.name}", config.gpus, healthy=healthy)
     if not lease.try_to_take():
         say(f"Waiting for {lease.ticket.claimant.wants}: {lease.obstacle}")
         while not lease.try_to_take():
