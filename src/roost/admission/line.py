@@ -104,7 +104,7 @@ class Line:
         everyone = [*self.holders, *self._next, claimant]
         return [
             limit
-            for limit in claimant.limits
+            for limit in filter(claimant.share_of, claimant.limits)
             if sum(each.share_of(limit) for each in everyone) > limit.size
         ]
 
