@@ -123,6 +123,8 @@ class Dispatcher:
             self._leave_lines(job)  # Others must not wait behind a job that cannot start.
             if needs_lease(job.spec.runner):
                 self._last_full = time.time_ns()
+            if job.waiting_for:  # That reason holds no longer.
+                self._report_waiting(job, "waiting for another job of this run to end")
             return False
         try:
             if not (self._has_reserved(job) and self._has_fetched(job)):
