@@ -33,10 +33,16 @@ class OutsideUse(Struct, frozen=True):
     used: int = 0
     total: int = 0
     processes: tuple[Outsider, ...] = ()  # the largest first
+    is_broken: bool = False
 
     @property
     def fills_it(self) -> bool:
         return 0 < self.total < 2 * self.used
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """Lowest for the idlest. A few megabytes, which the driver itself takes, do not count."""
+        return bool(self.processes), self.used >> 28
 
     def __str__(self) -> str:
         holders = first_few(list(map(str, self.processes))) or "a process that NVML does not name"
@@ -48,7 +54,8 @@ def outside_use(gpus: Sequence[str]) -> dict[str, OutsideUse]:
     found = dict.fromkeys(gpus, OutsideUse())
     for gpu, condition in read_conditions(gpus).items():
         processes = sorted(condition.processes, key=lambda process: -(process.memory or 0))
-        found[gpu] = OutsideUse(condition.used, condition.total, tuple(map(_name, processes)))
+        outsiders = tuple(map(_name, processes))
+        found[gpu] = OutsideUse(condition.used, condition.total, outsiders, bool(condition.fault))
     return found
 
 

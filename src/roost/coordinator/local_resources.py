@@ -88,6 +88,7 @@ class LeaseRequest:
             if outer := next((holders[marker] for marker in markers if marker in holders), None):
                 claimant = _within(outer, claimant)
         self._fitting, self._healthy, self._shares = claimant.candidates, healthy, settings.share
+        self._is_retry = spec.attempt > 1
         self._uses: dict[str, OutsideUse] = {}
         self._surveyed = self._survey_took = self._next_look = 0.0
         self.ticket = Ticket(folder, claimant, arrived)
@@ -140,7 +141,12 @@ class LeaseRequest:
             self._survey(unknown, survey_seconds)
             if not self._shares:
                 filled |= {g: f"{self._uses[g]}" for g in unknown if self._uses[g].fills_it}
-        best = sorted(gpus, key=lambda gpu: self._uses.get(gpu, OutsideUse()).used)
+        uses = {gpu: self._uses.get(gpu, OutsideUse()) for gpu in gpus}
+        # A first attempt finds a broken GPU, and has it avoided. The retries are too few for that.
+        sound = [gpu for gpu in gpus if not uses[gpu].is_broken]
+        if self._is_retry and len(sound) >= claimant.count:
+            gpus = sound
+        best = sorted(gpus, key=lambda gpu: uses[gpu].rank)
         return replace(claimant, candidates=tuple(best), filled=filled)
 
     def _survey(self, gpus: Sequence[str], seconds: float) -> None:
