@@ -16,6 +16,7 @@ from roost.executors.environment import for_other_nodes
 from roost.executors.host.shims import roost_command
 from roost.runs.lifecycle import run_secrets
 from roost.slurm.allocation import in_slurm
+from roost.store.avoided import AvoidList
 from roost.store.files import remove_tree
 from roost.store.secrets import write_private
 from roost.store.view import JobView
@@ -61,7 +62,8 @@ def _on_slurm(spec: JobSpec, job_secrets: JobSecrets, command: str | None) -> in
     file = spec.home.secrets_of(f"shell-{os.getpid()}-{spec.run_id}") / "job"
     write_private(file, job_secrets)
     shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
+    avoided = [entry.node for entry in AvoidList(spec.home).read() if entry.backend == "slurm"]
     try:
-        return srun.run_interactive(spec.runner, [*shell, command] if command else shell)
+        return srun.run_interactive(spec.runner, [*shell, command] if command else shell, avoided)
     finally:
         remove_tree(file.parent)
