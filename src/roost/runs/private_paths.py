@@ -32,7 +32,8 @@ def private_paths(home: Home, config: Config, options: RunOptions, root: Path) -
     own = [Path(os.path.realpath(home.root))]
     if config.storage.scratch:
         scratch = Path(os.path.realpath(expand_path(config.storage.scratch)))
-        # At the top of a checkout, only the runs' folders are Roost's.
+        own.append(Home(home.root, scratch).cache)
+        # At the top of a checkout, only that and the runs' folders are Roost's.
         own += [root / run_id for run_id in home.run_ids()] if scratch == root else [scratch]
     return PrivatePaths(tuple(files), tuple(own))
 

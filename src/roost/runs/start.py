@@ -18,6 +18,7 @@ from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
 from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
 from roost.runs.selection import Selection, select_workflows
 from roost.slurm.options import sbatch_defaults
+from roost.store.caches import link_caches
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
@@ -93,6 +94,8 @@ def _start(
         _hold(home, Path(record.snapshot.objects).parent, until_stored)
     loaded = loaded or load_stored_workflows(record)
     secrets = run_secrets(grant.secrets, config, record.options)
+    if (cache := Home(home.root, scratch).cache) != home.own_cache and not record.options.direct:
+        link_caches(home.own_cache, cache)
     lease = _store(home, record, secrets, grant.job_tokens, inherited)
     return OwnedRun(home, lease, record, loaded, secrets, config)
 

@@ -23,6 +23,7 @@ from roost.sources.pool import Garbage
 from roost.storage.inventory import TRASH_SUFFIX, Inventory, Part, StoredRun
 from roost.storage.plan import Plan
 from roost.storage.stored_run import may_be_at_work
+from roost.store.caches import unlink_if_empty
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.lease import has_coordinator
 from roost.store.run_folder import RunFolder
@@ -63,6 +64,11 @@ def carry_out(plan: Plan) -> Iterator[Removal]:
         except (OSError, RoostError) as error:
             reason = explain(error) if isinstance(error, OSError) else str(error)
             yield replace(removal, error=reason)
+    inventory, own = plan.inventory, plan.inventory.home.own_cache
+    if not (inventory.caches_are_in_use or _Arrivals(inventory).any()):
+        for folder in inventory.cache_folders:
+            if folder != own:
+                unlink_if_empty(own, folder)
 
 
 def _steps(plan: Plan) -> Iterator[tuple[Removal, Callable[[], int | None]]]:
@@ -72,7 +78,8 @@ def _steps(plan: Plan) -> Iterator[tuple[Removal, Callable[[], int | None]]]:
     for part in plan.leftovers:
         yield Removal("leftover", str(part.paths[0].parent), part.size), partial(_delete, part)
     for part in plan.caches:
-        name = str(part.paths[0].relative_to(inventory.home.cache))
+        path = part.paths[0]
+        name = str(path.relative_to(max(filter(path.is_relative_to, inventory.cache_folders))))
         yield Removal("cache", name, part.size), partial(_delete_cache, part, arrivals)
     for run in plan.workspaces:
         yield Removal("workspaces", run.id, run.workspaces.size), partial(_delete_workspaces, run)

@@ -16,6 +16,7 @@ from roost.executors.base import JobFolders
 from roost.planning.runners import size_in_bytes
 from roost.storage.footprint import Footprint, Meter
 from roost.storage.stored_run import RunFacts, read_facts, slurm_job_names
+from roost.store.caches import linked_caches
 from roost.store.home import Home
 
 Kind: TypeAlias = Literal[
@@ -92,7 +93,12 @@ class Inventory:
         # To take an unreadable list of runs for an empty one would free all that they need.
         self.names_in_runs = set(os.listdir(home.runs) if home.runs.exists() else ())
         self._scratch = expand_path(settings.scratch) if settings.scratch else home.work
-        self._find_caches()
+        folders = (home.own_cache, Home(home.root, self._scratch).cache)
+        by_place = {_resolved(path): path for path in (*linked_caches(home.own_cache), *folders)}
+        self.cache_folders = list(by_place.values())
+        for folder in self.cache_folders:
+            self._find_caches(folder)
+        self.caches.sort(key=lambda part: _modified(part.paths[0]))
         queue = cache(slurm_job_names)
         self.runs = [  # newest first
             self._find_run(read_facts(home.run(run_id), queue))
@@ -122,8 +128,7 @@ class Inventory:
             elif name.endswith(TRASH_SUFFIX) or _is_old(folder / name):
                 self.leftovers.append(self._add(kind, folder / name))
 
-    def _find_caches(self) -> None:
-        cache = self.home.cache
+    def _find_caches(self, cache: Path) -> None:
         known = (path for path in self._entries(cache, "caches") if path.name in _CACHE_DEPTHS)
         pending = [(path, _CACHE_DEPTHS[path.name]) for path in known]
         while pending:
@@ -134,7 +139,6 @@ class Inventory:
                 pending += ((inner, depth - 1) for inner in self._entries(path, "caches"))
             elif not self._scratch.is_relative_to(path):
                 self.caches.append(self._add("caches", path))
-        self.caches.sort(key=lambda part: _modified(part.paths[0]))
 
     def _run_ids(self, settings: StorageSettings) -> list[str]:
         """Also the ids of runs of which only a scratch folder is left, if that is surely ours."""
@@ -193,7 +197,9 @@ class Inventory:
         rest: dict[Path, Kind] = dict.fromkeys(self._entries(home.root), "other")
         for folder in (home.root, home.runs, home.sources, home.work, self._scratch):
             rest[_resolved(folder)] = "other"  # Any of them may be a symlink.
-        rest |= {_resolved(home.cache): "caches", _resolved(home.root / "serve"): "serve"}
+        rest[_resolved(home.root / "serve")] = "serve"
+        for folder in self.cache_folders:
+            rest[_resolved(folder)] = "caches"
         for path in sorted(rest, reverse=True):  # A folder comes after those that lie in it.
             self._add(rest[path], path)
 

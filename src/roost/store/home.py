@@ -1,6 +1,7 @@
 """ROOST_HOME: where runs and caches live."""
 
 import os
+import zlib
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ class Home(Struct, frozen=True):
     """The folder that ROOST_HOME names."""
 
     root: Path
+    scratch: Path | None = None  # Only `cache` needs it.
 
     @classmethod
     def locate(cls) -> "Home":
@@ -26,8 +28,21 @@ class Home(Struct, frozen=True):
         return self.root / "runs"
 
     @property
-    def cache(self) -> Path:
+    def own_cache(self) -> Path:
+        """The folder of the small caches, and of the large ones if there is no scratch folder."""
         return self.root / "cache"
+
+    @property
+    def cache(self) -> Path:
+        """The folder of the large caches. Several homes may have one in the same scratch folder."""
+        if self.scratch is None or self.scratch == self.work:
+            return self.own_cache
+        return self.scratch / f"cache-{zlib.crc32(os.fsencode(self.root)):08x}"
+
+    @property
+    def actions(self) -> Path:
+        """The cached actions. They are small, and safe here from a site that purges scratch."""
+        return self.own_cache / "actions"
 
     @property
     def sources(self) -> Path:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.executors.container.images import Images, WantedImage
+from roost.store.caches import find_cached
 
 _FROM = re.compile(r"^([ \t]*FROM[ \t]+(?:--\S+[ \t]+)*)(\S+)(?:[ \t]+AS[ \t]+(\S+))?", re.I | re.M)
 _ARG = re.compile(r"^[ \t]*ARG[ \t]+(\w+)=(\S*)", re.I | re.M)
@@ -47,7 +48,7 @@ def build_image(
     text = dockerfile.read_text("utf-8-sig", "surrogateescape")
     digest = _digest(context, with_bases(text, lambda name: base_for(name).reference))
     tag = f"localhost/roost-action:{digest}"
-    folder = images.cache / "images" / f"{runtime.name}+action+{digest}"
+    folder = find_cached(images.cache, f"images/{runtime.name}+action+{digest}")
     with images.lock(folder.name, f"the image of {dockerfile.name}") as lock:
         progress = lock.progress
         if not (image := runtime.find(tag, folder)):

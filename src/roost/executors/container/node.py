@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from roost.executors.container.client import Launch
+from roost.store.caches import drop_if_purged
 from roost.store.files import published_folder, safe_name
 
 FOLDER = "/__e/node"
@@ -31,10 +32,12 @@ def portable_node(configured: str, env: Mapping[str, str], cache: Path) -> Path 
     if not found:
         return None
     folder = _folder_for(found, cache)
+    drop_if_purged(folder, "node", "bin/node")
     if not folder.is_dir():
         # What is on PATH may be a version manager's script.
         program = Launch([found, "--print", "process.execPath"], env).attempt() or found
         folder = _folder_for(program, cache)
+        drop_if_purged(folder, "node", "bin/node")
         if not folder.is_dir():
             with published_folder(folder) as draft:
                 _pack(program, draft, env)

@@ -67,7 +67,7 @@ def _allotment(spec: JobSpec) -> dict[str, str]:
 
 
 def job_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:
-    return shim_folder(spec.home.cache, spec.host, user, spec.directory)
+    return shim_folder(spec.home.own_cache, spec.host, user, spec.directory)
 
 
 def _usable_shims(spec: JobSpec, user: Mapping[str, str]) -> Path:

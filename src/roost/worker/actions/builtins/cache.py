@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.store.caches import drop_if_purged, places
 from roost.store.files import fresh, list_folder, published_folder, remove_tree, safe_name
 from roost.worker.actions.builtins import Inputs, PostStep
 from roost.worker.actions.builtins.copying import CHUNK_BYTES, StoppableReader
@@ -58,13 +59,13 @@ def _checked(key: str) -> str:
     return key
 
 
-def _entries_folder(job: JobContext, inputs: Inputs, ref: str, trusted: bool) -> Path:
-    """The folder of the entries for these paths that one ref has saved."""
+def _entries_folders(job: JobContext, inputs: Inputs, ref: str, trusted: bool) -> list[Path]:
+    """The folders of the entries that one ref has saved for these paths, the current first."""
     paths = "\n".join(inputs.lines("path")) or inputs.required("path")
     for name, folder in _anchors(job).items():
         paths = paths.replace(folder, name) if folder != "/" else paths
     scope = repr((job.spec.github("repository").lower(), ref, trusted, paths))
-    return job.spec.home.cache / "entries" / hashlib.sha256(scope.encode()).hexdigest()[:24]
+    return places(job.spec.home.cache, f"entries/{hashlib.sha256(scope.encode()).hexdigest()[:24]}")
 
 
 def _anchors(job: JobContext) -> dict[str, str]:
@@ -87,6 +88,7 @@ def _restore(process: StepProcess, inputs: Inputs) -> str | None:
             process.log.warn(f"The cache could not be restored: {error}")
             if isinstance(error, tarfile.TarError):
                 remove_tree(folder)  # It would keep a sound one from being saved.
+            drop_if_purged(folder, "files.tar")
         else:
             process.log.say(f"Cache restored from key: {entry.key}")
             process.outputs["cache-hit"] = str(entry.key == keys[0]).lower()
@@ -102,11 +104,12 @@ def _find(process: StepProcess, inputs: Inputs, keys: list[str]) -> tuple[Path, 
     bases = (spec.github("base_ref"), spec.github("event", "repository", "default_branch"))
     scopes = [(spec.github("ref"), spec.trusted), *((f"refs/heads/{b}", True) for b in bases if b)]
     for ref, trusted in scopes:
-        parent = _entries_folder(process.job, inputs, ref, trusted)
-        exact = parent / safe_name(process.log.masker.disguise(keys[0]))
-        if fresh(exact).is_dir() and (found := next(_entries(process, [exact]), None)):
+        parents = _entries_folders(process.job, inputs, ref, trusted)
+        exact = (parent / safe_name(process.log.masker.disguise(keys[0])) for parent in parents)
+        if found := next(_entries(process, (one for one in exact if fresh(one).is_dir())), None):
             return found
-        entries = dict(_entries(process, _likely_folders(process, parent, tuple(keys))))
+        likely = (one for top in parents for one in _likely_folders(process, top, tuple(keys)))
+        entries = dict(_entries(process, likely))
         for key in keys:
             if fitting := [path for path, entry in entries.items() if entry.key.startswith(key)]:
                 best = max(fitting, key=lambda f: (entries[f].key == key, entries[f].created))
@@ -143,8 +146,9 @@ def save(process: StepProcess, inputs: Inputs) -> None:
 
 def _save(process: StepProcess, inputs: Inputs) -> None:
     job, key = process.job, process.log.masker.disguise(_key(inputs))
-    folder = _entries_folder(job, inputs, job.spec.github("ref"), job.spec.trusted) / safe_name(key)
-    if fresh(folder).exists():
+    parents = _entries_folders(job, inputs, job.spec.github("ref"), job.spec.trusted)
+    folder = parents[0] / safe_name(key)
+    if any(fresh(parent / folder.name).exists() for parent in parents):
         process.log.say(f"A cache with the key {_key(inputs)} exists already, and is kept.")
         return
     # As on GitHub, a folder that matches is saved whole, so `!` cannot reach into it.
