@@ -29,7 +29,7 @@ def actions_url() -> str:
 
 
 def _folder(home: Home, remote: Remote, repository: str) -> Path:
-    return home.cache / "actions" / remote.cache_name(repository)
+    return home.actions / remote.cache_name(repository)
 
 
 def _known_tree(folder: Path, ref: str, max_age: float = float("inf")) -> Path | None:

@@ -1,12 +1,14 @@
 """Bare clones of the other repositories that workflows check out."""
 
 import os
+import shutil
 from pathlib import Path
 
 from msgspec import Struct
 
 from roost.sources.git import create_repository, git, object_format
 from roost.sources.remotes import FETCH_SECONDS, LOOKUP_SECONDS, Access, Remote, fetch_from_first
+from roost.store.caches import drop_if_purged, find_cached
 from roost.store.files import fresh, published_folder, safe_name
 from roost.store.home import Home
 from roost.store.lock import SILENT_SECONDS, folder_lock
@@ -31,7 +33,13 @@ def fetch_clone(home: Home, access: Access, repository: str) -> Clone:
 
     def place(remote: Remote) -> Path:
         name = f"{remote.cache_name(repository)}.git"
-        return clones_folder(home, access) / (f"{safe_name(name)}.git" if access.scope else name)
+        git_dir = clones_folder(home, access) / (f"{safe_name(name)}.git" if access.scope else name)
+        drop_if_purged(git_dir, "HEAD")
+        earlier = find_cached(home.cache, git_dir.relative_to(home.cache))
+        if earlier != git_dir:  # Containers see only the one folder, so it is copied there.
+            with published_folder(git_dir) as draft:
+                shutil.copytree(earlier, draft, dirs_exist_ok=True)
+        return git_dir
 
     def cached(remote: Remote) -> Path | None:
         git_dir = fresh(place(remote))

@@ -86,7 +86,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def home(self) -> Home:
-        return Home(Path(self.home_root))
+        return Home(Path(self.home_root), Path(self.scratch).parent)
 
     @cached_property
     def run(self) -> RunFolder:

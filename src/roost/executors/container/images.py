@@ -13,6 +13,7 @@ from roost.executors.container.base import Credentials, Runtime
 from roost.executors.container.client import Progress
 from roost.executors.container.image_lock import ImageLock, lock_image
 from roost.executors.container.references import is_file
+from roost.store.caches import find_cached
 from roost.store.files import fresh, safe_name
 
 _LATEST_SECONDS = 24 * 3600  # how long `latest` is taken to be where it was
@@ -61,7 +62,7 @@ class Images(Struct, frozen=True):
                 raise RoostError(f"roost.toml names the image {name}, which does not exist")
             name += f"@{os.stat(name).st_mtime_ns}"
         kind = f"{self.runtime.name}+public" if wanted.public_only else self.runtime.name
-        return self.cache / "images" / safe_name(f"{kind}+{name}")
+        return find_cached(self.cache, Path("images", safe_name(f"{kind}+{name}")))
 
     def _current(self, wanted: WantedImage, folder: Path) -> str | None:
         pulled = fresh(folder / "pulled")

@@ -67,7 +67,7 @@ def job_mounts(spec: JobSpec) -> list[Mount]:
         mounts.append(Mount(str(folder), "/tmp"))
     if spec.host.package_caches:
         mounts.append(Mount(str(package_cache(spec.home.cache, spec.trusted)), PACKAGES))
-    actions = spec.home.cache / "actions"
+    actions = spec.home.actions
     mounts.append(
         Mount(str(_lent(spec) if _borrows_actions(spec) else actions), str(actions), True)
     )
@@ -99,7 +99,7 @@ def git_mounts(spec: JobSpec) -> list[Mount]:
 
 def lend_action(spec: JobSpec, path: Path) -> None:
     """Copies an action for the job to see. The cache itself may hold others' private ones."""
-    actions = spec.home.cache / "actions"
+    actions = spec.home.actions
     if not (_borrows_actions(spec) and path.is_relative_to(actions)):
         return
     tree = Path(*path.relative_to(actions).parts[:3])  # mirror, repository and commit
