@@ -15,7 +15,9 @@ from tests.real_parts import program
 _ROOTLESS = "--copy-up=/etc --copy-up=/run --propagation=rslave"
 # What a system engine keeps in /run is root's, and the copy of /run has links to it.
 _START = 'rm -f /run/docker /run/containerd /run/xtables.lock; exec "$@"'
-_OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+# Without forwarding, bridges are kept apart as iptables would keep them.
+_PREPARE = 'ip link set lo up && echo 0 >/proc/sys/net/ipv4/ip_forward && exec "$@"'
+_OWN_NETWORK = ["unshare", "--net", "sh", "-c", _PREPARE, "-"]
 
 
 class DockerEngine:

@@ -1,5 +1,7 @@
 """What only Docker does, on a real rootless engine. `boxed` and `engine` run the rest on it."""
 
+import tempfile
+
 from tests.containers.pieces import container
 from tests.containers.test_forks import as_fork
 from tests.ports import free_port
@@ -60,3 +62,30 @@ def test_the_clients_own_proxies_do_not_reach_a_fork(docker):
     docker.steps('- run: echo "proxy [$http_proxy$HTTP_PROXY]"', container(docker))
     assert "user:password" in docker.roost("run").output
     assert "proxy []" in as_fork(docker).roost("run").output
+
+
+def test_a_fork_cannot_reach_the_engines_other_containers(docker):
+    engine, image = docker.site.docker, docker.site.image()
+    serve = "echo served >/tmp/index.html; exec httpd -f -h /tmp"
+    other = engine.call("run", "--detach", image, "sh", "-c", serve).strip()
+    try:
+        address = engine.call("inspect", "--format={{.NetworkSettings.IPAddress}}", other).strip()
+        docker.steps(f'- run: echo "got [$(timeout 5 wget -qO- {address})]"', container(docker))
+        assert "got [served]" in docker.roost("run").output
+        assert "got []" in as_fork(docker).roost("run").output
+    finally:
+        engine.call("rm", "--force", other)
+    assert docker.site.leftovers() == []
+
+
+def test_the_hosts_ipc_is_its_shared_memory_and_the_hosts_network_is_the_engines(docker):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        options = "--ipc=host --shm-size 1g --network host"
+        docker.steps(f"- run: test -e {file.name}", container(docker, options=options))
+        assert "the host's network is the engine's own" in docker.roost("run").output
+
+
+def test_a_container_that_cannot_start_fails_with_the_engines_reason(docker):
+    docker.steps("- run: 'true'", container(docker, options="--user nobody-at-all"))
+    assert "unable to find user nobody-at-all" in docker.roost("run", code=1).output
+    assert docker.site.leftovers() == []

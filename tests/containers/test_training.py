@@ -103,17 +103,17 @@ def test_a_cancel_reaches_the_ranks_and_post(engine):
     assert not (engine.shared / "later").exists()
 
 
-def test_mpi_on_one_node_runs_inside_the_container_without_srun(engine, slurm):
-    engine.write("sum.py", "from mpi4py import MPI; print('sum', MPI.COMM_WORLD.allreduce(21))")
-    engine.steps(
+def test_mpi_on_one_node_runs_inside_the_container_without_srun(podman, slurm):
+    podman.write("sum.py", "from mpi4py import MPI; print('sum', MPI.COMM_WORLD.allreduce(21))")
+    podman.steps(
         f"""
         - uses: actions/checkout@v4
         - run: roost train --python {horovod_python()} --per-node 2 script sum.py
         """,
-        container(engine, *frameworks()),
+        container(podman, *frameworks()),
     )
-    engine.run("--backend", "slurm", SLURM_CONF=str(slurm))
-    assert "sum 42" in engine.roost("logs", "last", "--rank", "1").stdout
+    podman.run("--backend", "slurm", SLURM_CONF=str(slurm))
+    assert "sum 42" in podman.roost("logs", "last", "--rank", "1").stdout
 
 
 def test_a_preemption_reaches_ranks_in_a_container(engine, slurm):
@@ -182,10 +182,9 @@ def on_two_nodes(project, slurm, python, arguments):
 
 
 def test_an_engine_on_a_network_of_its_own_refuses_to_span_nodes(docker, slurm):
-    docker.write("rank.py", "")
     on_two_nodes(docker, slurm, horovod_python(), "script rank.py")
     output = docker.roost("run", "--backend", "slurm", code=1).output
-    assert "rootless docker keeps ranks off the node's network; set runtime" in output
+    assert "docker: its engine has a network of its own, where ranks" in output
 
 
 def test_horovod_spans_two_nodes_in_the_jobs_image(apptainer, slurm):

@@ -1,6 +1,7 @@
 """Runs a runtime's own command."""
 
 import os
+import re
 import select
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from roost.errors import RoostError
 
 ANSWER_SECONDS = 300
 SECRET_FILE = "\0secret"  # In `argv`, it stands for a file in memory that holds `secret_data`.
+_AFTERWORD = re.compile(r"--help'|error waiting for container: context canceled")
 
 
 class _KilledError(RoostError):
@@ -118,9 +120,10 @@ class Launch(Struct, frozen=True):
 
 
 def last_line(output: bytes) -> str:
-    """The last line, other than Docker's advice to read its help."""
+    """The last line, other than what Docker adds after an error."""
     lines = [line.strip() for line in output.decode(errors="replace").splitlines()]
-    return next((line for line in reversed(lines) if line and "--help'" not in line), "")[:1000]
+    telling = (line for line in reversed(lines) if line and not _AFTERWORD.search(line))
+    return next(telling, "")[:1000]
 
 
 def end_family(process: "subprocess.Popen[bytes]") -> None:

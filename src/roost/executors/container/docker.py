@@ -1,6 +1,7 @@
 """Docker, with its engine on this machine."""
 
 import os
+import re
 import shutil
 import socket
 import struct
@@ -48,6 +49,11 @@ class Docker(Engine):
         proxies = (*_PROXIES, *map(str.upper, _PROXIES)) if container.confined else ()
         emptied = [f"--env={name}=" for name in proxies if name not in container.env]
         return [gpus, *emptied, *map(str, container.options)]
+
+    def shares_host_ipc(self) -> bool:
+        """An older Docker mounts a new /dev/mqueue instead, which only root may."""
+        is_recent = int(re.split(r"\D", self.version)[0]) >= 24
+        return not self._rootless or (is_recent and super().shares_host_ipc())
 
     def has_toolkit(self) -> bool:
         return bool(shutil.which("nvidia-container-runtime-hook", path=self._env.get("PATH")))

@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from roost.errors import RoostError
-from roost.executors.container.base import Container, Credentials, Health, Mount, Port
+from roost.executors.container.base import Container, Credentials, Health, Mount, Option, Port
 from roost.executors.container.client import SECRET_FILE, Launch, Progress
 from roost.executors.container.groups import abandoned_groups, kill_unlisted, processes_handling
 from roost.executors.container.image_lock import ImageLock
@@ -23,6 +23,7 @@ from roost.store.files import write_whole
 
 # Where NVIDIA's runtime or hook is the default, a CUDA image asks it for every GPU.
 NO_GPUS_BY_HOOK = "--env=NVIDIA_VISIBLE_DEVICES=void"
+HOST_IPC = Option("ipc", "host")
 _LABEL = "roost.job"
 _ARCHIVE = "image.tar"
 _REMOVAL_SECONDS = 60
@@ -72,6 +73,10 @@ class Engine(ABC):
 
     def command(self, *arguments: str | Path) -> Launch:
         return Launch([self._program, *self.common_arguments, *map(str, arguments)], self._env)
+
+    def shares_host_ipc(self) -> bool:
+        """Whether `--ipc=host` works, for which the engine insists on the host's /dev/mqueue."""
+        return os.path.isdir("/dev/mqueue")
 
     def gpu_variables(self, container: Container) -> dict[str, str]:
         """A container has only its own GPUs, and counts them from 0, unless it has every device."""
@@ -135,6 +140,8 @@ class Engine(ABC):
 
     def launch(self, container: Container) -> Launch:
         container = replace(container, env=container.env | self.gpu_variables(container))
+        if HOST_IPC in container.options and not self.shares_host_ipc():
+            container = _with_hosts_shared_memory(container)
         in_file, in_client, _ = _split_env(container)
         arguments = [
             "run",
@@ -261,6 +268,14 @@ def _split_env(container: Container) -> tuple[dict[str, str], dict[str, str], li
         else:
             impossible.append(name)
     return in_file, in_client, impossible
+
+
+def _with_hosts_shared_memory(container: Container) -> Container:
+    """In place of `--ipc=host`, which is used for that."""
+    options = tuple(o for o in container.options if o.name not in ("ipc", "shm-size"))
+    has_own = any(mount.target == "/dev/shm" for mount in container.mounts)
+    added = () if has_own else (Mount("/dev/shm", "/dev/shm"),)
+    return replace(container, options=options, mounts=(*container.mounts, *added))
 
 
 def _network_arguments(container: Container) -> list[str]:

@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from roost.executors.container import cdi
 from roost.executors.container.base import Container, Credentials, Option
 from roost.executors.container.client import SECRET_FILE, Launch
-from roost.executors.container.engine import NO_GPUS_BY_HOOK, Engine
+from roost.executors.container.engine import HOST_IPC, NO_GPUS_BY_HOOK, Engine
 from roost.executors.container.references import is_on_loopback
 
-_HOST_IPC = Option("ipc", "host")
 _SECRET_TARGET = re.compile(r"[\w.-]+")
 
 
@@ -72,12 +71,7 @@ class Podman(Engine):
         arguments = ["--http-proxy=false", "--env-host=false", NO_GPUS_BY_HOOK]
         if container.gpu_vendor == "nvidia":
             arguments += [f"--device={name}" for name in cdi.device_names(container.gpus)]
-        if _HOST_IPC in options and not os.path.isdir("/dev/mqueue"):
-            # Podman insists on mounting that folder. Shared memory is what the option is used for.
-            options = [o for o in options if o.name not in ("ipc", "shm-size")]
-            if all(mount.target != "/dev/shm" for mount in container.mounts):
-                arguments.append("--volume=/dev/shm:/dev/shm")
-        elif _HOST_IPC in options:  # Docker ignores a size then, and Podman refuses it.
+        if HOST_IPC in options:  # Docker ignores a size then, and Podman refuses it.
             options = [o for o in options if o.name != "shm-size"]
         return arguments + list(map(str, options))
 

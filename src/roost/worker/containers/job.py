@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from roost.config import expand_path
 from roost.executors.container import node, ownership
-from roost.executors.container.base import Container, Mount
+from roost.executors.container.base import Container, Mount, Network
 from roost.executors.container.executor import HOME, ContainerExecutor, JobHooks
 from roost.executors.container.images import Images
-from roost.executors.container.services import Services
+from roost.executors.container.services import ServiceNetwork, Services
 from roost.executors.environment import DEFAULTS, cache_variables, select
 from roost.expressions.values import Object
 from roost.worker.actions.builtins import is_built_in
@@ -76,15 +76,25 @@ class JobContainers:
         self._has_extras = bool(others) or any(
             not mount.is_bind for one in everyone for mount in one.mounts
         )
+        network = self._note.around.network.kind
+        if own and network == "host" and not runtime.host_network:
+            self._log.warn(f"On rootless {runtime.name}, the host's network is the engine's own.")
         if others:
             # Steps on this machine reach an engine's own network only through published ports.
             is_in_reach = runtime.host_network or own is not None
-            on_host = self._note.around.network.kind == "host" and is_in_reach
-            around = self._services.start(others, on_host, own.options if own else ())
-            self._note = replace(self._note, around=around)
-            self._note.write(spec)
+            on_host = network == "host" and is_in_reach
+            self._use(self._services.start(others, on_host, own.options if own else ()))
+        elif network == "own" and runtime.bridges and not spec.trusted:
+            # On the default bridge it would reach the containers of other jobs, and other people.
+            self._has_extras = True
+            runtime.create_bridge(self._note.group)
+            self._use(ServiceNetwork(Network("bridge", self._note.group)))
         executor = self._start_own(own) if own else None
         return executor, self._context(own, others)
+
+    def _use(self, around: ServiceNetwork) -> None:
+        self._note = replace(self._note, around=around)
+        self._note.write(self._spec)
 
     def _context(self, own: Container | None, services: Sequence[Container]) -> Object:
         network = self._note.around.network

@@ -107,6 +107,9 @@ def objection(
     dockerfiles = [name for name, image in images.items() if isinstance(image, Path)]
     if dockerfiles and not runtime.builds:
         return f"it cannot build the Dockerfile of {dockerfiles[0]}"
+    has_container = spec.plan.image or spec.mode.default_image
+    if spec.runner.nodes > 1 and spec.trusted and has_container and not runtime.host_network:
+        return "its engine has a network of its own, where ranks on several nodes cannot meet"
     on_host = spec.containers.network == "host" or not runtime.private_networks
     if not spec.trusted and on_host and spec.containers.network != "host":
         hint = 'network = "host" under [containers] in roost.toml accepts that'

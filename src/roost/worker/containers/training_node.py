@@ -27,9 +27,6 @@ def main(recipe_file: str, program: str, *arguments: str) -> None:
     step = StepContainer.find(os.environ)
     assert step
     runtime = choose_runtime(recipe.runtime, os.environ)
-    if not runtime.host_network:
-        hint = "set runtime under [containers] in roost.toml to another one"
-        raise RoostError(f"rootless {runtime.name} keeps ranks off the node's network; {hint}")
     image = recipe.container.image
     if not runtime.shares_images:
         image = Images(runtime, Path(recipe.cache), Progress()).get(WantedImage(image))
