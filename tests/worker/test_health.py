@@ -13,6 +13,7 @@ import pytest
 from roost.gpus import find_gpus
 from roost.store.avoided import AvoidList
 from roost.store.home import Home
+from tests.executors.test_environment import lmod  # noqa: F401
 from tests.nvml import stand_in
 from tests.nvml.stand_in import Nvml
 from tests.project import ROOST, is_running, job, wait_until, write
@@ -145,6 +146,20 @@ def test_the_script_runs_on_each_node_with_the_runners_environment(cluster, proj
     assert avoided(project) == {("node3", ""): reason}
     assert project.stored_files_with("the fan of node2 is ***")
     assert not project.stored_files_with("hunter2")
+
+
+def test_the_script_has_the_sites_modules_on_each_node(cluster, lmod):  # noqa: F811
+    script = f"module load cc; echo $(base-tool; cc-tool) >> {lmod.trace_file}"
+    configure(lmod, "slurm", gpus=0, nodes=2, health=script)
+    lmod.steps("- run: ':'")
+    lmod.run()
+    assert lmod.trace == ["base1 cc2"] * 2
+
+
+def test_a_failing_setup_marks_no_node(project):
+    configure(project, gpus=0, setup="false", health="false")
+    project.steps(ALWAYS)
+    assert "the setup of" in failed(project, "infrastructure")["reason"] and not avoided(project)
 
 
 def wrap(project, name, script):

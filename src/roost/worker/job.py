@@ -14,7 +14,7 @@ from roost.worker.failed_step import save_failed_step
 from roost.worker.health.checks import NodeChecks
 from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime import contexts
-from roost.worker.runtime.host_setup import runner_environment
+from roost.worker.runtime.host_setup import runner_environment, user_environment
 from roost.worker.runtime.job_context import Exports, JobContext
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.spec import JobSecrets, JobSpec
@@ -87,7 +87,7 @@ def _set_up(
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
     runner_env = runner_environment(spec, secrets, log, watch)
-    checks.after_setup(secrets.environ | runner_env)
+    checks.after_setup(user_environment(spec, secrets) | runner_env)
     opening = open_executor(spec, secrets, runner_env, keep_fds, log, watch)
     executor, containers = cleanup.enter_context(opening)
     workspace = executor.inside(spec.mode.workspace)

@@ -62,7 +62,7 @@ class NodeChecks:
             return
         env = {name: value for name, value in env.items() if name != STEP_MARKER}
         script = ScriptCheck(runner.health, env, runner.health_seconds)
-        self._note_failures(self._run_script(script))
+        self._note_failures(self._run_script(script, "before the first step"))
         if self.fault:
             raise InfrastructureError(self.fault)
         self._script = script
@@ -91,12 +91,12 @@ class NodeChecks:
         with suppress(StepStoppedError, InfrastructureError, OSError):
             occupants: Occupants = "known" if minds_occupants else "ignored"
             self._check_gpus(GpuCheck(self._own_gpus, not self._in_allocation, occupants))
-            if self._script and not (self.fault or full) and self._run_script(self._script):
-                self._log.say("The script runs once more, without the job's files on the disk.")
+            script = None if self.fault or full else self._script
+            if script and self._run_script(script, "after the failure"):
                 remove_tree(spec.folders.root)
                 if not spec.trusted:
                     remove_tree(spec.folders.checkpoint)
-                self._note_failures(self._run_script(self._script))
+                self._note_failures(self._run_script(script, "again, without the job's files"))
         return self.fault or full
 
     @property
@@ -121,12 +121,12 @@ class NodeChecks:
                     self._note(name, fault, gpu)
         return tuple(reports.get(node.node_name(), Report()).gpus)
 
-    def _run_script(self, script: ScriptCheck) -> dict[str, Finished]:
+    def _run_script(self, script: ScriptCheck, when: str) -> dict[str, Finished]:
         """How it ended on the nodes where it failed."""
         ended = {name: report.script for name, report in self._ask(script).items() if report.script}
         for name, finished in ended.items():
             if finished.output:
-                self._log.say(f"##[group]The health script on {name}")
+                self._log.say(f"##[group]The health script on {name}, {when}")
                 self._log.say(finished.output.removesuffix("\n") + "\n##[endgroup]")
         codes = {finished.code for finished in ended.values()}
         for code in codes - {0}:
