@@ -33,6 +33,7 @@ def test_the_users_file_goes_over_the_sites(site):
         ('[[runner]]\nname = "a"\npartiton = "x"', 'site.toml:3: .*did you mean "partition"'),
         ("[containers]\nfork_image = 'x'", 'site.toml:2: .*did you mean "fork-image"'),
         ('[[runner]]\nname = "a"\nnodes = 0', "site.toml:3: .*>= 1"),
+        ('[[runner]]\nname = "a"\nhealth = "a\\u0000"', "site.toml:3: .*health"),
         ("[environments.p]\nvar = {}", 'site.toml:2: .*did you mean "vars"'),
     ],
 )

@@ -13,6 +13,7 @@ from roost.errors import RoostError
 BackendName: TypeAlias = Literal["local", "slurm"]
 Count: TypeAlias = Annotated[int, Meta(ge=1)]
 Size: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9]+[KMGT]$")]
+Script: TypeAlias = Annotated[str, Meta(pattern=r"^[^\0]*$")]  # No argument can hold a NUL.
 
 _RESOURCE_LABEL = re.compile(r"(gpus|gpu-type|nodes|cpus|mem)=(.*)", re.IGNORECASE)
 _GPUS_OPTION = re.compile(r"""(?:^|\s)--gpus[=\s]+(\S+)""")
@@ -57,6 +58,8 @@ class Runner(Placement, frozen=True, forbid_unknown_fields=True):
     memory: Size | None = None
     nodes: Count = 1
     max_minutes: Count | None = None
+    setup: Script = ""
+    health: Script = ""
     health_seconds: Count = 60
     # Which jobs it serves. Each list holds shell patterns.
     labels: tuple[str, ...] = ("*",)
