@@ -45,6 +45,8 @@ function slurm_job_submit(job, partitions, uid)
     return slurm.ERROR
   elseif job.comment == "move" then
     job.partition = "with-qos"
+  elseif job.comment == "hurry" then
+    job.partition = "urgent"
   end
   return slurm.SUCCESS
 end
@@ -145,10 +147,29 @@ def test_a_job_runs_where_the_site_hides_everything(site, account, time):
     assert (found["time"], found["cpus"]) == (time, "2")
 
 
-def test_the_time_fits_the_partition_that_a_submit_plugin_chooses(site):
-    runner(site, account="short", sbatch=["--comment=move"])
+@pytest.mark.parametrize(
+    ("comment", "partition", "time"), [("move", "with-qos", "30:00"), ("hurry", "urgent", "10:00")]
+)
+def test_the_time_fits_the_partition_that_a_submit_plugin_chooses(site, comment, partition, time):
+    runner(site, account="short", sbatch=[f"--comment={comment}"])
     found = granted(site)
-    assert (found["partition"], found["time"]) == ("with-qos", "30:00")
+    assert (found["partition"], found["time"]) == (partition, time)
+
+
+def test_the_time_fits_a_hidden_partition(site):
+    for name in ("sinfo", "scontrol"):
+        wrap(site, name, REFUSED)
+    runner(site, partition="urgent")
+    found = granted(site, "timeout-minutes: 12")
+    assert found["time"] == "10:00"
+    assert found["notes"] == ["it asks for 12 minutes, but Slurm allows only 10"]
+
+
+def test_the_record_of_a_refused_submission_is_not_taken_for_the_job(site):
+    wrap(site, "sbatch", '$real "$@"; code=$?; sleep 1; exit $code')  # so that squeue comes between
+    runner(site, memory="9T")
+    reason = failure(site, TWO_GPUS)
+    assert "Memory specification can not be satisfied" in reason and "mem=" in reason
 
 
 @pytest.mark.parametrize(
@@ -284,6 +305,13 @@ def test_a_reason_that_may_pass_fails_the_job_if_it_does_not(site, reason, wait)
     site.env |= impatient(site, wait)
     found = failure(site)
     assert reason in found and "runner's account" in found
+
+
+def test_a_job_that_slurm_fails_in_the_queue_has_slurms_reason(site):
+    runner(site, sbatch=["--hold"])
+    wrap(site, "squeue", '$real "$@" | sed -E "s/[|]CANCELLED[|][^|]*/|FAILED|InvalidQOS/"')
+    wrap(site, "sbatch", 'id=$($real "$@"); scancel $id; echo $id')
+    assert "InvalidQOS; change the runner's qos" in failure(site)
 
 
 def test_an_invalid_account_that_passes_cancels_nothing(site):

@@ -18,7 +18,7 @@ from roost.backends.slurm.batch_job import BatchJob
 from roost.backends.slurm.ending import how_it_ended
 from roost.backends.slurm.exclusion import Exclusion
 from roost.backends.slurm.fitting import Fitter
-from roost.backends.slurm.reasons import Verdict, judge_full, judge_pending
+from roost.backends.slurm.reasons import Verdict, judge_full, judge_pending, was_refused
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
 from roost.planning.runners import count_of
@@ -122,10 +122,14 @@ class SlurmBackend:
         listed = self._queue.get(job.spec.marker, [])
         entries = [entry for entry in listed if claim or entry.id not in job.withdrawn]
         live = [entry for entry in entries if not entry.has_ended]
-        newest = max((entry.id for entry in live or entries), key=slurm.leading_number, default="")
+        refused = {entry.id: entry.reason for entry in entries if was_refused(entry)}
+        taken = (entry.id for entry in live or entries if entry.id not in refused)
+        newest = max(taken, key=slurm.leading_number, default="")
         job.id = (claim and claim.slurm_job) or job.id or newest
         if not job.id:
             return self._submit(job)
+        if job.id in refused and not (claim or job.verdict):
+            return Gone(job.spec.key, _never(job.spec, Verdict(refused[job.id])))
         if job.stop is not None and self._error is None:
             self._deliver_stop(job, live)
         if job.attempt.usage or (self._listed > job.sent and not live):

@@ -69,15 +69,15 @@ class Fitter:
 
         def differs() -> bool:
             request = self.request(spec)
-            return request.minutes != asked.minutes if is_too_long else request.share != asked.share
+            return (request.minutes, request.share) != (asked.minutes, asked.share)
 
-        if not is_too_long and (not asked.share or _NOT_THE_SHARE.search(objection)):
-            return False
         if entry:
             found = self.cluster.limits(entry.account, entry.qos, ",".join(entry.partitions))
             lessons.limits += set(found).difference(lessons.limits)
         if differs():
             return True
+        if not is_too_long and (not asked.share or _NOT_THE_SHARE.search(objection)):
+            return False
         if is_too_long:
             shorter = [minutes for minutes in _USUAL_MINUTES if minutes < (asked.minutes or 0)]
             lessons.limits += [Limit("MaxWall", "minutes", n, "Slurm") for n in shorter[:1]]

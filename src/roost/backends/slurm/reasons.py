@@ -21,9 +21,10 @@ _ON_ONE_JOB = re.compile(
 )
 _ON_ONE_USER = re.compile(r"Max\w*PerUser|AssocMax(Jobs|SubmitJob)Limit")
 _BUDGET = re.compile(r"(QOS|Assoc)Grp(Wall|\w*(?<!Run)Minutes)")
+_INVALID = ("InvalidAccount", "InvalidQOS")
 _ON_ANY = re.compile(r"QOS|Assoc|Max\w*Per|AccountingPolicy")
 # How long a reason must last. Slurm renews it only when its scheduler next reaches the job.
-_BRIEFLY_SECONDS, _A_WHILE_SECONDS, _LONG_SECONDS = 15.0, 600.0, 3600.0
+_BRIEFLY_SECONDS, _A_ROUND_SECONDS, _A_WHILE_SECONDS, _LONG_SECONDS = 15.0, 75.0, 600.0, 3600.0
 _NOUNS = {"cpu": "CPUs", "mem": "MB of memory", "node": "nodes", "gres/gpu": "GPUs"}
 
 
@@ -42,9 +43,14 @@ class Verdict(Struct, frozen=True):
 def judge_pending(entry: QueueEntry, cluster: Cluster, had_company: bool) -> Verdict | None:
     """None if waiting may help. `had_company`: another job of the user's ran beside this one."""
     reason = entry.reason
+    if reason in ("PartitionNodeLimit", "PartitionConfig") and not _fits(entry, cluster):
+        return Verdict("PartitionNodeLimit")
     if reason == "PartitionNodeLimit":  # Slurm says so too while nodes are down or drained.
-        return None if _fits_a_partition(entry, cluster) else Verdict(reason)
-    if reason in ("InvalidAccount", "InvalidQOS"):
+        return None
+    if reason == "PartitionConfig" and not cluster.partitions:
+        # Its first word for any of a partition's limits. The scheduler's next round says which.
+        return Verdict(reason, patience=_A_ROUND_SECONDS)
+    if reason in _INVALID:
         return _judge_invalid(entry, cluster)
     names_a_limit = bool(_ON_ANY.match(reason))
     if limit := _exceeded(entry, cluster):
@@ -73,13 +79,19 @@ def judge_full(refusal: str, limits: Sequence[Limit]) -> Verdict:
     return Verdict(reason, "you have no job in the queue", patience, only_if_alone=True)
 
 
+def was_refused(entry: QueueEntry) -> bool:
+    """Whether Slurm failed the job without starting it. It may so list one that sbatch refused."""
+    is_objection = _ON_ONE_JOB.match(entry.reason) or _ON_ANY.match(entry.reason)
+    return entry.state == "FAILED" and bool(is_objection or entry.reason in _INVALID)
+
+
 def _judge_invalid(entry: QueueEntry, cluster: Cluster) -> Verdict:
     """Slurm says so of good jobs too: until it has heard of a new account, or if it keeps none."""
     if not cluster.enforces("associations"):
         return Verdict(entry.reason, patience=math.inf)
     found = [cluster.accounts.association(entry.account, name) for name in entry.partitions]
     is_gone = cluster.accounts.associations and not any(a and entry.qos in a.qos for a in found)
-    return Verdict(entry.reason, patience=4 * _BRIEFLY_SECONDS if is_gone else _LONG_SECONDS)
+    return Verdict(entry.reason, patience=_A_ROUND_SECONDS if is_gone else _LONG_SECONDS)
 
 
 def _exceeded(entry: QueueEntry, cluster: Cluster) -> Limit | None:
@@ -115,7 +127,7 @@ def _allowance(limit: Limit) -> str:
     return f"{limit.holder} limits {noun} to {limit.most}"
 
 
-def _fits_a_partition(entry: QueueEntry, cluster: Cluster) -> bool:
+def _fits(entry: QueueEntry, cluster: Cluster) -> bool:
     """Whether a job of this size fits one of its partitions. A hidden one is assumed to."""
     known = cluster.partitions_named(",".join(entry.partitions))
     return len(known) < len(entry.partitions) or any(
