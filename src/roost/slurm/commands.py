@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from msgspec import Struct
 
 from roost.config import FINDS_SLURM
 from roost.errors import RoostError
-from roost.planning.runners import Placement
 
 # All that a submission inherits. Slurm stores a job's environment, so nothing else may be in it,
 # and SLURM_* or SBATCH_* of an enclosing allocation would change the request.
@@ -61,16 +59,6 @@ class QueueEntry(Struct, frozen=True):
     @property
     def has_ended(self) -> bool:
         return self.state in ENDED_STATES
-
-
-class Partition(Struct, frozen=True):
-    name: str
-    is_default: bool
-    max_minutes: int | None
-    gres: str
-    cpus: int
-    nodes: int
-    job_nodes: range  # how many one job may have
 
 
 def clean_environment() -> dict[str, str]:
@@ -122,21 +110,6 @@ def _failure(program: str, complaint: str) -> SlurmError:
         return SlurmFullError(message)
     is_passing = _PASSING.search(message.rpartition("submission failed: ")[2])
     return SlurmBusyError(message) if is_passing else SlurmError(message)
-
-
-def resource_options(runner: Placement) -> list[str]:
-    gres = ":".join(filter(None, ("gpu", runner.gpu_type, str(runner.gpus)))) if runner.gpus else ""
-    requested = {
-        "nodes": runner.nodes,
-        "gres": gres,
-        "cpus-per-task": runner.cpus,
-        "mem": runner.memory,
-        "partition": runner.partition,
-        "account": runner.account,
-        "qos": runner.qos,
-        "constraint": runner.constraint,
-    }
-    return [f"--{option}={value}" for option, value in requested.items() if value]
 
 
 def batch_options(name: str, output: Path) -> list[str]:
@@ -219,32 +192,9 @@ def withdraw(job_id: str) -> None:
     output_of(["scancel", "--state=PENDING", job_id])
 
 
-def list_partitions() -> list[Partition]:
-    """One entry for each kind of node in each partition."""
-    printed = output_of(["sinfo", "--noheader", "--exact", "-o", "%P|%l|%G|%c|%D|%s"])
-    return [
-        Partition(
-            name=name.rstrip("*"),
-            is_default="*" in name,
-            max_minutes=parse_minutes(limit),
-            gres=gres,
-            cpus=leading_number(cpus),
-            nodes=leading_number(nodes),
-            job_nodes=_span(sizes),
-        )
-        for name, limit, gres, cpus, nodes, sizes in rows(printed, 6)
-    ]
-
-
 def rows(printed: str, columns: int) -> list[list[str]]:
     rows = (line.split("|", columns - 1) for line in printed.splitlines())
     return [row for row in rows if len(row) == columns]
-
-
-def _span(text: str) -> range:
-    """The range that sinfo writes as "4", "1-16", "1-2K" or "1-infinite"."""
-    least, most = text.split("-")[0], text.split("-")[-1]
-    return range(leading_number(least), int(most) + 1 if most.isdigit() else sys.maxsize)
 
 
 def leading_number(text: str) -> int:
