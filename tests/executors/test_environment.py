@@ -90,11 +90,12 @@ def test_steps_get_what_setup_exports_changes_and_unsets(project, backend):
 
 
 def test_a_failing_setup_is_the_sites_failure(project, backend):
-    runner(project, backend, "echo no licence >&2\n(exit 3)\necho unreached")
+    runner(project, backend, "echo no licence >&2\nno-such-program\necho unreached")
     project.steps('- run: echo ran >> "$TRACE"')
     output = project.roost("run", code=1).output
     assert "no licence" in output
-    assert 'the setup of the runner "box" exited with 3' in output
+    assert "line 2: no-such-program" in output
+    assert 'the setup of the runner "box" exited with 127' in output
     assert "unreached" not in output
     assert job(project.show())["failure_kind"] == "infrastructure"
     assert project.trace == []

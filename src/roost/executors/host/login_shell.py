@@ -27,6 +27,8 @@ _SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/s?bin/?")
 _NOT_VARIABLES = (*modules.SHELL_STATE, "_roost_*", "BASH_FUNC__roost_*", "BASH_FUNC_export*")
 _DECLARATION = re.compile(r"^(declare|typeset) -\w*x\w* ")
 
+# On one line, so that an error in `setup` has the number of its own line.
+_MAIN = '_roost_setup=$5; eval "$4"; eval "$_roost_setup"'
 _START = r"""
 exec 190>&1 1>&2
 _roost_front=$1 _roost_path=$2 _roost_modules=$3 _roost_modulepath=${MODULEPATH-}
@@ -136,8 +138,8 @@ def log_in(
     arguments = ["setup", front, path, environ.get("LOADEDMODULES", "")]
 
     def run(profile: str) -> list[dict[str, str]]:
-        script = f"{_START}{profile}{_MODULES}{_BEFORE_SETUP}{setup}{_AFTER_SETUP}"
-        argv = ["bash", "--login", "--noprofile", "-c", script, *arguments]
+        scripts = (_START + profile + _MODULES + _BEFORE_SETUP, setup + _AFTER_SETUP)
+        argv = ["bash", "--login", "--noprofile", "-c", _MAIN, *arguments, *scripts]
         return _listings(argv, env, say, check)
 
     try:
