@@ -68,7 +68,7 @@ def test_slots_outlast_the_server_and_coordinators_and_follow_the_setting(projec
     jobs(project, "job")
     for number in (1, 2, 3):
         site.push_pull(number)
-    assert "(team/models, pull request " in waiting(project, 2)[0]
+    assert "team/models" not in waiting(project, 2)[0]
     wait_until(lambda: project.trace)
     site.stop()
     for run in runs(project):

@@ -30,13 +30,13 @@ def server_slots(home: Home, record: RunRecord, settings: GpuSettings) -> Server
     """The slots that a run's local jobs take, if it is a server's run or a rerun of a forge's."""
     if not (record.served or Path(record.directory).is_relative_to(home.root / "serve")):
         return None
-    event = record.event
-    party, name = event.ref, event.ref.split("/", 2)[-1]
+    event, party = record.event, record.event.ref
     if number := event.read("pull_request", "number"):
-        party = name = f"pull request {number}"
+        party = f"pull request {number}"
         if event.read("pull_request", "head", "repo", "full_name") == event.repository:
             party = f"refs/heads/{event.read('pull_request', 'head', 'ref')}"  # as its pushes have
-    title = f"run {record.id} ({event.repository}, {name})"
+    # It shows in other repositories' statuses, so it names no repository or branch.
+    title = f"run {record.id}"
     return ServerSlots(home, expand_path(settings.leases), f"{event.repository} {party}", title)
 
 
