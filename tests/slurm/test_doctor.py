@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from roost.store.home import Home
 from tests.caching import caching_host
 from tests.nvml.stand_in import Nvml
 from tests.project import wait_until, write
@@ -49,12 +50,13 @@ def test_it_tells_what_a_job_gets_and_leaves_nothing_behind(newcomer):
     assert "240 minutes, all that the QOS normal allows" in found["time"]
     assert found["modules"] == "ok: module works in steps, and they have cuda/12 loaded\n"
     assert found["folders"].startswith("missing: the node lacks SCRATCH (/no/such)")
+    assert f"ok: packages go to {Home(newcomer.roost_home, scratch).cache}/" in found["caches"]
     assert f"models go to {newcomer.folder}/hf/hub" in found["caches"]
     assert "no memory error" in found["GPUs"]
     for subject in ("ROOST_HOME", "scratch", "file system", "setup", "TMPDIR", "health", "Python"):
         assert found[subject].startswith("ok: ")
     assert not list(newcomer.roost_home.iterdir())
-    assert not list(scratch.glob("2*"))
+    assert not list(scratch.iterdir())
 
 
 def test_each_mistake_names_the_setting_to_change(newcomer):
@@ -122,7 +124,9 @@ def test_it_finds_a_folder_that_only_the_login_node_has(newcomer, name, subject)
     (folder := newcomer.folder / name).mkdir()
     mount = f'mount -t tmpfs none {folder} && exec "$@"'
     newcomer.launcher = ["unshare", "--mount", "sh", "-c", mount, "sh"]
-    found = examined(newcomer, code=1)["r"]
+    # From 23.02 on, the node makes the missing folder, and waits there for the job's files.
+    wait = 0.25 if subject == "ROOST_HOME" else 2
+    found = examined(newcomer, "--wait", wait, code=1)["r"]
     assert found[subject].startswith(f"broken: the node cannot see {folder}")
 
 

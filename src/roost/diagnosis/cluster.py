@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from roost.config import Config, expand_path, load_config
+from roost.config import Config, load_config
 from roost.diagnosis.machine import Finding, check_containers, check_gpus, check_sharing
 from roost.executors.host.shims import roost_command
 from roost.planning.runners import Placement
@@ -23,8 +23,8 @@ def check_without_worker(
 ) -> list[Finding]:
     """`reason` is that of the job whose worker did not start."""
     folders = {"ROOST_HOME": home.root}
-    if config.storage.scratch:
-        folders["scratch"] = expand_path(config.storage.scratch)
+    if home.scratch:
+        folders["scratch"] = home.scratch
     python, module = config.slurm.python, "roost.diagnosis.cluster"
     probe = [python, "-m", module] if python else roost_command(module)
     with ExitStack() as markers:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from roost.ansi import printable
 from roost.backends.slurm.fitting import Fitter
-from roost.config import Config
+from roost.config import Config, expand_path
 from roost.diagnosis.cluster import check_without_worker
 from roost.diagnosis.machine import Finding, check_sharing
 from roost.diagnosis.trial import Trial, run_trials, trial_home
@@ -43,12 +43,15 @@ def check_runners(
         return {runner.name: [lack] for runner in runners}
     kinds = {runner.name: repr(replace(runner.placement(), name="")) for runner in runners}
     distinct = {kinds[runner.name]: runner for runner in runners}  # Alike ones share a job.
+    if config.storage.scratch:
+        home = replace(home, scratch=expand_path(config.storage.scratch))
     with trial_home(home) as own:
         trials = run_trials(own, config, list(distinct.values()), minutes, say)
         found = {kinds[t.runner.name]: list(_findings(home, config, t)) for t in trials}
 
     def for_real_jobs(finding: Finding) -> Finding:
-        detail = finding.detail.replace(str(own.root), str(home.root))
+        detail = finding.detail.replace(str(own.cache), str(home.cache))
+        detail = detail.replace(str(own.root), str(home.root))
         return replace(finding, detail=printable(detail))
 
     return {name: list(map(for_real_jobs, found[kind])) for name, kind in kinds.items()}
@@ -63,6 +66,9 @@ def _findings(home: Home, config: Config, trial: Trial) -> Iterator[Finding]:
         yield trial.exchange.describe_delay()
         yield from _setup(trial.runner, attempt)
         yield from others
+    elif trial.was_silent:
+        reason = "Slurm started its job, but Roost was not heard from"
+        yield from check_without_worker(home, config, job.runner or trial.runner, reason)
     elif trial.waited_for:
         hint = "wait longer with --wait MINUTES, or give the runner another partition or qos"
         yield Finding("Slurm", "broken", f"its job did not start ({trial.waited_for}); {hint}")

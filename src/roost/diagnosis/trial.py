@@ -14,18 +14,20 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.config import Config, expand_path
+from roost.config import Config
 from roost.diagnosis.exchange import Exchange, Order
 from roost.planning.runners import Runner
 from roost.runs.command import freeze_jobs
 from roost.runs.lifecycle import OwnedRun
 from roost.runs.request import Grant, RunRequest
 from roost.runs.start import start
+from roost.slurm.commands import SlurmError, list_queue
 from roost.store.avoided import AvoidList
 from roost.store.files import remove_tree
 from roost.store.home import Home
 from roost.store.record import RunOptions
 from roost.store.view import JobView, RunView
+from roost.worker.spec import attempt_marker
 
 _JOB_MINUTES = 5  # A short job finds a gap in the queue sooner.
 _CANCEL_SECONDS = 30
@@ -39,6 +41,7 @@ class Trial(Struct):
     exchange: Exchange
     job: JobView | None = None
     waited_for: str = ""  # what held it when the doctor gave up
+    was_silent: bool = False  # Slurm had started it by then, but its worker was not heard from.
 
 
 class _UnansweredError(Exception):
@@ -47,12 +50,13 @@ class _UnansweredError(Exception):
 
 @contextmanager
 def trial_home(home: Home) -> Iterator[Home]:
-    own = Home(Path(tempfile.mkdtemp(dir=home.root, prefix=".doctor-")))
+    own = replace(home, root=Path(tempfile.mkdtemp(dir=home.root, prefix=".doctor-")))
     try:
         for entry in AvoidList(home).read():
             AvoidList(own).add(entry)
         yield own
     finally:
+        remove_tree(own.cache)
         remove_tree(own.root)
 
 
@@ -70,8 +74,7 @@ def run_trials(
     }
     with ExitStack() as cleanup:
         marker = ""
-        if config.storage.scratch:
-            scratch = expand_path(config.storage.scratch)
+        if scratch := home.scratch:
             marker = cleanup.enter_context(
                 tempfile.NamedTemporaryFile(dir=scratch, prefix=".")
             ).name
@@ -156,8 +159,16 @@ class _Attendant:
         waited = time.monotonic() - self._began
         if waited > self._patience and job.key not in self._cancelled:
             trial.waited_for = job.reason or "Slurm has not started it"
+            trial.was_silent = self._has_left_the_queue(job)
             self._cancelled[job.key] = time.monotonic()
             self._run.folder.ask_to_cancel("the doctor gave up", force=True, key=job.key)
         elif waited > _QUIET_SECONDS and job.reason and job.reason not in self._said:
             self._said.add(job.reason)
             self._say(f"Waiting for the runner {trial.runner.name}: {job.reason}")
+
+    def _has_left_the_queue(self, job: JobView) -> bool:
+        name = attempt_marker(self._run.record.id, job.key, len(job.attempts))
+        with suppress(SlurmError):
+            states = {entry.state for entry in list_queue() if entry.name == name}
+            return bool(states & {"RUNNING", "FAILED"})
+        return False
