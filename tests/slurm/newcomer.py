@@ -8,13 +8,11 @@ import os
 import pwd
 import shutil
 import subprocess
-import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
-import roost
 from tests.project import Project, wait_until, write
+from tests.python_copy import python_for
 from tests.real_parts import missing
 from tests.slurm.sandbox import running_cluster
 
@@ -28,7 +26,7 @@ class Site:
 
     def __init__(self, conf):
         self.conf, self.folder = conf, conf.parent
-        self.python = _python_for_anyone(self.folder / "python")
+        self.python = python_for(AS_USER, self.folder / "python")
         self.admin(f"sacctmgr -i add user {USER} Account=closed,project DefaultAccount=closed")
         self.admin(f"sacctmgr -i modify user {USER} where Account=closed set MaxSubmitJobs=0")
 
@@ -84,20 +82,3 @@ class Newcomer(Project):
         for name in programs:
             script = f'[ -z "$SLURM_JOB_ID" ] || exit 127\nexec {shutil.which(name)} "$@"'
             write(self.folder / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)
-
-
-def _python_for_anyone(copy):
-    """A copy of this Python that has Roost. The one that runs the tests may be in root's home."""
-    library = Path(sysconfig.get_path("stdlib"))
-    unneeded = shutil.ignore_patterns("*-packages", "test", "config-*", "*.opt-?.pyc")
-    shutil.copytree(library, copy / "lib" / library.name, ignore=unneeded)
-    (copy / "bin").mkdir()
-    shutil.copy(sys.executable, copy / "bin/python")
-    for shared in library.parent.glob("libpython*.so*"):
-        shutil.copy(shared, copy / "lib")
-    sources = [Path(roost.__file__).parents[1], Path(sysconfig.get_path("purelib"))]
-    for index, source in enumerate(sources):
-        if subprocess.run([*AS_USER, "test", "-r", source], check=False).returncode:
-            sources[index] = shutil.copytree(source, copy / f"library-{index}")
-    write(copy / "lib" / library.name / "site-packages/roost.pth", "\n".join(map(str, sources)))
-    return copy / "bin/python"
