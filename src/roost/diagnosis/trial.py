@@ -80,7 +80,6 @@ def run_trials(
             ).name
         owned = _start(home, config, trials)
         cleanup.callback(remove_tree, Path(owned.record.scratch))
-        cleanup.callback(remove_tree, Home(home.root, Path(owned.record.scratch).parent).cache)
         with suppress(_UnansweredError):
             _Attendant(owned, trials, marker, minutes, say).drive()
     return list(trials.values())
