@@ -52,7 +52,8 @@ function slurm_job_submit(job, partitions, uid)
 end
 function slurm_job_modify() return slurm.SUCCESS end
 """
-SHOW = 'echo $(squeue -h -j $SLURM_JOB_ID -o "%a %q %P %l %C %m") >> "$TRACE"'
+MEMORY = 'squeue -hj $SLURM_JOB_ID -O tres-alloc:200 | grep -oP "mem=\\K[^,]+"'
+SHOW = f'echo $(squeue -hj $SLURM_JOB_ID -o "%a %q %P %l %C"; {MEMORY}) >> "$TRACE"'
 TWO_GPUS = "runs-on: [self-hosted, gpus=2]"
 REFUSED = 'echo "$(basename $0): error: Access/permission denied" >&2; exit 1'
 
@@ -176,11 +177,11 @@ def test_the_record_of_a_refused_submission_is_not_taken_for_the_job(site):
     ("settings", "cpus", "memory"),
     [
         ({}, "4", "6000M"),
-        ({"partition": "defaults"}, "2", "0"),
+        ({"partition": "defaults"}, "2", "1400M"),
         ({"partition": "lean"}, "4", "2400M"),
         ({"account": "small"}, "3", "2G"),
         ({"account": "billed"}, "2", "3000M"),  # The bill may count CPUs, memory or both.
-        ({"sbatch": ["--cpus-per-gpu=1", "--mem-per-cpu", "100"]}, "2", "100M"),
+        ({"sbatch": ["--cpus-per-gpu=1", "--mem-per-cpu", "100"]}, "2", "200M"),
         ({"sbatch": ["--exclusive=user"]}, "4", "6000M"),
     ],
     ids=str,

@@ -3,17 +3,14 @@
 import re
 
 _CLOSED = r"Submit|Jobs|Grp\w*(?<!Run)Minutes|GrpTRESMins|GrpWall"
+_TIME = r"Wall|TimeLimit|time limit is|Minutes"
 # For each kind of complaint: what to change in a workflow, the flag of `roost train` that does the
 # same, and what to change otherwise.
 _SETTINGS = {
     _CLOSED: ("", "", "the runner's account or qos, or SBATCH_ACCOUNT or SBATCH_QOS"),
     r"Invalid ?[Aa]ccount|AccountNotAllowed": ("", "", "the runner's account, or SBATCH_ACCOUNT"),
     r"Invalid ?(QOS|qos)|QOSNotAllowed": ("", "", "the runner's qos, or SBATCH_QOS"),
-    r"Wall|TimeLimit|time limit is|Minutes": (
-        "timeout-minutes",
-        "--time",
-        "the runner's max-minutes",
-    ),
+    _TIME: ("timeout-minutes", "--time", "the runner's max-minutes"),
     r"GRES|\(gres\)": ("gpus= in runs-on", "--gpus", "the runner's gpus, gpu-type or qos"),
     r"Cpu|CPU|processors": ("cpus= in runs-on", "--cpus", "the runner's cpus or qos"),
     r"Mem": ("mem= in runs-on", "--mem", "the runner's memory or qos"),
