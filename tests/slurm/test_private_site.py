@@ -46,3 +46,14 @@ def test_a_shell_gets_the_account_and_the_gpus_that_its_job_had(user):
         "shell", "-c", "echo $CUDA_VISIBLE_DEVICES; squeue -hj $SLURM_JOB_ID -o%a,%k"
     )
     assert shell.stdout.split() == ["0,1", "project,mine"]
+
+
+@pytest.mark.parametrize(("hidden", "share"), [("nodes", "4 6000M"), (EVERYTHING, "2 512M")])
+def test_a_gpu_job_fits_the_limits_and_a_closed_account_fails_it(user, hidden, share):
+    user.site.hide(hidden)
+    show = 'squeue -hj $SLURM_JOB_ID -o "%l %C %m" >> "$TRACE"'
+    user.steps(f"- run: {show}", job="runs-on: [self-hosted, gpus=2]")
+    shown = user.roost("run", "--backend", "slurm", code=1).output
+    assert "the account closed limits jobs to 0" in shown
+    user.run("--backend", "slurm", SBATCH_ACCOUNT="project")
+    assert user.trace == [f"4:00:00 {share}"]
