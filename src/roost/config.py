@@ -11,7 +11,9 @@ from msgspec import Meta, Struct
 from roost.errors import RoostError, suggest
 from roost.planning.runners import Count, Runner, Size
 
-ContainerRuntime: TypeAlias = Literal["auto", "host", "docker", "podman", "apptainer"]
+ContainerRuntime: TypeAlias = Literal[
+    "auto", "host", "docker", "podman", "apptainer", "singularity", "enroot"
+]
 # Unlike Slurm's other variables, these say where the cluster is, and nothing of an allocation.
 FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET")
 _Settings = TypeVar("_Settings", bound=Struct)
