@@ -4,8 +4,10 @@ from tests.containers.sandbox import (  # noqa: F401
     apptainer,
     boxed,
     container_site,
+    daemonless,
     docker,
     engine,
+    enroot,
     podman,
 )
 from tests.project import write

@@ -24,7 +24,7 @@ from tests.containers import images
 from tests.containers.docker_engine import DockerEngine
 from tests.ports import free_port
 from tests.project import Project, wait_until, write
-from tests.real_parts import missing, program
+from tests.real_parts import PARTS, missing, program
 
 # No test may reach a network, and a private one needs /dev/net/tun, which may be closed to users.
 _CONTAINERS_CONF = """
@@ -36,6 +36,7 @@ _CONTAINERS_CONF = """
     events_logger = "file"
     runtime = "runc"
 """
+_ENROOT = PARTS / "enroot/bin/enroot"
 _OF_THE_SITE = re.compile(r"^catatonit -P$|docker-registry serve |^(?!.*-shim).*/docker-engine-")
 
 
@@ -121,10 +122,16 @@ class Site:
             options = [f"--change={change}" for change in (f"LABEL name={name}", *changes)]
             self.call("podman", "import", *options, archive, reference)
             credentials = [f"--creds={login}"] if login else []
-            self.call("podman", "push", "--tls-verify=false", *credentials, reference)
+            # Enroot first asks for a manifest of no format, and this registry then hides OCI's.
+            push = ("push", "--tls-verify=false", "--format=v2s2")
+            self.call("podman", *push, *credentials, reference)
             self.call("podman", "rmi", reference)
             self._pushed.add(reference)
         return reference
+
+    def offer(self, runtime):
+        if runtime != "podman":  # The site cannot do without that one.
+            getattr(self, f"offer_{runtime}")()
 
     def offer_apptainer(self):
         if not (link := self.folder / "bin/apptainer").exists():
@@ -133,6 +140,13 @@ class Site:
                 missing(f"{real} is out of the reach of an ordinary user")
             link.symlink_to(real)
             self.env["PATH"] += f":{real.parent}"
+
+    def offer_enroot(self):
+        """Enroot has no package, so it may be missing where every other part is installed."""
+        if not (link := self.folder / "bin/enroot").exists():
+            if not (real := Path(os.environ.get("ROOST_TEST_ENROOT") or _ENROOT)).exists():
+                pytest.skip(f"Enroot is not built: there is no {real}")
+            link.symlink_to(real)
 
     def offer_docker(self):
         self.docker = self.docker or DockerEngine(self, self._stack)
@@ -244,10 +258,7 @@ def container_site():
 
 
 def _project(site, runtime):
-    if runtime == "apptainer":
-        site.offer_apptainer()
-    if runtime == "docker":
-        site.offer_docker()
+    site.offer(runtime)
     with contextlib.closing(BoxedProject(site, runtime)) as project:
         yield project
 
@@ -263,6 +274,17 @@ def apptainer(container_site):
 
 
 @pytest.fixture
+def enroot(container_site):
+    yield from _project(container_site, "enroot")
+
+
+@pytest.fixture(params=["apptainer", "enroot"])
+def daemonless(request, container_site):
+    """A project for each runtime that has no engine."""
+    yield from _project(container_site, request.param)
+
+
+@pytest.fixture
 def docker(container_site):
     yield from _project(container_site, "docker")
 
@@ -273,7 +295,7 @@ def engine(request, container_site):
     yield from _project(container_site, request.param)
 
 
-@pytest.fixture(params=["podman", "docker", "apptainer"])
+@pytest.fixture(params=["podman", "docker", "apptainer", "enroot"])
 def boxed(request, container_site):
     """A project for each runtime in turn."""
     yield from _project(container_site, request.param)

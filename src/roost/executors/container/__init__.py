@@ -1,1 +1,1 @@
-"""Podman, Docker and Apptainer behind one interface, and the executor that runs steps in them."""
+"""The container runtimes behind one interface, and the executor that runs steps in them."""

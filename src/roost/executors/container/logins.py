@@ -22,11 +22,18 @@ def login_file(reference: str, credentials: Credentials | None, file: Path) -> I
     registry = "https://index.docker.io/v1/" if registry == "docker.io" else registry
     pair = base64.b64encode(f"{credentials.username}:{credentials.password}".encode()).decode()
     login = {"auth": pair} if credentials != Credentials() else {}
+    with memory_file(msgspec.json.encode({"auths": {registry: login}}), file) as fd:
+        yield [fd]
+
+
+@contextmanager
+def memory_file(content: bytes, file: Path) -> Iterator[int]:
+    """Makes `file` a link to memory, which only heirs of the yielded descriptor can read."""
     with open(os.memfd_create("roost"), "wb", buffering=0) as memory:
-        memory.write(msgspec.json.encode({"auths": {registry: login}}))
+        memory.write(content)
         file.parent.mkdir(mode=0o700, exist_ok=True)
         file.symlink_to(f"/proc/self/fd/{memory.fileno()}")
         try:
-            yield [memory.fileno()]
+            yield memory.fileno()
         finally:
             file.unlink()

@@ -14,8 +14,13 @@ from pathlib import Path
 
 from roost.executors.container.base import Container, Mount
 from roost.executors.container.client import Launch
+from roost.executors.container.daemonless import resolver_file
 
 _SYSTEM_FOLDERS = ("bin", "etc", "home", "lib", "lib64", "opt", "root", "sbin", "usr", "var")
+_DRIVER_LISTS = {
+    "nvidia": ("nvliblist.conf", "nvidia-smi"),
+    "amd": ("rocmliblist.conf", "rocm-smi"),
+}
 # By relative paths, since the list of options has no way to quote a comma.
 _MOUNT = """cd "$0" &&
 mount -t overlay -o userxattr,lowerdir=image,upperdir=upper,workdir=work overlay merged &&
@@ -45,13 +50,8 @@ def covered_mounts(
     container: Container, folder: Path, apptainer: str, env: Mapping[str, str]
 ) -> list[Mount]:
     """Apptainer binds these before the system folders, so they have to be bound once more."""
-    sources = {path: path for path in ("/etc/hosts", "/etc/resolv.conf")}
-    if servers := container.option("dns"):
-        (folder / "resolv.conf").write_text(
-            "".join(f"nameserver {s}\n" for s in servers.split(","))
-        )
-        sources["/etc/resolv.conf"] = str(folder / "resolv.conf")
-    for name in _driver_files(apptainer, env) if container.gpus else ():
+    sources = {"/etc/hosts": "/etc/hosts", "/etc/resolv.conf": resolver_file(container)}
+    for name in _driver_files(container.gpu_vendor, apptainer, env) if container.gpus else ():
         if name.startswith("/"):
             sources[name] = name
         else:
@@ -63,14 +63,15 @@ def covered_mounts(
     return [*files, Mount(str(var_tmp), "/var/tmp")]
 
 
-def _driver_files(apptainer: str, env: Mapping[str, str]) -> list[str]:
-    """The programs and paths that --nv binds. Its libraries go elsewhere."""
+def _driver_files(vendor: str, apptainer: str, env: Mapping[str, str]) -> list[str]:
+    """The programs and paths that --nv or --rocm binds. Its libraries go elsewhere."""
+    file, usual = _DRIVER_LISTS[vendor]
     settings = Launch([apptainer, "buildcfg"], env).attempt() or ""
-    if found := re.search(r"^APPTAINER_CONFDIR=(.+)", settings, re.MULTILINE):
+    if found := re.search(r"^(?:APPTAINER|SINGULARITY)_CONFDIR=(.+)", settings, re.MULTILINE):
         with suppress(OSError):
-            listing = Path(found[1], "nvliblist.conf").read_text()
+            listing = Path(found[1], file).read_text()
             return [name for name in re.sub("#.*", "", listing).split() if ".so" not in name]
-    return ["nvidia-smi"]
+    return [usual]
 
 
 def holds_overlays(folder: Path) -> bool:

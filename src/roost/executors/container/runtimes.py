@@ -11,6 +11,7 @@ from roost.errors import RoostError
 from roost.executors.container.apptainer import Apptainer
 from roost.executors.container.base import Runtime
 from roost.executors.container.docker import Docker
+from roost.executors.container.enroot import Enroot
 from roost.executors.container.podman import Podman
 
 # In the order of preference.
@@ -18,7 +19,10 @@ _OPENERS: dict[str, Callable[[str, Mapping[str, str]], Runtime]] = {
     "podman": Podman.open,
     "docker": Docker.open,
     "apptainer": Apptainer.open,
+    "enroot": Enroot.open,
 }
+# One runtime under two names, each of which finds the other's program if its own is missing.
+_SYNONYMS = {"apptainer": "singularity", "singularity": "apptainer"}
 
 
 class Availability(Struct, frozen=True):
@@ -32,7 +36,7 @@ def available_runtimes(env: Mapping[str, str]) -> list[Availability]:
     return [
         Availability(name, reason=found)
         if isinstance(found, str)
-        else Availability(name, found.version)
+        else Availability(found.name, found.version)
         for name, found in _probe_each("auto", env)
     ]
 
@@ -60,11 +64,12 @@ def _probe_each(wanted: str, env: Mapping[str, str]) -> Iterator[tuple[str, Runt
 @cache
 def _probe(name: str, variables: frozenset[tuple[str, str]]) -> Runtime | str:
     env = dict(variables)
-    if not (program := shutil.which(name, path=env.get("PATH"))):
+    programs = (shutil.which(n, path=env.get("PATH")) for n in (name, _SYNONYMS.get(name, name)))
+    if not (program := next(filter(None, programs), None)):
         return "not installed"
     if sys.platform != "linux":  # Steps are reached through named pipes, which no VM passes on.
         return "Roost runs containers on Linux only"
     try:
-        return _OPENERS[name](program, env)
+        return _OPENERS.get(name, Apptainer.open)(program, env)
     except RoostError as error:
         return str(error)

@@ -64,7 +64,7 @@ def command_script(
     if "\0" in "".join([*env, *env.values(), *command.argv, command.cwd]) or "=" in "".join(env):
         raise RoostError(f"cannot start {program}: a variable has a NUL in it, or = in its name")
     # A shell cannot export a name such as INPUT_FETCH-DEPTH.
-    odd = {name: env.pop(name) for name in list(env) if not _is_exportable(name)}
+    odd = {name: env.pop(name) for name in list(env) if not is_exportable(name)}
     prefix: list[str] = []
     if program == node:
         env["ROOST_NODE_ENV"] = json.dumps(odd)
@@ -88,7 +88,7 @@ def command_script(
     return "\n".join(lines), f'{join(prefix)} "$roost_program" {join(arguments)}'
 
 
-def _is_exportable(name: str) -> bool:
+def is_exportable(name: str) -> bool:
     return bool(_NAME.fullmatch(name)) and name not in _SHELLS_OWN
 
 

@@ -109,6 +109,7 @@ class Services:
                 self._progress.warn(f"The service {container.alias} ended with exit code {code}.")
                 return {}
             self._pause()
+        running.since = time.monotonic()  # Unpacking its image does not use up its checks.
         return ports
 
     def _await_health(self, running: _Running) -> None:

@@ -12,6 +12,7 @@ from roost.errors import RoostError
 from roost.executors.container import ownership
 from roost.executors.container.base import Container, Network, Runtime
 from roost.executors.container.client import Progress
+from roost.executors.container.enroot_start import UNPACKED
 from roost.executors.container.groups import own_group
 from roost.executors.container.image_lock import clear_dead_locks
 from roost.executors.container.options import is_about_health
@@ -97,6 +98,8 @@ def warn_of_unhonoured(runtime: Runtime, container: Container, progress: Progres
 def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
     """Clears up once the containers are gone. Returns why some files are still not the user's."""
     state = layout.state_folder(spec)
+    for copies in state.glob(f"*/{UNPACKED}"):  # Whole images are too large to keep.
+        remove_tree(copies)
     # The image's own chown may do the work, so a fork's is shown no more than its job was.
     folders = [*layout.writable_folders(spec), *([state] if spec.trusted else [])]
     fault = ownership.reclaim(runtime, image, folders) if image else None
