@@ -1,8 +1,8 @@
-"""A machine with GPUs in name only, on which real Slurm, Podman and Docker run.
+"""A machine with GPUs in name only, on which real Slurm and container runtimes run.
 
 It is a private mount namespace, with a /dev and a /run of its own. Its network is the Docker
 engine's, so that containers can be on it. NVML is the tests' stand-in. In place of NVIDIA's toolkit,
-a hook and a CDI spec put a file in /gpus for each GPU that they give.
+a hook, a CDI spec and a script put a file in /gpus for each GPU that they give.
 """
 
 import json
@@ -40,6 +40,11 @@ _HOOK = """
     for name in env["NVIDIA_VISIBLE_DEVICES"].split(","):
         (folder / name).touch()
 """
+_CLI = """
+    #!/bin/bash
+    [[ "$*" =~ --device=([^ ]+) ]] && names=${BASH_REMATCH[1]} && [[ "$*" = *--compute* ]] &&
+      mkdir -p "${!#}/gpus" && cd "${!#}/gpus" && touch ${names//,/ }
+"""
 
 
 class GpuNode:
@@ -61,6 +66,7 @@ class GpuNode:
         site.prefix = [*self.enter, *as_user]
         self.hook = write(folder / "toolkit/nvidia-container-runtime-hook", _HOOK)
         self.hook.chmod(0o755)
+        write(folder / "toolkit/nvidia-container-cli", _CLI).chmod(0o755)
         site.env["PATH"] = f"{self.hook.parent}:{site.env['PATH']}"
         self.nvml = Nvml(site.folder / "nvml", found := {})
         libraries = [found["LD_LIBRARY_PATH"], *filter(None, [site.env.get("LD_LIBRARY_PATH")])]

@@ -61,12 +61,12 @@ def test_a_dockerfile_action_is_built_once_on_a_mapped_base_and_runs_as_on_githu
     assert engine.site.leftovers() == []
 
 
-def test_apptainer_refuses_a_dockerfile_by_name_before_any_step(apptainer):
-    apptainer.publish("acme/format", FORMATTER)
-    apptainer.steps(f"    - run: touch /shared/ran{USES_FORMATTER}", container(apptainer))
-    output = apptainer.roost("run", code=1).output
+def test_without_an_engine_a_dockerfile_is_refused_by_name_before_any_step(daemonless):
+    daemonless.publish("acme/format", FORMATTER)
+    daemonless.steps(f"    - run: touch /shared/ran{USES_FORMATTER}", container(daemonless))
+    output = daemonless.roost("run", code=1).output
     assert "cannot build the Dockerfile of acme/format@v1" in output
-    assert not (apptainer.shared / "ran").exists()
+    assert not (daemonless.shared / "ran").exists()
 
 
 def test_an_image_step_uses_the_images_entrypoint_and_shares_the_jobs_files(boxed):

@@ -134,4 +134,5 @@ def test_discovery_gives_a_reason_for_each_runtime_that_does_not_work(tmp_path):
         "podman": "no subuids",
         "docker": "not installed",
         "apptainer": "it is version 1.1.9, and Roost needs 1.3 or later",
+        "enroot": "not installed",
     }

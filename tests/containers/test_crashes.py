@@ -143,5 +143,6 @@ def overlays_and_foreign_files(project, run_id):
         record = project.roost_home / "runs" / run_id / "jobs" / attempt.parent.name / attempt.name
         if not AttemptFolder(record).failed_step.exists():
             found += attempt.glob("containers/*/overlay*")
+        found += attempt.glob("containers/*/unpacked")
         found += [path for path in attempt.rglob("*") if path.lstat().st_uid != project.site.uid]
     return found

@@ -16,7 +16,7 @@ sys.exit(main.main())
 
 
 def as_fork(project, settings=""):
-    network = 'network = "host"' if project.runtime == "apptainer" else ""
+    network = 'network = "host"' if project.runtime in ("apptainer", "enroot") else ""
     project.config(containers=f"{network}\n{settings}")
     project.entry = ["-c", UNTRUSTED]
     return project
@@ -93,6 +93,8 @@ def test_a_fork_cannot_use_an_image_that_took_a_password(boxed, private_image):
     login = f'{{"auths": {{"{registry}": {{"auth": "YWRhOm9wZW4tc2VzYW1l"}}}}}}'
     write(boxed.home / ".docker/config.json", login)
     write(boxed.home / ".apptainer/docker-config.json", login)
+    netrc = "machine 127.0.0.1 login ada password open-sesame\n"
+    write(boxed.home / ".config/enroot/.credentials", netrc)
     boxed.steps("- run: 'true'", f"container: {private_image}")
     boxed.run()
     assert f"cannot get the image {private_image}" in as_fork(boxed).roost("run", code=1).output

@@ -1,4 +1,4 @@
-"""Which GPUs real Podman and Docker give to each kind of container."""
+"""Which GPUs real runtimes give to each kind of container."""
 
 import contextlib
 import re
@@ -8,6 +8,7 @@ import pytest
 
 from tests.containers.gpu_node import GpuNode
 from tests.containers.sandbox import BoxedProject
+from tests.containers.test_forks import as_fork
 from tests.nvml.stand_in import Nvml
 from tests.project import wait_until
 
@@ -26,6 +27,7 @@ def node():
 
 @pytest.fixture(params=["podman", "docker"])
 def on_node(request, node):
+    node.site.offer(request.param)
     with contextlib.closing(BoxedProject(node.site, request.param)) as project:
         project.env["SLURM_CONF"] = str(node.slurm_conf)
         project.config(
@@ -136,3 +138,54 @@ def test_an_action_of_a_gpu_job_runs_on_a_machine_without_nvidias_toolkit(node, 
     on_node.env["PATH"] = on_node.env["PATH"].replace(f"{node.hook.parent}:", "")
     on_node.steps(action(on_node), "runs-on: [self-hosted, gpu]")
     assert what_each_had(on_node.roost("run").output) == {"action": "[] []"}
+
+
+without_an_engine = pytest.mark.parametrize("on_node", ["apptainer", "enroot"], indirect=True)
+on_enroot = pytest.mark.parametrize("on_node", ["enroot"], indirect=True)
+
+
+@without_an_engine
+@pytest.mark.usefixtures("first_gpus_taken")
+def test_without_an_engine_each_nodes_containers_pick_the_jobs_gpu_by_its_uuid(node, on_node):
+    node.fit("nvidia")
+    node.nvml.set("first", 2)
+    had, first, second = run_on_two_nodes(on_node, "--gpus all")
+    form = "/gpus/{0} [{0}]" if on_node.runtime == "enroot" else "[{0}]"
+    own = {name: form.format(Nvml.uuid(3, name)) for name in (first, second)}
+    expected = own | dict.fromkeys(["job", "asking", "action"], own[first]) | {"plain": "[]"}
+    assert {who: seen.rpartition(" ")[0] for who, seen in had.items()} == expected
+
+
+@without_an_engine
+@pytest.mark.usefixtures("first_gpus_taken")
+def test_without_an_engine_rocm_is_left_the_jobs_amd_gpu(node, on_node):
+    node.fit("amd")
+    had, first, second = run_on_two_nodes(on_node, "--device=/dev/kfd --device=/dev/dri")
+    own = {
+        "apptainer": "/dev/dri/renderD128 /dev/dri/renderD129 /dev/kfd [0] [1]",
+        "enroot": "/dev/dri/renderD129 /dev/kfd [0] [0]",
+    }[on_node.runtime]
+    assert "render" not in had.pop("plain")
+    assert {who: " ".join(sorted(seen.split())) for who, seen in had.items()} == dict.fromkeys(
+        ["job", "asking", "action", first, second], own
+    )
+
+
+@on_enroot
+def test_on_enroot_a_fork_gets_its_gpu_without_the_sites_hooks(node, on_node):
+    node.fit("nvidia")
+    as_fork(on_node, f'[gpus]\ndevices = ["1"]\nleases = "{on_node.folder}/leases"')
+    job = f"runs-on: [self-hosted, gpu]\ncontainer: {on_node.site.image()}"
+    on_node.steps(f"- run: {show('job')}", job)
+    own = "/gpus/{0} [{0}] []".format(Nvml.uuid(1))
+    assert what_each_had(on_node.roost("run").output) == {"job": own}
+
+
+@on_enroot
+def test_enroot_names_the_missing_toolkit_to_a_gpu_job_but_still_runs_an_action(node, on_node):
+    node.fit("nvidia")
+    on_node.env["PATH"] = on_node.env["PATH"].replace(f"{node.hook.parent}:", "")
+    on_node.steps(action(on_node), "runs-on: [self-hosted, gpu]")
+    assert what_each_had(on_node.roost("run").output) == {"action": "[] []"}
+    on_node.steps("- run: 'true'", f"runs-on: [self-hosted, gpu]\ncontainer: {node.site.image()}")
+    assert "Enroot needs nvidia-container-cli" in on_node.roost("run", code=1).output

@@ -19,7 +19,8 @@ def run_below(project, name, code=0):
 
 
 def test_a_long_path_with_spaces_will_do(boxed):
-    assert "[a] from the checkout" in run_below(boxed, "/".join(["lë $ng" * 30] * 3))
+    name = "lë_$ng" if boxed.runtime == "enroot" else "lë $ng"
+    assert "[a] from the checkout" in run_below(boxed, "/".join([name * 30] * 3))
 
 
 def test_an_engine_takes_any_character(engine):
@@ -32,3 +33,9 @@ def test_an_engine_takes_any_character(engine):
 )
 def test_apptainer_names_the_character_that_it_cannot_take(apptainer, name, words):
     assert words in run_below(apptainer, name, code=1)
+
+
+def test_enroot_names_the_character_that_it_cannot_take_and_takes_others(enroot):
+    assert "path has ' '" in run_below(enroot, "a b", code=1)
+    assert "with ' in its path" in run_below(enroot, "a'b", code=1)
+    assert "[a] from the checkout" in run_below(enroot, 'a:b"c,d=')

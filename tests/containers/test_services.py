@@ -87,8 +87,8 @@ def test_a_service_without_a_health_check_may_end_as_on_github(engine):
     assert engine.site.leftovers() == []
 
 
-def test_apptainer_refuses_a_private_port_by_name_before_any_step(apptainer):
-    apptainer.steps("- run: echo step-ran", web_service(apptainer, 6379, "6379/tcp"))
-    run = apptainer.roost("run", code=1)
+def test_without_an_engine_a_private_port_is_refused_by_name_before_any_step(daemonless):
+    daemonless.steps("- run: echo step-ran", web_service(daemonless, 6379, "6379/tcp"))
+    run = daemonless.roost("run", code=1)
     assert "cannot give the service web a private port" in run.output
     assert "Pulling" not in run.output

@@ -187,11 +187,11 @@ def test_an_engine_on_a_network_of_its_own_refuses_to_span_nodes(docker, slurm):
     assert "docker: its engine has a network of its own, where ranks" in output
 
 
-def test_horovod_spans_two_nodes_in_the_jobs_image(apptainer, slurm):
-    apptainer.write("train.py", (EXAMPLES / "train_horovod.py").read_text())
-    on_two_nodes(apptainer, slurm, horovod_python(), "script train.py --steps 41")
-    apptainer.run("--backend", "slurm")
-    logs = [apptainer.roost("logs", "last", "--rank", rank).stdout for rank in "01"]
+def test_horovod_spans_two_nodes_in_the_jobs_image(daemonless, slurm):
+    daemonless.write("train.py", (EXAMPLES / "train_horovod.py").read_text())
+    on_two_nodes(daemonless, slurm, horovod_python(), "script train.py --steps 41")
+    daemonless.run("--backend", "slurm")
+    logs = [daemonless.roost("logs", "last", "--rank", rank).stdout for rank in "01"]
     losses = [[float(loss) for loss in re.findall(r"loss (\d+\.\d+)", log)] for log in logs]
     assert len({re.search(r"weights (\w+)", log)[1] for log in logs}) == 1
     assert losses[0] != losses[1]
@@ -199,7 +199,9 @@ def test_horovod_spans_two_nodes_in_the_jobs_image(apptainer, slurm):
 
 
 @pytest.mark.parametrize(
-    ("boxed", "part"), [("podman", "horovod"), ("apptainer", "openmpi4")], indirect=["boxed"]
+    ("boxed", "part"),
+    [("podman", "horovod"), ("apptainer", "openmpi4"), ("enroot", "openmpi4")],
+    indirect=["boxed"],
 )
 def test_mpi_ranks_in_two_nodes_containers_agree_to_stop_when_preempted(boxed, slurm, part):
     source = """

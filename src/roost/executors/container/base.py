@@ -121,7 +121,7 @@ class Health(Struct, frozen=True):
 
 
 class Runtime(Protocol):
-    """Docker, Podman or Apptainer. A method that cannot do its work raises RoostError."""
+    """A program that runs containers. A method that cannot do its work raises RoostError."""
 
     name: str
     version: str
@@ -136,6 +136,9 @@ class Runtime(Protocol):
 
     def gpu_variables(self, container: Container) -> dict[str, str]:
         """Return the variables that pick its GPUs, where they differ from the host's in `env`."""
+
+    def has_toolkit(self) -> bool:
+        """Return whether it has what it needs in order to give a container NVIDIA's GPUs."""
 
     def unhonoured(self, container: Container) -> list[str]:
         """Name each option and variable that `launch` will leave out."""

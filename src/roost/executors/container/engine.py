@@ -96,7 +96,7 @@ class Engine(ABC):
 
     def find(self, reference: str, folder: Path) -> str | None:
         if is_file(reference):
-            hint = "use --containers apptainer, or map the name to an image in a registry"
+            hint = "use --containers apptainer or enroot, or map the name to an image in a registry"
             raise RoostError(f"{self.name} cannot run the file {reference}; {hint}")
         identity, sharer = _shared(folder)
         # An archive keeps no digest, and this node's own image of that name may be an older one.

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from roost.executors.container.base import AMD_DRIVER, Container, Gpu, Option, Runtime
-from roost.executors.container.engine import Engine
 from roost.executors.environment import select
 from roost.gpus import uuids_of
 from roost.worker.containers import layout
@@ -47,7 +46,7 @@ def with_gpus_if_possible(
 ) -> Container:
     """For a container action, which cannot say if it needs GPUs, and so must start without too."""
     given = with_gpus(container, runner_env, lambda _: None)
-    if given.gpu_vendor == "nvidia" and isinstance(runtime, Engine) and not runtime.has_toolkit():
+    if given.gpu_vendor == "nvidia" and not runtime.has_toolkit():
         return replace(container, env=container.env | {"CUDA_VISIBLE_DEVICES": ""})
     return given
 
