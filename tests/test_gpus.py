@@ -65,6 +65,19 @@ def test_the_users_own_choice_of_gpus_reaches_past_a_broken_one(nvml, ask):
     assert [gpu["id"] for gpu in gpus] == ["1", "3", "0"]
 
 
+def test_a_gpu_that_is_named_by_its_uuid_is_never_a_mere_slot(nvml, ask):
+    nvml.set("error", stand_in.GPU_IS_LOST, gpu=0)
+    lost, sound = nvml.uuid(0), nvml.uuid(1)
+    gpus = ask("find_gpus()", CUDA_VISIBLE_DEVICES=f"{lost},{sound}")
+    assert [gpu["id"] for gpu in gpus] == [lost, "1"]
+    assert faults(ask(f"read_conditions({[lost, sound[:12]]})")) == {
+        lost: 'cannot be reached: NVML says "GPU is lost"',
+        sound[:12]: "",
+    }
+    nvml.set("count", 0)
+    assert "finds none with that UUID" in faults(ask(f"read_conditions({[lost]})"))[lost]
+
+
 def test_a_condition_has_the_memory_and_who_uses_it(nvml, ask):
     nvml.set("process", os.getpid(), 100, gpu=1)
     nvml.set("process", os.getppid(), -20, gpu=1)
@@ -118,6 +131,30 @@ def test_without_nvml_there_is_nothing_to_check(tmp_path, ask):
     (tmp_path / "libnvidia-ml.so.1").touch()  # It cannot be loaded, and hides any real one.
     assert ask("read_conditions(['0'], True)", LD_LIBRARY_PATH=str(tmp_path)) == {}
     assert ask("uuids_of(['0'])", LD_LIBRARY_PATH=str(tmp_path)) is None
+
+
+SPARSE_PYNVML = """
+from types import SimpleNamespace
+class NVMLError(Exception): pass
+def nvmlInit(): pass
+def nvmlDeviceGetCount(): return 2
+def nvmlDeviceGetHandleByIndex(index):
+    if index == 0: raise NVMLError("fell off the bus")
+    return index
+def nvmlDeviceGetUUID(handle): return b"GPU-1"
+def nvmlDeviceGetMemoryInfo(handle): return SimpleNamespace(total=8e9, used=1e9)
+"""
+
+
+def test_another_pynvml_tells_what_it_can(tmp_path, ask):
+    """Several packages install a module of that name."""
+    (tmp_path / "pynvml.py").write_text(SPARSE_PYNVML)
+    conditions = ask("read_conditions()", PYTHONPATH=str(tmp_path))
+    assert faults(conditions) == {"0": 'cannot be reached: NVML says "fell off the bus"', "1": ""}
+    assert (conditions["1"]["gpu"]["uuid"], conditions["1"]["used"]) == ("GPU-1", 10**9)
+    assert ask("read_load(['GPU-1'])", PYTHONPATH=str(tmp_path)) is None
+    (tmp_path / "pynvml.py").write_text("raise ImportError")
+    assert ask("read_conditions(['0'], True)", PYTHONPATH=str(tmp_path)) == {}
 
 
 def test_uuids_are_those_of_the_gpus_that_a_cgroup_shows(nvml, ask):
