@@ -144,7 +144,7 @@ def _condition(nvml: Any, name: str, count: int, must_exist: bool) -> GpuConditi
         gpu = Gpu(name, _optional(lambda: os.fsdecode(nvml.nvmlDeviceGetName(handle)), ""), uuid)
         total, used = _basic(lambda: _memory(nvml, handle), (0, 0))
         fault = _optional(lambda: _memory_errors(nvml, handle), "")
-        processes = _optional(lambda: _processes(nvml, handle), [])
+        processes = _optional(lambda: _processes(nvml, handle), list[GpuProcess]())
     except Exception as error:
         failure = Failure.of(error)
         return None if failure.code in CANNOT_SAY else _unreachable(gpu, failure.reason)
