@@ -35,7 +35,8 @@ class Finding(Struct, frozen=True):
 
 def check_machine(home: Home, config: Config) -> Iterator[Finding]:
     scratch = config.storage.scratch
-    yield _folder("ROOST_HOME", home.root, holds_jobs=not scratch)
+    of_home = _folder("ROOST_HOME", home.root, holds_jobs=not scratch)
+    yield of_home
     if scratch:
         yield _folder("scratch", expand_path(scratch), holds_jobs=True)
     yield from _check_installation()
@@ -52,7 +53,7 @@ def check_machine(home: Home, config: Config) -> Iterator[Finding]:
     yield check_gpus(config)
     yield check_containers()
     yield _check_slurm()
-    if avoided := AvoidList(home).read():
+    if of_home.state == "ok" and (avoided := AvoidList(home).read()):
         yield Finding("nodes", "missing", f"{describe(avoided)}; {UNTIL_CLEARED}")
 
 
