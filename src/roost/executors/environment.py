@@ -34,12 +34,15 @@ _CREDENTIALS = ("*TOKEN*", "*KEY*", "*SECRET*", "*PASS*", "*CREDENTIAL*")
 OF_ONE_LOGIN = ("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 # What Slurm tells a job of its allocation.
 ALLOCATION = ("SLURM*", "*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK")
-# Roost reads these itself, to find the user's Python and caches and to run `setup`. Steps do not
-# get them.
+# Where the user's Hugging Face caches are, and the token that must not go with them.
+HUGGING_FACE = (
+    *("HF_HOME", "HF_TOKEN_PATH", "HF_*_CACHE", "XDG_CACHE_HOME"),
+    *("HUGGINGFACE_HUB_CACHE", "*TRANSFORMERS_CACHE"),
+)
+# Roost reads these itself, to find the user's Python and to run `setup`; steps do not get them.
 _FOR_ROOST = """
     HOME XDG_* PYENV_* MODULE* LMOD_* BASH_FUNC_* DOCKER_* CONTAINERS_* CONTAINER_* APPTAINER_*
     SINGULARITY_* ENROOT_* DBUS_SESSION_BUS_ADDRESS REGISTRY_AUTH_FILE
-    HF_HOME HF_TOKEN_PATH HF_*_CACHE HUGGINGFACE_HUB_CACHE *TRANSFORMERS_CACHE
 """
 # Every job starts with these, and a container's or a step's `env` may change them.
 DEFAULTS = {"CI": "true"}
@@ -73,7 +76,7 @@ def site_folders(environ: Mapping[str, str]) -> dict[str, str]:
     """`SCRATCH` and its like."""
     named = select(environ, _SITE_FOLDERS.split())
     paths = {name: value for name, value in named.items() if value.startswith("/")}
-    return without(paths, _CREDENTIALS) if paths else {}
+    return without(paths, _CREDENTIALS)
 
 
 def for_steps(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
@@ -82,7 +85,7 @@ def for_steps(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, 
 
 
 def for_workers(environ: Mapping[str, str], pass_env: Sequence[str]) -> dict[str, str]:
-    chosen = for_steps(environ, pass_env) | select(environ, _FOR_ROOST.split())
+    chosen = for_steps(environ, pass_env) | select(environ, [*_FOR_ROOST.split(), *HUGGING_FACE])
     if legacy_encoding():  # Workflows and logs are UTF-8, so steps get the locale of GitHub's.
         return {k: v for k, v in chosen.items() if not k.startswith("LC_")} | {"LANG": "C.UTF-8"}
     return chosen

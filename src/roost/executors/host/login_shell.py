@@ -1,9 +1,9 @@
 """Runs the login profile and a runner's `setup`, and tells apart what each of them set.
 
 One bash reads the profile, loads the modules that the user had loaded, and runs `setup`. It lists
-its variables before `setup`, after it, and once more with all modules unloaded. Steps get what
-differs between the lists. An export that changes no value shows in no list, so the shell also
-notes the names that are exported.
+its variables three times: in a subshell with all modules unloaded, before `setup`, and after it.
+What differs between the lists is the modules' and `setup`'s. An export that changes no value shows
+in no list, so the shell also notes the names that are exported.
 """
 
 import os
@@ -34,7 +34,13 @@ exec 190>&1 1>&2
 _roost_front=$1 _roost_path=$2 _roost_modules=$3 _roost_modulepath=${MODULEPATH-}
 _roost_exported= _roost_in_setup=
 set --
-_roost_list() { command -p env -0 "_roost_exported=$_roost_exported" >&190; printf '\0' >&190; }
+_roost_list() {
+  for _roost_one in module _module_raw _moduleraw ml; do
+    ! declare -F $_roost_one >/dev/null || builtin export -f $_roost_one
+  done
+  command -p env -0 "_roost_exported=$_roost_exported" >&190
+  printf '\0' >&190
+}
 export() {
   { local IFS==
     [[ -z $_roost_in_setup && =${FUNCNAME[*]}= != *=module=* ]] || _roost_exported+="=${*%%=*}"
@@ -42,23 +48,25 @@ export() {
   } 2>/dev/null
 }
 """
-# As `bash --login` reads them, but `exit` and `exec zsh` end only the file that has them.
-_PROFILE = r"""
+_SITE_PROFILE = ". /etc/profile || :"
+_USER_PROFILE = """
+for _roost_file in ~/.bash_profile ~/.bash_login ~/.profile; do
+  if [[ -r $_roost_file ]]; then . "$_roost_file" || :; break; fi
+done"""
+# With this trap, `exit` and `exec zsh` end only the file that has them.
+_BEFORE_PROFILE = r"""
 shopt -s extdebug
-trap '[[ $BASH_SUBSHELL$BASH_COMMAND != 0@(exit|exit\ *|logout|exec\ [!0-9\<\>\{\&]*) ]] ||
-  (exit 2)' DEBUG
-{
-  . /etc/profile || :
-  for _roost_file in ~/.bash_profile ~/.bash_login ~/.profile; do
-    if [[ -r $_roost_file ]]; then . "$_roost_file" || :; break; fi
-  done
+trap '[[ $BASH_SUBSHELL$BASH_COMMAND != \
+  0?(+([A-Z_])=*\ )@(exit?(\ *)|logout|exec\ [!0-9\<\>\{\&]*) ]] || (exit 2)' DEBUG
+{ :
+"""
+_AFTER_PROFILE = """
 } >/dev/null 2>&1
-{ trap - DEBUG ERR; shopt -u extdebug; set +eux; unset IFS; } 2>/dev/null
+{ trap - DEBUG ERR; shopt -u extdebug; set +aeuvx; unset IFS; } 2>/dev/null
 """
 _MODULES = r"""
 _roost_lacks() { [[ :${LOADEDMODULES-}: != *:$1:* ]]; }
 if declare -F module >/dev/null; then
-  builtin export -f $(compgen -A function -X '!*module*') $(declare -F ml)
   IFS=:
   for _roost_one in $_roost_modulepath; do
     [[ :$MODULEPATH: = *:$_roost_one:* ]] || builtin export MODULEPATH+=${MODULEPATH:+:}$_roost_one
@@ -76,26 +84,35 @@ if declare -F module >/dev/null; then
     _roost_lacks "$_roost_one" && echo "Your module $_roost_one cannot be loaded on this node."
   done
 fi
-# Each folder once, since a module takes away only one mention of its own.
-IFS=: read -ra _roost_folders <<<"$_roost_front:$PATH:$_roost_path"
-PATH=
-for _roost_one in "${_roost_folders[@]}"; do
-  [[ -z $_roost_one || :$PATH: = *:"$_roost_one":* ]] || PATH+=${PATH:+:}$_roost_one
-done
+"""
+# Modules' folders come before the system's, and the profile's own come last, so that they hide
+# none of the user's programs. Each is there once, since a module takes away only one mention.
+_PATH = rf"""
+_roost_bare=$([[ -z $LOADEDMODULES ]] || {modules.PURGE}; _roost_list; echo "$PATH")
+_roost_add() {{
+  local one folders
+  IFS=: read -ra folders <<<"$1"
+  for one in "${{folders[@]}}"; do
+    [[ -z $one || :$PATH:$2: = *:"$one":* ]] || PATH+=${{PATH:+:}}$one
+  done
+}}
+_roost_loaded=$PATH PATH=
+_roost_add "$_roost_front"
+_roost_add "$_roost_loaded" "$_roost_bare"
+_roost_add "$_roost_path:$_roost_loaded"
 _roost_list
 """
-_BEFORE_SETUP = rf"""
-_roost_end() {{
+_BEFORE_SETUP = r"""
+_roost_end() {
   set +eux; trap - DEBUG
-  [[ -n $_roost_in_setup ]] || return 0
+  [[ -z $_roost_in_setup ]] || _roost_list
   _roost_in_setup=
-  _roost_list
-  ([[ -z $LOADEDMODULES ]] || {modules.PURGE}; _roost_list)
-}}
+}
 _roost_in_setup=1
-trap '{{ (($?)) || _roost_end; }} 2>/dev/null' EXIT
-trap '{{ [[ $BASH_COMMAND != @(declare|typeset)\ -* && $- != *a* ]] ||
-  _roost_exported+="=${{BASH_COMMAND%%=*}}"; }} 2>/dev/null' DEBUG
+trap '{ (($?)) || _roost_end; } 2>/dev/null' EXIT
+trap '{ [[ $BASH_COMMAND = @(declare|typeset)\ -* ||
+  $- = *a* && $BASH_COMMAND = +([[:word:]])=* ]] &&
+  _roost_exported+="=${BASH_COMMAND%%=*}" || ((1)); } 2>/dev/null' DEBUG
 set -eT
 """
 _AFTER_SETUP = "\n\n{ _roost_end; } 2>/dev/null\n"
@@ -128,33 +145,44 @@ def log_in(
 ) -> Login:
     """Run the profile and `setup`, from the user's `environ` and with the job's `given` on top.
 
-    `say` hears what `setup` prints, and `check` raises to stop. A profile that does not end is
-    left out. Raises SetupError if `setup` fails.
+    `say` hears what `setup` prints, and `check` raises to stop. A profile that fails or does not
+    end is left out. Raises SetupError if `setup` fails.
     """
     env = modules.unloaded(environ) | dict(given)
     path = given.get("PATH") or environ.get("PATH", os.defpath)
-    # The user's virtualenv stays ahead of the site's modules, and those of the system's programs.
-    front = ":".join(takewhile(lambda one: not _SYSTEM_FOLDER.fullmatch(one), path.split(":")))
-    arguments = ["setup", front, path, environ.get("LOADEDMODULES", "")]
+    front = _users_own(path.split(":"))
+    arguments = ["bash", front, path, environ.get("LOADEDMODULES", "")]
 
-    def run(profile: str) -> list[dict[str, str]]:
-        scripts = (_START + profile + _MODULES + _BEFORE_SETUP, setup + _AFTER_SETUP)
+    def run(profile: str) -> Login:
+        start = _START + _BEFORE_PROFILE + profile + _AFTER_PROFILE + _MODULES + _PATH
+        scripts = (start + _BEFORE_SETUP, setup + _AFTER_SETUP)
         argv = ["bash", "--login", "--noprofile", "-c", _MAIN, *arguments, *scripts]
-        return _listings(argv, env, say, check)
+        return _compare(*_listings(argv, env, say, check))
 
+    for whose, profile in (("Your", _SITE_PROFILE + _USER_PROFILE), ("The site's", _SITE_PROFILE)):
+        try:
+            return run(profile)
+        except _ProfileError as error:
+            hint = "Try it with: bash -lc true"
+            say(f"{whose} login profile {error}, so the job goes on without it. {hint}")
     try:
-        return _compare(*run(_PROFILE))
-    except _ProfileError as error:
-        say(f"The login profile {error}, so the job goes on without it. Try it with: bash -lc true")
-    try:
-        return _compare(*run(""))
+        return run("")
     except _ProfileError as error:
         raise InfrastructureError(f"bash {error} as it loaded your modules") from None
+
+
+def _users_own(folders: list[str]) -> str:
+    """The start of a PATH that stays ahead of the site's modules, such as a virtualenv."""
+    front = list(takewhile(lambda one: one not in ("/usr/bin", "/bin"), folders))
+    while front and _SYSTEM_FOLDER.fullmatch(front[-1]):
+        front.pop()
+    return ":".join(front)
 
 
 def _listings(
     argv: list[str], env: dict[str, str], say: Callable[[str], None], check: Callable[[], None]
 ) -> list[dict[str, str]]:
+    """Run the shell, and return its three lists of variables."""
     import tempfile
 
     # Files, since what `setup` leaves running would hold a pipe open.
@@ -180,7 +208,7 @@ def _listings(
                 say(printed.decode(errors="replace").removesuffix("\n"))
         listed.seek(0)
         listings = os.fsdecode(listed.read()).split("\0\0")[:-1]
-    if not listings:
+    if len(listings) < 2:
         raise _ProfileError(f"ended with {code}")
     if code or len(listings) != 3:
         raise SetupError(f"exited with {code}" if code else "ended its shell before its last line")
@@ -206,19 +234,20 @@ def _wait(
             has_said = True
 
 
-def _compare(before: dict[str, str], after: dict[str, str], unloaded: dict[str, str]) -> Login:
+def _compare(unloaded: dict[str, str], before: dict[str, str], after: dict[str, str]) -> Login:
     by_modules = before["_roost_exported"]
     by_setup = after["_roost_exported"].removeprefix(by_modules)
     before, after = without(before, _NOT_VARIABLES), without(after, _NOT_VARIABLES)
-
-    def changed(other: dict[str, str], exported: str) -> dict[str, str]:
-        names = {_DECLARATION.sub("", command) for command in exported.split("=")}
-        return {k: v for k, v in after.items() if k in names or other.get(k) != v}
-
     return Login(
         of_profile=before,
-        of_modules=modules.own_variables(after) | changed(unloaded, by_modules),
-        of_setup=changed(before, by_setup),
+        of_modules=modules.own_variables(before) | _set_in(before, unloaded, by_modules),
+        of_setup=_set_in(after, before, by_setup),
         unset=frozenset(before.keys() - after.keys()),
         path=":".join(dict.fromkeys(after.get("PATH", os.defpath).split(":"))),
     )
+
+
+def _set_in(new: dict[str, str], old: dict[str, str], exported: str) -> dict[str, str]:
+    """The variables of `new` that differ from `old`, or that the shell noted as exported."""
+    names = {_DECLARATION.sub("", command) for command in exported.split("=")}
+    return {name: value for name, value in new.items() if name in names or old.get(name) != value}

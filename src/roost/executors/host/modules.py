@@ -5,8 +5,9 @@ and looking at what changes.
 """
 
 import os
+import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
@@ -23,6 +24,7 @@ UNLOADED = "ROOST_WITHOUT_MODULES"
 SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL", "HOME", "SHELLOPTS", "BASHOPTS")
 PURGE = "{ module --force purge || module purge; } >/dev/null 2>&1"
 _PURGE_SECONDS = 60
+_OTHER_SHELL = re.compile(r"(da|z)?sh( -[eux]+)*")
 _FOR_SH = """module() { eval "$("${LMOD_CMD:-$MODULES_CMD}" sh "$@")"; }; """
 _ML_FOR_SH = """ml() {
   if [ -n "${LMOD_CMD-}" ]; then eval "$("${LMOD_CMD%/*}/ml_cmd" "$@")"; else module ml "$@"; fi
@@ -80,16 +82,18 @@ def as_loaded(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def unloaded(environ: Mapping[str, str]) -> dict[str, str]:
-    """A worker's `environ` as it is before any module is loaded."""
-    if not (note := _note(environ)):
-        return without(environ, [UNLOADED])
+    """A worker's `environ` as it is before any module is loaded, if that is known."""
+    note = _note(environ)
+    if environ.get("LOADEDMODULES") and not note:
+        return dict(environ)
     known = {name: value for name, value in {**environ, **note}.items() if value is not None}
     return without(known, [UNLOADED, *_STATE.split()])
 
 
-def with_module_function(argv: Sequence[str], env: Mapping[str, str]) -> list[str]:
+def with_module_function(argv: list[str], env: Mapping[str, str]) -> list[str]:
     """Give `sh -e SCRIPT` the `module` function, which only bash takes from the environment."""
-    is_script = len(argv) == 3 and os.path.basename(argv[0]) == "sh" and argv[1] == "-e"
+    words = " ".join([os.path.basename(argv[0]), *argv[1:-1]])
+    is_script = _OTHER_SHELL.fullmatch(words) and argv[-1].startswith("/") and len(argv) > 1
     if is_script and (env.get("LMOD_CMD") or env.get("MODULES_CMD")):
-        return [*argv[:2], "-c", f'{_FOR_SH}{_ML_FOR_SH}. "$0"', argv[2]]
-    return list(argv)
+        return [*argv[:-1], "-c", f'{_FOR_SH}{_ML_FOR_SH}. "$0"', argv[-1]]
+    return argv
