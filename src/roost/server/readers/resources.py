@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -48,6 +49,8 @@ class Occupant(Struct, frozen=True, kw_only=True):
 
 
 class GpuUse(Struct, frozen=True):
+    """One of this machine's GPUs, and who has it."""
+
     id: str
     model: str
     holder: Occupant | None
@@ -81,28 +84,18 @@ class ResourceReader:
         self._next_survey, self._surveying = 0.0, threading.Lock()
 
     def read(self) -> Resources:
-        jobs = list(_own_jobs(self._home, self._runs))
-        running = [job for job in jobs if job.started]
-        waiting = [job for job in jobs if not job.started]
-        holders, in_line, unmatched = [], [], [*running, *waiting]
-        for ticket in claimants(self._leases):
-            # A ticket has its job's name, which two jobs of a run may share.
-            alike = (
-                job
-                for job in unmatched
-                if (job.run, job.name, job.gpus) == (ticket.run_id, ticket.job, ticket.holds)
-                if ticket.has_lease or not job.started
-            )
-            own = next(alike, None)
-            unmatched = [other for other in unmatched if other is not own]
-            asked = {"gpus_wanted": ticket.count, "cpus": ticket.cpus, "memory": ticket.memory}
-            job = replace(own or _ticket_holder(ticket), **asked)
-            running = [job if other is own else other for other in running]
+        jobs = {(job.run, job.job): job for job in _own_jobs(self._home, self._runs)}
+        holders, in_line = [], []
+        for ticket, job in _with_jobs(claimants(self._leases), list(jobs.values())):
             if not ticket.has_lease:
                 in_line.append(job)
-                waiting = [other for other in waiting if other is not own]
+                jobs.pop((job.run, job.job), None)
             elif not ticket.within:  # That one has only a part of another's lease.
                 holders.append(job)
+            if (job.run, job.job) in jobs:
+                jobs[job.run, job.job] = job
+        running = [job for job in jobs.values() if job.started]
+        waiting = [job for job in jobs.values() if not job.started]
         avoided = AvoidList(self._home).read()
         reserving = [job for job in holders if job.cpus or job.memory]
         machine = Reserved(machine_cpus(), machine_memory(), reserving)
@@ -139,6 +132,21 @@ class ResourceReader:
                 self._surveying.release()
         known = self._outside.items()
         return {gpu: use for gpu, use in known if gpu in gpus and (use.processes or use.fills_it)}
+
+
+def _with_jobs(
+    tickets: list[Claimant], jobs: list[Occupant]
+) -> Iterator[tuple[Claimant, Occupant]]:
+    """Each ticket with its job. A ticket has only the job's name, which two of a run may share."""
+    unmatched = defaultdict(list)
+    for job in sorted(jobs, key=lambda job: not job.started):
+        unmatched[job.run, job.name, job.gpus].append(job)
+    for ticket in tickets:
+        alike = unmatched[ticket.run_id, ticket.job, ticket.holds]
+        if own := next((job for job in alike if ticket.has_lease or not job.started), None):
+            alike.remove(own)
+        asked = {"gpus_wanted": ticket.count, "cpus": ticket.cpus, "memory": ticket.memory}
+        yield ticket, replace(own or _ticket_holder(ticket), **asked)
 
 
 def _own_jobs(home: Home, runs: RunList) -> Iterator[Occupant]:
