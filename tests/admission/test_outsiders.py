@@ -7,7 +7,7 @@ import pytest
 
 from tests.coordinator.test_bad_nodes import HERE, avoid
 from tests.nvml.stand_in import Nvml
-from tests.project import job, wait_until
+from tests.project import job, wait_until, write
 from tests.server.served import Served
 
 SHOW = "- run: echo $CUDA_VISIBLE_DEVICES >> $TRACE"
@@ -49,6 +49,22 @@ def test_a_filled_gpu_is_waited_for_and_holds_up_no_other(project, nvml, outside
     outsider.wait()
     assert [waiter.wait(90) for waiter in waiters] == [0, 0]
     assert project.trace == ["1", "0,1", "0,1"]
+
+
+def test_the_wait_for_a_filled_gpu_ends_with_a_reason_that_names_nobody(project, nvml, outsider):
+    nvml.set("process", outsider.pid, 30720, gpu=0)
+    short_day = """
+from roost.coordinator import reservation
+reservation._SECONDS_TO_WAIT_FOR_OUTSIDERS = 2
+"""
+    site = write(project.folder / "site" / "sitecustomize.py", short_day).parent
+    keys = "runs-on: [self-hosted, gpus=2]\nstrategy: {fail-fast: false, matrix: {n: [1, 2]}}"
+    project.steps(SHOW, keys)
+    run = project.run(code=1, PYTHONPATH=str(site))
+    assert (project.trace, run["failure_kind"]) == ([], "infrastructure")
+    [reason] = {one["reason"] for one in run["jobs"]}
+    assert "GPU 0 is still filled outside Roost; end what fills it, or set share" in reason
+    assert "sleep" not in reason
 
 
 def test_a_setting_allows_sharing_a_filled_gpu(project, nvml, outsider):

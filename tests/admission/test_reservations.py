@@ -137,11 +137,51 @@ def test_a_ticket_of_the_first_release_is_honoured(project, leases):
     assert run.wait(90) == 0
 
 
-def test_a_folder_that_cannot_hold_leases_is_named(project):
-    project.config(f'[gpus]\nleases = "{project.trace_file}/leases"')
-    project.steps("- run: ':'", "runs-on: [self-hosted, cpus=1]")
-    ended = job(project.run(code=1))
-    assert "Not a directory; set leases under [gpus]" in ended["reason"]
+def test_a_folder_that_cannot_hold_leases_fails_only_gpu_jobs(project, leases):
+    leases.touch()
+    keys = "runs-on: [self-hosted, '${{ matrix.n }}']"
+    keys += "\nstrategy: {fail-fast: false, matrix: {n: [cpus=1, gpu]}}"
+    project.steps("- run: ':'", keys)
+    hint = "Not a directory; set leases under [gpus]"
+    output, run = project.roost("run", code=1).output, project.show()
+    assert job(run, "a (cpus=1)")["status"] == "success"
+    assert f"nothing is reserved for it: cannot queue in {leases}: {hint}" in output
+    assert hint in job(run, "a (gpu)")["reason"]
+    assert job(run, "a (gpu)")["failure_kind"] == "infrastructure"
+
+
+def test_each_job_that_waits_for_its_own_run_says_so(project, leases):
+    keys = "runs-on: [self-hosted, '${{ matrix.label }}']"
+    keys += "\nstrategy: {matrix: {label: [linux, cpus=1], n: [1, 2, 3]}}"
+    project.steps(f"- run: echo >> $TRACE; {WAIT}", keys)
+    run = project.start("run", "--parallel", "1")
+    wait_until(lambda: project.trace and run.log.read_text().count("waiting for") == 5)
+    full = "waiting for another job of this run to end: --parallel allows 1 job"
+    behind = [f'waiting for its turn: behind "a (cpus=1, {n})" of this run' for n in (1, 2)]
+    assert [one["reason"] for one in project.show()["jobs"]] == ["", full, full, full, *behind]
+    project.release()
+    assert run.wait(90) == 0
+
+
+def test_a_job_that_reserves_nothing_loads_no_queue(project, leases):
+    project.steps("- run: ':'")
+    imported = project.roost("run", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "roost.coordinator.dispatch" in imported
+    assert "roost.admission.tickets" not in imported
+    assert not leases.exists()
+
+
+def test_a_job_that_cannot_be_prepared_fails_alone(project):
+    project.config('[environments.live]\nsecret-file = "relative.env"')
+    project.write("relative.env", "A=b")
+    project.workflow(f"""
+        on: push
+        jobs:
+          a: {{runs-on: linux, steps: [run: "rm -r '{project.root}'"]}}
+          b: {{runs-on: linux, needs: a, environment: live, steps: [run: ':']}}
+    """)
+    ended = job(project.run(code=1), "b")
+    assert ended["reason"] == "No such file or directory"
     assert ended["failure_kind"] == "infrastructure"
 
 

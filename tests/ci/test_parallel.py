@@ -112,6 +112,19 @@ def test_by_default_a_server_runs_as_many_jobs_as_one_run_does(project, site):
     ended_runs(project, 2)
 
 
+def test_without_a_folder_for_slots_a_run_keeps_to_a_limit_of_its_own(project, site):
+    (project.folder / "leases").touch()
+    site.start(more=settings(project))
+    jobs(project, "job", (most := default_parallelism()) + 1)
+    site.push_pull(1)
+    waiting(project, 1, f"--parallel allows {most} jobs")
+    wait_until(lambda: len(project.trace) == most)
+    project.release()
+    [run] = ended_runs(project, 1)
+    assert run.status == "success"
+    assert "set leases under [gpus]" in run.jobs[0].notes[0]
+
+
 def test_a_job_holds_neither_a_slot_nor_a_gpu_while_it_waits_for_the_other(project, site):
     holder = Ticket(project.folder / "leases", Claimant("ada", "A", "job", 1, ("0",)))
     assert holder.try_to_take()

@@ -11,6 +11,7 @@ from msgspec import Struct
 from roost.admission.capacity import Limit
 from roost.planning.runners import count_of
 
+STILL_LOCKED = "held by a process that is ending"
 _MOST_NAMED = 3
 
 
@@ -44,6 +45,11 @@ class Claimant(Struct, frozen=True, omit_defaults=True):
         return [gpu for gpu in self.candidates if gpu not in self.filled]
 
     @property
+    def waits_for_outsiders(self) -> bool:
+        """Whether it would lack GPUs even if no other job of Roost's had any."""
+        return len(self.usable) < self.count
+
+    @property
     def wants(self) -> str:
         return listed([self.count and count_of(self.count, "GPU"), *_amounts([self])])
 
@@ -61,8 +67,8 @@ class Line:
         self.holders, self.ahead = holders, ahead
         self.leased = {gpu for holder in holders for gpu in holder.holds}
         self.spoken_for = set(self.leased)
-        # One that waits for programs outside Roost may do so for days, so it holds up nobody.
-        self._waiters = [waiter for waiter in ahead if len(waiter.usable) >= waiter.count]
+        # One that waits for programs outside Roost may do so for long, so it holds up nobody.
+        self._waiters = [waiter for waiter in ahead if not waiter.waits_for_outsiders]
         self._next: list[Claimant] = []  # those for whom CPUs and memory are kept
         awaited: set[str] = set()
         for waiter in self._waiters:
@@ -98,7 +104,7 @@ class Line:
             reasons.append(f"{len(ahead)} ahead in the queue: {first_few(ahead)}")
         if filled:
             reasons.append("to use a filled GPU anyway, set share = true under [gpus]")
-        return "; ".join(reasons) or "held by a process that is ending"
+        return "; ".join(reasons) or STILL_LOCKED
 
     def _exceeded(self, claimant: Claimant) -> list[Limit]:
         everyone = [*self.holders, *self._next, claimant]

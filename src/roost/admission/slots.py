@@ -16,7 +16,7 @@ from zlib import crc32
 
 from roost.admission.line import first_few
 from roost.admission.tickets import TicketFile, read_ticket
-from roost.store.files import list_folder, write_whole
+from roost.store.files import write_whole
 from roost.store.home import Home
 
 # A waiter is owed a slot if it had to pass its turn on, for want of GPUs, CPUs or memory.
@@ -24,6 +24,8 @@ _HOLDS, _OWED, _WAITS = "holds", "owed", "waits"
 
 
 class _Name(NamedTuple):
+    """The parts of a ticket's file name."""
+
     server: str
     state: str
     party: str
@@ -42,6 +44,7 @@ def set_parallel(home: Home, parallel: int | None) -> None:
 
 
 def read_parallel(home: Home) -> int | None:
+    """The server's `[serve] parallel`, or None for the default."""
     with suppress(FileNotFoundError, ValueError):
         return int((home.root / "serve" / ".parallel").read_bytes())
     return None
@@ -58,6 +61,7 @@ class ServerSlots:
         self._turns_file = home.root / "serve" / ".turns"
 
     def join(self, arrived: int, is_owed: bool) -> TicketFile:
+        """A waiter's ticket. `arrived` is when its job began to wait, in nanoseconds."""
         state = _OWED if is_owed else _WAITS
         name = _Name(self._server, state, self._party, str(arrived), os.urandom(4).hex())
         return TicketFile(self._folder / str(name), self._title.encode())
@@ -65,11 +69,11 @@ class ServerSlots:
     def try_to_take(self, ticket: TicketFile, slots: int) -> str:
         """Make the ticket a slot. If that cannot be yet, return who is in the way."""
         ticket.keep_alive()
-        own, names = _Name(*ticket.path.name.split("_")), self._names()
-        holders = self._holders(names)
+        holders = self._holders()
         if (free := slots - len(holders)) <= 0:
             return _describe(holders)
-        waiters = [name for name in names if name.state != _HOLDS and name != own] + [own]
+        own = _Name(*ticket.path.name.split("_"))
+        waiters = list({*self._names(_OWED, _WAITS), own})
         turns = self._turns(waiters)
         order = _in_order(waiters, holders, turns)
         ahead = list(islice(self._live(order[: order.index(own)]), free))
@@ -77,7 +81,7 @@ class ServerSlots:
             return _describe(holders) if holders else f"{ahead[0][1]} is ahead"
         # As with a lease, there is no lock: take it, and look whether another did so too.
         ticket.rename(str(own._replace(state=_HOLDS)))
-        if len(holders := self._holders(self._names())) > slots:
+        if len(holders := self._holders()) > slots:
             ticket.rename(str(own))
             return _describe(holders)
         with suppress(OSError):  # Without it, slots go by arrival.
@@ -89,21 +93,23 @@ class ServerSlots:
     def sweep(self) -> None:
         """Remove the tickets of jobs that have ended."""
         with suppress(OSError):
-            self._holders(self._names())
+            self._holders()
 
-    def _names(self) -> list[_Name]:
-        parts = (name.split("_") for name in list_folder(self._folder))
-        return [_Name(*p) for p in parts if p[0] == self._server and len(p) == len(_Name._fields)]
+    def _names(self, *states: str) -> list[_Name]:
+        starts = tuple(f"{self._server}_{state}_" for state in states)
+        names = (name.split("_") for name in os.listdir(self._folder) if name.startswith(starts))
+        return [_Name(*parts) for parts in names if len(parts) == len(_Name._fields)]
 
-    def _holders(self, names: list[_Name]) -> dict[_Name, str]:
-        return dict(self._live([name for name in names if name.state == _HOLDS]))
+    def _holders(self) -> dict[_Name, str]:
+        return dict(self._live(self._names(_HOLDS)))
 
     def _live(self, names: list[_Name]) -> Iterator[tuple[_Name, str]]:
         """Those that hold a slot or are ready to take one, with their titles."""
         for name in names:
             ticket = read_ticket(f"{self._folder}/{name}")
-            is_ours = ticket and ticket.owner == os.getuid()
-            if ticket and is_ours and (name.state == _HOLDS or not ticket.is_silent):
+            if ticket is None or ticket.owner != os.getuid():
+                continue
+            if name.state == _HOLDS or not ticket.is_silent:
                 yield name, ticket.content.decode(errors="replace")
 
     def _turns(self, waiters: list[_Name]) -> list[str]:
@@ -117,6 +123,7 @@ class ServerSlots:
 
 
 def _in_order(waiters: list[_Name], holders: dict[_Name, str], turns: list[str]) -> list[_Name]:
+    """The waiters, next first: those owed a slot, then by their party's slots and its turn."""
     taken = Counter(holder.party for holder in holders)
     turn_of = {party: turn for turn, party in enumerate(turns)}
     ranks = {}

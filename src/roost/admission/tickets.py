@@ -21,6 +21,14 @@ _HEARTBEAT_SECONDS, _SILENCE_SECONDS = 1, 4
 _LONGEST = 65536
 
 
+class QueueError(InfrastructureError):
+    """The folder of the tickets cannot be used."""
+
+    def __init__(self, folder: Path, cause: OSError) -> None:
+        hint = "set leases under [gpus] in roost.toml to a local folder that all users share"
+        super().__init__(f"cannot queue in {folder}: {cause.strerror}; {hint}")
+
+
 class TicketFile:
     """A ticket of this process's own."""
 
@@ -43,11 +51,10 @@ class TicketFile:
             self.close()
             with suppress(OSError):
                 draft.unlink()
-            fault = f"cannot queue in {path.parent}: {error.strerror}"
-            hint = "set leases under [gpus] in roost.toml to a local folder that all users share"
-            raise InfrastructureError(f"{fault}; {hint}") from None
+            raise QueueError(path.parent, error) from None
 
     def write(self, content: bytes) -> None:
+        """Replace the content, which is the first line: the file is never made shorter."""
         assert self._writer is not None
         os.pwrite(self._writer, content + b"\n", 0)
 

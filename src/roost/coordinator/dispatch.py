@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise, takewhile
+from pathlib import Path
 
 import msgspec
 
@@ -16,10 +16,10 @@ from roost.backends.local import LocalBackend
 from roost.coordinator import bad_nodes, endings, local_resources
 from roost.coordinator.decisions import Start, Stop
 from roost.coordinator.job_queue import Job, JobQueue
-from roost.coordinator.reservation import Reservation, needs_lease, server_slots
+from roost.coordinator.local_resources import default_parallelism, needs_lease
 from roost.coordinator.specs import SpecWriter
-from roost.errors import InfrastructureError, RoostError
-from roost.planning.runners import OtherSystemError
+from roost.errors import InfrastructureError, RoostError, explain
+from roost.planning.runners import OtherSystemError, count_of
 from roost.store.files import write_whole
 from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
 from roost.store.view import AttemptView
@@ -44,8 +44,14 @@ class Dispatcher:
         self._backends: dict[str, Backend] = {}
         self._waiting = JobQueue()
         self._running: dict[str, Job] = {}
-        self._slots_taken = self._local_jobs = 0
-        self._server_slots = server_slots(specs.home, specs.record, specs.config.gpus)
+        self._local_jobs = self._cpu_jobs = 0
+        self._server_slots = None
+        home, record = specs.home, specs.record
+        # The second is a forge's run that `roost rerun` repeats.
+        if record.served or Path(record.directory).is_relative_to(home.root / "serve"):
+            from roost.coordinator.reservation import server_slots
+
+            self._server_slots = server_slots(home, record, specs.config.gpus)
         self._last_full = 0  # when a job that needs a lease last found no slot, in nanoseconds
         self._ended: list[JobConcluded] = []
 
@@ -70,7 +76,9 @@ class Dispatcher:
             self._waiting.add(job)
         except OtherSystemError as error:
             self._ended.append(JobConcluded(start.key, "skipped", str(error)))
-        except RoostError as error:
+        except (RoostError, OSError) as error:
+            if earlier and isinstance(error, OSError):
+                raise  # The job may be at work, and a later coordinator can take it up.
             self._ended.append(_failure(start.key, error))
 
     def stop(self, stop: Stop) -> None:
@@ -94,7 +102,7 @@ class Dispatcher:
 
     def admit(self) -> None:
         """Launches what there is room for, in order of arrival."""
-        slots = self._specs.record.options.parallel or local_resources.default_parallelism()
+        slots = self._specs.record.options.parallel or default_parallelism()
         while any(self._try(job, slots) for job in self._waiting.front(self._is_barred, slots)):
             pass
 
@@ -111,20 +119,22 @@ class Dispatcher:
         if self._server_slots:
             self._server_slots.sweep()
 
-    def _takes_a_slot(self, job: Job) -> bool:
-        """Whether it counts against --parallel. By default, GPUs, Slurm and a server set limits."""
-        is_cpu_job = job.is_local and not job.spec.runner.gpus
-        return bool(self._specs.record.options.parallel) or (is_cpu_job and not self._server_slots)
+    def _limit_reached(self, job: Job, slots: int) -> str:
+        """Which of the run's own limits keeps the job back, if any."""
+        if self._specs.record.options.parallel:
+            is_full = len(self._running) >= slots
+        else:  # GPUs, Slurm and a server set their own limits.
+            is_full = job.is_cpu_job and not self._server_slots and self._cpu_jobs >= slots
+        if is_full:
+            return f"--parallel allows {count_of(slots, 'job')}"
+        if job.is_local and self._local_jobs >= (most := local_resources.most_jobs()):
+            return f"ulimit -n allows {count_of(most, 'job')}"
+        return ""
 
     def _try(self, job: Job, slots: int) -> bool:
         """Launches the job if it can. True if it has left the queue, by that or by failing."""
-        is_full = job.is_local and self._local_jobs >= local_resources.most_jobs()
-        if is_full or (self._takes_a_slot(job) and self._slots_taken >= slots):
-            self._leave_lines(job)  # Others must not wait behind a job that cannot start.
-            if needs_lease(job.spec.runner):
-                self._last_full = time.time_ns()
-            if job.waiting_for:  # That reason holds no longer.
-                self._report_waiting(job, "waiting for another job of this run to end")
+        if limit := self._limit_reached(job, slots):
+            self._wait_for_own_run(job, limit)
             return False
         try:
             if not (self._has_reserved(job) and self._has_fetched(job)):
@@ -136,7 +146,7 @@ class Dispatcher:
         return True
 
     def _count(self, job: Job, change: int) -> None:
-        self._slots_taken += change if self._takes_a_slot(job) else 0
+        self._cpu_jobs += change if job.is_cpu_job else 0
         self._local_jobs += change if job.is_local else 0
 
     def _backend(self, job: Job) -> Backend:
@@ -150,36 +160,57 @@ class Dispatcher:
                 self._backends[name] = SlurmBackend(self._specs.config.slurm, self._is_barred)
         return self._backends[name]
 
+    def _wait_for_own_run(self, front: Job, limit: str) -> None:
+        self._leave_lines(front)  # Others must not wait behind a job that cannot start.
+        reason = f"waiting for another job of this run to end: {limit}"
+        self._report_waiting(front, reason)
+        if needs_lease(front.spec.runner):
+            self._last_full = time.time_ns()
+            self._report_behind(front, "its turn")  # What holds the front back may change.
+        else:
+            for later, _ in self._waiting.without_reason(front):
+                self._report_waiting(later, reason)
+
     def _has_reserved(self, job: Job) -> bool:
         """Whether a local job has got its lease and its server's slot, if it needs either."""
-        spec, slots = job.spec, self._server_slots
+        spec = job.spec
         if not job.is_local:
             return True
-        if not needs_lease(spec.runner):  # One that does is checked for as long as it waits.
-            if not (spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ):
-                bad_nodes.healthy_gpus(spec.home, spec.runner, ())
-            if not slots:
-                return True
+        if needs_lease(spec.runner):  # The avoided nodes are looked at for as long as it waits.
+            return self._reserve(job)
+        if not (spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ):
+            bad_nodes.healthy_gpus(spec.home, spec.runner, ())
+        return not self._server_slots or self._reserve(job)
+
+    def _reserve(self, job: Job) -> bool:
+        from roost.admission.tickets import QueueError
+        from roost.coordinator.reservation import Reservation
+
         since = max(job.arrived, self._last_full)  # A wait for a slot earns no place for a lease.
         reservation = job.reservation = job.reservation or Reservation(
-            spec, job.start.name, self._specs.config.gpus, slots, since
+            job.spec, job.start.name, self._specs.config.gpus, self._server_slots, since
         )
-        if not reservation.try_to_take():
-            self._report_line(job, reservation)
-            return False
-        if lease := reservation.lease:
-            job.spec = msgspec.structs.replace(spec, gpus=lease.ticket.claimant.holds or spec.gpus)
-            job.note = "; ".join(filter(None, (job.note, lease.shortfall)))
-        return True
+        try:
+            has_all = reservation.try_to_take()
+        except QueueError as error:
+            if not job.is_cpu_job:
+                raise
+            self._leave_lines(job)
+            self._server_slots = None  # From now on, the run keeps to a limit of its own.
+            job.add_note(f"nothing is reserved for it: {error}")
+            return True
+        if has_all:
+            job.spec = msgspec.structs.replace(job.spec, gpus=reservation.gpus or job.spec.gpus)
+            job.add_note(reservation.shortfall)
+        else:
+            self._report_waiting(job, f"waiting for {reservation.wants}: {reservation.obstacle}")
+            self._report_behind(job, reservation.wants)
+        return has_all
 
-    def _report_line(self, front: Job, reservation: Reservation) -> None:
-        waiting = f"waiting for {reservation.wants}"
-        self._report_waiting(front, f"{waiting}: {reservation.obstacle}")
-        untold = takewhile(
-            lambda pair: not pair[0].waiting_for, pairwise(self._waiting.newest_first(front))
-        )
-        for later, earlier in reversed(list(untold)):
-            self._report_waiting(later, f'{waiting}: behind "{earlier.start.name}" of this run')
+    def _report_behind(self, front: Job, wants: str) -> None:
+        for later, earlier in self._waiting.without_reason(front):
+            behind = f'behind "{earlier.start.name}" of this run'
+            self._report_waiting(later, f"waiting for {wants}: {behind}")
 
     def _has_fetched(self, job: Job) -> bool:
         if not job.needs_fetch:
@@ -204,6 +235,7 @@ class Dispatcher:
             write_whole(spec.record_folder.spec, msgspec.json.encode(spec))
         self._backend(job).start(spec, job.secrets, job.reservation.fds if job.reservation else ())
         self._running[spec.key] = job
+        job.waiting_for = ""
         self._count(job, +1)
         self._release(job)
 
@@ -246,4 +278,5 @@ class Dispatcher:
 
 def _failure(key: str, error: RoostError | OSError) -> JobConcluded:
     is_the_sites = isinstance(error, InfrastructureError | OSError)
-    return JobConcluded(key, "failure", str(error), infrastructure=is_the_sites)
+    reason = explain(error) if isinstance(error, OSError) else str(error)
+    return JobConcluded(key, "failure", reason, infrastructure=is_the_sites)

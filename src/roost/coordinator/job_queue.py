@@ -2,14 +2,18 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from itertools import islice, pairwise, takewhile
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
 from roost.coordinator.decisions import Start
-from roost.coordinator.reservation import Reservation, needs_lease
+from roost.coordinator.local_resources import needs_lease
 from roost.worker.spec import JobSecrets, JobSpec
+
+if TYPE_CHECKING:
+    from roost.coordinator.reservation import Reservation
 
 _MAX_FETCHERS = 4
 _MOST_LINES = 8  # The front of each may have tickets, which take file descriptors.
@@ -25,7 +29,7 @@ class Job(Struct):
     needs_fetch: bool = False
     arrived: int = field(default_factory=time.time_ns)
     line: str = ""
-    reservation: Reservation | None = None
+    reservation: "Reservation | None" = None
     fetcher: int | None = None
     waiting_for: str = ""
     stop_reason: str = ""
@@ -33,6 +37,13 @@ class Job(Struct):
     @property
     def is_local(self) -> bool:
         return self.spec.runner.backend == "local"
+
+    @property
+    def is_cpu_job(self) -> bool:
+        return self.is_local and not self.spec.runner.gpus
+
+    def add_note(self, note: str) -> None:
+        self.note = "; ".join(filter(None, (self.note, note)))
 
 
 class JobQueue:
@@ -67,9 +78,10 @@ class JobQueue:
             jobs += islice(free, min(most, _MAX_FETCHERS) if name == "fetch" else 1)
         return sorted(jobs, key=lambda job: job.arrived)
 
-    def newest_first(self, job: Job) -> Iterator[Job]:
-        """The job's line, from its end."""
-        return reversed(self._lines[job.line].values())
+    def without_reason(self, front: Job) -> list[tuple[Job, Job]]:
+        """The jobs at the end of its line that have no reason yet, each with the one before it."""
+        pairs = pairwise(reversed(self._lines[front.line].values()))
+        return list(takewhile(lambda pair: not pair[0].waiting_for, pairs))[::-1]
 
 
 def _line_of(job: Job) -> str:

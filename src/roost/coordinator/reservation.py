@@ -7,35 +7,31 @@ another, and the job waits in the machine's line. Once it is first there, it is 
 import time
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from roost.admission.slots import ServerSlots, read_parallel
-from roost.admission.tickets import TicketFile
+from roost.admission.tickets import QueueError, TicketFile
 from roost.config import GpuSettings, expand_path
 from roost.coordinator.bad_nodes import healthy_gpus
-from roost.coordinator.local_resources import LeaseRequest, default_parallelism
-from roost.planning.runners import Placement, count_of
+from roost.coordinator.lease_request import LeaseRequest
+from roost.coordinator.local_resources import default_parallelism, needs_lease
+from roost.errors import InfrastructureError
+from roost.planning.runners import count_of
 from roost.store.home import Home
 from roost.store.record import RunRecord
 from roost.worker.spec import JobSpec
 
 _FIRST_PATIENCE_SECONDS = 2.0
+_SECONDS_TO_WAIT_FOR_OUTSIDERS = 24 * 3600  # as long as GitHub keeps a job queued
 
 
-def needs_lease(runner: Placement) -> bool:
-    return runner.backend == "local" and bool(runner.gpus or runner.cpus or runner.memory)
-
-
-def server_slots(home: Home, record: RunRecord, settings: GpuSettings) -> ServerSlots | None:
-    """The slots that a run's local jobs take, if it is a server's run or a rerun of a forge's."""
-    if not (record.served or Path(record.directory).is_relative_to(home.root / "serve")):
-        return None
+def server_slots(home: Home, record: RunRecord, settings: GpuSettings) -> ServerSlots:
+    """The slots that the local jobs of a server's run take."""
     event, party = record.event, record.event.ref
     if number := event.read("pull_request", "number"):
         party = f"pull request {number}"
         if event.read("pull_request", "head", "repo", "full_name") == event.repository:
             party = f"refs/heads/{event.read('pull_request', 'head', 'ref')}"  # as its pushes have
-    # It shows in other repositories' statuses, so it names no repository or branch.
+    # It is stored with other repositories' runs, so it names no repository or branch.
     title = f"run {record.id}"
     return ServerSlots(home, expand_path(settings.leases), f"{event.repository} {party}", title)
 
@@ -50,35 +46,50 @@ class Reservation:
         healthy = partial(healthy_gpus, spec.home, spec.runner)
         self._request = partial(LeaseRequest, spec, name, settings, healthy=healthy)
         self._spec, self._slots, self._since = spec, slots, since
+        self._folder = expand_path(settings.leases)
         # Of a server's run, each job counts from its own turn. Or a matrix would keep the machine.
         self._arrived = 0 if slots else since
         self._slot: TicketFile | None = None
         self._is_owed = False
         self._patience, self._ready_since = _FIRST_PATIENCE_SECONDS, 0.0
-        self.lease: LeaseRequest | None = None
+        self._lease: LeaseRequest | None = None
         self.wants = self.obstacle = ""
 
     @property
+    def gpus(self) -> tuple[str, ...]:
+        return self._lease.ticket.claimant.holds if self._lease else ()
+
+    @property
+    def shortfall(self) -> str:
+        return self._lease.shortfall if self._lease else ""
+
+    @property
     def fds(self) -> Sequence[int]:
-        files = (self._slot, self.lease.ticket.file if self.lease else None)
+        files = (self._slot, self._lease.ticket.file if self._lease else None)
         return [fd for file in files if file for fd in file.fds]
 
     def try_to_take(self) -> bool:
         """Take all that the job needs. If it cannot, `wants` and `obstacle` say why."""
-        if self.lease and not self.lease.is_ready():
-            return self._wait_for_lease(self.lease)
+        try:
+            return self._take_both()
+        except OSError as error:
+            raise QueueError(self._folder, error) from None
+
+    def close(self) -> None:
+        self._leave_slot()
+        self._leave_lease()
+
+    def _take_both(self) -> bool:
+        if self._lease and not self._lease.is_ready():
+            return self._wait_for_lease(self._lease)
         if not self._has_slot():
             self._stand_aside_in_time()
             return False
         if not needs_lease(self._spec.runner):
             return True
         self._arrived = self._arrived or time.time_ns()
-        self.lease = self.lease or self._request(self._arrived)
-        return self.lease.try_to_take() or self._wait_for_lease(self.lease)
-
-    def close(self) -> None:
-        self._leave_slot()
-        self._leave_lease()
+        self._lease = self._lease or self._request(self._arrived)
+        return self._lease.try_to_take() or self._wait_for_lease(self._lease)
 
     def _has_slot(self) -> bool:
         if not self._slots:
@@ -94,9 +105,15 @@ class Reservation:
         return not self.obstacle
 
     def _wait_for_lease(self, lease: LeaseRequest) -> bool:
+        claimant, waited = lease.ticket.claimant, time.time() - self._since / 1e9
+        if claimant.waits_for_outsiders and waited > _SECONDS_TO_WAIT_FOR_OUTSIDERS:
+            # This reason goes into commit statuses, so it names no user or program.
+            filled = f"GPU {','.join(sorted(claimant.filled))} is still filled outside Roost"
+            hint = "end what fills it, or set share = true under [gpus]"
+            raise InfrastructureError(f"it has waited for a day, and {filled}; {hint}")
         self._leave_slot()
         self._is_owed, self._ready_since = True, 0.0
-        self.wants, self.obstacle = lease.ticket.claimant.wants, lease.obstacle
+        self.wants, self.obstacle = claimant.wants, lease.obstacle
         return False
 
     def _stand_aside_in_time(self) -> None:
@@ -104,7 +121,7 @@ class Reservation:
 
         It is twice as patient each time, so that it cannot miss the one or the other for ever.
         """
-        if self.lease:
+        if self._lease:
             self._ready_since = self._ready_since or time.monotonic()
             if time.monotonic() - self._ready_since > self._patience:
                 self._patience *= 2
@@ -116,6 +133,6 @@ class Reservation:
         self._slot = None
 
     def _leave_lease(self) -> None:
-        if self.lease:
-            self.lease.ticket.close()
-        self.lease = None
+        if self._lease:
+            self._lease.ticket.close()
+        self._lease = None

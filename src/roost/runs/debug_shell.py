@@ -9,7 +9,7 @@ import msgspec
 
 from roost.config import Config
 from roost.coordinator.bad_nodes import healthy_gpus
-from roost.coordinator.local_resources import LeaseRequest
+from roost.coordinator.lease_request import LeaseRequest
 from roost.coordinator.specs import runner_env
 from roost.errors import RoostError
 from roost.executors.environment import for_other_nodes
