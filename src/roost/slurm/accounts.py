@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,10 @@ _SECONDS = 10  # Jobs can do without the answer, so they do not wait long for it
 _SHARED = ("MaxWall", "MaxTRES", "MaxTRESPerNode", "MaxTRESMins", "GrpWall", "GrpJobs", "GrpSubmit")
 _SHARED_TOTALS = ("GrpTRES", "GrpTRESMins", "GrpTRESRunMins")
 _ASSOCIATION_LIMITS = (*_SHARED, *_SHARED_TOTALS, "MaxJobs", "MaxSubmit")
+_ASSOCIATION_FIELDS = (
+    *("Cluster", "Account", "Partition", "ParentName", "QOS", "DefaultQOS"),
+    *_ASSOCIATION_LIMITS,
+)
 _QOS_LIMITS = (
     *(*_SHARED, *_SHARED_TOTALS, "MaxTRESPU", "MaxTRESPA"),
     *("MaxJobsPU", "MaxJobsPA", "MaxSubmitPU", "MaxSubmitPA"),
@@ -91,14 +96,22 @@ class Accounts(Struct, frozen=True):
 
 def read_accounts(cluster: str) -> Accounts:
     """Ask slurmdbd. `cluster` is this one's name, if that is known."""
+    query = ["assoc", f"cluster={cluster}"] if cluster else ["assoc"]
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
-        qos = {found.name: found for found in _read_qos()}
-        default = _show(["user", f"name={user}"], ["DefaultAccount"])
-        associations = _read_associations(user, cluster)
+        with ThreadPoolExecutor() as pool:  # Each answer takes a while, and the first job waits.
+            qos = pool.submit(_read_qos)
+            users = pool.submit(_show, ["user", f"name={user}"], ["DefaultAccount"])
+            own = pool.submit(_show, [*query, f"user={user}"], _ASSOCIATION_FIELDS)
+            # sacctmgr shows what a user inherits, but not the limits that a whole account shares.
+            accounts = pool.submit(_show, [*query, "user="], _ASSOCIATION_FIELDS)
+        return Accounts(
+            default=next((row["DefaultAccount"] for row in users.result()), ""),
+            associations=_associations(own.result(), accounts.result()),
+            qos={found.name: found for found in qos.result()},
+        )
     except (SlurmError, KeyError):
         return Accounts()
-    return Accounts(default[0]["DefaultAccount"] if default else "", associations, qos)
 
 
 def _read_qos() -> list[Qos]:
@@ -119,16 +132,12 @@ def _read_qos() -> list[Qos]:
     ]
 
 
-def _read_associations(user: str, cluster: str) -> tuple[Association, ...]:
-    fields = ["Cluster", "Account", "Partition", "ParentName", "QOS", "DefaultQOS"]
-    fields += _ASSOCIATION_LIMITS
-    query = ["assoc", f"cluster={cluster}"] if cluster else ["assoc"]
-    own = _show([*query, f"user={user}"], fields)
-    if len({row["Cluster"] for row in own}) != 1:
+def _associations(
+    own: Sequence[dict[str, str]], of_accounts: Sequence[dict[str, str]]
+) -> tuple[Association, ...]:
+    if len(clusters := {row["Cluster"] for row in own}) != 1:
         return ()
-    # sacctmgr shows what a user inherits, but not the limits that a whole account shares.
-    query = ["assoc", f"cluster={own[0]['Cluster']}", "user="]
-    accounts = {row["Account"]: row for row in _show(query, fields)}
+    accounts = {row["Account"]: row for row in of_accounts if row["Cluster"] in clusters}
     shared = [name for name in _ASSOCIATION_LIMITS if name.startswith("Grp")]
     associations = []
     for row in own:
