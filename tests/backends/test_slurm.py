@@ -15,11 +15,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.project import Project, is_running, job, statuses, wait_until, write
+from tests.project import GATE, Project, is_running, job, statuses, wait_until, write
 from tests.slurm.sandbox import running_cluster
 
 ON_SLURM = ("--backend", "slurm")
-GATE = 'until [ -e "$TRACE.go" ]; do sleep 0.1; done'
 REPORT = 'echo "$SLURM_JOB_ID $SLURMD_NODENAME $$" >> "$TRACE"'
 FIRST_ATTEMPT_HANGS = f"""
     - run: |

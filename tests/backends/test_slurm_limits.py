@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.backends.test_slurm import GATE, ON_SLURM, ask, wrap
-from tests.project import job, wait_until, write
+from tests.backends.test_slurm import ON_SLURM, ask, wrap
+from tests.project import GATE, job, wait_until, write
 from tests.slurm.sandbox import running_cluster
 
 # Each QOS belongs to the account of the same name, as its default.

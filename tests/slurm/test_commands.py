@@ -80,15 +80,16 @@ def test_training_does_not_hang_on_a_command_that_never_answers(fake_slurm, tmp_
     assert (done.returncode, done.stderr) == (2, "roost: squeue got no answer in 1 s\n")
 
 
-def test_a_preempted_job_goes_on_without_slurms_answer(fake_slurm, monkeypatch):
+def test_a_preempted_job_goes_on_without_slurms_answer(fake_slurm, monkeypatch, tmp_path):
     fake_slurm("exec sleep 600")
     monkeypatch.setattr(commands, "_COMMAND_SECONDS", 1)
-    assert allocation.seconds_until_killed("7") is None
+    monkeypatch.setenv("SLURM_CONF", str(write(tmp_path / "slurm.conf", "KillWait=12\n")))
+    assert allocation.seconds_until_killed("7") == 12
     assert "scontrol got no answer in 1 s" in allocation.requeue({"SLURM_JOB_ID": "7"}, 1)
 
 
 def test_a_probe_of_a_node_has_a_time_limit(fake_slurm, monkeypatch):
-    fake_slurm("exec sleep 600")
+    fake_slurm('case "$*" in *roost-doctor*) exec sleep 600; esac')
     monkeypatch.setattr(srun, "_PROBE_SECONDS", 1)
     with pytest.raises(commands.SlurmBusyError, match="srun got no answer in 1 s"):
         srun.probe(Placement("x"), "true")
