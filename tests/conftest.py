@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.nvml.stand_in import Nvml
 from tests.project import Project
 from tests.slurm.sandbox import running_cluster
 
@@ -36,6 +37,12 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.close()
+
+
+@pytest.fixture
+def nvml(project):
+    """A stand-in for NVML, which `project` finds on each node."""
+    return Nvml(project.folder / "nvml", project.env)
 
 
 @pytest.fixture(params=["local", "slurm"])

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.coordinator.test_bad_nodes import HERE, avoid
+from tests.hardware import HERE, avoid
 from tests.nvml.stand_in import Nvml
 from tests.project import job, wait_until, write
 from tests.server.served import Served

@@ -1,47 +1,15 @@
 """What follows once a node or a GPU has failed a check: retries, avoidance and `roost nodes`."""
 
 import json
-import os
 import subprocess
-import time
 
 import pytest
 
-from roost.store.avoided import Avoided, AvoidList
-from roost.store.home import Home
+from roost.slurm.cluster import Cluster
+from tests.hardware import ALWAYS, HERE, avoid, configure, failed
 from tests.nvml import stand_in
-from tests.nvml.stand_in import Nvml
 from tests.project import job, wait_until
 from tests.server.served import MARKUP, Served
-
-HERE = os.uname().nodename
-WHERE = '- run: echo "${SLURMD_NODENAME:-here} $CUDA_VISIBLE_DEVICES" >> "$TRACE"'
-
-
-@pytest.fixture
-def nvml(project):
-    return Nvml(project.folder / "nvml", project.env)
-
-
-def configure(project, backend, runner="", retries=2):
-    project.config(f"""
-        [[runner]]
-        name = "r"
-        backend = "{backend}"
-        gpus = 1
-        {runner}
-        [gpus]
-        leases = "{project.folder}/leases"
-        [slurm]
-        retries = {retries}
-    """)
-
-
-def avoid(project, *nodes, gpu="", backend="slurm", age=0, reason="it smokes"):
-    project.roost_home.mkdir(exist_ok=True)
-    for node in nodes:
-        entry = Avoided(backend, node, gpu, reason, "1", "a", time.time() - age)
-        AvoidList(Home(project.roost_home)).add(entry)
 
 
 def listed(project, *arguments):
@@ -50,10 +18,10 @@ def listed(project, *arguments):
 
 
 def test_a_job_whose_gpu_breaks_is_retried_on_another_until_it_is_cleared(project, nvml):
-    configure(project, "local")
+    configure(project, retries=2)
     lose = nvml.command("error", stand_in.GPU_IS_LOST, gpu=0)
     project.steps(
-        f'{WHERE}\n- run: \'[ -e "$TRACE.go" ] || {{ touch "$TRACE.go"; {lose}; false; }}\''
+        f'{ALWAYS}- run: \'[ -e "$TRACE.go" ] || {{ touch "$TRACE.go"; {lose}; false; }}\''
     )
     first = job(project.run())
     assert (first["attempts"], first["failure_kind"]) == (2, None)
@@ -67,59 +35,60 @@ def test_a_job_whose_gpu_breaks_is_retried_on_another_until_it_is_cleared(projec
 
 
 def test_an_ordinary_failure_is_never_retried(backend, project, nvml):
-    configure(project, backend, 'health = "true"')
-    project.steps(f"{WHERE}\n- run: echo 'GPU is lost; uncorrectable ECC error'; exit 1")
-    run = project.run(code=1)
-    assert (run["failure_kind"], job(run)["failure_kind"]) == ("code", "code")
+    configure(project, backend, retries=2, health="true")
+    project.steps(f"{ALWAYS}- run: echo 'GPU is lost; uncorrectable ECC error'; exit 1")
+    failed(project, "code")
     assert len(project.trace) == 1 and listed(project) == []
 
 
 def test_when_all_nodes_are_bad_this_job_and_the_next_fail_and_say_so(backend, project, nvml):
     configure(project, backend, retries=9)
     nvml.set("ecc", 1)
-    project.steps(WHERE)
-    for run in (project.run(code=1), project.run(code=1)):
-        assert (run["status"], run["failure_kind"]) == ("failure", "infrastructure")
-        reason = job(run)["reason"]
+    project.steps(ALWAYS)
+    for _ in range(2):
+        reason = failed(project, "infrastructure")["reason"]
         assert "are bad" in reason and "uncorrectable" in reason and "roost nodes --clear" in reason
     assert project.trace == [] and len(listed(project)) == (3 if backend == "slurm" else 2)
 
 
 def test_a_job_goes_elsewhere_only_within_retries(slurm, project):
-    configure(project, "slurm", 'health = "false"', retries=1)
-    project.steps(WHERE)
+    configure(project, "slurm", health="false", retries=1)
+    project.steps(ALWAYS)
     result = job(project.run(code=1))
     assert "no healthy node was found in 2 attempts" in result["reason"]
     assert result["attempts"] == len(listed(project)) == 2
+    entries = json.loads(project.roost("nodes", "--json").stdout)
+    assert {entry["cluster"] for entry in entries} == {Cluster().name} != {""}
 
 
 def test_a_bad_gpu_keeps_only_gpu_jobs_off_its_node(slurm, project):
-    configure(project, "slurm", 'sbatch = ["-x", "node1"]')
+    configure(project, "slurm", sbatch=["-x", "node1"])
     avoid(project, "node2", gpu="1")
     avoid(project, "node3")
-    project.steps(WHERE, "runs-on: [linux, gpus=0]")
+    project.steps(ALWAYS, "runs-on: [linux, gpus=0]")
     project.run()
     assert project.trace == ["node2 "]
-    project.steps(WHERE)
+    project.steps(ALWAYS)
     assert "are bad" in job(project.run(code=1))["reason"]
 
 
-def test_what_is_old_gone_or_not_slurms_is_not_excluded(slurm, project):
-    configure(project, "slurm", "nodes = 2")
+def test_what_is_old_gone_or_not_this_clusters_is_not_excluded(slurm, project):
+    configure(project, "slurm", nodes=2)
     avoid(project, "node1", "retired")
     avoid(project, "node2", age=24 * 3600 + 1)
     avoid(project, "node3", backend="local")
+    avoid(project, "node2", cluster="another")
     project.steps('- run: echo "$SLURM_JOB_NODELIST" >> "$TRACE"')
     project.run()
     assert project.trace == ["node[2-3]"]
-    assert [node for node, _ in listed(project)] == ["node1", "node3", "retired"]
+    assert [node for node, _ in listed(project)] == ["node1", "node2", "node3", "retired"]
 
 
 @pytest.mark.parametrize("too_much", ["cpus = 999", 'constraint = "none"'])
 def test_a_refusal_that_has_another_cause_is_not_put_down_to_bad_nodes(slurm, project, too_much):
-    configure(project, "slurm", too_much)
+    configure(project, "slurm", more=too_much)
     avoid(project, "node1")
-    project.steps(WHERE)
+    project.steps(ALWAYS)
     reason = job(project.run(code=1))["reason"]
     assert too_much.split()[0] in reason and "are bad" not in reason
 
@@ -130,9 +99,9 @@ def test_a_pending_job_keeps_its_place_and_follows_the_list(slurm, project):
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         return next((line.split()[:-1] for line in lines if project.show()["id"] in line), None)
 
-    configure(project, "slurm", 'sbatch = ["--begin=now+1hour"]')
+    configure(project, "slurm", sbatch=["--begin=now+1hour"])
     avoid(project, "node3")
-    project.steps(WHERE)
+    project.steps(ALWAYS)
     running = project.start("run")
     wait_until(lambda: "avoiding node3" in running.log.read_text())
     number, _ = pending()

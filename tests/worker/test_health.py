@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,45 +10,12 @@ import time
 import pytest
 
 from roost.gpus import find_gpus
-from roost.store.avoided import AvoidList
-from roost.store.home import Home
+from tests.backends.test_slurm import wrap
 from tests.executors.test_environment import lmod  # noqa: F401
+from tests.hardware import ALWAYS, HERE, WHERE, avoided, configure, failed
 from tests.nvml import stand_in
-from tests.nvml.stand_in import Nvml
 from tests.project import ROOST, is_running, job, wait_until, write
 from tests.real_parts import missing
-
-HERE = os.uname().nodename
-RAN = 'echo "ran ${SLURMD_NODENAME:-here} $CUDA_VISIBLE_DEVICES" >> "$TRACE"'
-ALWAYS = f"- run: {RAN}\n  if: always()\n"
-
-
-@pytest.fixture
-def nvml(project):
-    return Nvml(project.folder / "nvml", project.env)
-
-
-@pytest.fixture
-def cluster(slurm, project):
-    project.env["SLURM_CONF"] = str(slurm)
-
-
-def configure(project, backend="local", gpus=1, retries=0, more="", sharing="", **keys):
-    lines = "".join(f"{key.replace('_', '-')} = {json.dumps(v)}\n" for key, v in keys.items())
-    runner = f'[[runner]]\nname = "r"\nbackend = "{backend}"\ngpus = {gpus}\n{lines}{more}\n'
-    leases = f'[gpus]\nleases = "{project.folder}/leases"\n{sharing}\n'
-    project.config(f"{runner}{leases}[slurm]\nretries = {retries}\n")
-
-
-def avoided(project):
-    entries = AvoidList(Home(project.roost_home)).read()
-    return {(entry.node, entry.gpu): entry.reason for entry in entries}
-
-
-def failed(project, kind, *arguments):
-    result = job(project.run(*arguments, code=1))
-    assert (result["status"], result["failure_kind"]) == ("failure", kind), result["reason"]
-    return result
 
 
 @pytest.mark.parametrize(
@@ -62,7 +28,7 @@ def failed(project, kind, *arguments):
     ],
     ids=["memory", "driver", "filled", "filled-unseen"],
 )
-def test_nothing_runs_on_a_node_with_a_bad_gpu(cluster, project, nvml, setting, reason):
+def test_nothing_runs_on_a_node_with_a_bad_gpu(slurm, project, nvml, setting, reason):
     configure(project, "slurm", setup=f"echo setup >> {project.trace_file}")
     nvml.set(*setting)
     project.steps(ALWAYS)
@@ -71,16 +37,16 @@ def test_nothing_runs_on_a_node_with_a_bad_gpu(cluster, project, nvml, setting, 
     assert list(avoided(project)) == [(result["node"], result["gpus"][0])]
 
 
-def test_a_job_leaves_a_bad_node_and_later_runs_keep_away(cluster, project, nvml):
+def test_a_job_leaves_a_bad_node_and_later_runs_keep_away(slurm, project, nvml):
     configure(project, "slurm", retries=2, health="[ $SLURMD_NODENAME != node2 ]")
     nvml.set("ecc", 1, node="node1")
     project.steps(ALWAYS)
     first, second = job(project.run()), job(project.run())
-    assert project.trace == ["ran node3 0"] * 2
+    assert project.trace == ["node3 0"] * 2
     assert (first["attempts"], second["attempts"]) == (1 + len(avoided(project)), 1)
 
 
-def test_only_the_jobs_own_gpus_count_and_half_full_is_not_full(cluster, project, nvml):
+def test_only_the_jobs_own_gpus_count_and_half_full_is_not_full(slurm, project, nvml):
     configure(project, "slurm")
     nvml.set("count", 3)
     nvml.set("error", stand_in.GPU_IS_LOST, gpu=2)
@@ -94,13 +60,22 @@ def test_only_the_jobs_own_gpus_count_and_half_full_is_not_full(cluster, project
 
 
 @pytest.mark.parametrize("by", ["setting", "shards"])
-def test_a_job_can_share_a_filled_gpu(cluster, project, nvml, by):
-    configure(project, "slurm", sharing=f"share = {json.dumps(by == 'setting')}")
+def test_a_job_can_share_a_filled_gpu(slurm, project, nvml, by):
+    configure(project, "slurm", machine=f"share = {json.dumps(by == 'setting')}")
     if by == "shards":  # The test cluster has none, so this is only Slurm's sign of them.
-        wrap(project, "sbatch", f'SLURM_SHARDS_ON_NODE=1 exec {shutil.which("sbatch")} "$@"')
+        wrap(project, "sbatch", 'SLURM_SHARDS_ON_NODE=1 exec $real "$@"')
     nvml.set("used", 40000)
     project.steps(ALWAYS)
     project.run()
+
+
+def test_a_broken_driver_is_not_taken_for_a_machine_without_gpus(project, nvml):
+    configure(project)
+    project.steps(ALWAYS)
+    nvml.set("nvmlInitWithFlags", stand_in.VERSION_MISMATCH)
+    assert "version mismatch" in failed(project, "infrastructure")["reason"]
+    nvml.set("nvmlInitWithFlags", stand_in.DRIVER_NOT_LOADED)
+    assert "this machine has none" in failed(project, "code")["reason"]
 
 
 def test_a_job_without_gpus_never_asks_nvml(project, nvml):
@@ -111,13 +86,13 @@ def test_a_job_without_gpus_never_asks_nvml(project, nvml):
 
 
 def test_slots_without_hardware_are_no_fault_before_or_after_a_failure(project, nvml):
-    configure(project, gpus=3, sharing='devices = ["0", "1", "2"]')
-    project.steps(f"- run: {RAN}; exit 1")
+    configure(project, gpus=3, machine='devices = ["0", "1", "2"]')
+    project.steps(f"- run: {WHERE}; exit 1")
     failed(project, "code")
-    assert project.trace == ["ran here 0,1,2"] and not avoided(project)
+    assert project.trace == ["here 0,1,2"] and not avoided(project)
 
 
-def test_every_node_of_a_job_is_checked_and_each_fault_is_told(cluster, project, nvml):
+def test_every_node_of_a_job_is_checked_and_each_fault_is_told(slurm, project, nvml):
     configure(project, "slurm", gpus=2, nodes=3)
     nvml.set("ecc", 2, gpu=1, node="node2")
     nvml.set("count", 1, node="node3")
@@ -130,7 +105,7 @@ def test_every_node_of_a_job_is_checked_and_each_fault_is_told(cluster, project,
     assert project.trace == []
 
 
-def test_the_script_runs_on_each_node_with_the_runners_environment(cluster, project):
+def test_the_script_runs_on_each_node_with_the_runners_environment(slurm, project):
     script = f"""
         echo "$SLURMD_NODENAME $CUDA_VISIBLE_DEVICES $FROM_ENV $FROM_SETUP $PWD" >> {project.trace_file}
         seq 30000; echo "::add-mask::fan"; printf '\\e[31mthe fan of %s is hunter%s\\n\\n' $SLURMD_NODENAME 2
@@ -148,7 +123,7 @@ def test_the_script_runs_on_each_node_with_the_runners_environment(cluster, proj
     assert not project.stored_files_with("hunter2")
 
 
-def test_the_script_has_the_sites_modules_on_each_node(cluster, lmod):  # noqa: F811
+def test_the_script_has_the_sites_modules_on_each_node(slurm, lmod):  # noqa: F811
     script = f"module load cc; echo $(base-tool; cc-tool) >> {lmod.trace_file}"
     configure(lmod, "slurm", gpus=0, nodes=2, health=script)
     lmod.steps("- run: ':'")
@@ -162,12 +137,7 @@ def test_a_failing_setup_marks_no_node(project):
     assert "the setup of" in failed(project, "infrastructure")["reason"] and not avoided(project)
 
 
-def wrap(project, name, script):
-    write(project.folder / "bin" / name, f"#!/bin/sh\n{script}").chmod(0o755)
-    project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
-
-
-def test_no_node_is_called_bad_where_srun_reaches_none(cluster, project):
+def test_no_node_is_called_bad_where_srun_reaches_none(slurm, project):
     configure(project, "slurm", nodes=2)
     wrap(project, "srun", "echo 'no steps here'; exit 1")
     project.steps(ALWAYS)
@@ -175,19 +145,17 @@ def test_no_node_is_called_bad_where_srun_reaches_none(cluster, project):
 
 
 @pytest.mark.parametrize("times", [1, 2])
-def test_a_node_that_twice_cannot_start_a_task_is_bad(cluster, project, times):
+def test_a_node_that_twice_cannot_start_a_task_is_bad(slurm, project, times):
     configure(project, "slurm", nodes=3)
-    calls = project.folder / "calls"
-    fails = f"echo >> {calls}; [ $(wc -l < {calls}) -gt {times} ]"
-    wrap(project, "prolog", f"if [ $SLURMD_NODENAME = node3 ]; then {fails}; fi")
-    wrap(
-        project,
-        "srun",
-        f'exec {shutil.which("srun")} --task-prolog={project.folder}/bin/prolog "$@"',
+    fails = f"echo >> {project.folder}/tries; [ $(wc -l < {project.folder}/tries) -gt {times} ]"
+    prolog = write(
+        project.folder / "prolog", f"#!/bin/sh\n[ $SLURMD_NODENAME != node3 ] || ({fails})"
     )
+    prolog.chmod(0o755)
+    steps = wrap(project, "srun", f'exec $real --task-prolog={prolog} "$@"')
     project.steps(ALWAYS)
     project.run(code=times - 1)
-    assert calls.read_text() == "\n\n"
+    assert steps() == 2
     assert (list(avoided(project)), len(project.trace)) == (
         ([], 1) if times == 1 else ([("node3", "")], 0)
     )
@@ -239,9 +207,7 @@ def test_a_script_that_hangs_means_a_bad_node(project):
     script = f"echo $$ >> {project.trace_file}; echo waiting; sleep 600"
     configure(project, gpus=0, health=script, health_seconds=1)
     project.steps(ALWAYS)
-    assert (
-        "ran past its health-seconds of 1: waiting" in failed(project, "infrastructure")["reason"]
-    )
+    assert "past its health-seconds of 1: waiting" in failed(project, "infrastructure")["reason"]
     [pid] = project.trace
     assert list(avoided(project)) == [(HERE, "")] and not is_running(pid)
 
@@ -312,7 +278,7 @@ def test_a_failure_that_the_workflow_allows_brings_no_check(project, nvml):
     assert len(project.trace) == 1
 
 
-def test_a_jobs_own_processes_make_no_node_bad(cluster, project, nvml):
+def test_a_jobs_own_processes_make_no_node_bad(slurm, project, nvml):
     pids = project.folder / "pids"
     setup = f"sleep 600 & echo $! > {pids}.daemon"
     script = f"""
@@ -336,7 +302,7 @@ def test_a_jobs_own_processes_make_no_node_bad(cluster, project, nvml):
     assert list(project.roost_home.glob("work/*/*/1"))  # for `roost shell`
 
 
-def test_an_outsider_that_fills_the_gpu_under_a_step_is_the_sites_failure(cluster, project, nvml):
+def test_an_outsider_that_fills_the_gpu_under_a_step_is_the_sites_failure(slurm, project, nvml):
     configure(project, "slurm")
     project.steps(f"- run: {nvml.command('process', os.getpid(), 40000)}; exit 1")
     assert f"(PID {os.getpid()})" in failed(project, "infrastructure")["reason"]
@@ -379,7 +345,15 @@ def test_full_scratch_space_fails_the_job_by_name_and_marks_no_node(project, opt
     assert (result["failure_kind"], result["attempts"]) == ("infrastructure", 1)
 
 
-def test_training_goes_on_elsewhere_from_its_checkpoint(cluster, project, nvml):
+def test_scratch_space_that_cannot_be_written_is_the_sites_failure(slurm, project):
+    configure(project, "slurm", retries=1, more='[storage]\nscratch = "/proc/none"')
+    project.steps(ALWAYS)
+    result = failed(project, "infrastructure")
+    assert "scratch space cannot be used (/proc/none: " in result["reason"]
+    assert result["attempts"] == 1 and not avoided(project)
+
+
+def test_training_goes_on_elsewhere_from_its_checkpoint(slurm, project, nvml):
     """The second of two nodes loses a GPU. This is `roost train` outside a workflow."""
     configure(project, "slurm", gpus=0, retries=1)
     project.write(
@@ -407,6 +381,6 @@ def test_a_real_gpu_passes_the_checks_before_and_after_a_failure(project):
     if not find_gpus():
         pytest.skip("NVML finds no GPU")
     configure(project, health='nvidia-smi --id="$CUDA_VISIBLE_DEVICES"')
-    project.steps(f"- run: {RAN}; exit 1")
+    project.steps(f"- run: {WHERE}; exit 1")
     assert failed(project, "code")["attempts"] == 1
     assert len(project.trace) == 1 and not avoided(project)

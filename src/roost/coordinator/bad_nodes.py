@@ -9,17 +9,30 @@ from roost.planning.runners import Placement, count_of
 from roost.store.avoided import UNTIL_CLEARED, Avoided, AvoidList, describe
 from roost.store.home import Home
 from roost.store.view import AttemptView
+from roost.user import node_name
 from roost.worker.spec import JobSpec
 
 
 def remember(spec: JobSpec, attempt: AttemptView) -> None:
     """Has later jobs avoid what the attempt found bad."""
     for fault in attempt.faults:
-        is_slurms = spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ
-        backend = "slurm" if is_slurms else spec.runner.backend
-        found = (spec.run_id, spec.key, fault.time)
+        entry = Avoided(
+            backend="slurm" if in_users_allocation(spec) else spec.runner.backend,
+            cluster=fault.cluster,
+            node=fault.node,
+            gpu=fault.gpu,
+            reason=fault.reason,
+            run=spec.run_id,
+            job=spec.key,
+            since=fault.time,
+        )
         with suppress(OSError):  # On a full disk, the next job finds the fault for itself.
-            AvoidList(spec.home).add(Avoided(backend, fault.node, fault.gpu, fault.reason, *found))
+            AvoidList(spec.home).add(entry)
+
+
+def in_users_allocation(spec: JobSpec) -> bool:
+    """Whether the job is a `roost train` on nodes that the user has got from Slurm."""
+    return spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ
 
 
 def can_move(spec: JobSpec, attempt: AttemptView) -> bool:
@@ -37,8 +50,7 @@ def account_of(attempts: Sequence[AttemptView]) -> str:
 
 def healthy_gpus(home: Home, runner: Placement, gpus: Sequence[str]) -> tuple[str, ...]:
     """Those of this machine's `gpus` that are not avoided. Raises if the job cannot run here."""
-    here = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
-    avoided = [entry for entry in AvoidList(home).read() if entry.node == here]
+    avoided = [entry for entry in AvoidList(home).read() if entry.node == node_name()]
     bad = [entry for entry in avoided if entry.backend == "local" and entry.gpu in ("", *gpus)]
     healthy = tuple(gpu for gpu in gpus if all(entry.gpu != gpu for entry in bad))
     if any(not entry.gpu for entry in bad):

@@ -178,7 +178,7 @@ class Dispatcher:
             return True
         if needs_lease(spec.runner):  # The avoided nodes are looked at for as long as it waits.
             return self._reserve(job)
-        if not (spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ):
+        if not bad_nodes.in_users_allocation(spec):
             bad_nodes.healthy_gpus(spec.home, spec.runner, ())
         return not self._server_slots or self._reserve(job)
 

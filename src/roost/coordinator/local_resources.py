@@ -5,7 +5,8 @@ from functools import cache
 
 from roost.admission.capacity import machine_cpus, machine_memory
 from roost.config import GpuSettings
-from roost.gpus import Gpu, find_gpus
+from roost.errors import InfrastructureError
+from roost.gpus import Gpu, driver_fault, find_gpus
 from roost.planning.runners import NoRunnerError, Placement, count_of, size_in_bytes
 
 _SPARE_DESCRIPTORS = 48
@@ -40,6 +41,8 @@ def check_fits(runner: Placement, settings: GpuSettings) -> tuple[str, ...]:
         return ()
     model = runner.gpu_type.lower()
     fitting = [g.id for g in _gpus(settings.devices) if model in g.model.lower() or not g.model]
+    if not fitting and (fault := driver_fault()):
+        raise InfrastructureError(f"this machine's GPUs cannot be reached: {fault}")
     if len(fitting) < runner.gpus:
         wanted = count_of(runner.gpus, f"{runner.gpu_type} GPU".lstrip())
         found = f"this machine has {len(fitting) or 'none'}"

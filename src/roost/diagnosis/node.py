@@ -20,8 +20,9 @@ from roost.planning.runners import Placement, count_of
 from roost.sizes import size
 from roost.store.files import fresh, read_when_there
 from roost.store.secrets import job_secrets_file
+from roost.user import node_name
 from roost.worker.containers.state import client_environment, runtime_for
-from roost.worker.health.node import allotted_gpus, node_name
+from roost.worker.health.node import allotted_gpus
 from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.spec import JobSecrets, JobSpec
 

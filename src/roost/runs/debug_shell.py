@@ -58,11 +58,12 @@ def open_debug_shell(
 
 def _on_slurm(spec: JobSpec, job_secrets: JobSecrets, command: str | None) -> int:
     from roost.slurm import srun
+    from roost.slurm.cluster import Cluster
 
+    avoided = [entry.node for entry in AvoidList(spec.home).in_cluster(Cluster().name)]
     file = spec.home.secrets_of(f"shell-{os.getpid()}-{spec.run_id}") / "job"
     write_private(file, job_secrets)
     shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
-    avoided = [entry.node for entry in AvoidList(spec.home).read() if entry.backend == "slurm"]
     try:
         return srun.run_interactive(spec.runner, [*shell, command] if command else shell, avoided)
     finally:

@@ -52,6 +52,10 @@ class Cluster:
         printed = _ask("scontrol", "show", "config")
         return dict(re.findall(r"(?m)^(\w+) *= (.*)$", printed))
 
+    @property
+    def name(self) -> str:
+        return self.settings.get("ClusterName", "")
+
     @cached_property
     def partitions(self) -> list[Partition]:
         return [_partition(record) for record in _records("partition")] or _partitions_by_sinfo()
@@ -64,7 +68,7 @@ class Cluster:
     def accounts(self) -> Accounts:
         if "slurmdbd" not in self.settings.get("AccountingStorageType", "slurmdbd"):
             return Accounts()
-        return read_accounts(self.settings.get("ClusterName", ""))
+        return read_accounts(self.name)
 
     def enforces(self, what: str) -> bool:
         """Whether jobs are held to their "associations", or their "limits"."""

@@ -31,6 +31,7 @@ class Avoided(Struct, frozen=True):
     run: str
     job: str
     since: float
+    cluster: str = ""  # Slurm's name for it, where that is known
 
     @property
     def until(self) -> float:
@@ -38,6 +39,7 @@ class Avoided(Struct, frozen=True):
 
 
 def describe(faults: Sequence[Avoided | NodeFaulted]) -> str:
+    """The first few faults, each with its node."""
     told = list(dict.fromkeys(f"{fault.node}: {fault.reason}" for fault in faults))
     more = f"; and {len(told) - _MOST_DESCRIBED} more" if len(told) > _MOST_DESCRIBED else ""
     return "; ".join(told[:_MOST_DESCRIBED]) + more
@@ -65,5 +67,11 @@ class AvoidList:
                 found.append(msgspec.json.decode(content, type=Avoided))
         return [entry for entry in found if time.time() < entry.until]
 
+    def in_cluster(self, name: str) -> list[Avoided]:
+        """The entries of one Slurm cluster. Others that share the home may name nodes alike."""
+        entries = (entry for entry in self.read() if entry.backend == "slurm")
+        return [entry for entry in entries if not name or entry.cluster in ("", name)]
+
     def _file(self, entry: Avoided) -> Path:
-        return self._folder / safe_name(f"{entry.backend}+{entry.node}+{entry.gpu}.json")
+        place = (entry.backend, entry.cluster, entry.node, entry.gpu)
+        return self._folder / safe_name(f"{'+'.join(place)}.json")

@@ -64,6 +64,7 @@ class NodeFaulted(Entry, frozen=True, tag="NodeFaulted"):
     node: str
     reason: str
     gpu: str = ""  # empty if the fault is the whole node's
+    cluster: str = ""  # Slurm's name for the node's cluster
 
 
 class JobEnded(Entry, frozen=True, tag="JobEnded"):

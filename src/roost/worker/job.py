@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 
@@ -12,6 +13,7 @@ from roost.store.events import SET_UP
 from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import save_failed_step
 from roost.worker.health.checks import NodeChecks
+from roost.worker.health.scratch import create_folders
 from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime import contexts
 from roost.worker.runtime.host_setup import runner_environment, user_environment
@@ -77,7 +79,7 @@ def _set_up(
 ) -> tuple[JobContext, StepScope]:
     checks.before_setup()
     folders = spec.folders
-    folders.create()
+    create_folders(folders, Path(spec.scratch))
     event_file = folders.temp / "_event.json"
     github = contexts.github_context(spec, secrets)
     event_file.write_bytes(msgspec.json.encode(github["event"]))

@@ -22,6 +22,7 @@ from roost.store.json_lines import Appender
 from roost.store.lease import coordinator_of, is_suspended
 from roost.store.secrets import job_secrets_file
 from roost.store.view import AttemptView, JournalView
+from roost.user import node_name
 from roost.worker import last_words
 from roost.worker.containers.selection import clear_leftovers
 from roost.worker.job import run_job
@@ -65,13 +66,12 @@ def keep(
     if (gpus := spec.gpus) is None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
         gpus = tuple(filter(None, (visible or "").split(",")))
-    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
     root = str(spec.folders.root)
     try:
         folder.path.mkdir()
         appender = Appender(folder.events)
-        appender.append(events.Claimed(ProcessId.current(), node, root, gpus, slurm_job))
+        appender.append(events.Claimed(ProcessId.current(), node_name(), root, gpus, slurm_job))
     except FileExistsError:
         return  # The job was submitted twice, and the other submission runs it.
     except OSError as error:

@@ -23,12 +23,14 @@ class Exclusion:
     def __init__(self, fitter: Fitter) -> None:
         self._fitter = fitter
         self._entries: list[Avoided] | None = None
-        self._unknown: set[str] = set()  # nodes that were removed, or are another cluster's
+        self._unknown: set[str] = set()  # nodes that the site has removed
 
     def refresh(self) -> None:
+        """Have the list read again when it is next needed."""
         self._entries = None
 
     def nodes(self, spec: JobSpec) -> tuple[str, ...]:
+        """Those that the job must not get."""
         return tuple(sorted({fault.node for fault in self._faults(spec)}))
 
     def forget_unknown(self, nodes: Sequence[str], refusal: str) -> bool:
@@ -61,7 +63,7 @@ class Exclusion:
 
     def _faults(self, spec: JobSpec) -> list[Avoided]:
         if self._entries is None:
-            self._entries = [e for e in AvoidList(spec.home).read() if e.backend == "slurm"]
+            self._entries = AvoidList(spec.home).in_cluster(self._fitter.cluster.name)
         wants_gpus = any(gpus_per_node(named_options(spec.runner)[0]).values())
         known = (entry for entry in self._entries if entry.node not in self._unknown)
         return [entry for entry in known if wants_gpus or not entry.gpu]

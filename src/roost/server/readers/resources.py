@@ -1,6 +1,5 @@
 """Who holds this machine's GPUs, CPUs and memory, and what waits."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -25,6 +24,7 @@ from roost.server.readers.run_list import RunList
 from roost.store.avoided import Avoided, AvoidList
 from roost.store.home import Home
 from roost.store.view import JobView, RunView
+from roost.user import node_name
 
 _SECONDS_BETWEEN_SURVEYS, _SECONDS_FOR_A_SURVEY = 5, 10
 
@@ -103,7 +103,7 @@ class ResourceReader:
         return Resources(gpus, running, in_line + waiting, machine, avoided)
 
     def _gpu_uses(self, holders: dict[str, Occupant], avoided: list[Avoided]) -> list[GpuUse]:
-        here = ("local", os.environ.get("SLURMD_NODENAME") or os.uname().nodename)
+        here = ("local", node_name())
         bad = {entry.gpu: entry.reason for entry in avoided if (entry.backend, entry.node) == here}
         outside = self._survey([gpu for gpu in self._models if gpu not in {**holders, **bad}])
         return [

@@ -15,6 +15,7 @@ from roost.errors import InfrastructureError
 from roost.processes import STEP_MARKER
 from roost.slurm.hostlist import expand_hostlist
 from roost.store.files import remove_tree
+from roost.user import node_name
 from roost.worker.health import cluster, node, scratch
 from roost.worker.health.command import Finished
 from roost.worker.health.node import GpuCheck, Occupants, Report, ScriptCheck
@@ -47,14 +48,14 @@ class NodeChecks:
         self._has_timed_out = False
 
     def before_setup(self) -> None:
-        """Raises InfrastructureError for a bad GPU, or for full scratch space."""
+        """Checks the job's GPUs. Raises InfrastructureError for a bad one."""
         if not self._in_allocation:  # The user's own has no other nodes to go to.
             occupants: Occupants = "any" if self._minds_occupants else "ignored"
             seen = self._check_gpus(GpuCheck(self._own_gpus, self._is_batch_job, occupants))
             if not self._is_batch_job:  # The others are slots, with no hardware to go missing.
                 self._gpus = seen
-        if reason := self.fault or scratch.fullness(Path(self._spec.scratch)):
-            raise InfrastructureError(reason)
+        if self.fault:
+            raise InfrastructureError(self.fault)
 
     def after_setup(self, env: Mapping[str, str]) -> None:
         """Runs the runner's script in this environment. Raises InfrastructureError if it fails."""
@@ -119,7 +120,7 @@ class NodeChecks:
             for gpu, fault in report.gpus.items():
                 if fault:
                     self._note(name, fault, gpu)
-        return tuple(reports.get(node.node_name(), Report()).gpus)
+        return tuple(reports.get(node_name(), Report()).gpus)
 
     def _run_script(self, script: ScriptCheck, when: str) -> dict[str, Finished]:
         """How it ended on the nodes where it failed."""
@@ -153,14 +154,15 @@ class NodeChecks:
             self._note(name, f"the runner's health script {ending}{self._last_line(finished)}")
 
     def _note(self, name: str, reason: str, gpu: str = "") -> None:
-        self._log.report_fault(name, printable(reason), gpu)
+        cluster_name = os.environ.get("SLURM_CLUSTER_NAME", "")
+        self._log.report_fault(name, printable(reason), gpu, cluster_name)
         self.fault = self.fault or f"{name}: {printable(reason)}"
 
     def _ask(self, check: GpuCheck | ScriptCheck) -> dict[str, Report]:
         """The report of each node that gives one."""
         names = expand_hostlist(self._node_list) if self._node_list else []
         reports = self._ask_through_slurm(names, check) if len(names) > 1 else {}
-        if (here := node.node_name()) not in reports:
+        if (here := node_name()) not in reports:
             reports[here] = node.check_node(check, self._watch)
         return reports
 
@@ -175,7 +177,7 @@ class NodeChecks:
         for _ in range(2):
             answers, srun = cluster.check_nodes(names, check, self._leftovers, self._watch)
             reports |= answers
-            if not (names := [name for name in names if name not in (*reports, node.node_name())]):
+            if not (names := [name for name in names if name not in (*reports, node_name())]):
                 return reports
             self._raise_if_stopped(srun.code)
             if not (reports and self._spec.trusted):

@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost import gpus
+from roost.user import node_name
 from roost.worker.health import command, node
 from roost.worker.health.command import Finished
 from roost.worker.health.node import GpuCheck, Report, ScriptCheck
@@ -74,7 +75,7 @@ def answer() -> None:
         check = replace(check, env=_on_this_node(env))
     report = msgspec.json.encode(node.check_node(check, lambda: None)).hex()
     for start in range(0, len(report), _PIECE):
-        print(_PREFIX, node.node_name(), report[start : start + _PIECE], flush=True)
+        print(_PREFIX, node_name(), report[start : start + _PIECE], flush=True)
 
 
 def _on_this_node(env: Mapping[str, str]) -> dict[str, str]:

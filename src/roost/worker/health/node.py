@@ -20,12 +20,16 @@ _RELEASE_SECONDS = 2  # for the driver to free the memory of a process that has 
 
 
 class GpuCheck(Struct, frozen=True, tag=True):
+    """An order to ask NVML about a job's GPUs."""
+
     ids: tuple[str, ...] | None  # None for those that Slurm gave the job on this node
     must_exist: bool
     occupants: Occupants
 
 
 class ScriptCheck(Struct, frozen=True, tag=True):
+    """An order to run the runner's `health` script."""
+
     script: str
     env: dict[str, str]
     seconds: int
@@ -38,10 +42,6 @@ class Report(Struct, frozen=True):
     script: command.Finished | None = None
 
 
-def node_name() -> str:
-    return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
-
-
 def allotted_gpus() -> tuple[str, ...]:
     return tuple(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))
 
@@ -52,9 +52,14 @@ def has_shared_gpus() -> bool:
 
 
 def check_node(check: GpuCheck | ScriptCheck, watch: Watch) -> Report:
+    """Makes one check here. Raises StepStoppedError if `watch` interrupts a script."""
     if isinstance(check, ScriptCheck):
         argv = ["bash", "--norc", "-e", "-c", check.script]
         return Report(script=command.run(argv, check.env, check.seconds, watch, _MOST_OUTPUT_BYTES))
+    return Report(gpus=_gpu_faults(check))
+
+
+def _gpu_faults(check: GpuCheck) -> dict[str, str]:
     ids = allotted_gpus() if check.ids is None else check.ids
     numbers = _numbers_on_node(ids) if check.ids is None else {}
     conditions = read_conditions(ids, check.must_exist)
@@ -66,7 +71,7 @@ def check_node(check: GpuCheck | ScriptCheck, watch: Watch) -> Report:
         name, fault = numbers.get(id, id), condition.fault or _occupation(condition, check)
         uuid = f" ({condition.gpu.uuid})" if condition.gpu.uuid not in ("", name) else ""
         faults[name] = fault and f"GPU {name}{uuid} {fault}"
-    return Report(faults)
+    return faults
 
 
 def _numbers_on_node(ids: Sequence[str]) -> dict[str, str]:

@@ -1,13 +1,16 @@
-"""Whether there is room left for jobs' folders."""
+"""Whether the scratch space can take jobs' folders."""
 
 import errno
 import os
 from contextlib import suppress
 from pathlib import Path
 
+from roost.errors import InfrastructureError
+from roost.executors.base import JobFolders
 from roost.store.files import temporary_sibling
 
 _LEAST_BYTES, _LEAST_INODES = 128 * 1024, 16
+_ELSEWHERE = "set scratch under [storage] to another folder"
 _PROBE = bytes(8192)  # A small file may fit in its inode.
 
 
@@ -16,8 +19,19 @@ def fullness(scratch: Path) -> str:
     folder = next((path for path in (scratch, *scratch.parents) if os.path.isdir(path)), scratch)
     if not (lack := _lack(folder)):
         return ""
-    hint = "free some with roost prune, or set scratch under [storage] to another folder"
+    hint = f"free some with roost prune, or {_ELSEWHERE}"
     return f"scratch space is full ({scratch.parent}: {lack}); {hint}"
+
+
+def create_folders(folders: JobFolders, scratch: Path) -> None:
+    """Makes a job's folders. Raises InfrastructureError if the scratch space is full or unfit."""
+    if reason := fullness(scratch):
+        raise InfrastructureError(reason)
+    try:
+        folders.create()
+    except OSError as error:
+        unfit = f"scratch space cannot be used ({scratch.parent}: {error.strerror}); {_ELSEWHERE}"
+        raise InfrastructureError(fullness(scratch) or unfit) from None
 
 
 def _lack(folder: Path) -> str:

@@ -113,8 +113,8 @@ class StepLog:
     def ask_for_requeue(self, limit: int, reason: str) -> None:
         self._recorder.append(events.RequeueAsked(limit, self.masker.mask_text(reason)))
 
-    def report_fault(self, node: str, reason: str, gpu: str) -> None:
-        self._recorder.append(events.NodeFaulted(node, self.masker.mask_text(reason), gpu))
+    def report_fault(self, node: str, reason: str, gpu: str, cluster: str) -> None:
+        self._recorder.append(events.NodeFaulted(node, self.masker.mask_text(reason), gpu, cluster))
 
     def end(self, outcome: Conclusion, conclusion: Conclusion, reason: str = "") -> None:
         if self._fd is not None:
