@@ -55,7 +55,7 @@ def test_a_job_goes_elsewhere_only_within_retries(slurm, project):
     configure(project, "slurm", health="false", retries=1)
     project.steps(ALWAYS)
     result = job(project.run(code=1))
-    assert "no healthy node was found in 2 attempts" in result["reason"]
+    assert "no healthy node was found in 2 attempts, and [slurm] retries" in result["reason"]
     assert result["attempts"] == len(listed(project)) == 2
     entries = json.loads(project.roost("nodes", "--json").stdout)
     assert {entry["cluster"] for entry in entries} == {Cluster().name} != {""}

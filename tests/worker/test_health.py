@@ -11,7 +11,7 @@ import pytest
 
 from roost.gpus import find_gpus
 from tests.backends.test_slurm import wrap
-from tests.executors.test_environment import lmod  # noqa: F401
+from tests.executors.test_environment import site  # noqa: F401
 from tests.hardware import ALWAYS, HERE, WHERE, avoided, configure, failed
 from tests.nvml import stand_in
 from tests.project import ROOST, is_running, job, wait_until, write
@@ -123,12 +123,12 @@ def test_the_script_runs_on_each_node_with_the_runners_environment(slurm, projec
     assert not project.stored_files_with("hunter2")
 
 
-def test_the_script_has_the_sites_modules_on_each_node(slurm, lmod):  # noqa: F811
-    script = f"module load cc; echo $(base-tool; cc-tool) >> {lmod.trace_file}"
-    configure(lmod, "slurm", gpus=0, nodes=2, health=script)
-    lmod.steps("- run: ':'")
-    lmod.run()
-    assert lmod.trace == ["base1 cc2"] * 2
+def test_the_script_has_the_sites_modules_on_each_node(slurm, site):  # noqa: F811
+    script = f"module load cc; echo $(base-tool; cc-tool) >> {site.trace_file}"
+    configure(site, "slurm", gpus=0, nodes=2, health=script)
+    site.steps("- run: ':'")
+    site.run()
+    assert site.trace == ["base1 cc2"] * 2
 
 
 def test_a_failing_setup_marks_no_node(project):

@@ -41,11 +41,12 @@ def can_move(spec: JobSpec, attempt: AttemptView) -> bool:
     return bool(attempt.faults) and (spec.runner.backend == "slurm" or has_other_gpus)
 
 
-def account_of(attempts: Sequence[AttemptView]) -> str:
+def failure_reason(spec: JobSpec, attempts: Sequence[AttemptView]) -> str:
     """The reason of a job whose last attempt met a fault."""
     faults = describe([fault for attempt in attempts for fault in attempt.faults])
     tries = count_of(sum(bool(attempt.faults) for attempt in attempts), "attempt")
-    return f"no healthy node was found in {tries}: {faults}; {UNTIL_CLEARED}"
+    limit = ", and [slurm] retries allows no more" if can_move(spec, attempts[-1]) else ""
+    return f"no healthy node was found in {tries}{limit}: {faults}; {UNTIL_CLEARED}"
 
 
 def healthy_gpus(home: Home, runner: Placement, gpus: Sequence[str]) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ def conclusion(gone: Gone, spec: JobSpec, attempt: AttemptView, stop_reason: str
     if gone.cancelled:
         return JobConcluded(key, "cancelled", gone.cause)
     if attempt.faults:
-        reason = bad_nodes.account_of([*_earlier_attempts(spec), attempt])
+        reason = bad_nodes.failure_reason(spec, [*_earlier_attempts(spec), attempt])
         return JobConcluded(key, "failure", reason, outputs, infrastructure=True)
     if gone.cause:
         return JobConcluded(key, "failure", gone.cause, infrastructure=not gone.overran)
