@@ -10,7 +10,7 @@ def downloads(site, name):
     return sum(f"GET /v2/{name}/manifests/" in line for line in lines)
 
 
-@pytest.mark.parametrize("boxed", ["podman", "apptainer"], indirect=True)
+@pytest.mark.parametrize("boxed", ["podman", "apptainer", "enroot"], indirect=True)
 def test_twenty_jobs_that_start_together_pull_once(boxed):
     alone, together = (f"{boxed.runtime}-{word}" for word in ("alone", "together"))
     boxed.steps("- run: 'true'", f"container: {boxed.site.image(name=alone)}")

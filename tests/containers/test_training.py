@@ -140,7 +140,7 @@ def test_a_preemption_reaches_ranks_in_a_container(engine, slurm):
     assert (engine.shared / "saved").exists()
 
 
-@pytest.mark.parametrize("boxed", ["podman", "apptainer"], indirect=True)
+@pytest.mark.parametrize("boxed", ["podman", "apptainer", "enroot"], indirect=True)
 def test_ddp_spans_two_nodes_in_the_jobs_image(boxed, slurm):
     boxed.env["SLURM_CONF"] = str(slurm)
     boxed.write("train.py", (EXAMPLES / "train_ddp.py").read_text())
