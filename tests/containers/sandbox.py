@@ -24,6 +24,7 @@ from tests.containers import images
 from tests.containers.docker_engine import DockerEngine
 from tests.ports import free_port
 from tests.project import Project, wait_until, write
+from tests.python_copy import python_for
 from tests.real_parts import PARTS, missing, program
 
 # No test may reach a network, and a private one needs /dev/net/tun, which may be closed to users.
@@ -121,13 +122,15 @@ class Site:
                 images.pack(kind, archive)
             options = [f"--change={change}" for change in (f"LABEL name={name}", *changes)]
             self.call("podman", "import", *options, archive, reference)
-            credentials = [f"--creds={login}"] if login else []
-            # Enroot first asks for a manifest of no format, and this registry then hides OCI's.
-            push = ("push", "--tls-verify=false", "--format=v2s2")
-            self.call("podman", *push, *credentials, reference)
-            self.call("podman", "rmi", reference)
+            self.push(reference, *([f"--creds={login}"] if login else []))
             self._pushed.add(reference)
         return reference
+
+    def push(self, reference, *options):
+        """Moves an image from Podman's store to its registry."""
+        # Enroot first asks for a manifest of no format, and this registry then hides OCI's.
+        self.call("podman", "push", "--tls-verify=false", "--format=v2s2", *options, reference)
+        self.call("podman", "rmi", reference)
 
     def offer(self, runtime):
         if runtime != "podman":  # The site cannot do without that one.
@@ -193,20 +196,8 @@ class Site:
         sources = [Path(roost.__file__).parents[1], Path(sysconfig.get_path("purelib"))]
         if all(map(self._can_read, [sys.executable, *sources])):
             return sys.executable
-        copy, library = self.folder / "python", Path(sysconfig.get_path("stdlib"))
-        unneeded = shutil.ignore_patterns("*-packages", "test", "config-*", "*.opt-?.pyc")
-        shutil.copytree(library, copy / "lib" / library.name, ignore=unneeded)
-        (copy / "bin").mkdir()
-        shutil.copy(sys.executable, copy / "bin/python")
-        for shared in library.parent.glob("libpython*.so*"):
-            shutil.copy(shared, copy / "lib")
-        self.env["LD_LIBRARY_PATH"] = str(copy / "lib")
-        for index, source in enumerate(sources):
-            if not self._can_read(source):
-                sources[index] = shutil.copytree(source, self.folder / f"library-{index}")
-        listing = "".join(f"{source}\n" for source in sources)
-        write(copy / "lib" / library.name / "site-packages/roost.pth", listing)
-        return str(copy / "bin/python")
+        self.env["LD_LIBRARY_PATH"] = str(self.folder / "python/lib")
+        return str(python_for(self.prefix, self.folder / "python"))
 
     def _stop_podman(self):
         self.call("podman", "rm", "--all", "--force", "--time=0", check=False)

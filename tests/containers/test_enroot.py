@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import subprocess
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 from tests.containers import images
 from tests.containers.pieces import container
@@ -150,6 +152,43 @@ def test_a_password_of_any_characters_reaches_the_registry_and_no_shell_or_disk(
     assert "/blobs/" in arguments
     assert "was-run" not in arguments and "Basic" not in arguments
     assert (enroot.shared / "files").read_text() == ""
+
+
+def test_what_a_later_layer_removed_is_gone_and_an_image_can_be_named_by_its_digest(enroot):
+    site, name = enroot.site, f"{enroot.site.registry}/layers"
+    write(enroot.shared / "Dockerfile", f"FROM {site.image()}\nRUN rm /bin/vi; touch /added\n")
+    site.hand_over(enroot.folder)
+    site.call("podman", "build", "--tls-verify=false", "--network=host", "-t", name, enroot.shared)
+    site.push(name, f"--digestfile={enroot.shared}/digest")
+    image = f"{name}@{(enroot.shared / 'digest').read_text()}"
+    enroot.steps("- run: test -e /added; test ! -L /bin/vi; test -L /bin/ls", f"container: {image}")
+    enroot.run()
+
+
+def test_the_login_reaches_the_host_that_issues_the_registrys_tokens(enroot):
+    logins = []
+
+    class Registry(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            realm = f"http://localhost:{self.server.server_port}/token"
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", f'Bearer realm="{realm}",service="test"')
+            self.end_headers()
+
+        def do_GET(self):
+            logins.append((self.headers["Host"].partition(":")[0], self.headers["Authorization"]))
+            self.send_response(200 if self.path.startswith("/token") else 404)
+            self.end_headers()
+            self.wfile.write(b'{"token": "issued"}')
+
+    with HTTPServer(("127.0.0.1", 0), Registry) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        image, login = f"127.0.0.1:{server.server_port}/app:1", "{username: ada, password: pw}"
+        enroot.steps("- run: 'true'", f"container: {{image: '{image}', credentials: {login}}}")
+        output = enroot.roost("run", code=1).output
+        server.shutdown()
+    assert logins[:2] == [("localhost", "Basic YWRhOnB3"), ("127.0.0.1", "Bearer issued")]
+    assert "404 Not Found" in output
 
 
 def test_doctor_names_it_auto_takes_it_and_prune_covers_its_images(enroot):

@@ -85,7 +85,7 @@ class Apptainer(daemonless.Daemonless):
         draft = lock.scratch / "image"
         if found := _BREAKS_BUILDS.search(str(draft)):
             fault = f"it cannot convert an image in a folder with {found[0]} in its path"
-            raise RoostError(f"{fault}; set ROOST_HOME to another")
+            raise RoostError(f"{fault}; set scratch under [storage] to another")
         argv = [self._program, "build", "--disable-cache", "--force"]
         argv += ["--sandbox", "--fix-perms"] if self._unpacks_images else []
         argv += ["--no-https"] if is_on_loopback(reference) else []

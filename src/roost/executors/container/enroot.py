@@ -30,16 +30,8 @@ _FOLDERS = ("ENROOT_CACHE_PATH", "ENROOT_DATA_PATH", "ENROOT_RUNTIME_PATH")
 _FOR_ENROOT = ("PATH", "LD_LIBRARY_PATH", "ENROOT_LIBRARY_PATH")
 _FOR_HOOKS = ("HOME", "USER", "ENROOT_*", "MELLANOX_*", "NVIDIA_*")
 # Whatever the site's defaults are.
-_SETTINGS = {
-    "ENROOT_ALLOW_SUPERUSER": "n",
-    "ENROOT_LOGIN_SHELL": "n",
-    "ENROOT_MOUNT_HOME": "n",
-    "ENROOT_ROOTFS_WRITABLE": "y",
-    "ENROOT_UNSHARE_IPC": "n",
-    "ENROOT_UNSHARE_NET": "n",
-    "ENROOT_UNSHARE_PID": "n",
-    "ENROOT_UNSHARE_UTS": "n",
-}
+_OFF = "ALLOW_SUPERUSER LOGIN_SHELL MOUNT_HOME UNSHARE_IPC UNSHARE_NET UNSHARE_PID UNSHARE_UTS"
+_SETTINGS = {f"ENROOT_{name}": "n" for name in _OFF.split()} | {"ENROOT_ROOTFS_WRITABLE": "y"}
 
 
 class Enroot(daemonless.Daemonless):
@@ -88,7 +80,7 @@ class Enroot(daemonless.Daemonless):
         draft = lock.scratch / "image"
         if "'" in str(draft):
             fault = "Enroot cannot import an image in a folder with ' in its path"
-            raise RoostError(f"{fault}; set ROOST_HOME to another")
+            raise RoostError(f"{fault}; set scratch under [storage] to another")
         registry, _, name = reference.partition("/")
         registry = "registry-1.docker.io" if registry == "docker.io" else registry
         argv = [*self._privileges(), self._program, "import", "--output", str(draft)]
@@ -143,6 +135,7 @@ class Enroot(daemonless.Daemonless):
         own = daemonless.own_folder(container)
         env = select(self._env, _FOR_ENROOT if container.confined else _FOR_ENROOT + _FOR_HOOKS)
         env |= _SETTINGS | dict.fromkeys(_FOLDERS, str(own / "run"))
+        env["TERM"] = "dumb"  # Without one it complains at a terminal.
         env["ENROOT_DATA_PATH"] = str(root.parent)
         env["ENROOT_REMAP_ROOT"] = "y" if daemonless.wants_root(container) else "n"
         env["NVIDIA_VISIBLE_DEVICES"] = self._nvidia_devices(container)

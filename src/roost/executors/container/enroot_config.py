@@ -79,7 +79,8 @@ def write(container: Container, variables: Mapping[str, str], folder: Path) -> d
 
 def _rc(container: Container, variables: Mapping[str, str]) -> list[str]:
     """Lines of `sh` that become the command in its arguments, or else the image's own."""
-    lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
+    lines = ['[ "$TERM" != dumb ] || unset TERM']  # It was given only for Enroot's sake.
+    lines += [f"export {name}={quote(value)}" for name, value in variables.items()]
     # Enroot makes a mount point that the image lacks with no permissions at all.
     lines += [f"[ -x {path} ] || chmod 755 {path} 2>/dev/null" for path in _UNCOVERED]
     cwd = quote(container.cwd or "/")

@@ -12,6 +12,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 UNPACKED = "unpacked"  # the folder of a container's that holds its copies of the image
@@ -29,10 +30,14 @@ def main(
         for number in _PASSED_ON:
             signal.signal(number, lambda number, _: os.kill(first, number))
         code = os.waitstatus_to_exitcode(os.waitpid(first, 0)[1])
+        _take_terminal()
         sys.exit(code if code >= 0 else 128 - code)
     _call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL)
     for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):  # Python has changed these.
         signal.signal(number, signal.SIG_DFL)
+    if os.isatty(0):  # A shell must be able to name the process group that it starts in.
+        os.setpgid(0, 0)
+        _take_terminal()
     _call("mount", b"proc", b"/proc", b"proc", _NOSUID_NODEV_NOEXEC, None)
     if hostname:
         _call("sethostname", os.fsencode(hostname), len(os.fsencode(hostname)))
@@ -53,6 +58,14 @@ def _call(function: str, *arguments: object) -> None:
 
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments):
         raise OSError(f"{function}: {os.strerror(ctypes.get_errno())}")
+
+
+def _take_terminal() -> None:
+    """Put this process's group in the foreground, if stdin is its terminal."""
+    previous = signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    with suppress(OSError):
+        os.tcsetpgrp(0, os.getpgrp())
+    signal.signal(signal.SIGTTOU, previous)
 
 
 def _unpack(enroot: str, image: str, root: Path) -> None:
