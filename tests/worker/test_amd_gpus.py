@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from roost.training.node import survey
 from roost.worker.runtime.amd_gpus import corrected_variables
 
 # Slurm's default gives every vendor's variable the same numbers.
@@ -26,3 +27,9 @@ def test_rocm_picks_a_jobs_gpus_only_once(monkeypatch, device, env, changes):
         patch.setattr(os.path, "exists", lambda path: path == f"/dev/{device}")
         found = corrected_variables(env, wants_gpus=bool(env))
     assert found == changes
+
+
+def test_training_counts_gpus_that_only_rocms_variable_names(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "2,3")
+    assert survey._gpus() == (["GPU", "GPU"], "")

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from ... import process_table
+from ... import process_table, rocm
 from . import START, children, shield, survey, wire
 from .ranks import Ranks
 from .remote_shell import Calls
@@ -34,6 +34,8 @@ def main(argv: list[str]) -> int:
         except OSError as error:
             sys.exit(f"{name} cannot reach roost train at {argv[1]}, port {argv[2]}: {error}")
         reports = os.dup(orders)
+        if rocm.has_driver():  # srun has set the GPUs' variables anew.
+            os.environ.update(rocm.renumbered(os.environ))
     folder = f"{argv[0]}-{node}"
     if os.path.isdir(folder):  # An earlier agent of this job was killed.
         children.kill_marked(folder)

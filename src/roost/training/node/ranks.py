@@ -10,11 +10,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ... import process_table
+from ... import process_table, rocm
 from . import children, wire
 
 # mpirun copies the first node's environment to every rank. These belong to each node.
-_OWN = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURMD_NODENAME", "SLURM_NODEID")
+_OWN = (*rocm.SECOND_PICKS, "ROCR_VISIBLE_DEVICES", "SLURMD_NODENAME", "SLURM_NODEID")
 # Ignored by default, so it is harmless to a rank that never loaded `rank/startup`.
 _DUMP_STACK = signal.SIGURG
 

@@ -89,7 +89,9 @@ def _cores() -> int:
 
 def _gpus() -> tuple[list[str], str]:
     """The names of the GPUs that ranks here may use, and what is wrong with the driver."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    visible, of_amd = map(os.environ.get, ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"))
+    if visible is None and of_amd:  # Slurm sets only this for GPUs that it knows to be AMD's.
+        return ["GPU"] * len(of_amd.split(",")), ""
     given = [d for d in (visible or "").split(",") if d.strip() not in ("", "-1", "NoDevFiles")]
     if visible is not None and not given:
         return [], ""

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from roost.rocm import has_driver as has_driver
+from roost.rocm import may_be_nvidia, renumbered
+
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 _RENDER_NODE = "/dev/dri/renderD"
-# These pick from what ROCR_VISIBLE_DEVICES has left, so the same numbers in both leave nothing.
-_SECOND_PICKS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
 class AmdGpu(Struct, frozen=True):
@@ -22,23 +23,17 @@ class AmdGpu(Struct, frozen=True):
     uuid: str = ""  # Not every model has one.
 
 
-def has_driver() -> bool:
-    return os.path.exists("/dev/kfd")
-
-
 def is_vendor(env: Mapping[str, str]) -> bool:
-    """Whether a job with these variables has AMD's GPUs. Slurm's default sets every vendor's."""
-    may_be_nvidia = "CUDA_VISIBLE_DEVICES" in env and os.path.exists("/dev/nvidiactl")
-    return has_driver() and not may_be_nvidia
+    """Whether a job with these variables has AMD's GPUs."""
+    return has_driver() and not may_be_nvidia(env)
 
 
 def corrected_variables(env: Mapping[str, str], wants_gpus: bool) -> dict[str, str]:
     """The changes to Slurm's variables that make ROCm show a job its own GPUs and no others."""
     if not is_vendor(env):
         return {}
-    if visible := env.get("ROCR_VISIBLE_DEVICES"):
-        from_zero = ",".join(map(str, range(len(visible.split(",")))))
-        return {name: from_zero for name in _SECOND_PICKS if env.get(name) == visible}
+    if env.get("ROCR_VISIBLE_DEVICES"):
+        return renumbered(env)
     # Slurm unsets the variable in a job without GPUs, which to ROCm means all of them.
     return {} if wants_gpus or "SLURM_JOB_GPUS" in env else {"ROCR_VISIBLE_DEVICES": ""}
 
