@@ -111,6 +111,13 @@ def test_a_failing_setup_is_the_sites_failure(project, backend):
     assert project.trace == []
 
 
+def test_a_mistyped_export_in_setup_is_explained(tmp_path):
+    said = []
+    with pytest.raises(login_shell.SetupError):
+        login_shell.log_in({"HOME": str(tmp_path)}, {}, "export A = 1", said.append)
+    assert "not a valid identifier" in said[-1]
+
+
 def test_steps_get_default_modules_and_setups_and_can_load_more(site, backend):
     runner(site, backend, "module load cc/1")
     step = {"run": 'module load mpi; mpi-tool >> "$TRACE"', "shell": "bash"}
@@ -192,6 +199,15 @@ def test_a_module_that_the_node_lacks_leaves_the_users_libraries(slurm, site):
     assert only(env, "CC_VERSION CUDA_HOME") == [None, "/cuda"]
     assert f"{site.folder}/opt/cc-1/lib" in env["LD_LIBRARY_PATH"]
     assert "Your module cc/1 cannot be loaded" in site.roost("logs", "last").output
+
+
+def test_roost_train_has_the_users_variables_and_default_modules_but_not_the_profiles(slurm, site):
+    show = "echo $BASE_VERSION $CC_VERSION [$CLOUD_TOKEN] >> $TRACE"
+    site.write("rank.py", f"import os; os.system({show!r})")
+    append(site.home / ".bash_profile", "module load cc")
+    mine = {"TRACE": str(site.trace_file), "CC_VERSION": "mine"}
+    site.roost("train", "--backend=slurm", "script", "rank.py", **mine)
+    assert site.trace == ["1 mine []"]
 
 
 def test_scratch_travels_to_a_node_and_the_logins_folders_do_not(slurm, project):

@@ -30,6 +30,7 @@ class JobVariables(Struct, frozen=True):
 
     user: dict[str, str]  # Steps get only the listed ones of these, and those of `pass-env`.
     runner: dict[str, str]  # Steps on the host get them all.
+    module_paths: list[str]  # those of `runner` that only a module set, to a path of the host
 
 
 def job_variables(
@@ -54,7 +55,8 @@ def job_variables(
     user = without(environ, [modules.UNLOADED])
     has_bash = is_on_node and find_program("bash", environ.get("PATH", os.defpath))
     if not (runner.setup or has_bash):
-        return JobVariables(user, {**modules.as_loaded(environ), **temporary, **given})
+        loaded = modules.as_loaded(environ)
+        return JobVariables(user, {**loaded, **temporary, **given}, _paths(loaded, given))
     from roost.executors.host.login_shell import SetupError, log_in
 
     try:
@@ -63,7 +65,7 @@ def job_variables(
         raise InfrastructureError(f'the setup of the runner "{runner.name}" {error}') from None
     of_profile = without(login.of_profile, [*ALLOCATION, *OF_ONE_LOGIN])
     wanted = [*HUGGING_FACE, *pass_env]
-    chosen = for_steps(user, wanted)
+    chosen = without(user, list(modules.as_loaded(environ))) | for_steps(user, wanted)
     user = select(of_profile, wanted) | site_folders(of_profile) | user
     if is_on_node:
         user |= site_folders(of_profile)
@@ -72,7 +74,12 @@ def job_variables(
         temporary |= {k: v for k, v in made.items() if k not in user and os.path.isdir(v)}
     own = temporary | dict(given) | _yielding(login.of_modules, chosen | dict(given))
     own |= modules.own_variables(login.of_modules) | login.of_setup | {"PATH": login.path}
-    return JobVariables(without(user, list(login.unset)), without(own, list(login.unset)))
+    paths = _paths(login.of_modules, {**given, **login.of_setup})
+    return JobVariables(without(user, login.unset), without(own, login.unset), paths)
+
+
+def _paths(of_modules: Mapping[str, str], stronger: Mapping[str, str]) -> list[str]:
+    return [name for name, value in of_modules.items() if value[:1] == "/" and name not in stronger]
 
 
 def _yielding(of_modules: Mapping[str, str], chosen: Mapping[str, str]) -> dict[str, str]:

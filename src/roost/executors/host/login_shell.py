@@ -44,7 +44,7 @@ _roost_list() {
 export() {
   { local IFS==
     [[ -z $_roost_in_setup && =${FUNCNAME[*]}= != *=module=* ]] || _roost_exported+="=${*%%=*}"
-    builtin export "$@"
+    builtin export "$@" 2>&1
   } 2>/dev/null
 }
 """
@@ -58,11 +58,11 @@ _BEFORE_PROFILE = r"""
 shopt -s extdebug
 trap '[[ $BASH_SUBSHELL$BASH_COMMAND != \
   0?(+([A-Z_])=*\ )@(exit?(\ *)|logout|exec\ [!0-9\<\>\{\&]*) ]] || (exit 2)' DEBUG
-{ :
+{
 """
 _AFTER_PROFILE = """
+trap - DEBUG ERR; shopt -u extdebug; set +aeuvx; unset IFS
 } >/dev/null 2>&1
-{ trap - DEBUG ERR; shopt -u extdebug; set +aeuvx; unset IFS; } 2>/dev/null
 """
 _MODULES = r"""
 _roost_lacks() { [[ :${LOADEDMODULES-}: != *:$1:* ]]; }
@@ -124,7 +124,7 @@ class Login(Struct, frozen=True):
     of_profile: dict[str, str]  # all that it had before `setup`. Some may be credentials.
     of_modules: dict[str, str]
     of_setup: dict[str, str]
-    unset: frozenset[str]  # by `setup`
+    unset: list[str]  # by `setup`
     path: str
 
 
@@ -242,7 +242,7 @@ def _compare(unloaded: dict[str, str], before: dict[str, str], after: dict[str, 
         of_profile=before,
         of_modules=modules.own_variables(before) | _set_in(before, unloaded, by_modules),
         of_setup=_set_in(after, before, by_setup),
-        unset=frozenset(before.keys() - after.keys()),
+        unset=sorted(before.keys() - after.keys()),
         path=":".join(dict.fromkeys(after.get("PATH", os.defpath).split(":"))),
     )
 

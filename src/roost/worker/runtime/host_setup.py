@@ -41,6 +41,11 @@ def user_environment(spec: JobSpec, secrets: JobSecrets) -> dict[str, str]:
     return _resolved[spec.marker].user if spec.marker in _resolved else secrets.environ
 
 
+def module_paths(spec: JobSpec) -> list[str]:
+    """Which of `runner_environment`'s variables name a module's files, which no image has."""
+    return _resolved[spec.marker].module_paths if spec.marker in _resolved else []
+
+
 def _resolve(spec: JobSpec, secrets: JobSecrets, log: StepLog | None, watch: Watch) -> JobVariables:
     def check() -> None:
         if interruption := watch():
@@ -50,7 +55,7 @@ def _resolve(spec: JobSpec, secrets: JobSecrets, log: StepLog | None, watch: Wat
         spec.runner,
         secrets.environ,
         {MARKER: spec.marker} | _allotment(spec) | secrets.runner_env,
-        ["*"] if spec.mode.inherits_environment else spec.host.pass_env,
+        spec.host.pass_env,
         log.say if log else lambda _: None,
         check,
     )
