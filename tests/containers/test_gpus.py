@@ -113,6 +113,22 @@ def test_containers_get_the_leased_gpu_by_its_uuid(node, on_node):
 
 
 @pytest.mark.usefixtures("first_gpus_taken")
+@pytest.mark.parametrize("on_node", ["podman"], indirect=True)
+def test_on_the_host_rocm_is_left_the_jobs_amd_gpu_in_steps_and_ranks(node, on_node):
+    node.fit("amd")
+    picks = "[$ROCR_VISIBLE_DEVICES] [$CUDA_VISIBLE_DEVICES] [$GPU_DEVICE_ORDINAL]"
+    seen = on_node.shared / "seen"
+    on_node.write("rank.py", f"import os; os.system('echo {picks} >>{seen}')")
+    steps = f"""
+        - uses: actions/checkout@v4
+        - run: echo {picks} >> {seen}; roost train script rank.py
+    """
+    on_node.steps(steps, "runs-on: [self-hosted, gpus=1, nodes=2]")
+    on_node.run("--backend=slurm")
+    assert seen.read_text().splitlines() == ["[1] [0] [0]"] * 3
+
+
+@pytest.mark.usefixtures("first_gpus_taken")
 def test_under_slurm_each_nodes_containers_get_the_gpu_that_the_job_sees_there(node, on_node):
     node.fit("nvidia")
     node.nvml.set("first", 2)  # As in a cgroup, the job's GPU 1 is not the engine's.

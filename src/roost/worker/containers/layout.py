@@ -16,7 +16,7 @@ from roost.executors.host import hugging_face
 from roost.expressions.values import lookup
 from roost.store.files import published_folder, safe_name
 from roost.worker.forge_access import is_served, own_clones
-from roost.worker.runtime.host_setup import user_environment
+from roost.worker.runtime.host_setup import module_paths, user_environment
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.model import flatten
 from roost.workflow.nodes import fields, written
@@ -136,7 +136,8 @@ def inherited(
 ) -> tuple[dict[str, str], list[Mount]]:
     """The variables that come from the host, and mounts for the certificates that they name."""
     if spec.trusted:
-        unfit = select(runner_env, [*_OF_THE_HOST.split(), *OF_ONE_LOGIN, *GPU_VARIABLES])
+        of_host = [*_OF_THE_HOST.split(), *OF_ONE_LOGIN, *GPU_VARIABLES, *module_paths(spec)]
+        unfit = select(runner_env, of_host)
         user = {**user_environment(spec, secrets), **runner_env}
         env = select(user, [*NETWORK.split(), *spec.host.pass_env])
         env |= {name: value for name, value in runner_env.items() if name not in unfit}
