@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.caching import behind_cache, can_cache
+from tests.caching import LOOKUPS, behind_cache, can_cache
 
 CASES = sorted(path.parent for path in Path(__file__).parent.glob("cases/*/expect.json"))
 # These wait for a timeout, or for the time that a cancelled step is given.
@@ -28,7 +28,7 @@ def backend(request, project):
         yield "local"
     elif can_be_strict or os.environ.get("ROOST_TEST_REQUIRE_PARTS"):
         project.env["SLURM_CONF"] = str(request.getfixturevalue("strict_slurm"))
-        with behind_cache(project):
+        with behind_cache(project, LOOKUPS, seconds=30):
             yield "slurm"
     else:
         project.env["SLURM_CONF"] = str(request.getfixturevalue("slurm"))

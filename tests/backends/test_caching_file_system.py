@@ -9,10 +9,9 @@ import pytest
 
 from tests.caching import EVERYTHING, LOOKUPS, behind_cache, caching_host
 from tests.project import GATE, job, wait_until, write
+from tests.server.served import Served
 
 ON_SLURM = ("--backend", "slurm")
-# Longer than any test may take, so that none can pass by outwaiting the cache.
-FOR_GOOD = {"lookups": LOOKUPS.replace("30", "900"), "everything": EVERYTHING.replace("30", "900")}
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def site(slurm, project):
 @pytest.fixture
 def cached_nodes(site):
     """Puts the compute nodes behind a cache of their own. Yields how to run a program there."""
-    with caching_host(site.roost_home, FOR_GOOD["everything"]) as enter:
+    with caching_host(site.roost_home, EVERYTHING) as enter:
         script = f'#!/bin/sh\nexec {shlex.join([*enter, sys.executable])} "$@"\n'
         write(site.folder / "python", script).chmod(0o755)
         site.config(f'[slurm]\npython = "{site.folder}/python"')
@@ -31,8 +30,8 @@ def cached_nodes(site):
         site.close()
 
 
-@pytest.mark.parametrize("cached", FOR_GOOD)
-def test_a_job_is_followed_and_ends_whole_though_every_reader_looked_too_early(site, cached):
+@pytest.mark.parametrize("kept", [LOOKUPS, EVERYTHING], ids=["lookups", "everything"])
+def test_a_job_is_followed_and_ends_whole_though_every_reader_looked_too_early(site, kept):
     site.steps(
         f"""
         - run: echo began >> "$TRACE"; {GATE}; echo first; rm "$TRACE.go"; {GATE}; echo second
@@ -43,7 +42,7 @@ def test_a_job_is_followed_and_ends_whole_though_every_reader_looked_too_early(s
         """,
         job="outputs: {v: '${{ steps.s.outputs.v }}'}",
     )
-    with behind_cache(site, FOR_GOOD[cached]):
+    with behind_cache(site, kept):
         process = site.start("run", *ON_SLURM)
         wait_until(lambda: site.trace)
         follower = site.start("logs", "-f")
@@ -69,13 +68,13 @@ def test_a_job_is_followed_and_ends_whole_though_every_reader_looked_too_early(s
 def test_a_worker_that_cannot_start_is_quoted(site):
     site.config('[slurm]\npython = "/no/python"')
     site.steps("- run: ':'")
-    with behind_cache(site, FOR_GOOD["everything"]):
+    with behind_cache(site, EVERYTHING):
         assert "/no/python: not found" in job(site.run(*ON_SLURM, code=1))["reason"]
 
 
 def test_a_keeper_that_was_killed_is_reported_without_the_wait_for_late_files(site):
     site.steps(f'- run: echo $$ >> "$TRACE"; {GATE}')
-    with behind_cache(site, FOR_GOOD["lookups"]):
+    with behind_cache(site, LOOKUPS):
         process = site.start("run", *ON_SLURM)
         worker, keeper = psutil.Process(int(wait_until(lambda: site.trace)[0])).parents()[:2]
         worker.suspend()
@@ -128,6 +127,7 @@ def test_a_node_finds_what_it_has_missed_before(site, cached_nodes):
 
 
 def test_a_node_gets_the_artifact_and_cache_that_it_looked_for_too_early(site, cached_nodes):
+    """The node keeps a file's size only if it is not among the first listed, and is read twice."""
     site.config(
         (site.folder / "roost.toml").read_text()
         + '\n[[runner]]\nname = "here"\nlabels = ["here"]'
@@ -145,16 +145,26 @@ def test_a_node_gets_the_artifact_and_cache_that_it_looked_for_too_early(site, c
             runs-on: here
             needs: early
             steps:
-              - run: echo cache > c; echo artifact > x
+              - run: echo cache > c; mkdir x; echo artifact | tee $(seq -f x/%g 100)
               - {{uses: actions/cache/save@v4, with: {{key: k, path: c}}}}
               - {{uses: actions/upload-artifact@v4, with: {{name: x, path: x}}}}
           late:
             runs-on: there
             needs: make
-            steps: [{restore}, {{{download}}}, run: cat c x >> "$TRACE"]
+            steps: [{restore}, {{{download}}}, {{{download}}}, run: cat c 1 >> "$TRACE"]
+          remake:
+            runs-on: here
+            needs: late
+            steps:
+              - run: mkdir x; echo a longer artifact | tee $(seq -f x/%g 100)
+              - {{uses: actions/upload-artifact@v4, with: {{name: x, path: x, overwrite: true}}}}
+          later:
+            runs-on: there
+            needs: remake
+            steps: [{{{download}}}, run: sort -u * >> "$TRACE"]
     """)
     site.run()
-    assert site.trace == ["cache", "artifact"]
+    assert site.trace == ["cache", "artifact", "a longer artifact"]
 
 
 def test_a_stop_request_reaches_a_node_that_no_signal_does(site, cached_nodes):
@@ -162,14 +172,14 @@ def test_a_stop_request_reaches_a_node_that_no_signal_does(site, cached_nodes):
     site.steps('- run: sleep 2; echo began >> "$TRACE"; exec sleep 600')  # The keeper looks twice.
     process = site.start("run", *ON_SLURM, PATH=f"{site.folder}/bin:{site.env['PATH']}")
     wait_until(lambda: site.trace)
-    with behind_cache(site, FOR_GOOD["lookups"]):  # from another login node
+    with behind_cache(site, LOOKUPS):  # from another login node
         site.roost("cancel")
     assert process.wait(80) == 1 and job(site.show())["status"] == "cancelled"
 
 
 def test_a_coordinator_behind_the_cache_hears_a_cancel_from_another_host(site):
     site.steps('- run: echo began >> "$TRACE"; exec sleep 600')
-    with behind_cache(site, FOR_GOOD["lookups"]):
+    with behind_cache(site, LOOKUPS):
         process = site.start("run", *ON_SLURM)
         wait_until(lambda: site.trace)
         site.launcher = []
@@ -189,3 +199,27 @@ def test_a_node_checks_out_the_files_that_it_looked_for_too_early(site, cached_n
     site.write("file", "formatted\n")
     site.run(*ON_SLURM)
     assert site.trace == ["untidy", "formatted"]
+
+
+def test_the_dashboard_shows_what_it_looked_for_too_early(site):
+    upload = "{uses: actions/upload-artifact@v4, with: {name: x, path: x, overwrite: true}}"
+    site.steps(f"""
+        - run: echo short > x
+        - {upload}
+        - run: echo first; echo began >> "$TRACE"; {GATE}; echo $((1 + 1))nd
+        - run: echo much longer > x; echo "the summary" >> $GITHUB_STEP_SUMMARY
+        - {upload}
+    """)
+    with behind_cache(site, EVERYTHING), Served(site) as served:
+        run_id = site.run(*ON_SLURM, "--detach")["id"]
+        run = f"/api/runs/{run_id}"
+        wait_until(lambda: site.trace)
+        (artifact,) = served.get(f"{run}/artifacts")
+        download = f"{run}/artifacts/{artifact['id']}/files/x"
+        paths = [download, f"{run}/log/text?job=ci/a", f"/runs/{run_id}"]
+        file, log, page = (served.client.get(path).text for path in paths)
+        assert file == "short\n" and "2nd" not in log
+        site.release()
+        assert served.ended(run_id)["status"] == "success"
+        file, log, page = (served.client.get(path).text for path in paths)
+        assert file == "much longer\n" and "first\n2nd\n" in log and "the summary" in page

@@ -25,6 +25,7 @@ from roost.server.readers.summaries import summaries_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
 from roost.server.streaming import BlockFileResponse, BlockResponse, get_route
 from roost.store.artifacts import Artifact
+from roost.store.files import fresh
 from roost.store.report import run_report
 
 _Body = TypeVar("_Body", bound=Struct)
@@ -142,7 +143,7 @@ def _artifact_file(request: Request) -> Response:
         raise HTTPException(404, "the artifact has no such file")
     # Never shown in the browser: a job wrote it, and it would have the dashboard's origin.
     headers = _attachment(request.path_params["path"].rpartition("/")[2])
-    return BlockFileResponse(path, headers=headers, media_type="application/octet-stream")
+    return BlockFileResponse(fresh(path), headers=headers, media_type="application/octet-stream")
 
 
 def _download(content: Generator[bytes, None, None], name: str, media_type: str) -> Response:

@@ -34,7 +34,7 @@ class Artifact(Struct, frozen=True):
         return self.folder / "files"
 
     def files(self) -> Iterator[Path]:
-        return (path for path in sorted(self.root.rglob("*")) if path.is_file())
+        return (path for path in sorted(self.root.rglob("*")) if fresh(path).is_file())
 
 
 def artifact_folder(run: RunFolder, job_key: str, name: str) -> Path:

@@ -19,6 +19,7 @@ from roost.ci.state.repository import ServedRepository
 from roost.coordinator.loading import load_stored_workflows
 from roost.errors import RoostError
 from roost.forges.base import RefusedError, Status
+from roost.store.files import fresh
 from roost.store.view import RunView
 
 _SECONDS_TO_APPEAR = 600  # A run is followed from just before it is made.
@@ -102,7 +103,7 @@ class Reporter:
 
     def _follow(self, run_id: str) -> _Followed | None:
         folder = self._repo.home.run(run_id)
-        if not folder.path.exists():
+        if not fresh(folder.path).exists():
             return None
         if run_id not in self._followed:
             try:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from roost.server.readers import BLOCK_BYTES
 from roost.store.artifacts import Artifact, list_artifacts
+from roost.store.files import fresh
 from roost.store.run_folder import RunFolder
 
 _SORTED_AT_ONCE = 100
@@ -97,7 +98,7 @@ def as_zip(artifact: Artifact) -> Generator[bytes, None, None]:
         for name, path in _files(artifact):
             # On Windows, a backslash in a name would be a way out of the folder.
             stored_name = name.replace("\\", "_")
-            entry = zipfile.ZipInfo.from_file(path, stored_name, strict_timestamps=False)
+            entry = zipfile.ZipInfo.from_file(fresh(path), stored_name, strict_timestamps=False)
             with open(path, "rb", buffering=0) as source, archive.open(entry, "w") as target:
                 while target.write(source.read(BLOCK_BYTES)):
                     yield buffer.take()
