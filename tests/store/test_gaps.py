@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from subprocess import PIPE
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,8 +14,8 @@ from roost.store.events import JobEvent, StepStarted
 from roost.store.files import fresh
 from roost.store.json_lines import Appender, Follower
 from roost.store.logs import LogFollower
-from tests.caching import EVERYTHING, caching_host
-from tests.project import GATE, job, wait_until
+from tests.caching import EVERYTHING, LOOKUPS, caching_host
+from tests.project import GATE, job, wait_until, write
 
 
 def zero(path, text):
@@ -93,6 +95,36 @@ def test_a_gap_that_only_this_hosts_cache_has_is_read_through(tmp_path):
         assert subprocess.check_output([*enter, sys.executable, "-c", read, log]) == b"a\nb\n"
 
 
+@pytest.mark.parametrize("last_look", ["rest", "not waiting"])
+def test_the_file_server_is_rarely_asked_for_a_log_that_stays_missing(
+    tmp_path, monkeypatch, last_look
+):
+    asked, clock = [], [0]
+    monkeypatch.setattr(logs, "fresh", lambda path: asked.append(clock[0]) or path)
+    monkeypatch.setattr(logs, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    follower = LogFollower(tmp_path / "1.log")
+    for clock[0] in (0, 0.25, 0.5, 60, 60.25, 61.75, 62):
+        list(follower.blocks())
+    list(follower.rest() if last_look == "rest" else follower.blocks(wait=False))
+    assert asked == [0, 0.25, 0.5, 60, 62, 62]
+
+
+def test_a_read_only_cached_home_of_another_user_shows_what_is_new(tmp_path):
+    look = (
+        "import os, pathlib, sys; from roost.store.files import fresh\n"
+        "os.chdir(sys.argv[1]); os.setuid(65534); path = pathlib.Path('run/1.log')\n"
+        "print(path.exists(), flush=True); input(); print(path.exists(), fresh(path).exists())"
+    )
+    home = tmp_path / "home"
+    home.mkdir(mode=0o755)
+    with caching_host(home, f"{LOOKUPS},ro") as enter:
+        command = [*enter, sys.executable, "-c", look, home]
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as reader:
+            assert reader.stdout.readline() == "False\n"
+            write(home / "run/1.log", "")
+            assert reader.communicate("\n")[0] == "False True\n"
+
+
 def test_making_a_path_fresh_creates_nothing(tmp_path):
     assert not fresh(tmp_path / "a").exists() and not fresh(tmp_path / "b/c/d").exists()
     assert not os.listdir(tmp_path)
@@ -129,6 +161,7 @@ def test_a_followed_run_waits_for_late_lines_of_each_file(project, command):
     assert "[a] three\n" in output and "success" in output and "\0" not in output
 
 
+@pytest.mark.slow  # `roost attach` waits for the gap to fill.
 def test_a_run_that_a_crash_left_zeroed_is_shown_and_taken_over(project):
     project.workflow(f"""
         on: push

@@ -7,6 +7,7 @@ stops before such a *gap*, and reads it again. Only a crash leaves one for good.
 import os
 import time
 from collections.abc import Iterator
+from io import FileIO
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from roost.store.files import fresh
 
 _BLOCK_BYTES = 1024 * 1024
 _TAIL_BYTES = 16 * 1024
+_LONGEST_MISS_SECONDS = 2  # how long a follower believes this host that a file is still missing
 _GAP_SECONDS = 30  # how long a follower waits for a gap to fill
 _SETTLED_SECONDS = 90  # Nothing is still on its way to a file that has not changed for this long.
 
@@ -42,6 +44,7 @@ class LogFollower:
         self._path, self._block_bytes = path, block_bytes
         self._gap: _Gap | None = None
         self._settled = 0  # NULs before this offset are there to stay.
+        self._created = self._missing_until = time.monotonic()
 
     @property
     def is_waiting(self) -> bool:
@@ -54,9 +57,7 @@ class LogFollower:
         Without `wait`, gaps are taken as they are.
         """
         earlier, self._gap = self._gap, None
-        try:
-            file = open(fresh(self._path), "rb", buffering=0)  # noqa: SIM115
-        except FileNotFoundError:
+        if not (file := self._open(is_last_look=not wait)):
             return
         with file:
             status = os.fstat(file.fileno())
@@ -76,13 +77,28 @@ class LogFollower:
 
     def rest(self) -> Iterator[bytes]:
         """All that is left of a log that has ended. This sleeps while a gap may yet fill."""
+        self._missing_until = 0
         yield from self.blocks()
         while self.is_waiting:
             time.sleep(0.1)
             yield from self.blocks()
 
+    def _open(self, is_last_look: bool) -> FileIO | None:
+        """Asks the file server ever more rarely for a missing file: jobs can wait for hours."""
+        now = time.monotonic()
+        is_due = is_last_look or now >= self._missing_until
+        try:
+            file = FileIO(fresh(self._path) if is_due else self._path)
+        except FileNotFoundError:
+            if is_due:
+                self._missing_until = now + min((now - self._created) / 10, _LONGEST_MISS_SECONDS)
+            return None
+        self._missing_until = 0
+        return file
+
     def _read(self, fd: int, end: int) -> bytes:
-        count = max(0, min(self._block_bytes, end - self.offset))
+        if (count := min(self._block_bytes, end - self.offset)) <= 0:
+            return b""
         block = os.pread(fd, count, self.offset)
         if self._first_nul(block) >= 0 and hasattr(os, "posix_fadvise"):
             os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)  # Only the cache may have the gap.
