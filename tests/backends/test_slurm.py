@@ -22,7 +22,7 @@ ON_SLURM = ("--backend", "slurm")
 REPORT = 'echo "$SLURM_JOB_ID $SLURMD_NODENAME $$" >> "$TRACE"'
 FIRST_ATTEMPT_HANGS = f"""
     - run: |
-        {REPORT}; echo x >> "$ROOST_CHECKPOINT_DIR/tries"
+        echo x >> "$ROOST_CHECKPOINT_DIR/tries"; {REPORT}
         [ "$(wc -l < "$ROOST_CHECKPOINT_DIR/tries")" = 2 ] || sleep 600
 """
 

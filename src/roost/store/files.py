@@ -1,4 +1,7 @@
-"""File operations that stay correct when a process dies halfway or another host looks on."""
+"""File operations that stay correct when a process dies halfway or another host looks on.
+
+Training's agents import this too, so it keeps to Python 3.9 and the standard library.
+"""
 
 import os
 import re

@@ -234,7 +234,7 @@ class SlurmBackend:
     def _deliver_stop(self, job: BatchJob, live: list[QueueEntry]) -> None:
         assert job.stop is not None
         is_frozen = any(entry.state in ("SUSPENDED", "STOPPED") for entry in live)
-        can_wind_up = job.attempt.claim and not is_frozen
+        can_wind_up = job.attempt.folder.events.exists() and not is_frozen  # newer than `claim`
         name = signal.Signals(job.stop).name.removeprefix("SIG") if can_wind_up else ""
         try:
             slurm.cancel([entry.id for entry in live] or [job.id], name)

@@ -11,8 +11,14 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
+<<<<<<< Updated upstream
 from ... import process_table, rocm
+=======
+from ... import process_table
+from ...store.files import refresh_tree
+>>>>>>> Stashed changes
 from . import START, children, shield, survey, wire
 from .ranks import Ranks
 from .remote_shell import Calls
@@ -115,6 +121,7 @@ class Agent:
             "SetVariables": self._ranks.set_variables,
             "Inherit": lambda env: os.environ.update(env),
             "UseCheckpoints": self._use_checkpoints,
+            "RefreshCheckpoints": lambda folder: refresh_tree(Path(folder)),
             "Survey": self._survey,
             "FindMpirun": lambda named: self._report("Mpirun", **survey.find_mpirun(named)),
             "Listen": self._listen,

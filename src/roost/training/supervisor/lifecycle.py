@@ -118,6 +118,8 @@ class Supervisor:
                 self._start_agents()
             if settings.scale:
                 self._use_checkpoints(checkpoints)
+            if checkpoints and (restarts or os.environ.get("ROOST_JOB_ATTEMPT", "1") != "1"):
+                self._agents.send(m.RefreshCheckpoints(checkpoints))
             launch = Launch(self._agents, plan, layout, settings)
             ending = launch.run(restarts)
             if ending not in ("failure", "hung") or restarts >= settings.max_restarts:

@@ -29,6 +29,12 @@ class UseCheckpoints(Order, frozen=True):
     folder: str
 
 
+class RefreshCheckpoints(Order, frozen=True):
+    """Has the node see what others have saved in the folder since it last looked."""
+
+    folder: str
+
+
 class Survey(Order, frozen=True):
     file: str
     last_hooks: tuple[str, ...]  # to run if the supervisor dies
