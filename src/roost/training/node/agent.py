@@ -13,12 +13,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-<<<<<<< Updated upstream
 from ... import process_table, rocm
-=======
-from ... import process_table
 from ...store.files import refresh_tree
->>>>>>> Stashed changes
 from . import START, children, shield, survey, wire
 from .ranks import Ranks
 from .remote_shell import Calls
