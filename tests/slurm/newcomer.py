@@ -19,6 +19,14 @@ from tests.slurm.sandbox import running_cluster
 USER = "roost-test"
 AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--init-groups"]
 EVERYTHING = "accounts,events,jobs,nodes,partitions,reservations,usage,users"
+_PLUGIN = """
+function slurm_job_submit(job)
+  if job.time_limit <= %d then return slurm.SUCCESS end
+  slurm.log_user("Long jobs need approval")
+  return slurm.ERROR
+end
+function slurm_job_modify() return slurm.SUCCESS end
+"""
 
 
 class Site:
@@ -26,6 +34,7 @@ class Site:
 
     def __init__(self, conf):
         self.conf, self.folder = conf, conf.parent
+        self._settings = conf.read_text()
         self.python = python_for(AS_USER, self.folder / "python")
         self.admin(f"sacctmgr -i add user {USER} Account=closed,project DefaultAccount=closed")
         self.admin(f"sacctmgr -i modify user {USER} where Account=closed set MaxSubmitJobs=0")
@@ -34,10 +43,16 @@ class Site:
         env = os.environ | {"SLURM_CONF": str(self.conf)}
         return subprocess.check_output(command, shell=True, env=env, text=True)
 
-    def hide(self, what):
-        """Sets PrivateData, and undoes all that `scontrol` has changed of the partitions."""
-        kept = [line for line in self.conf.read_text().splitlines() if "PrivateData" not in line]
-        self.conf.write_text("\n".join([*kept, f"PrivateData={what}" if what else "", ""]))
+    def hide(self, what, longest=None):
+        """Sets PrivateData, and undoes all that `scontrol` has changed of the partitions.
+
+        With `longest`, a submit plugin refuses a job of more minutes.
+        """
+        lines = [self._settings, f"PrivateData={what}" if what else ""]
+        if longest:
+            write(self.folder / "job_submit.lua", _PLUGIN % longest)
+            lines.append("JobSubmitPlugins=lua")
+        self.conf.write_text("\n".join([*lines, ""]))
         self.admin("scontrol reconfigure")
         wait_until(lambda: self.admin("sinfo -h -p gpu -t idle -o %D || true").strip() == "3")
 
@@ -77,8 +92,9 @@ class Newcomer(Project):
         argv = super()._argv(arguments)[len(self.launcher) + 1 :]
         return [*self.launcher, *self.command(self.site.python, *argv)]
 
-    def lose_on_nodes(self, *programs):
+    def lose(self, *programs, on_login_node=False):
         """Within a job, these fail as a program does that is not installed."""
+        is_kept = "false" if on_login_node else '[ -z "$SLURM_JOB_ID" ]'
         for name in programs:
-            script = f'[ -z "$SLURM_JOB_ID" ] || exit 127\nexec {shutil.which(name)} "$@"'
+            script = f'{is_kept} || exit 127\nexec {shutil.which(name)} "$@"'
             write(self.folder / "bin" / name, f"#!/bin/sh\n{script}\n").chmod(0o755)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from roost.store.home import Home
-from tests.caching import caching_host
+from tests.caching import LOOKUPS, caching_host
 from tests.nvml.stand_in import Nvml
 from tests.project import wait_until, write
 from tests.real_parts import program
@@ -60,11 +60,15 @@ def test_it_tells_what_a_job_gets_and_leaves_nothing_behind(newcomer):
 
 
 def test_each_mistake_names_the_setting_to_change(newcomer):
-    newcomer.site.hide(EVERYTHING)
+    newcomer.site.hide(EVERYTHING, longest=60)
+    newcomer.lose("sinfo", on_login_node=True)
+    function = "unset BASH_ENV; module() { :; }; export -f module"
     runners = [
+        runner("large", "gpus = 5"),
+        runner("function", f'setup = "{function}"', "max-minutes = 60"),
         runner("closed", account="closed"),
         runner("qos", 'qos = "long"'),
-        runner("setup", 'setup = "echo no such module; false"'),
+        runner("setup", "setup = 'echo no such module; yes \"\" | head -5; false'"),
         runner("health", 'health = "echo too hot; false"'),
         runner("one-bad", """health = 'mkdir ~/bad && exit 1; test -d ~/bad'"""),
         runner("tmp", 'env = {TMPDIR = "/no/such"}', 'image = "debian"', "gpus = 1"),
@@ -74,6 +78,10 @@ def test_each_mistake_names_the_setting_to_change(newcomer):
     assert found["this machine"]["sbatch"].startswith("ok")
     expected = {
         ("closed", "Slurm"): ("broken", "SBATCH_ACCOUNT"),
+        ("large", "Slurm"): ("broken", "; change the runner's"),
+        ("function", "modules"): ("ok", "module works in steps"),
+        ("function", "time"): ("ok", "60 minutes"),
+        ("one-bad", "time"): ("broken", "Long jobs need approval"),
         ("qos", "Slurm"): ("broken", "SBATCH_QOS"),
         ("setup", "setup"): ("broken", "exited with 1 (no such module); correct setup"),
         ("health", "health"): ("broken", "too hot; tell the site, or correct"),
@@ -111,7 +119,7 @@ def test_a_job_that_does_not_start_is_withdrawn(newcomer):
 def test_it_times_a_file_system_that_caches_lookups(newcomer):
     newcomer.config(runner("r"))
     newcomer.roost_home.mkdir()
-    with caching_host(newcomer.roost_home) as enter:
+    with caching_host(newcomer.roost_home, LOOKUPS) as enter:
         newcomer.launcher = enter
         found = examined(newcomer, code=0)["r"]["file system"]
     newcomer.launcher = []
@@ -128,6 +136,15 @@ def test_it_finds_a_folder_that_only_the_login_node_has(newcomer, name, subject)
     wait = 0.25 if subject == "ROOST_HOME" else 2
     found = examined(newcomer, "--wait", wait, code=1)["r"]
     assert found[subject].startswith(f"broken: the node cannot see {folder}")
+
+
+def test_a_full_home_is_named(newcomer):
+    newcomer.config(runner("r"))
+    (folder := newcomer.roost_home).mkdir()
+    fill = f'mount -t tmpfs -o size=4k none {folder} && echo >{folder}/x && exec "$@"'
+    newcomer.launcher = ["unshare", "--mount", "sh", "-c", fill, "sh"]
+    found = examined(newcomer, code=1)["this machine"]
+    assert found["ROOST_HOME"].startswith(f"broken: {folder} is full")
 
 
 def test_a_bad_gpu_of_this_machine_is_named(project):

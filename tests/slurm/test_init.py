@@ -1,5 +1,6 @@
 """`roost init`, for an ordinary user whose default account is closed."""
 
+import subprocess
 import tomllib
 
 import pytest
@@ -61,6 +62,27 @@ def test_the_users_variables_come_first_if_they_work(newcomer, extra_qos):
 def test_it_passes_over_a_partition_that_is_not_for_this_user(newcomer):
     newcomer.site.admin("scontrol update PartitionName=gpu AllowAccounts=lab")
     assert set(drafted(newcomer, "partition", "account")) == {("urgent", "project")}
+
+
+def test_it_keeps_within_the_time_that_a_submit_plugin_allows(newcomer):
+    assert set(drafted(newcomer, "max-minutes")) == {(None,)}
+    newcomer.site.hide("", longest=60)
+    assert set(drafted(newcomer, "max-minutes")) == {(60,)}
+
+
+def test_a_queue_that_is_full_for_now_changes_nothing(newcomer, extra_qos):
+    extra_qos("MaxSubmitJobsPerUser=1")
+    held = ["sbatch", "--hold", "--account=project", "--qos=extra", "--time=1", "--wrap=true"]
+    subprocess.run(newcomer.command(*held), env=newcomer.env, cwd=newcomer.root, check=True)
+    try:
+        assert set(drafted(newcomer, "qos", SBATCH_QOS="extra")) == {("extra",)}
+    finally:
+        newcomer.site.admin(f"scancel -u {USER}")
+
+
+def test_it_needs_neither_sinfo_nor_scontrol(newcomer):
+    newcomer.lose("sinfo", "scontrol", on_login_node=True)
+    assert set(drafted(newcomer, "backend", "account")) == {("slurm", "project")}
 
 
 def test_it_says_so_if_slurm_takes_no_job_at_all(newcomer):

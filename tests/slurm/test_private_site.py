@@ -19,7 +19,7 @@ def user(newcomer):
 @pytest.mark.parametrize("lost", [(), ("scontrol", "squeue", "sinfo")])
 def test_training_spans_nodes_that_slurm_will_not_describe(user, lost):
     user.config(OPEN_ACCOUNT)
-    user.lose_on_nodes(*lost)
+    user.lose(*lost)
     user.write("where.py", WHERE)
     user.roost("train", "--backend", "slurm", "--nodes", 2, "script", "where.py")
     assert "rank 1 meets at 127.0.0.1" in user.roost("logs", "last", "--rank", 1).stdout

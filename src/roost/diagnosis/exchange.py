@@ -20,7 +20,7 @@ _PLAIN_SECONDS = 5  # how long to wait for a file that is looked for as other pr
 class Order(Struct, frozen=True):
     """What the step must know."""
 
-    spec: str  # the path of its job's
+    spec: str  # the path of its job's JobSpec
     scratch_marker: str  # a file that the doctor has put in the scratch folder, if one is set
     image: str  # the runner's
 
@@ -40,6 +40,11 @@ class Exchange:
     def create(self) -> None:
         self._plain.parent.mkdir(parents=True)
 
+    def step(self) -> dict[str, str]:
+        """The trial job's step. It tries `module` itself, since that is its shell's function."""
+        script = "if module list >/dev/null 2>&1; then : >module; fi\nroost doctor --on-node ."
+        return {"run": script, "working-directory": str(self.folder)}
+
     def attend(self, order: Order) -> None:
         """The doctor's side. Call it often; it does not wait."""
         if self._ordered is None:
@@ -52,6 +57,11 @@ class Exchange:
             self.plain_delay = 0 if self._plain.exists() else None
         elif self.is_timing and self._plain.exists():
             self.plain_delay = time.monotonic() - self._received
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the doctor has heard from the step."""
+        return self._ordered is not None
 
     @property
     def is_timing(self) -> bool:
@@ -78,6 +88,9 @@ class Exchange:
         self._plain.touch()
         write_whole(self.folder / "receipt", b"")
         return order
+
+    def has_module(self) -> bool:
+        return self._has("module")
 
     def send(self, findings: Sequence[Finding]) -> None:
         write_whole(self.folder / "findings", msgspec.json.encode(findings))

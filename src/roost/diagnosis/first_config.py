@@ -13,7 +13,7 @@ from roost.executors.path_limits import fault_for_programs
 from roost.planning.runners import count_of
 from roost.slurm.advice import advice
 from roost.slurm.cluster import Cluster, average_node
-from roost.slurm.dry_run import check_cluster
+from roost.slurm.commands import list_queue
 from roost.slurm.options import sbatch_defaults
 
 _OPENING = """# Each job goes to the first runner that has all of its runs-on labels.
@@ -35,10 +35,10 @@ def draft_for_machine() -> Draft:
 
 
 def draft_for_cluster(environ: Mapping[str, str]) -> Draft:
-    """Raises SlurmError if no cluster answers."""
-    check_cluster()
+    """Runners whose jobs Slurm takes from this user. Raises SlurmError if no cluster answers."""
+    queued = {entry.account for entry in list_queue() if not entry.has_ended}
     cluster, defaults = Cluster(), sbatch_defaults(environ)
-    gpu, cpu = find_offer(cluster, defaults, gpus=1), find_offer(cluster, defaults, gpus=0)
+    gpu, cpu = (find_offer(cluster, defaults, queued, gpus) for gpus in (1, 0))
     assert cpu
     if cpu.refusal and gpu and not gpu.refusal:  # Some sites take no job without a GPU.
         cpu = gpu
@@ -94,6 +94,7 @@ def _table(name: str, offer: Offer) -> dict[str, object]:
         "partition": place.partition,
         "account": place.account,
         "qos": place.qos,
+        "max-minutes": place.max_minutes,
         "max-nodes": offer.most_nodes,
         "gpus": place.gpus,
         "max-gpus": place.gpus and offer.most_gpus,

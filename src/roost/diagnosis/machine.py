@@ -1,5 +1,6 @@
 """What this machine can run, what it lacks, and how to get that."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -16,15 +17,14 @@ from roost.executors.container.runtimes import available_runtimes
 from roost.executors.host.tool_cache import find_pythons
 from roost.executors.path_limits import caveat_for_scripts, fault_for_programs, fault_for_runs
 from roost.gpus import find_gpus, read_conditions
-from roost.slurm.commands import SlurmError
-from roost.slurm.dry_run import check_cluster
+from roost.slurm.commands import SlurmError, list_queue
 from roost.sources.actions import actions_url
 from roost.sources.remotes import without_password
 from roost.store.avoided import UNTIL_CLEARED, AvoidList, describe
 from roost.store.home import Home
 from roost.utf8 import legacy_encoding
 
-_NETWORK_SECONDS = 10
+_PROBE = bytes(8192)  # Only a write meets a quota, and a small file may fit in its inode.
 
 
 class Finding(Struct, frozen=True):
@@ -77,22 +77,6 @@ def check_containers() -> Finding:
     return Finding("containers", "missing", f"{advice} ({reasons})")
 
 
-def check_package_index() -> Finding:
-    from urllib.error import HTTPError
-    from urllib.request import Request, urlopen
-
-    index = without_password(os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple")
-    try:
-        request = Request(f"{index.rstrip('/')}/pip/", method="HEAD")
-        urlopen(request, timeout=_NETWORK_SECONDS).close()
-    except HTTPError:
-        pass  # Any answer shows that the node can reach it.
-    except (OSError, ValueError) as error:
-        advice = "give the runner a proxy or PIP_INDEX_URL in its env"
-        return Finding("packages", "missing", f"cannot reach {index} ({error}); {advice}")
-    return Finding("packages", "ok", f"{index} answers")
-
-
 def check_sharing(subject: str, folder: Path, is_seen: bool) -> Finding:
     if is_seen:
         return Finding(subject, "ok", f"{folder} is shared with the node")
@@ -103,7 +87,7 @@ def _check_slurm() -> Finding:
     found = _program("sbatch", "--backend slurm needs it; run Roost on a cluster's login node")
     try:
         if found.state == "ok":
-            check_cluster()
+            list_queue()
     except SlurmError as error:
         return Finding("sbatch", "missing", f"it is installed, but no cluster answers ({error})")
     return found
@@ -126,8 +110,12 @@ def _folder(subject: str, path: Path, holds_jobs: bool) -> Finding:
         return Finding(subject, "broken", f"{fault}; name another")
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
+        with tempfile.TemporaryFile(dir=path) as file:
+            file.write(_PROBE)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            advice = "free some space with roost prune, or name another"
+            return Finding(subject, "broken", f"{path} is full ({error.strerror}); {advice}")
         return Finding(subject, "broken", f"cannot write to {path}: {error.strerror}; name another")
     if holds_jobs and (fault := fault_for_programs(path)):
         return Finding(subject, "broken", f"{fault}, which host jobs need; name another")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,12 +11,13 @@ import msgspec
 
 from roost.diagnosis.exchange import Exchange
 from roost.diagnosis.first_config import suggest_scratch
-from roost.diagnosis.machine import Finding, check_package_index, check_sharing
+from roost.diagnosis.machine import Finding, check_sharing
 from roost.errors import RoostError
 from roost.executors.environment import site_folders
 from roost.gpus import read_conditions
 from roost.planning.runners import Placement, count_of
 from roost.sizes import size
+from roost.sources.remotes import without_password
 from roost.store.files import fresh, read_when_there
 from roost.store.secrets import job_secrets_file
 from roost.user import node_name
@@ -27,9 +27,11 @@ from roost.worker.runtime.host_setup import runner_environment
 from roost.worker.spec import JobSecrets, JobSpec
 
 _LEAST_BYTES = 10**9  # of temporary space. One wheel of PyTorch takes more.
+_NETWORK_SECONDS = 10
 
 
 def report_from_node(exchange: Exchange) -> None:
+    """Take the doctor's order, try all that a job needs here, and send the findings."""
     order = exchange.answer()
     spec = msgspec.json.decode(read_when_there(Path(order.spec)), type=JobSpec)
     file = job_secrets_file(spec.home, spec.run_id, spec.key)
@@ -38,21 +40,21 @@ def report_from_node(exchange: Exchange) -> None:
         _allocation(spec.runner),
         Finding("Python", "ok", f"{sys.executable} starts Roost on {node_name()}"),
         _srun(),
-        *_modules(secrets.environ),
+        *_modules(secrets.environ, exchange.has_module()),
         _temporary_folders(),
         *_scratch(spec, order.scratch_marker, secrets.environ),
         *_caches(secrets.environ),
         _gpus(spec.runner.gpus),
         _containers(spec, secrets, order.image),
-        check_package_index(),
+        _package_index(),
     ]
     exchange.send(findings)
 
 
 def _allocation(runner: Placement) -> Finding:
     env = os.environ
-    names = {"account": "ACCOUNT", "QOS": "QOS", "partition": "PARTITION"}
-    told = [f"{name} {env[key]}" for name, k in names.items() if (key := f"SLURM_JOB_{k}") in env]
+    variables = {name: f"SLURM_JOB_{name.upper()}" for name in ("account", "QOS", "partition")}
+    told = [f"{name} {env[key]}" for name, key in variables.items() if key in env]
     told.append(count_of(cpus := int(env.get("SLURM_CPUS_ON_NODE", "1")), "CPU"))
     each = int(env.get("SLURM_MEM_PER_CPU", "0"))
     if megabytes := int(env.get("SLURM_MEM_PER_NODE", "0")) or cpus * each:
@@ -66,16 +68,15 @@ def _allocation(runner: Placement) -> Finding:
 
 def _srun() -> Finding:
     if path := shutil.which("srun"):
-        return Finding("srun", "ok", f"{path} can reach a job's other nodes")
+        return Finding("srun", "ok", f"steps have {path}, which jobs of several nodes need")
     advice = "a job of several nodes needs it; add its folder to PATH in the runner's setup"
     return Finding("srun", "missing", f"it is not on a step's PATH, and {advice}")
 
 
-def _modules(user: dict[str, str]) -> Iterator[Finding]:
-    """Nothing, at a site without modules."""
+def _modules(user: dict[str, str], has_module: bool) -> Iterator[Finding]:
+    """Whether `module` works in a step, and what is loaded. Nothing at a site without it."""
     loaded, wanted = (env.get("LOADEDMODULES", "").split(":") for env in (os.environ, user))
-    listing = subprocess.run("bash -c 'module list'", shell=True, capture_output=True)
-    if not listing.returncode:
+    if has_module:
         found = f"module works in steps, and they have {', '.join(loaded) or 'none'} loaded"
         if lost := [name for name in wanted if name and name not in loaded]:
             advice = "if jobs need that, load the node's own in the runner's setup"
@@ -117,7 +118,7 @@ def _scratch(spec: JobSpec, marker: str, user: dict[str, str]) -> Iterator[Findi
 
 
 def _caches(user: dict[str, str]) -> Iterator[Finding]:
-    """Nothing, if `package-caches` is off."""
+    """Where packages and models go. Nothing if `package-caches` is off."""
     for variable, what in (("PIP_CACHE_DIR", "packages"), ("HF_HUB_CACHE", "Hugging Face models")):
         if not (folder := os.environ.get(variable)):
             continue
@@ -146,7 +147,7 @@ def _scratch_advice(user: dict[str, str]) -> str:
 
 
 def _gpus(asked: int) -> Finding:
-    """The job has come this far, so its checks have passed all that NVML knows."""
+    """The job's GPUs. They have passed the node's checks, or this step would not run."""
     if not asked:
         return Finding("GPUs", "ok", "the runner asks for none")
     if conditions := read_conditions(allotted_gpus()).values():
@@ -160,7 +161,7 @@ def _gpus(asked: int) -> Finding:
 
 
 def _containers(spec: JobSpec, secrets: JobSecrets, image: str) -> Finding:
-    """A step's own environment hides the user's runtime, so this makes the worker's anew."""
+    """The runtime that the worker would choose. A step's own environment hides it."""
     if spec.containers.runtime == "host":
         return Finding("containers", "ok", 'none are used, since runtime is "host"')
     env = client_environment(secrets.environ, runner_environment(spec, secrets, None))
@@ -172,3 +173,19 @@ def _containers(spec: JobSpec, secrets: JobSecrets, image: str) -> Finding:
         # Every job of a runner with an image needs one.
         return Finding("containers", "broken" if image else "missing", f"{reasons}; {advice}")
     return Finding("containers", "ok", f"{runtime.name} {runtime.version}")
+
+
+def _package_index() -> Finding:
+    from urllib.error import HTTPError
+    from urllib.request import Request, urlopen
+
+    index = without_password(os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple")
+    try:
+        request = Request(f"{index.rstrip('/')}/pip/", method="HEAD")
+        urlopen(request, timeout=_NETWORK_SECONDS).close()
+    except HTTPError:
+        pass  # Any answer shows that the node can reach it.
+    except (OSError, ValueError) as error:
+        advice = "give the runner a proxy or PIP_INDEX_URL in its env"
+        return Finding("packages", "missing", f"cannot reach {index} ({error}); {advice}")
+    return Finding("packages", "ok", f"{index} answers")

@@ -1,17 +1,19 @@
 """Finds a partition, an account and a QOS with which Slurm takes this user's jobs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from roost.planning.legs import DEFAULT_TIMEOUT_MINUTES
 from roost.planning.runners import Placement
 from roost.slurm.cluster import Cluster, Partition, average_node
-from roost.slurm.dry_run import refusal_of
+from roost.slurm.commands import SlurmFullError, objection_to
 from roost.slurm.options import with_defaults
 from roost.slurm.request import limits_on, make_request, named_options
 
 _MOST_TRIES = 12  # in one partition
-_TRIAL_MINUTES = 10
+_TIMES = (int(DEFAULT_TIMEOUT_MINUTES), 240, 180, 120, 60, 30, 15, 10)  # to try, in minutes
 _SHORT_MINUTES = 60  # A partition with no more is for debugging.
 _UNNAMED = Partition("", True, None, range(1, 2), 0)  # where the site hides them all
 
@@ -25,10 +27,13 @@ class Offer(Struct, frozen=True):
     refusal: str  # Slurm's words, if it takes no job at all
 
 
-def find_offer(cluster: Cluster, defaults: Mapping[str, str], gpus: int) -> Offer | None:
+def find_offer(
+    cluster: Cluster, defaults: Mapping[str, str], queued: Collection[str], gpus: int
+) -> Offer | None:
     """The first that Slurm takes, or else the likeliest. None if there are no such GPUs.
 
-    `defaults` are the user's SBATCH_ variables. What they name is tried first.
+    `defaults` are the user's SBATCH_ variables. What they name is tried first. `queued` are the
+    accounts under which the user has jobs now.
     """
     choices = [
         (partition, Placement("", "slurm", gpus, partition=partition.name, account=name, qos=qos))
@@ -39,7 +44,7 @@ def find_offer(cluster: Cluster, defaults: Mapping[str, str], gpus: int) -> Offe
     choices.sort(key=lambda choice: not _is_listed(choice[0], "AllowAccounts", choice[1].account))
     refused = None
     for partition, placement in choices:
-        offer = _try(cluster, partition, placement, defaults)
+        offer = _try(cluster, partition, placement, defaults, placement.account in queued)
         if not offer.refusal:
             return offer
         if gpus_of(cluster, partition) >= gpus:
@@ -99,7 +104,11 @@ def _bar(partition: Partition, account: str, qos: str) -> str:
 
 
 def _try(
-    cluster: Cluster, partition: Partition, placement: Placement, defaults: Mapping[str, str]
+    cluster: Cluster,
+    partition: Partition,
+    placement: Placement,
+    defaults: Mapping[str, str],
+    has_jobs: bool,
 ) -> Offer:
     asked = with_defaults(placement, defaults, has_timeout=True)
     needed = ("jobs", "minutes", "node", "cpu", "mem", *(["gres/gpu"] if placement.gpus else []))
@@ -111,9 +120,20 @@ def _try(
 
     # Slurm takes a job that such a limit then holds for ever.
     closed = next((f"{limit.holder} has {limit.name}=0" for limit in limits if not limit.most), "")
-    request = make_request(asked, _TRIAL_MINUTES, cluster, with_share=False)
-    refusal = _bar(partition, placement.account, placement.qos) or closed or refusal_of(request)
+    refusal = _bar(partition, placement.account, placement.qos) or closed
+    try:
+        if not (refusal := refusal or _refusal(asked, _TIMES[-1], cluster)):
+            # Jobs learn a limit from Slurm's reasons, but not from a submit plugin's own words.
+            minutes = next((m for m in _TIMES if not _refusal(asked, m, cluster)), _TIMES[-1])
+            placement = replace(placement, max_minutes=minutes if minutes < _TIMES[0] else None)
+    except SlurmFullError as error:
+        refusal = "" if has_jobs else str(error)  # With no job queued, none may ever be.
     nodes = partition.nodes and min(partition.nodes, partition.job_nodes.stop - 1)
     return Offer(
         placement, most("gres/gpu", gpus_of(cluster, partition)), most("node", nodes), refusal
     )
+
+
+def _refusal(placement: Placement, minutes: int, cluster: Cluster) -> str:
+    request = make_request(placement, minutes, cluster, with_share=False)
+    return objection_to([*request.arguments, *request.others])

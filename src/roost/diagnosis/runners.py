@@ -1,6 +1,7 @@
 """Tests Slurm runners from their compute nodes, and says what to change."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -9,14 +10,12 @@ from msgspec.structs import replace
 from roost.ansi import printable
 from roost.backends.slurm.fitting import Fitter
 from roost.config import Config, expand_path
-from roost.diagnosis.cluster import check_without_worker
 from roost.diagnosis.machine import Finding, check_sharing
+from roost.diagnosis.probe import check_without_worker
 from roost.diagnosis.trial import Trial, run_trials, trial_home
 from roost.planning.legs import DEFAULT_TIMEOUT_MINUTES
 from roost.planning.runners import Runner, count_of
-from roost.slurm.advice import advice
-from roost.slurm.commands import SlurmError
-from roost.slurm.dry_run import check_cluster, refusal_of
+from roost.slurm.commands import SlurmError, list_queue, objection_to
 from roost.slurm.options import sbatch_defaults, with_defaults
 from roost.store.avoided import describe
 from roost.store.events import SET_UP
@@ -25,7 +24,7 @@ from roost.store.logs import last_lines
 from roost.store.view import AttemptView, JobView
 from roost.worker.spec import JobSpec
 
-_MOST_QUOTED = 300
+_MOST_QUOTED = 500  # characters, which is enough for Lmod's complaint of an unknown module
 
 
 def check_runners(
@@ -37,7 +36,7 @@ def check_runners(
 ) -> dict[str, list[Finding]]:
     """Findings by runner. A job may wait `minutes` to start, and `say` hears for what."""
     try:
-        check_cluster()
+        list_queue()
     except SlurmError as error:
         lack = Finding("Slurm", "broken", f"{error}; run Roost on a cluster's login node")
         return {runner.name: [lack] for runner in runners}
@@ -77,21 +76,27 @@ def _findings(home: Home, config: Config, trial: Trial) -> Iterator[Finding]:
     elif job.reason.startswith("its worker"):
         yield from check_without_worker(home, config, job.runner or trial.runner, job.reason)
     else:
-        yield Finding("Slurm", "broken", job.reason)
+        # The trial's job has no labels of the user's, so only the runner can be at fault.
+        yield Finding(
+            "Slurm", "broken", re.sub(r"(?<=; change ).* in runs-on, or ", "", job.reason)
+        )
     yield from _health(trial.runner, job)
 
 
 def _default_time(attempt: AttemptView) -> Finding:
-    """The trial job was short. This asks as a job without `timeout-minutes` would."""
+    """The time that a job without `timeout-minutes` gets, by a dry run. The trial's was short."""
     spec, fitter = msgspec.json.decode(attempt.folder.spec.read_bytes(), type=JobSpec), Fitter()
     runner = with_defaults(spec.runner, sbatch_defaults(os.environ))
     plan = replace(spec.plan, timeout_minutes=DEFAULT_TIMEOUT_MINUTES)
     spec, subject = replace(spec, runner=runner, plan=plan), "time"
     try:
-        while refusal := refusal_of(request := fitter.request(spec)):
+        while True:
+            request = fitter.request(spec)
+            if not (refusal := objection_to([*request.arguments, *request.others])):
+                break
             if not fitter.ask_for_less(spec, request, refusal):
                 fault = f"a job without timeout-minutes is refused ({refusal})"
-                return Finding(subject, "missing", f"{fault}; {advice(refusal)}")
+                return Finding(subject, "broken", f"{fault}; set max-minutes in the runner")
     except SlurmError as error:
         return Finding(subject, "missing", f"{error}; try again later")
     if request.minutes is None:
@@ -117,9 +122,9 @@ def _failure(job: JobView, attempt: AttemptView) -> Iterator[Finding]:
     """Why a job that had started did not succeed, unless `_health` tells that."""
     if attempt.faults:
         return
-    lines = last_lines(attempt.folder.log(max(attempt.steps, default=SET_UP)), 4)
-    printed = " ".join(line for line in lines if not line.startswith("##["))[-_MOST_QUOTED:]
-    printed = f" ({printed})" if printed.strip() else ""
+    lines = last_lines(attempt.folder.log(max(attempt.steps, default=SET_UP)), 20)
+    words = " ".join(line for line in lines if not line.startswith("##[")).split()
+    printed = f" ({' '.join(words)[-_MOST_QUOTED:]})" if words else ""
     if job.reason.startswith("the setup of"):
         yield Finding("setup", "broken", f"{job.reason}{printed}; correct setup in roost.toml")
     elif job.reason.startswith("scratch space"):
@@ -135,7 +140,8 @@ def _health(runner: Runner, job: JobView) -> Iterator[Finding]:
     faults = [fault for attempt in job.attempts for fault in attempt.faults]
     is_stuck = bool(job.attempt and job.attempt.faults)
     if faults and is_stuck:
-        hint = "correct the runner's health script" if runner.health else "change its partition"
+        is_scripts = all("health script" in fault.reason for fault in faults)
+        hint = "correct the runner's health script" if is_scripts else "change its partition"
         found = f"no healthy node was found: {describe(faults)}"
         yield Finding("health", "broken", f"{found}; tell the site, or {hint}")
     elif faults:

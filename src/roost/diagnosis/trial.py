@@ -31,7 +31,7 @@ from roost.worker.spec import attempt_marker
 
 _JOB_MINUTES = 5  # A short job finds a gap in the queue sooner.
 _CANCEL_SECONDS = 30
-_QUIET_SECONDS = 10
+_QUIET_SECONDS = 10  # A shorter wait is not worth a line.
 
 
 class Trial(Struct):
@@ -50,6 +50,7 @@ class _UnansweredError(Exception):
 
 @contextmanager
 def trial_home(home: Home) -> Iterator[Home]:
+    """A temporary ROOST_HOME that avoids the same nodes as the user's."""
     own = replace(home, root=Path(tempfile.mkdtemp(dir=home.root, prefix=".doctor-")))
     try:
         for entry in AvoidList(home).read():
@@ -81,7 +82,7 @@ def run_trials(
         owned = _start(home, config, trials)
         cleanup.callback(remove_tree, Path(owned.record.scratch))
         with suppress(_UnansweredError):
-            _Attendant(owned, trials, marker, minutes, say).drive()
+            _TrialRun(owned, trials, marker, minutes, say).drive()
     return list(trials.values())
 
 
@@ -89,9 +90,8 @@ def _start(home: Home, config: Config, trials: dict[str, Trial]) -> OwnedRun:
     jobs, runners = {}, []
     for name, trial in trials.items():
         trial.exchange.create()
-        step = {"run": "roost doctor --on-node ."}
-        step["working-directory"] = str(trial.exchange.folder)
-        jobs[name] = {"runs-on": name, "timeout-minutes": _JOB_MINUTES, "steps": [step]}
+        steps = [trial.exchange.step()]
+        jobs[name] = {"runs-on": name, "timeout-minutes": _JOB_MINUTES, "steps": steps}
         # The step needs Roost, which no image has.
         only_this = replace(trial.runner, labels=(name,), workflows=("*",), jobs=("*",), image="")
         runners.append(replace(only_this, container_gpus=None))
@@ -101,7 +101,7 @@ def _start(home: Home, config: Config, trials: dict[str, Trial]) -> OwnedRun:
     )
 
 
-class _Attendant:
+class _TrialRun:
     """Coordinates the run, talks to its steps, and gives up on the jobs that do not start."""
 
     def __init__(
@@ -119,7 +119,7 @@ class _Attendant:
         self._said: set[str] = set()
 
     def drive(self) -> None:
-        """Raises KeyboardInterrupt after a signal, once the jobs are cancelled."""
+        """Run to the end. A signal cancels the jobs, and then raises KeyboardInterrupt."""
         numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
         heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
         before = {number: signal.signal(number, self._interrupt) for number in heeded}
@@ -147,23 +147,30 @@ class _Attendant:
             if job.attempt and job.attempt.claim:
                 order = Order(str(job.attempt.folder.spec), self._marker, trial.runner.image)
                 trial.exchange.attend(order)
+                is_slow = time.time() - job.attempt.claim.time > _QUIET_SECONDS
+                if is_slow and not (trial.exchange.has_begun or job.conclusion):
+                    self._tell(trial, "its job is still in the node's profile, setup or checks")
             elif not job.conclusion:
-                self._mind_the_queue(trial, job)
+                self._watch_pending(trial, job)
         going = [job for job in self._run.jobs if not job.conclusion]
         since = [self._cancelled.get(job.key) or self._cancelled.get("") for job in going]
         if since and all(at and time.monotonic() - at > _CANCEL_SECONDS for at in since):
             raise _UnansweredError
 
-    def _mind_the_queue(self, trial: Trial, job: JobView) -> None:
+    def _watch_pending(self, trial: Trial, job: JobView) -> None:
         waited = time.monotonic() - self._began
         if waited > self._patience and job.key not in self._cancelled:
             trial.waited_for = job.reason or "Slurm has not started it"
             trial.was_silent = self._has_left_the_queue(job)
             self._cancelled[job.key] = time.monotonic()
             self._run.folder.ask_to_cancel("the doctor gave up", force=True, key=job.key)
-        elif waited > _QUIET_SECONDS and job.reason and job.reason not in self._said:
-            self._said.add(job.reason)
-            self._say(f"Waiting for the runner {trial.runner.name}: {job.reason}")
+        elif waited > _QUIET_SECONDS and job.reason:
+            self._tell(trial, job.reason)
+
+    def _tell(self, trial: Trial, reason: str) -> None:
+        if (line := f"Waiting for the runner {trial.runner.name}: {reason}") not in self._said:
+            self._said.add(line)
+            self._say(line)
 
     def _has_left_the_queue(self, job: JobView) -> bool:
         name = attempt_marker(self._run.record.id, job.key, len(job.attempts))

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    on_cluster = args.backend == "slurm" or (args.backend is None and shutil.which("sinfo"))
+    on_cluster = args.backend == "slurm" or (args.backend is None and shutil.which("sbatch"))
     try:
         draft = draft_for_cluster(os.environ) if on_cluster else draft_for_machine()
     except RoostError as error:

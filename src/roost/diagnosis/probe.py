@@ -1,41 +1,39 @@
 """Finds out in plain shell why Roost does not start on a compute node."""
 
-import os
 import shlex
-import sys
 import tempfile
 from contextlib import ExitStack, suppress
 
 import msgspec
 
-from roost.config import Config, load_config
-from roost.diagnosis.machine import Finding, check_containers, check_gpus, check_sharing
+from roost.config import Config
+from roost.diagnosis.machine import Finding, check_sharing
 from roost.executors.host.shims import roost_command
 from roost.planning.runners import Placement
 from roost.slurm import srun
 from roost.slurm.commands import SlurmError
 from roost.store.home import Home
-from roost.utf8 import restart_in_utf8
 
 
 def check_without_worker(
     home: Home, config: Config, runner: Placement, reason: str
 ) -> list[Finding]:
-    """`reason` is that of the job whose worker did not start."""
+    """Look from a node for Roost's folders and Python. `reason` is why the trial job failed."""
     folders = {"ROOST_HOME": home.root}
     if home.scratch:
         folders["scratch"] = home.scratch
-    python, module = config.slurm.python, "roost.diagnosis.cluster"
-    probe = [python, "-m", module] if python else roost_command(module)
+    python = config.slurm.python
+    roost = [python, "-m", "roost"] if python else roost_command("roost")
     with ExitStack() as markers:
         lines = []
         for subject, folder in folders.items():
             marker = markers.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix="."))
             shared, apart = (_echo(check_sharing(subject, folder, seen)) for seen in (True, False))
             lines.append(f"test -w {shlex.quote(marker.name)} && {shared} || {apart}")
-        advice = f"{probe[0]} cannot start Roost there; set python under [slurm]"
-        no_python = Finding("Python", "broken", advice)
-        lines.append(f"{shlex.join(probe)} </dev/null || {_echo(no_python)}")
+        advice = f"{roost[0]} cannot start Roost there; set python under [slurm]"
+        works = _echo(Finding("Python", "ok", f"{roost[0]} starts Roost there"))
+        fails = _echo(Finding("Python", "broken", advice))
+        lines.append(f"{shlex.join(roost)} --version && {works} || {fails}")
         findings = _run_on_node(runner, "{\n" + "\n".join(lines) + "\n} </dev/null\n")
     if all(finding.state != "broken" for finding in findings):
         advice = "the node must see ROOST_HOME and Roost's Python; see python under [slurm]"
@@ -54,11 +52,3 @@ def _run_on_node(runner: Placement, script: str) -> list[Finding]:
             with suppress(msgspec.DecodeError):
                 findings.append(msgspec.json.decode(line, type=Finding))
     return findings
-
-
-if __name__ == "__main__":
-    restart_in_utf8()
-    node = os.environ.get("SLURMD_NODENAME", "the node")
-    started = Finding("Python", "ok", f"{sys.executable} starts Roost on {node}")
-    for found in (started, check_gpus(load_config()), check_containers()):
-        print(msgspec.json.encode(found).decode())
