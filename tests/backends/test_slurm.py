@@ -385,12 +385,10 @@ def test_init_writes_runners_that_doctor_tests_from_a_compute_node(site):
 
 
 def test_doctor_does_not_take_an_installed_sbatch_for_a_cluster(site):
-    wrap(
-        site, "sinfo", "echo 'sinfo: fatal: Could not establish a configuration source' >&2; exit 1"
-    )
+    wrap(site, "squeue", "echo 'squeue: fatal: Could not establish a configuration' >&2; exit 1")
     report = json.loads(site.roost("doctor", "--json").stdout)
     (sbatch,) = (found for found in report["this machine"] if found["subject"] == "sbatch")
-    assert sbatch["state"] == "missing" and "sinfo: Could not establish" in sbatch["detail"]
+    assert sbatch["state"] == "missing" and "squeue: Could not establish" in sbatch["detail"]
 
 
 @pytest.mark.parametrize("name", ["a b'c\"d$e,%j ë", "a\\b%j"])
