@@ -105,12 +105,14 @@ def test_it_advises_against_a_home_for_workspaces_and_caches(newcomer):
 
 
 def test_a_job_that_does_not_start_is_withdrawn(newcomer):
-    newcomer.config(runner("r", 'sbatch = ["--begin=now+1hour"]'))
-    found = examined(newcomer, "--wait", 0.1, code=1)["r"]
-    assert "BeginTime); wait longer with --wait" in found["Slurm"]
+    stuck = runner("stuck", 'setup = "echo mounting; sleep 1h"')
+    newcomer.config(runner("r", 'sbatch = ["--begin=now+1hour"]') + stuck)
+    found = examined(newcomer, "--wait", 0.2, code=1)
+    assert "BeginTime); wait longer with --wait" in found["r"]["Slurm"]
+    assert "mounting" in found["stuck"]["setup"] and "correct setup" in found["stuck"]["setup"]
     assert not queue(newcomer)
     doctor = newcomer.start("doctor")
-    wait_until(lambda: queue(newcomer))
+    wait_until(lambda: " R " in queue(newcomer))
     doctor.send_signal(signal.SIGINT)
     assert doctor.wait() == 130
     assert not queue(newcomer) and not list(newcomer.roost_home.iterdir())

@@ -80,7 +80,8 @@ def check_containers() -> Finding:
 def check_sharing(subject: str, folder: Path, is_seen: bool) -> Finding:
     if is_seen:
         return Finding(subject, "ok", f"{folder} is shared with the node")
-    return Finding(subject, "broken", f"the node cannot see {folder}; use a shared folder")
+    advice = f"set {subject} to a folder that all nodes share"
+    return Finding(subject, "broken", f"the node cannot see {folder}; {advice}")
 
 
 def _check_slurm() -> Finding:

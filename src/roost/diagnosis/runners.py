@@ -71,6 +71,10 @@ def _findings(home: Home, config: Config, trial: Trial) -> Iterator[Finding]:
     elif trial.waited_for:
         hint = "wait longer with --wait MINUTES, or give the runner another partition or qos"
         yield Finding("Slurm", "broken", f"its job did not start ({trial.waited_for}); {hint}")
+    elif attempt and trial.was_stuck:
+        fault = f"the node's profile, setup or checks did not end{_last_words(attempt)}"
+        hint = "correct setup or health in roost.toml, or wait longer with --wait MINUTES"
+        yield Finding("setup", "broken", f"{fault}; {hint}")
     elif attempt and attempt.claim:
         yield from _failure(job, attempt)
     elif job.reason.startswith("its worker"):
@@ -122,9 +126,7 @@ def _failure(job: JobView, attempt: AttemptView) -> Iterator[Finding]:
     """Why a job that had started did not succeed, unless `_health` tells that."""
     if attempt.faults:
         return
-    lines = last_lines(attempt.folder.log(max(attempt.steps, default=SET_UP)), 20)
-    words = " ".join(line for line in lines if not line.startswith("##[")).split()
-    printed = f" ({' '.join(words)[-_MOST_QUOTED:]})" if words else ""
+    printed = _last_words(attempt)
     if job.reason.startswith("the setup of"):
         yield Finding("setup", "broken", f"{job.reason}{printed}; correct setup in roost.toml")
     elif job.reason.startswith("scratch space"):
@@ -134,6 +136,13 @@ def _failure(job: JobView, attempt: AttemptView) -> Iterator[Finding]:
         yield Finding("Python", "broken", f"Roost fails in a step{printed}; {hint}")
     else:
         yield Finding("job", "broken", f"{job.reason}{printed}")
+
+
+def _last_words(attempt: AttemptView) -> str:
+    """The end of its last step's log, on one line and in brackets. Empty if there is none."""
+    lines = last_lines(attempt.folder.log(max(attempt.steps, default=SET_UP)), 20)
+    words = " ".join(line for line in lines if not line.startswith("##[")).split()
+    return f" ({' '.join(words)[-_MOST_QUOTED:]})" if words else ""
 
 
 def _health(runner: Runner, job: JobView) -> Iterator[Finding]:

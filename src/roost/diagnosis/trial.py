@@ -30,7 +30,7 @@ from roost.store.view import JobView, RunView
 from roost.worker.spec import attempt_marker
 
 _JOB_MINUTES = 5  # A short job finds a gap in the queue sooner.
-_CANCEL_SECONDS = 30
+_CANCEL_SECONDS, _LINGER_SECONDS = 30, 5
 _QUIET_SECONDS = 10  # A shorter wait is not worth a line.
 
 
@@ -42,6 +42,7 @@ class Trial(Struct):
     job: JobView | None = None
     waited_for: str = ""  # what held it when the doctor gave up
     was_silent: bool = False  # Slurm had started it by then, but its worker was not heard from.
+    was_stuck: bool = False  # Its worker had started, but did not reach the step in time.
 
 
 class _UnansweredError(Exception):
@@ -68,7 +69,7 @@ def run_trials(
     minutes: float,
     say: Callable[[str], None],
 ) -> list[Trial]:
-    """Run the jobs to their ends. One that has not started after `minutes` is cancelled."""
+    """Run the jobs to their ends. Each has `minutes` to start, and as many to reach its step."""
     trials = {
         f"runner-{number}": Trial(runner, Exchange(home.root / f"exchange-{number}"))
         for number, runner in enumerate(runners)
@@ -125,6 +126,7 @@ class _TrialRun:
         before = {number: signal.signal(number, self._interrupt) for number in heeded}
         try:
             self._coordinator.drive(self._attend)
+            self._outwait_slurm()
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
@@ -134,6 +136,21 @@ class _TrialRun:
         while any(trial.exchange.is_timing for trial in self._trials.values()):
             time.sleep(0.1)
             self._attend()
+
+    def _outwait_slurm(self) -> None:
+        """Wait for Slurm to see the jobs' ends. Until then they count against the user's limits."""
+        names = {self._name(job) for job in self._run.jobs}
+        give_up = time.monotonic() + _LINGER_SECONDS
+        with suppress(SlurmError):
+            while time.monotonic() < give_up:
+                if all(entry.has_ended for entry in list_queue() if entry.name in names):
+                    break
+                time.sleep(0.5)
+                self._attend()
+
+    def _name(self, job: JobView) -> str:
+        """That of its last attempt in Slurm's queue."""
+        return attempt_marker(self._run.record.id, job.key, len(job.attempts))
 
     def _interrupt(self, *_: object) -> None:
         self._cancelled.setdefault("", time.monotonic())
@@ -147,9 +164,8 @@ class _TrialRun:
             if job.attempt and job.attempt.claim:
                 order = Order(str(job.attempt.folder.spec), self._marker, trial.runner.image)
                 trial.exchange.attend(order)
-                is_slow = time.time() - job.attempt.claim.time > _QUIET_SECONDS
-                if is_slow and not (trial.exchange.has_begun or job.conclusion):
-                    self._tell(trial, "its job is still in the node's profile, setup or checks")
+                if not (trial.exchange.has_begun or job.conclusion):
+                    self._watch_start(trial, job, time.time() - job.attempt.claim.time)
             elif not job.conclusion:
                 self._watch_pending(trial, job)
         going = [job for job in self._run.jobs if not job.conclusion]
@@ -162,10 +178,20 @@ class _TrialRun:
         if waited > self._patience and job.key not in self._cancelled:
             trial.waited_for = job.reason or "Slurm has not started it"
             trial.was_silent = self._has_left_the_queue(job)
-            self._cancelled[job.key] = time.monotonic()
-            self._run.folder.ask_to_cancel("the doctor gave up", force=True, key=job.key)
+            self._give_up(job)
         elif waited > _QUIET_SECONDS and job.reason:
             self._tell(trial, job.reason)
+
+    def _watch_start(self, trial: Trial, job: JobView, waited: float) -> None:
+        if waited > self._patience and job.key not in self._cancelled:
+            trial.was_stuck = True
+            self._give_up(job)
+        elif waited > _QUIET_SECONDS:
+            self._tell(trial, "its job is still in the node's profile, setup or checks")
+
+    def _give_up(self, job: JobView) -> None:
+        self._cancelled[job.key] = time.monotonic()
+        self._run.folder.ask_to_cancel("the doctor gave up", force=True, key=job.key)
 
     def _tell(self, trial: Trial, reason: str) -> None:
         if (line := f"Waiting for the runner {trial.runner.name}: {reason}") not in self._said:
@@ -173,8 +199,7 @@ class _TrialRun:
             self._say(line)
 
     def _has_left_the_queue(self, job: JobView) -> bool:
-        name = attempt_marker(self._run.record.id, job.key, len(job.attempts))
         with suppress(SlurmError):
-            states = {entry.state for entry in list_queue() if entry.name == name}
+            states = {entry.state for entry in list_queue() if entry.name == self._name(job)}
             return bool(states & {"RUNNING", "FAILED"})
         return False

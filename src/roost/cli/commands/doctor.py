@@ -23,7 +23,7 @@ _LOOKS_LIKE = {"ok": "success", "missing": "skipped", "broken": "failure"}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "slurm: test a compute node even without a Slurm runner; local: test none"
     parser.add_argument("--backend", choices=("local", "slurm"), help=text)
-    text = "how long a test job may wait in Slurm's queue (default: 2)"
+    text = "how long a test job may wait in Slurm's queue, and then take to set up (default: 2)"
     parser.add_argument("--wait", type=_minutes, default=2, metavar="MINUTES", help=text)
     parser.add_argument("--on-node", type=Path, help=argparse.SUPPRESS)  # a test job's one step
     arguments.add_json(parser)
