@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from roost.backends.slurm.reasons import Verdict
+from roost.slurm.advice import advice
 from roost.slurm.request import Request
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSpec
@@ -37,3 +38,8 @@ class BatchJob(Struct):
             self.objection = (verdict.reason, now)
         since = max(self.objection[1], last_company if verdict.only_if_alone else 0)
         return now - since >= verdict.patience
+
+    def why_never(self, verdict: Verdict) -> str:
+        """The job's reason for failing: Slurm's, and the setting to change."""
+        setting = advice(verdict.reason, self.spec.mode.is_sized_by_flags)
+        return f"Slurm can never start it: {verdict}; {setting}"

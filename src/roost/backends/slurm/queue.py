@@ -1,0 +1,58 @@
+"""Asks Slurm about all of the user's jobs at once, and ever more rarely while nothing changes."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from roost.slurm.commands import QueueEntry, SlurmError, list_queue
+
+_QUICKEST_SECONDS, _SLOWEST_SECONDS, _BACK_OFF = 0.5, 30.0, 1.5
+
+
+class QueueWatcher:
+    """The latest list of the user's jobs, and when to ask for the next."""
+
+    def __init__(self) -> None:
+        self.listed = 0.0  # when the list was asked for
+        self.error: SlurmError | None = None  # Slurm's, until it next gives a list
+        self.submitted: set[str] = set()  # the ids of the unfinished jobs of all the user's runs
+        self.last_queued = self.last_started = -math.inf  # when the user last had any such job
+        self._by_name: dict[str, list[QueueEntry]] = {}
+        self._interval = _QUICKEST_SECONDS
+        self._next_request = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_request
+
+    def named(self, name: str) -> list[QueueEntry]:
+        return self._by_name.get(name, [])
+
+    def had_company(self, since: float) -> bool:
+        """Whether a job of the user's may have been running at that time or later."""
+        return self.last_started > since - 2 * _SLOWEST_SECONDS
+
+    def ask_soon(self) -> None:
+        if self.error is None:
+            self._interval = _QUICKEST_SECONDS
+            self._next_request = min(self._next_request, time.monotonic() + self._interval)
+
+    def refresh(self, own_ids: Iterable[str]) -> None:
+        """Ask for a new list. `own_ids` count as submitted, whether or not it has them."""
+        asked = time.monotonic()
+        try:
+            entries = list_queue()
+        except SlurmError as error:
+            self.error = error
+        else:
+            self._by_name, self.listed, self.error = {}, asked, None
+            for entry in entries:
+                self._by_name.setdefault(entry.name, []).append(entry)
+            live = [entry for entry in entries if not entry.has_ended]
+            self.submitted = {*own_ids, *(job.id for job in live if job.name.startswith("roost-"))}
+            if states := {entry.state for entry in live}:
+                self.last_queued = asked
+            if states - {"PENDING"}:
+                self.last_started = asked
+        self._next_request = time.monotonic() + self._interval
+        self._interval = min(_SLOWEST_SECONDS, self._interval * _BACK_OFF)
