@@ -28,12 +28,17 @@ PARENTS = {
     "group-closed": "GrpSubmit=0",
     "group-stopped": "GrpJobs=0",
     "group-gpu": "GrpTRES=gres/gpu=1",
+    "no-time": "GrpWall=0",
+    "budget": "GrpTRESMins=cpu=200",
+    "one-job": "MaxJobs=1",
+    "closing": "",
 }
 PARTITIONS = """
 JobSubmitPlugins=lua
 PartitionName=with-qos Nodes=ALL QOS=half-hour
 PartitionName=defaults Nodes=ALL DefCpuPerGPU=1 DefMemPerGPU=700
 PartitionName=lean Nodes=ALL MaxMemPerCPU=600
+PartitionName=theirs Nodes=ALL AllowAccounts=project
 """
 PLUGIN = """
 function slurm_job_submit(job, partitions, uid)
@@ -166,6 +171,12 @@ def test_the_time_fits_a_hidden_partition(site):
     assert found["notes"] == ["it asks for 12 minutes, but Slurm allows only 10"]
 
 
+def test_the_time_fits_what_is_left_of_a_budget(site):
+    wrap(site, "sacctmgr", REFUSED)
+    runner(site, account="budget")
+    assert granted(site)["time"] == "3:00:00"
+
+
 def test_the_record_of_a_refused_submission_is_not_taken_for_the_job(site):
     wrap(site, "sbatch", '$real "$@"; code=$?; sleep 1; exit $code')  # so that squeue comes between
     runner(site, memory="9T")
@@ -236,6 +247,7 @@ def test_a_run_keeps_its_sbatch_variables_when_attached_and_a_rerun_reads_them_a
         ("group-stopped", ["AssocGrpJobsLimit", "runner's account"]),
         ("one-gpu", ["QOSMaxGRESPerUser", "the QOS one-gpu limits GPUs to 1", "gpus="]),
         ("one-gpu-denied", ["QOSMaxGRESPerUser", "gpus="]),
+        ("no-time", ["AssocGrpWallLimit", "limits minutes to 0", "runner's account"]),
         ("group-gpu", ["AssocGrpGRES", "gpus="]),
         ("nobodys", ["Invalid account", "SBATCH_ACCOUNT"]),
     ],
@@ -265,6 +277,34 @@ def test_a_job_over_a_limit_fails_also_while_it_is_only_behind_others(site):
         assert "limits GPUs to 1" in job(site.run(code=1, **impatient(site)))["reason"]
     finally:
         ask(site, "scancel", *ids)
+
+
+def test_a_partition_that_is_for_other_accounts_fails_the_job(site):
+    runner(site, partition="theirs")
+    setting = failure(site).partition("; change ")[2]
+    assert "partition" in setting and "account" in setting
+
+
+def test_an_account_that_is_closed_while_the_job_waits_fails_it(site):
+    runner(site, account="closing", sbatch=["--hold"])
+    site.steps("- run: ':'")
+    process = site.start("run")
+    wait_until(lambda: "JobHeld" in process.log.read_text())
+    ask(site, "sacctmgr", "-i", "modify", "account", "closing", "set", "GrpJobs=0")
+    ask(site, "scontrol", "release", job(site.show())["reason"].split()[2])
+    assert process.wait(120) == 1
+    assert "the account closing limits jobs to 0" in job(site.show())["reason"]
+
+
+def test_a_job_does_not_wait_for_the_job_that_roost_runs_in(site):
+    outer = ["sbatch", "--parsable", "-A", "one-job", "-t5", "-o", "/dev/null"]
+    job_id = ask(site, *outer, "--wrap", "sleep 300").strip()
+    try:
+        runner(site, account="one-job")
+        site.env |= impatient(site) | {"SLURM_JOB_ID": job_id}
+        assert "AssocMaxJobsLimit (you have no other job" in failure(site)
+    finally:
+        ask(site, "scancel", job_id)
 
 
 def test_a_submit_plugins_refusal_stands_whatever_its_words(site):
@@ -297,15 +337,17 @@ def held_for(site, reason):
     return wrap(site, "squeue", f'$real "$@" | sed -E "s/[|]PENDING[|][^|]*/|PENDING|{reason}/"')
 
 
-@pytest.mark.parametrize(
-    ("reason", "wait"),
-    [("InvalidAccount", "_LONG_SECONDS"), ("AssocGrpBillingMinutes", "_A_WHILE_SECONDS")],
-)
-def test_a_reason_that_may_pass_fails_the_job_if_it_does_not(site, reason, wait):
-    held_for(site, reason)
-    site.env |= impatient(site, wait)
-    found = failure(site)
-    assert reason in found and "runner's account" in found
+def test_an_invalid_account_fails_the_job_if_it_does_not_pass(site):
+    held_for(site, "InvalidAccount")
+    site.env |= impatient(site, "_LONG_SECONDS")
+    assert "InvalidAccount; change the runner's account" in failure(site)
+
+
+def test_a_spent_budget_fails_the_job(site):
+    held_for(site, "AssocGrpBillingMinutes")
+    wrap(site, "scontrol", '$real "$@" | sed s/,safe//')
+    site.env |= impatient(site)
+    assert "(the budget is spent); change the runner's account" in failure(site)
 
 
 def test_a_job_that_slurm_fails_in_the_queue_has_slurms_reason(site):

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from roost.planning.runners import Placement
 
-# Each of these groups says one thing in several ways, of which sbatch takes only one.
+# Each of these groups says one thing in several ways.
 MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
 CPUS = ("cpus-per-task", "cpus-per-gpu")
+GPUS = ("gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket", "tres-per-task")
 # These settle the number of CPUs too.
 TASKS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "mincpus", "tres-per-task")
 
@@ -32,7 +33,7 @@ _SHORT = {
 }
 _WITHOUT_VALUE = ("exclusive", "wait", "test-only")
 _KNOWN = {*_SHORT.values(), *MEMORY, *CPUS, *TASKS, *_WITHOUT_VALUE}
-_KNOWN |= {"reservation", "wckey", "network", "gres", "gpus-per-node", "wrap"}
+_KNOWN |= {*GPUS, "reservation", "wckey", "network", "wrap"}
 _KNOWN |= {"gres-flags", "hint", "threads-per-core"}
 # Where a job goes and who pays, which sites tell their users to export.
 _PLACE_VARIABLES = {
@@ -79,7 +80,10 @@ def _long_name(written: str) -> str:
 
 
 def as_arguments(options: Mapping[str, str]) -> list[str]:
-    return [f"--{name}={value}" if value else f"--{name}" for name, value in options.items()]
+    return [
+        f"--{name}" if name in _WITHOUT_VALUE and not value else f"--{name}={value}"
+        for name, value in options.items()
+    ]
 
 
 def has_any(options: Mapping[str, str], names: Iterable[str]) -> bool:

@@ -7,12 +7,20 @@ from msgspec import Struct
 from roost.planning.runners import Placement
 from roost.slurm.accounts import Limit
 from roost.slurm.cluster import Cluster, gpus_in
-from roost.slurm.commands import SlurmError, parse_resources
-from roost.slurm.options import CPUS, MEMORY, as_arguments, has_any, parse_arguments
-from roost.slurm.share import cpus_per_node, gpus_per_node, node_count, share_of_node
+from roost.slurm.commands import SlurmError
+from roost.slurm.options import CPUS, GPUS, MEMORY, as_arguments, has_any, parse_arguments
+from roost.slurm.share import (
+    cpus_per_node,
+    gpus_per_node,
+    megabytes_per_node,
+    node_count,
+    share_of_node,
+)
 
-# Roost watches one job of its own script on one cluster, and does not wait for sbatch.
-_UNFIT = ("clusters", "array", "wait", "wrap", "test-only")
+# A job runs once, and Roost waits for it, with these or without.
+_NEEDLESS = ("array", "wait")
+# With these, the job's own script would not run.
+_UNFIT = ("wrap", "test-only")
 
 
 class Request(Struct, frozen=True):
@@ -39,6 +47,11 @@ def make_request(
 ) -> Request:
     """Ask for at most `minutes`, on none of the `avoided` nodes. `limits` add to the site's own."""
     options, others = named_options(runner)
+    if cluster.name not in ("", options.get("clusters", cluster.name)):
+        raise SlurmError(
+            f"Roost can follow jobs only on this cluster, {cluster.name}; "
+            "take --clusters out of the runner's sbatch"
+        )
     if excluded := ",".join(filter(None, (options.get("exclude"), *avoided))):
         options["exclude"] = excluded
     limits = [*limits, *limits_on(options, cluster)]
@@ -57,6 +70,7 @@ def named_options(runner: Placement) -> tuple[dict[str, str], list[str]]:
     extra, others = parse_arguments(runner.sbatch)
     for name in (name for name in _UNFIT if name in extra):
         raise SlurmError(f"Roost cannot use --{name}; take it out of the runner's sbatch")
+    extra = {name: value for name, value in extra.items() if name not in _NEEDLESS}
     gres = ":".join(filter(None, ("gpu", runner.gpu_type, str(runner.gpus)))) if runner.gpus else ""
     fields = {
         "nodes": runner.nodes,
@@ -74,7 +88,7 @@ def named_options(runner: Placement) -> tuple[dict[str, str], list[str]]:
             extra = {name: value for name, value in extra.items() if name not in rivals}
     if gres and extra.get("gres") and not gpus_in(extra["gres"]):
         extra["gres"] = f"{gres},{extra['gres']}"
-    if not gres and not has_any(extra, ("gres", "gpus", "gpus-per-node")):
+    if not gres and not has_any(extra, GPUS):
         extra = {name: value for name, value in extra.items() if not name.endswith("-per-gpu")}
     return options | extra, others
 
@@ -91,7 +105,7 @@ def _minutes_within(limit: Limit, options: Mapping[str, str]) -> int | None:
     per_node = {
         "node": 1,
         "cpu": cpus_per_node(options),
-        "mem": parse_resources(f"mem={options.get('mem')}").get("mem", 0),
+        "mem": megabytes_per_node(options),
         "gres/gpu": sum(gpus_per_node(options).values()),
     }
     amount = per_node.get(limit.resource, 0) * node_count(options)

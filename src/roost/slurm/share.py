@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from roost.slurm.accounts import Limit
 from roost.slurm.cluster import Cluster, Node, Partition, average_node, gpus_in
-from roost.slurm.commands import leading_number
+from roost.slurm.commands import leading_number, parse_resources
 from roost.slurm.options import CPUS, MEMORY, TASKS, has_any
 
 
@@ -57,7 +57,8 @@ def share_of_node(
     else:
         fair = [node.cpus * gpus // sum(node.gpus.values()) for node in nodes] or [gpus]
         cpus = min(fair + usual + each("MaxCPUsPerNode") + allowed("cpu"))
-        cpus = max(1, cpus - cpus % max([1, *(node.threads for node in nodes)]))  # whole cores
+        threads = max([1, *(node.threads for node in nodes)])
+        cpus = max(1, cpus // threads * min(threads, _threads_used(options) or threads))
         share |= {"cpus-per-task": str(cpus)} if nodes or cpus > 1 else {}
     counts_memory = all("MEMORY" in site["SelectTypeParameters"].upper() for site in sites)
     if counts_memory and not names_memory and len(usual := each("DefMemPerGPU", gpus)) < len(sites):
@@ -79,6 +80,17 @@ def cpus_per_node(options: Mapping[str, str]) -> int:
     return max(by_gpus, tasks * (number("cpus-per-task") or 1), number("mincpus"))
 
 
+def megabytes_per_node(options: Mapping[str, str]) -> int:
+    return parse_resources(f"mem={options.get('mem', '').upper()}").get("mem", 0)
+
+
+def _threads_used(options: Mapping[str, str]) -> int:
+    """How many of each core's CPUs the job counts, though it holds the whole core. 0 for all."""
+    if re.search("nomultithread|compute_bound|memory_bound", options.get("hint", "")):
+        return 1
+    return leading_number(options.get("threads-per-core", ""))
+
+
 def _settings(cluster: Cluster, partition: Partition | None = None) -> dict[str, str]:
     """The cluster's settings, and over them the partition's."""
     settings = {"SelectTypeParameters": "MEMORY"}
@@ -91,6 +103,7 @@ def _settings(cluster: Cluster, partition: Partition | None = None) -> dict[str,
 def _candidates(
     options: Mapping[str, str], cluster: Cluster, partitions: Sequence[Partition]
 ) -> list[Node]:
+    """The nodes that could run the job."""
     wanted = gpus_per_node(options)
     if not cluster.nodes:
         averages = map(average_node, partitions)
@@ -101,6 +114,8 @@ def _candidates(
             node
             for node in nodes
             if _has_features(node, options.get("constraint", ""))
+            and node.cpus >= cpus_per_node(options)
+            and node.megabytes >= megabytes_per_node(options)
             and all(
                 count <= (node.gpus.get(kind, 0) if kind else sum(node.gpus.values()))
                 for kind, count in wanted.items()

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from roost.backends.slurm.reasons import is_about_accounts, is_short_of_budget
 from roost.planning.legs import has_own_timeout
 from roost.slurm.accounts import Limit
 from roost.slurm.cluster import Cluster
@@ -27,8 +28,8 @@ _TOO_LONG = re.compile(
     r"|^sbatch: [^;]*Requested time limit is invalid"
 )
 _NOT_THE_SHARE = re.compile(
-    r"(Max|Grp)[\w ]*(GRES|Jobs|Submit|Minutes|Mins)|NodeLimit|NotAllowed|Reservation|Dependency"
-    r"|Invalid ?([Aa]ccount|QOS|qos)"
+    r"(Max|Grp)[\w ]*(GRES|Jobs|Submit|Minutes|Mins|Wall)|NodeLimit|NotAllowed|Reservation"
+    r"|Dependency|Invalid ?([Aa]ccount|QOS|qos)|use this partition"
 )
 _SHARES = {"cpus-per-task": ("cpu", "Cpu|Billing", 1), "mem": ("mem", "Mem|Billing", 512)}
 
@@ -46,12 +47,19 @@ class Fitter:
     def __init__(self) -> None:
         self._cluster, self._read = Cluster(), time.monotonic()
         self._lessons: dict[str, _Lessons] = {}
+        self._reasons: set[str] = set()  # those for which the limits have been read again
 
     @property
     def cluster(self) -> Cluster:
         if time.monotonic() - self._read > _FRESH_SECONDS:
             self._cluster, self._read = Cluster(), time.monotonic()
         return self._cluster
+
+    def hear(self, reason: str) -> None:
+        """Read the limits again when Slurm first gives a reason that a change to them would."""
+        if is_about_accounts(reason) and reason not in self._reasons:
+            self._reasons.add(reason)
+            self._read = -math.inf
 
     def request(self, spec: JobSpec, avoided: Sequence[str] = ()) -> Request:
         minutes = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
@@ -64,7 +72,7 @@ class Fitter:
         self, spec: JobSpec, asked: Request, objection: str, entry: QueueEntry | None = None
     ) -> bool:
         """Learn from Slurm's objection to a request. True if the job's next one will differ."""
-        is_too_long = bool(_TOO_LONG.search(objection))
+        is_too_long = _TOO_LONG.search(objection) or is_short_of_budget(objection, self.cluster)
         lessons = self._lessons_for(spec)
 
         def differs() -> bool:
@@ -76,6 +84,8 @@ class Fitter:
             lessons.limits += set(found).difference(lessons.limits)
         if differs():
             return True
+        if any(limit.most == 0 for limit in lessons.limits if limit.resource == "minutes"):
+            return False
         if not is_too_long and (not asked.share or _NOT_THE_SHARE.search(objection)):
             return False
         if is_too_long:

@@ -1,6 +1,7 @@
 """Asks Slurm about all of the user's jobs at once, and ever more rarely while nothing changes."""
 
 import math
+import os
 import time
 from collections.abc import Iterable
 
@@ -50,7 +51,8 @@ class QueueWatcher:
                 self._by_name.setdefault(entry.name, []).append(entry)
             live = [entry for entry in entries if not entry.has_ended]
             self.submitted = {*own_ids, *(job.id for job in live if job.name.startswith("roost-"))}
-            if states := {entry.state for entry in live}:
+            # The job that Roost itself runs in will not end and make room while Roost waits.
+            if states := {job.state for job in live if job.id != os.environ.get("SLURM_JOB_ID")}:
                 self.last_queued = asked
             if states - {"PENDING"}:
                 self.last_started = asked

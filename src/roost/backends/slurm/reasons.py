@@ -18,6 +18,7 @@ from roost.slurm.commands import QueueEntry
 _ON_ONE_JOB = re.compile(
     r"Partition(Config|TimeLimit)|BadConstraints|(Account|QOS)NotAllowed|MaxMemPerLimit|QOSMin"
     r"|Reservation(Deleted|Invalid)|DependencyNeverSatisfied|(QOS|Assoc)Max\w*Per(Job|Node)"
+    r"|.* use this partition|Reservation \S+ (was deleted|is invalid)"  # the same, in sentences
 )
 _ON_ONE_USER = re.compile(r"Max\w*PerUser|AssocMax(Jobs|SubmitJob)Limit")
 _BUDGET = re.compile(r"(QOS|Assoc)Grp(Wall|\w*(?<!Run)Minutes)")
@@ -25,6 +26,7 @@ _INVALID = ("InvalidAccount", "InvalidQOS")
 _ON_ANY = re.compile(r"QOS|Assoc|Max\w*Per|AccountingPolicy")
 # How long a reason must last. Slurm renews it only when its scheduler next reaches the job.
 _BRIEFLY_SECONDS, _A_ROUND_SECONDS, _A_WHILE_SECONDS, _LONG_SECONDS = 15.0, 75.0, 600.0, 3600.0
+_ALONE = "you have no other job to wait for"
 _NOUNS = {"cpu": "CPUs", "mem": "MB of memory", "node": "nodes", "gres/gpu": "GPUs"}
 
 
@@ -38,6 +40,16 @@ class Verdict(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.detail})" if self.detail else self.reason
+
+
+def is_about_accounts(reason: str) -> bool:
+    """Whether a pending job's reason is one of its association's or a QOS's."""
+    return bool(_ON_ANY.match(reason)) or reason in _INVALID
+
+
+def is_short_of_budget(reason: str, cluster: Cluster) -> bool:
+    """Whether the site starts only jobs that its budget can see to the end, and this is not one."""
+    return bool(_BUDGET.match(reason)) and cluster.enforces("safe")
 
 
 def judge_pending(entry: QueueEntry, cluster: Cluster, had_company: bool) -> Verdict | None:
@@ -61,11 +73,15 @@ def judge_pending(entry: QueueEntry, cluster: Cluster, had_company: bool) -> Ver
         # The reason is of one partition, and another may only be busy.
         is_sure = len(entry.partitions) == 1 or re.search("Assoc|Wall|Time|Dependency", reason)
         return Verdict(reason, patience=0 if is_sure else _LONG_SECONDS)
-    if _BUDGET.match(reason):  # Running jobs may give back the time that they do not use.
-        return Verdict(reason, "too little of the budget is left", _A_WHILE_SECONDS)
-    if _ON_ONE_USER.search(reason) and not cluster.accounts.associations:
+    if is_short_of_budget(reason, cluster):  # Running jobs give back the time that they do not use.
+        patience = _A_WHILE_SECONDS if had_company else 0
+        return Verdict(reason, "too little of the budget is left", patience, only_if_alone=True)
+    if _BUDGET.match(reason):
+        return Verdict(reason, "the budget is spent", _BRIEFLY_SECONDS)
+    # After company the reason may be stale, and limits that are known show that the job fits.
+    if _ON_ONE_USER.search(reason) and not (had_company and cluster.accounts.associations):
         patience = _A_WHILE_SECONDS if had_company else _BRIEFLY_SECONDS
-        return Verdict(reason, "you have no other job running", patience, only_if_alone=True)
+        return Verdict(reason, _ALONE, patience, only_if_alone=True)
     return None
 
 
@@ -76,13 +92,13 @@ def judge_full(refusal: str, limits: Sequence[Limit]) -> Verdict:
         if "Submit" in limit.name and not limit.most:
             return Verdict(reason, _allowance(limit))
     patience = _BRIEFLY_SECONDS if _ON_ONE_USER.search(reason) else _LONG_SECONDS
-    return Verdict(reason, "you have no job in the queue", patience, only_if_alone=True)
+    return Verdict(reason, _ALONE, patience, only_if_alone=True)
 
 
 def was_refused(entry: QueueEntry) -> bool:
     """Whether Slurm failed the job without starting it. It may so list one that sbatch refused."""
-    is_objection = _ON_ONE_JOB.match(entry.reason) or _ON_ANY.match(entry.reason)
-    return entry.state == "FAILED" and bool(is_objection or entry.reason in _INVALID)
+    is_objection = _ON_ONE_JOB.match(entry.reason) or is_about_accounts(entry.reason)
+    return entry.state == "FAILED" and bool(is_objection)
 
 
 def _judge_invalid(entry: QueueEntry, cluster: Cluster) -> Verdict:
@@ -90,7 +106,8 @@ def _judge_invalid(entry: QueueEntry, cluster: Cluster) -> Verdict:
     if not cluster.enforces("associations"):
         return Verdict(entry.reason, patience=math.inf)
     found = [cluster.accounts.association(entry.account, name) for name in entry.partitions]
-    is_gone = cluster.accounts.associations and not any(a and entry.qos in a.qos for a in found)
+    has_answered = cluster.name and cluster.accounts.qos
+    is_gone = has_answered and not any(a and entry.qos in a.qos for a in found)
     return Verdict(entry.reason, patience=_A_ROUND_SECONDS if is_gone else _LONG_SECONDS)
 
 
@@ -100,7 +117,7 @@ def _exceeded(entry: QueueEntry, cluster: Cluster) -> Limit | None:
         return None  # The limits may be only on paper.
 
     def is_over(limit: Limit) -> bool:
-        amount = (entry.resources | {"jobs": 1}).get(limit.resource, 0)
+        amount = (entry.resources | {"jobs": 1, "minutes": 1}).get(limit.resource, 0)
         if "Submit" in limit.name:
             return False
         if "Mins" in limit.name:

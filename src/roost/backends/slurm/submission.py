@@ -74,8 +74,10 @@ class Submitter:
     def review(self, job: BatchJob, entry: QueueEntry) -> None:
         """Keep a pending job off bad nodes. If it can never start, ask for less or give it up."""
         self._exclusion.update(job)
-        queue, cluster = self._queue, self._fitter.cluster
-        verdict = judge_pending(entry, cluster, queue.had_company(job.sent))
+        self._fitter.hear(entry.reason)
+        queue, is_taken_over = self._queue, job.request is None
+        had_company = is_taken_over or queue.had_company(job.sent)
+        verdict = judge_pending(entry, self._fitter.cluster, had_company)
         if not job.is_out_of_patience(verdict, queue.listed, queue.last_started) or not verdict:
             return
         asked = job.request or self._fitter.request(job.spec)
@@ -122,6 +124,7 @@ class Submitter:
 
     def _wait_for_room(self, job: BatchJob, request: Request, refusal: str) -> Held | Gone:
         job.sent = time.monotonic()
+        self._fitter.hear(refusal.removeprefix("sbatch: "))
         verdict = judge_full(refusal, limits_on(request.options, self._fitter.cluster))
         if job.is_out_of_patience(verdict, self._queue.listed, self._queue.last_queued):
             return Gone(job.spec.key, job.why_never(verdict))
