@@ -28,6 +28,7 @@ _Reply = TypeVar("_Reply", bound=m.Report)
 _TICK = 0.25
 _LONGEST_HELLO = 4096
 _TIME_TO_START = 300
+_TIME_TO_UNPACK = 1800  # an image of tens of gigabytes, on every node at once
 _TIME_TO_KILL = 30
 _TIME_TO_LEAVE = 10
 
@@ -77,7 +78,8 @@ class AgentPool:
         """Start a new agent on every node, and wait until all have connected."""
         self.dismiss()
         process = self._process = self._spawn()
-        deadline = time.monotonic() + _TIME_TO_START
+        unpacking = _TIME_TO_UNPACK if self.machines.container else 0
+        deadline = time.monotonic() + unpacking + _TIME_TO_START
         while not self.all_connected:
             ended = process.poll() is not None
             self.next_report()
