@@ -57,7 +57,7 @@ class GpuNode:
         holder = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         stack.enter_context(holder)
         assert holder.stdout.readline() == b"ready\n"
-        self._root = Path(f"/proc/{holder.pid}/root")
+        self.root = Path(f"/proc/{holder.pid}/root")
         self.enter = ["nsenter", f"--mount=/proc/{holder.pid}/ns/mnt"]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="box-")))
         folder.chmod(0o755)
@@ -78,17 +78,17 @@ class GpuNode:
         # With 127.0.0.1 alone, getaddrinfo gives Slurm no address.
         subprocess.run([*self.enter, "ip", "addr", "add", "127.0.0.2/8", "dev", "lo"], check=True)
         self.slurm_conf = stack.enter_context(running_cluster(enter=self.enter))
-        self.spec = self._root / "run/cdi/nvidia.json"
+        self.spec = self.root / "run/cdi/nvidia.json"
 
     def fit(self, vendor):
         """Takes out the GPUs that it had, and puts in this vendor's."""
         self.nvml.state.write_text("")
         self.spec.unlink(missing_ok=True)
         for name in (*AMD_DEVICES, "nvidiactl"):
-            (self._root / "dev" / name).unlink(missing_ok=True)
-        (self._root / "dev/dri").mkdir(exist_ok=True)
+            (self.root / "dev" / name).unlink(missing_ok=True)
+        (self.root / "dev/dri").mkdir(exist_ok=True)
         for name in AMD_DEVICES if vendor == "amd" else ["nvidiactl"]:
-            os.mknod(device := self._root / "dev" / name, stat.S_IFCHR, os.makedev(1, 3))
+            os.mknod(device := self.root / "dev" / name, stat.S_IFCHR, os.makedev(1, 3))
             device.chmod(0o666)
         if vendor == "amd":
             self.nvml.set("nvmlInitWithFlags", DRIVER_NOT_LOADED)

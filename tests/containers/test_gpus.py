@@ -112,6 +112,16 @@ def test_containers_get_the_leased_gpu_by_its_uuid(node, on_node):
     assert had == {"job": own, "asking": own, "action": own, "plain": "[] []"}
 
 
+@pytest.mark.parametrize("on_node", ["podman"], indirect=True)
+def test_a_gpu_that_roost_toml_names_by_uuid_is_found_through_nvml(node, on_node):
+    node.fit("nvidia")
+    (node.root / "dev/nvidiactl").unlink()
+    on_node.config(f'[gpus]\ndevices = ["{Nvml.uuid(1)}"]\nleases = "{on_node.folder}/leases"')
+    on_node.steps(action(on_node), "runs-on: [self-hosted, gpu]")
+    had = what_each_had(on_node.roost("run").output)
+    assert had == {"action": f"/gpus/{Nvml.uuid(1)} [0] []"}
+
+
 @pytest.mark.usefixtures("first_gpus_taken")
 @pytest.mark.parametrize("on_node", ["podman"], indirect=True)
 def test_on_the_host_rocm_is_left_the_jobs_amd_gpu_in_steps_and_ranks(node, on_node):

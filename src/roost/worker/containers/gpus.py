@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from roost.executors.container.base import AMD_DRIVER, Container, Gpu, Option, Runtime
 from roost.executors.environment import select
-from roost.gpus import uuids_of
+from roost.gpus import read_conditions, uuids_of
 from roost.worker.containers import layout
 from roost.worker.runtime import amd_gpus
 
@@ -27,16 +27,12 @@ def with_gpus(
         names = _listed(env, "ROCR_VISIBLE_DEVICES") or names
     # Under Slurm, a job may count only its own GPUs, while a runtime counts all of the node's.
     of_node = _listed(runner_env, "SLURM_STEP_GPUS") or _listed(runner_env, "SLURM_JOB_GPUS")
-    gpus: tuple[Gpu, ...] = ()
-    if names:
-        gpus = _amd(names, of_node) if is_amd else _nvidia(names, of_node)
-        if not gpus:
-            lack = "no such AMD GPU" if is_amd else "no NVIDIA driver and no AMD driver"
-            warn(
-                f"This machine has {lack}, so the GPU slots {','.join(names)} come with no device."
-            )
-    else:
+    gpus = _amd(names, of_node) if is_amd else _nvidia(names, of_node)
+    if not names:
         env["CUDA_VISIBLE_DEVICES"] = ""
+    elif not gpus:
+        lack = "no such AMD GPU" if is_amd else "no NVIDIA driver and no AMD driver"
+        warn(f"This machine has {lack}, so the GPU slots {','.join(names)} come with no device.")
     container = replace(container, env=container.env | env, gpus=gpus)
     return _without_rocm_options(container, "SLURM_JOB_ID" in runner_env, warn)
 
@@ -57,21 +53,24 @@ def _listed(env: Mapping[str, str], variable: str) -> list[str]:
 
 
 def _nvidia(names: list[str], of_node: list[str]) -> tuple[Gpu, ...]:
-    """NVML is asked from within the job, so it counts the GPUs as `names` does."""
+    """The GPUs that the job calls `names`. NVML is asked from within it, and so counts alike."""
+    if not names or not (layout.has_gpu_driver() or read_conditions(names)):
+        return ()
     uuids = uuids_of(names)
     if not all(map(str.isdecimal, names)):
-        return tuple(map(Gpu, uuids or names)) if layout.has_gpu_driver() else ()
+        return tuple(map(Gpu, uuids or names))
     numbers = of_node or names
-    if uuids:
-        # If a runner's `setup` has picked some of Slurm's GPUs, their numbers are not known.
-        known = numbers if len(numbers) == len(uuids) else [""] * len(uuids)
-        return tuple(map(Gpu, uuids, known))
-    return tuple(map(Gpu, numbers, numbers)) if layout.has_gpu_driver() else ()
+    if not uuids:
+        return tuple(map(Gpu, numbers, numbers))
+    if len(numbers) != len(uuids):  # A runner's `setup` has picked some of Slurm's GPUs.
+        return tuple(map(Gpu, uuids))
+    return tuple(map(Gpu, uuids, numbers))
 
 
 def _amd(names: list[str], of_node: list[str]) -> tuple[Gpu, ...]:
+    """The GPUs that the job calls `names`, and that Slurm numbers `of_node`."""
     reachable = amd_gpus.reachable()
-    if len(reachable) == len(of_node) == len(names):
+    if len(reachable) == len(of_node) == len(names):  # A cgroup hides the others.
         own = list(zip(of_node, reachable, strict=True))
     else:
         numbered = [(str(number), gpu) for number, gpu in enumerate(reachable)]
