@@ -89,6 +89,30 @@ def test_a_forks_files_cannot_have_enroot_reach_the_host(enroot):
     assert not (enroot.home / "stdin").is_symlink()
 
 
+def test_auto_passes_over_the_runtimes_that_cannot_run_a_sqsh_file(enroot):
+    enroot.site.offer_apptainer()
+    enroot.env["PATH"] = enroot.site.env["PATH"]
+    enroot.runtime = "auto"
+    enroot.config(squashed(enroot))
+    enroot.workflow("""
+        on: push
+        jobs:
+          boxed:
+            runs-on: ubuntu-latest
+            container: ubuntu:24.04
+            steps: [run: test -e /bin/busybox]
+          action:
+            runs-on: ubuntu-latest
+            steps: [{uses: "docker://ubuntu:24.04", with: {args: test -e /bin/busybox}}]
+    """)
+    assert "Containers run on enroot" in enroot.roost("run").output
+
+
+def test_a_workflow_that_names_a_file_is_told_where_to_put_it(enroot):
+    enroot.steps("- run: 'true'", "container: /shared/site.sqsh")
+    assert "map a name to the file under [containers.images]" in enroot.roost("run", code=1).output
+
+
 def test_a_file_that_is_no_image_is_named(enroot):
     file = write(enroot.folder / "site.sif", "of another runtime")
     enroot.config(f'[containers.images]\n"ubuntu:24.04" = "{file}"')

@@ -74,6 +74,9 @@ class Apptainer(daemonless.Daemonless):
     def _image_suffix(self) -> str:
         return ".folder" if self._unpacks_images else ".sif"
 
+    def is_meant_for(self, file: str) -> bool:
+        return not file.endswith(".sqsh")
+
     def find(self, reference: str, folder: Path) -> str | None:
         if is_file(reference) and (os.path.isdir(reference) or not self._unpacks_images):
             return reference

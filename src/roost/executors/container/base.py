@@ -140,6 +140,9 @@ class Runtime(Protocol):
     def has_toolkit(self) -> bool:
         """Return whether it has what it needs in order to give a container NVIDIA's GPUs."""
 
+    def is_meant_for(self, file: str) -> bool:
+        """Return whether an image file of this name is of a kind that it runs."""
+
     def unhonoured(self, container: Container) -> list[str]:
         """Name each option and variable that `launch` will leave out."""
 

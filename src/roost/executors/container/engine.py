@@ -90,6 +90,9 @@ class Engine(ABC):
             return {"ROCR_VISIBLE_DEVICES": picked, "CUDA_VISIBLE_DEVICES": from_zero}
         return {"CUDA_VISIBLE_DEVICES": picked}
 
+    def is_meant_for(self, file: str) -> bool:
+        return False
+
     def unhonoured(self, container: Container) -> list[str]:
         options = [f"--{o.name}" for o in container.options if o.name in self.unknown_options]
         return options + [f"the variable {name}" for name in _split_env(container)[2]]

@@ -71,6 +71,9 @@ class Enroot(daemonless.Daemonless):
     def can_pass(self, variable: str) -> bool:
         return is_exportable(variable)
 
+    def is_meant_for(self, file: str) -> bool:
+        return not file.endswith(".sif")
+
     def find(self, reference: str, folder: Path) -> str | None:
         return reference if is_file(reference) else daemonless.newest_version(folder, _SUFFIX)
 
@@ -107,17 +110,17 @@ class Enroot(daemonless.Daemonless):
         daemonless.add_version(draft, folder, _SUFFIX)
 
     def launch(self, container: Container) -> Launch:
-        return self._launch(container, daemonless.own_folder(container) / UNPACKED / "root")
+        return self._launch(container, _copies(container) / "root")
 
     def beside(self, container: Container, argv: Sequence[str]) -> Launch:
         """A second container on the first one's files. A fork's shares only volumes and /tmp."""
         second = replace(container, entrypoint=argv[0], arguments=tuple(argv[1:]))
         # Enroot reads a container's files as it starts, so a fork must not be running in them.
         name = "second" if container.confined else "root"
-        return self._launch(second, daemonless.own_folder(container) / UNPACKED / name)
+        return self._launch(second, _copies(container) / name)
 
     def published(self, container: Container) -> Mapping[int, int] | None:
-        return {} if (daemonless.own_folder(container) / UNPACKED / "root").is_dir() else None
+        return {} if (_copies(container) / "root").is_dir() else None
 
     def reclaim(self, image: str, folders: Sequence[Path]) -> None:
         raise RoostError("Enroot has no user but you")
@@ -157,6 +160,11 @@ class Enroot(daemonless.Daemonless):
         # A site may hide the other GPUs or not, so the host's numbers hold only with all of them.
         uuids = self.gpu_variables(container)
         return uuids["CUDA_VISIBLE_DEVICES"] if uuids else "all"
+
+
+def _copies(container: Container) -> Path:
+    """The folder of the container's unpacked images."""
+    return daemonless.own_folder(container) / UNPACKED
 
 
 def _follow_import(command: Launch, progress: Progress) -> None:

@@ -19,7 +19,8 @@ def full_name(image: str) -> str:
     """The name as Docker reads it, which no runtime can take for a file, transport or option."""
     name = image.strip().removeprefix("docker://")
     if len(name) > 400 or not (match := _REFERENCE.fullmatch(name)):
-        raise RoostError(f'"{image}" is not the name of an image')
+        hint = "; map a name to the file under [containers.images] in roost.toml"
+        raise RoostError(f'"{image}" is not the name of an image{hint if is_file(name) else ""}')
     registry, path = match["registry"] or "docker.io", match["path"]
     if registry in ("docker.io", "index.docker.io"):
         registry, path = "docker.io", path if "/" in path else f"library/{path}"

@@ -70,6 +70,6 @@ def _probe(name: str, variables: frozenset[tuple[str, str]]) -> Runtime | str:
     if sys.platform != "linux":  # Steps are reached through named pipes, which no VM passes on.
         return "Roost runs containers on Linux only"
     try:
-        return _OPENERS.get(name, Apptainer.open)(program, env)
+        return _OPENERS["apptainer" if name == "singularity" else name](program, env)
     except RoostError as error:
         return str(error)

@@ -42,7 +42,8 @@ class JobContainers:
     ) -> None:
         of_actions = survey.action_images(fetch_uses(spec, secrets))
         self._client_env = state.client_environment(secrets.environ, runner_env)
-        runtime = state.runtime_for(spec, self._client_env, services, of_actions)
+        requests = [*filter(None, [job]), *services]
+        runtime = state.runtime_for(spec, self._client_env, requests, of_actions)
         self._spec, self._secrets, self._runner_env = spec, secrets, runner_env
         self._runtime, self._log, self._requests = runtime, log, (job, services)
         self._progress = state.progress_of(log, watch)

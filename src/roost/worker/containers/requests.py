@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -98,15 +99,19 @@ def service_requests(spec: JobSpec, resolver: Resolver) -> list[Request]:
 
 
 def objection(
-    spec: JobSpec, runtime: Runtime, services: Sequence[Request], images: Mapping[str, str | Path]
+    spec: JobSpec, runtime: Runtime, requests: Sequence[Request], images: Mapping[str, str | Path]
 ) -> str | None:
-    """What the job's folder, its services and its actions' `images` need, and the runtime lacks."""
+    """Why the runtime does not suit the job, its containers, or its actions' `images`."""
     for character in (c for c in runtime.separators if c in str(spec.folders.root)):
         hint = "set scratch under [storage] to another folder"
         return f"it cannot work in {spec.folders.root}, whose path has {character!r} ({hint})"
     dockerfiles = [name for name, image in images.items() if isinstance(image, Path)]
     if dockerfiles and not runtime.builds:
         return f"it cannot build the Dockerfile of {dockerfiles[0]}"
+    if spec.containers.runtime == "auto":
+        for reference in _references(spec, requests, images):
+            if is_file(reference) and not runtime.is_meant_for(reference):
+                return f"it cannot run the file {reference}"
     has_container = spec.plan.image or spec.mode.default_image
     if spec.runner.nodes > 1 and spec.trusted and has_container and not runtime.host_network:
         return "its engine has a network of its own, where ranks on several nodes cannot meet"
@@ -114,6 +119,20 @@ def objection(
     if not spec.trusted and on_host and spec.containers.network != "host":
         hint = 'network = "host" under [containers] in roost.toml accepts that'
         return f"it cannot keep a fork's job off this machine's own network ({hint})"
+    return _port_objection([request for request in requests if request.name], runtime, on_host)
+
+
+def _references(
+    spec: JobSpec, requests: Sequence[Request], images: Mapping[str, str | Path]
+) -> Iterator[str]:
+    yield from (request.image.reference for request in requests)
+    for image in images.values():
+        if isinstance(image, str):
+            with suppress(RoostError):  # The job reports a bad name, at the step that has it.
+                yield wanted_image(spec, image).reference
+
+
+def _port_objection(services: Sequence[Request], runtime: Runtime, on_host: bool) -> str | None:
     seen: dict[tuple[int, str], str] = {}
     for service in services:
         for port in service.ports:

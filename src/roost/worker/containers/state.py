@@ -60,12 +60,12 @@ def client_environment(environ: Mapping[str, str], runner_env: Mapping[str, str]
 def runtime_for(
     spec: JobSpec,
     env: Mapping[str, str],
-    services: Sequence[Request] = (),
+    requests: Sequence[Request] = (),
     images: Mapping[str, str | Path] = {},
 ) -> Runtime:
     try:
         wanted = spec.containers.runtime
-        return choose_runtime(wanted, env, lambda one: objection(spec, one, services, images))
+        return choose_runtime(wanted, env, lambda one: objection(spec, one, requests, images))
     except RoostError as error:
         hint = "; pass --containers host to run its steps on this machine" if spec.trusted else ""
         raise RoostError(f"no container runtime can run it ({error}){hint}") from None

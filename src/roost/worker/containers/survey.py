@@ -40,7 +40,7 @@ def fetch_images(spec: JobSpec, secrets: JobSecrets, uses: Iterable[Use]) -> Non
     with suppress(RoostError):  # A `setup` may work on compute nodes only.
         runner_env = runner_environment(spec, secrets, None)
     env = client_environment(secrets.environ, runner_env)
-    runtime = runtime_for(spec, env, services, of_actions)
+    runtime = runtime_for(spec, env, requests, of_actions)
     images = Images(runtime, spec.home.cache, Progress())
     for request in requests:
         with suppress(RoostError):
