@@ -254,6 +254,11 @@ def _project(site, runtime):
         yield project
 
 
+def only_on(*runtimes):
+    """Runs a test that takes `boxed` on these alone, where the others would show nothing more."""
+    return pytest.mark.parametrize("boxed", runtimes, indirect=True)
+
+
 @pytest.fixture
 def podman(container_site):
     yield from _project(container_site, "podman")

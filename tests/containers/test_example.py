@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.containers.sandbox import only_on
 from tests.project import statuses, write
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -39,21 +40,23 @@ def run_example(project, *arguments):
     assert project.site.leftovers() == []
 
 
-def test_the_gpu_workflow_runs_here(boxed):
-    run_example(boxed)
+def test_the_gpu_workflow_runs_here(docker):
+    run_example(docker)
 
 
+@only_on("podman", "apptainer", "enroot")
 def test_the_gpu_workflow_runs_through_slurm(on_slurm):
     run_example(on_slurm, "--backend", "slurm")
 
 
+@only_on("podman", "docker")
 def test_a_node_with_its_own_store_and_no_registry_gets_the_prefetched_image(on_slurm):
     name = f"prefetched-{on_slurm.runtime}"
     image = on_slurm.site.image(name=name)
     client = "podman"
     if on_slurm.runtime == "docker":
         client = f"{on_slurm.site.folder}/bin/docker --host={on_slurm.env['DOCKER_HOST']}"
-    forget = f'[ -z "$SLURM_JOB_ID" ] || {client} rmi --force {image} || true'
+    forget = f'[ -z "$SLURM_JOB_ID" ] || {client} rmi --force {image}'
     on_slurm.config(f"[[runner]]\nname = 'gpu'\nbackend = 'slurm'\nsetup = '{forget}'")
     on_slurm.steps("- run: echo on $SLURMD_NODENAME", f"container: {image}")
     output = on_slurm.roost("run").output

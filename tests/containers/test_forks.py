@@ -3,6 +3,7 @@
 import pytest
 
 from tests.containers.pieces import ACTION
+from tests.containers.sandbox import only_on
 from tests.project import write
 
 # Only the server starts untrusted runs, so this does to `roost run` what it does.
@@ -123,6 +124,7 @@ def test_what_cannot_be_confined_is_refused(podman, steps, job, arguments, reaso
     assert "pass --containers host" not in output
 
 
+@only_on("podman", "apptainer", "enroot")
 def test_the_fork_image_is_fetched_before_a_job_goes_to_slurm(slurm, boxed):
     name = f"fork-image-{boxed.runtime}"
     image = boxed.site.image(name=name)

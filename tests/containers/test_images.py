@@ -2,7 +2,7 @@
 
 import os
 
-import pytest
+from tests.containers.sandbox import only_on
 
 
 def downloads(site, name):
@@ -10,7 +10,7 @@ def downloads(site, name):
     return sum(f"GET /v2/{name}/manifests/" in line for line in lines)
 
 
-@pytest.mark.parametrize("boxed", ["podman", "apptainer", "enroot"], indirect=True)
+@only_on("podman", "apptainer", "enroot")
 def test_twenty_jobs_that_start_together_pull_once(boxed):
     alone, together = (f"{boxed.runtime}-{word}" for word in ("alone", "together"))
     boxed.steps("- run: 'true'", f"container: {boxed.site.image(name=alone)}")
@@ -42,6 +42,7 @@ def test_credentials_open_a_private_registry_and_are_not_kept(boxed, private_ima
     assert list(boxed.folder.rglob("*auth*.json")) + list(boxed.home.rglob("config.json")) == []
 
 
+@only_on("docker", "enroot")
 def test_a_name_can_be_mapped_to_a_mirror(boxed):
     boxed.site.image(name="nvidia/pytorch")
     boxed.config(f'[containers.images]\n"nvcr.io/*" = "{boxed.site.registry}/*"')

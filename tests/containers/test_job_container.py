@@ -50,9 +50,13 @@ def test_an_image_with_only_sh_has_githubs_paths_env_files_and_javascript_action
     assert not list(boxed.roost_home.rglob("containers"))
 
 
-@pytest.mark.parametrize("kind", ["only_sh", "busybox"])
-def test_a_cancelled_step_gets_sigint_and_later_steps_still_run(engine, kind):
-    engine.steps(
+@pytest.mark.parametrize(
+    ("boxed", "kind"),
+    [("podman", "only_sh"), ("docker", "busybox"), ("apptainer", "busybox"), ("enroot", "only_sh")],
+    indirect=["boxed"],
+)
+def test_a_cancelled_step_gets_sigint_and_later_steps_still_run(boxed, kind):
+    boxed.steps(
         """
         - run: |
             trap 'echo interrupted; exit 1' INT
@@ -68,19 +72,19 @@ def test_a_cancelled_step_gets_sigint_and_later_steps_still_run(engine, kind):
             done
             echo child-is-gone
         """,
-        container(engine, kind),
+        container(boxed, kind),
     )
-    os.mkfifo(engine.shared / "never")
-    process = engine.start("run")
-    wait_until((engine.shared / "started").exists)
-    assert len(engine.site.leftovers()) == 1
-    engine.roost("cancel", "last")
+    os.mkfifo(boxed.shared / "never")
+    process = boxed.start("run")
+    wait_until((boxed.shared / "started").exists)
+    assert len(boxed.site.leftovers()) == (1 if boxed.runtime in ("podman", "docker") else 0)
+    boxed.roost("cancel", "last")
     process.wait(90)
-    logs = engine.roost("logs", "last").output
-    assert engine.show()["status"] == "cancelled"
+    logs = boxed.roost("logs", "last").output
+    assert boxed.show()["status"] == "cancelled"
     assert "interrupted" in logs
     assert "child-is-gone" in logs
-    assert engine.site.leftovers() == []
+    assert boxed.site.leftovers() == []
 
 
 def test_daemons_last_as_long_as_the_job_and_background_steps_run_beside_others(boxed):

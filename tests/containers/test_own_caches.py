@@ -1,9 +1,11 @@
 """Containers and caches: the user's own of Hugging Face, and those in scratch space."""
 
+from tests.containers.sandbox import only_on
 from tests.containers.test_forks import as_fork
 from tests.project import write
 
 
+@only_on("docker", "apptainer")
 def test_a_trusted_job_has_the_users_models_without_the_token_and_a_fork_neither(boxed):
     own = write(boxed.folder / "hf/token", "hf_secret").parent
     write(own / "hub/model", "weights")

@@ -61,15 +61,15 @@ def test_a_job_on_the_host_finds_the_services_port_in_its_context(boxed):
     assert boxed.site.processes_with("httpd") == []
 
 
-def test_an_unhealthy_service_fails_the_job_and_shows_its_log(engine):
+def test_an_unhealthy_service_fails_the_job_and_shows_its_log(boxed):
     has_logged = "until [ -e /tmp/logged ]; do sleep 0.1; done"
     health = f"{has_logged}; echo not-ready; false"
-    service = web_service(engine, 80, health=health, first="touch /tmp/logged")
-    engine.steps("- run: echo step-ran", service.replace("5s --health-retries 9", "100ms"))
-    output = engine.roost("run", code=1).output
+    service = web_service(boxed, free_port(), health=health, first="touch /tmp/logged")
+    boxed.steps("- run: echo step-ran", service.replace("5s --health-retries 9", "100ms"))
+    output = boxed.roost("run", code=1).output
     assert "the service web is not healthy: not-ready" in output
     assert "web: service-log" in output
-    assert engine.site.leftovers() == []
+    assert boxed.site.leftovers() == []
 
 
 def test_a_service_that_dies_fails_the_job(boxed):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.containers.sandbox import only_on
 from tests.project import job, wait_until
 from tests.training.steps import EXAMPLES, LOOPBACK, PATIENCE, horovod_python, python_of
 
@@ -140,7 +141,7 @@ def test_a_preemption_reaches_ranks_in_a_container(engine, slurm):
     assert (engine.shared / "saved").exists()
 
 
-@pytest.mark.parametrize("boxed", ["podman", "apptainer", "enroot"], indirect=True)
+@only_on("podman", "apptainer", "enroot")
 def test_ddp_spans_two_nodes_in_the_jobs_image(boxed, slurm):
     boxed.env["SLURM_CONF"] = str(slurm)
     boxed.write("train.py", (EXAMPLES / "train_ddp.py").read_text())
