@@ -41,3 +41,8 @@ def test_a_bad_setting_is_reported_at_its_line(site, text, message):
     site.write_text(text)
     with pytest.raises(RoostError, match=message):
         load_config()
+
+
+def test_an_empty_lease_folder_is_the_default_and_not_the_current_folder(site):
+    site.write_text('[gpus]\nleases = ""')
+    assert str(load_config().gpus.lease_folder) == "/tmp/roost-gpus"

@@ -61,8 +61,12 @@ class ContainerSettings(_StoredSection, frozen=True):
 
 class GpuSettings(Section, frozen=True):
     devices: tuple[str, ...] | None = None
-    leases: str = "/tmp/roost-gpus"
+    leases: str = ""
     share: bool = False  # with processes outside Roost, however much of a GPU they fill
+
+    @property
+    def lease_folder(self) -> Path:
+        return expand_path(self.leases or "/tmp/roost-gpus")
 
 
 class SlurmSettings(Section, frozen=True):

@@ -12,7 +12,7 @@ from roost.admission.capacity import Limit, own_limits
 from roost.admission.leases import Ticket, claimants
 from roost.admission.line import STILL_LOCKED, Claimant, Line, listed, memory_size
 from roost.admission.outsiders import OutsideUse, outside_use
-from roost.config import GpuSettings, expand_path
+from roost.config import GpuSettings
 from roost.coordinator.local_resources import check_fits
 from roost.planning.runners import NoRunnerError, count_of, size_in_bytes
 from roost.processes import MARKER
@@ -37,7 +37,7 @@ class LeaseRequest:
         healthy: Callable[[Sequence[str]], Sequence[str]] = tuple,
     ) -> None:
         """`healthy` picks the GPUs that are not avoided, and may raise."""
-        runner, folder = spec.runner, expand_path(settings.leases)
+        runner, folder = spec.runner, settings.lease_folder
         memory = size_in_bytes(runner.memory) if runner.memory else 0
         claimant = Claimant(
             user=login_name(),

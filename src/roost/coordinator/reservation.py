@@ -10,7 +10,7 @@ from functools import partial
 
 from roost.admission.slots import ServerSlots, read_parallel
 from roost.admission.tickets import QueueError, TicketFile
-from roost.config import GpuSettings, expand_path
+from roost.config import GpuSettings
 from roost.coordinator.bad_nodes import healthy_gpus
 from roost.coordinator.lease_request import LeaseRequest
 from roost.coordinator.local_resources import default_parallelism, needs_lease
@@ -33,7 +33,7 @@ def server_slots(home: Home, record: RunRecord, settings: GpuSettings) -> Server
             party = f"refs/heads/{event.read('pull_request', 'head', 'ref')}"  # as its pushes have
     # It is stored with other repositories' runs, so it names no repository or branch.
     title = f"run {record.id}"
-    return ServerSlots(home, expand_path(settings.leases), f"{event.repository} {party}", title)
+    return ServerSlots(home, settings.lease_folder, f"{event.repository} {party}", title)
 
 
 class Reservation:
@@ -46,7 +46,7 @@ class Reservation:
         healthy = partial(healthy_gpus, spec.home, spec.runner)
         self._request = partial(LeaseRequest, spec, name, settings, healthy=healthy)
         self._spec, self._slots, self._since = spec, slots, since
-        self._folder = expand_path(settings.leases)
+        self._folder = settings.lease_folder
         # Of a server's run, each job counts from its own turn. Or a matrix would keep the machine.
         self._arrived = 0 if slots else since
         self._slot: TicketFile | None = None

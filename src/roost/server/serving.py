@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from roost.ci.service import Service
 from roost.ci.settings import ServeSettings
-from roost.config import Config, expand_path
+from roost.config import Config
 from roost.errors import RoostError
 from roost.gpus import find_gpus
 from roost.server.app import make_app
@@ -42,7 +42,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
         settings = replace(settings, port=listener.getsockname()[1])
         service = Service(home, config, settings)
         controls, runs = Controls(home, service, folder), RunList(home)
-        gpus, leases = find_gpus(config.gpus.devices), expand_path(config.gpus.leases)
+        gpus, leases = find_gpus(config.gpus.devices), config.gpus.lease_folder
         read_resources = ResourceReader(home, runs, gpus, leases).read
         state = AppState(home, token, service, controls, runs, read_resources)
         options = uvicorn.Config(
