@@ -186,6 +186,7 @@ def test_an_engine_on_a_network_of_its_own_refuses_to_span_nodes(docker, slurm):
     on_two_nodes(docker, slurm, horovod_python(), "script rank.py")
     output = docker.roost("run", "--backend", "slurm", code=1).output
     assert "docker: its engine has a network of its own, where ranks" in output
+    assert job(docker.show())["steps"][0]["status"] == "success"
 
 
 def test_horovod_spans_two_nodes_in_the_jobs_image(daemonless, slurm):

@@ -63,7 +63,6 @@ def arguments(**settings):
         (("--constraint=", "--exclusive"), {"--constraint=", "--exclusive"}),
         (("--gpus-per-task=1", "--mem-per-gpu=1G"), {"--gpus-per-task=1", "--mem-per-gpu=1G"}),
     ],
-    ids=str,
 )
 def test_a_runners_arguments_keep_their_effect(sbatch, expected):
     assert arguments(sbatch=sbatch) == expected

@@ -42,17 +42,27 @@ def available_runtimes(env: Mapping[str, str]) -> list[Availability]:
 
 
 def choose_runtime(
-    wanted: str, env: Mapping[str, str], objection: Callable[[Runtime], str | None] = lambda _: None
+    wanted: str,
+    env: Mapping[str, str],
+    objection: Callable[[Runtime], str | None] = lambda _: None,
+    spans_nodes: bool = False,
 ) -> Runtime:
-    """The first that works and meets no objection. Raises RoostError with every reason."""
-    reasons = []
+    """The first that works and meets no objection. Raises RoostError with every reason.
+
+    For a job that `spans_nodes`, an engine with a network of its own is the last resort.
+    """
+    reasons, last_resort = [], None
     for name, found in _probe_each(wanted, env):
         if isinstance(found, str):
             reasons.append(f"{name}: {found}")
         elif reason := objection(found):
             reasons.append(f"{name}: {reason}")
+        elif spans_nodes and not found.host_network:
+            last_resort = found
         else:
             return found
+    if last_resort:
+        return last_resort
     raise RoostError("; ".join(reasons))
 
 

@@ -112,9 +112,6 @@ def objection(
         for reference in _references(spec, requests, images):
             if is_file(reference) and not runtime.is_meant_for(reference):
                 return f"it cannot run the file {reference}"
-    has_container = spec.plan.image or spec.mode.default_image
-    if spec.runner.nodes > 1 and spec.trusted and has_container and not runtime.host_network:
-        return "its engine has a network of its own, where ranks on several nodes cannot meet"
     on_host = spec.containers.network == "host" or not runtime.private_networks
     if not spec.trusted and on_host and spec.containers.network != "host":
         hint = 'network = "host" under [containers] in roost.toml accepts that'

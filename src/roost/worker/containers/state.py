@@ -64,8 +64,12 @@ def runtime_for(
     images: Mapping[str, str | Path] = {},
 ) -> Runtime:
     try:
-        wanted = spec.containers.runtime
-        return choose_runtime(wanted, env, lambda one: objection(spec, one, requests, images))
+        return choose_runtime(
+            spec.containers.runtime,
+            env,
+            lambda runtime: objection(spec, runtime, requests, images),
+            spans_nodes=spec.trusted and spec.runner.nodes > 1,
+        )
     except RoostError as error:
         hint = "; pass --containers host to run its steps on this machine" if spec.trusted else ""
         raise RoostError(f"no container runtime can run it ({error}){hint}") from None

@@ -27,6 +27,9 @@ def main(recipe_file: str, program: str, *arguments: str) -> None:
     step = StepContainer.find(os.environ)
     assert step
     runtime = choose_runtime(recipe.runtime, os.environ)
+    if not runtime.host_network and os.environ["SLURM_STEP_NUM_NODES"] != "1":
+        fault = "its engine has a network of its own, where ranks on several nodes cannot meet"
+        raise RoostError(f"{runtime.name}: {fault}; use another container runtime")
     image = recipe.container.image
     if not runtime.shares_images:
         image = Images(runtime, Path(recipe.cache), Progress()).get(WantedImage(image))
