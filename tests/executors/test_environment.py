@@ -271,6 +271,18 @@ def test_a_broken_profile_is_left_out_and_the_sites_is_not(tmp_path, monkeypatch
     assert f"Your login profile {fault}" in said[0]
 
 
+def test_a_cancel_lets_the_profiles_programs_release_their_locks(tmp_path):
+    def cancel_once_locked():
+        if (tmp_path / "lock").exists():
+            raise InterruptedError
+
+    write(tmp_path / ".profile", """bash -c 'trap "rm ~/lock" EXIT; : > ~/lock; sleep 600'""")
+    environ = {"HOME": str(tmp_path), "PATH": os.defpath}
+    with pytest.raises(InterruptedError):
+        login_shell.log_in(environ, {}, "", print, cancel_once_locked)
+    assert not (tmp_path / "lock").exists()
+
+
 def test_setup_may_export_everything_and_run_many_commands(tmp_path):
     setup = "set -a; SAME=1; for _ in {1..3000}; do : " + "long " * 10 + "; done"
     environ = {"HOME": str(tmp_path), "PATH": os.defpath, "SAME": "1"}

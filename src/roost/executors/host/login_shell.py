@@ -22,7 +22,7 @@ from roost.executors.environment import without
 from roost.executors.host import modules
 
 PROFILE_SECONDS = 60
-_QUIET_SECONDS = 5
+_QUIET_SECONDS, _GRACE_SECONDS = 5, 1
 _SYSTEM_FOLDER = re.compile(r"(/usr(/local)?)?/s?bin/?")
 _NOT_VARIABLES = (*modules.SHELL_STATE, "_roost_*", "BASH_FUNC__roost_*", "BASH_FUNC_export*")
 _DECLARATION = re.compile(r"^(declare|typeset) -\w*x\w* ")
@@ -198,9 +198,7 @@ def _listings(
         try:
             code = _wait(process, lambda: os.fstat(listed.fileno()).st_size > 0, say, check)
         except BaseException:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _end(process)
             raise
         finally:
             output.seek(0)
@@ -213,6 +211,19 @@ def _listings(
     if code or len(listings) != 3:
         raise SetupError(f"exited with {code}" if code else "ended its shell before its last line")
     return list(map(modules.parse_variables, listings))
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    """End the shell and its programs, gently first: pyenv's and others leave a lock if killed."""
+    give_up = time.monotonic() + _GRACE_SECONDS
+    with suppress(OSError):  # The whole group has ended.
+        os.killpg(process.pid, signal.SIGTERM)
+        while time.monotonic() < give_up:
+            time.sleep(0.05)
+            process.poll()
+            os.killpg(process.pid, 0)
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def _wait(
