@@ -31,7 +31,7 @@ def test_only_that_workflow_of_that_pull_request_is_cancelled(
     for name, own in (("ci", (concurrency, first_step)), ("other", ("", "run: 'true'"))):
         text = WAIT.format(concurrency=own[0], first_step=own[1], job=name, gate=gate)
         project.workflow(text, f"{name}.yml")
-    site.start()
+    site.start(more="[serve]\nparallel = 6\n")  # All three runs' jobs wait at once.
     for count, number in enumerate((1, 2, 1), 1):
         site.push_pull(number)
         wait_until(lambda: len(runs(project)) == count and is_waiting(runs(project)[-1]))  # noqa: B023

@@ -52,6 +52,7 @@ def user_environment(folder):
     env = {name: value for name, value in os.environ.items() if not ours.match(name)}
     return env | {
         "PATH": os.pathsep.join([os.path.dirname(sys.executable), env["PATH"]]),
+        "HOME": str(folder),  # A Slurm job reads the login profile.
         "ROOST_HOME": str(folder / "home"),
         "XDG_CONFIG_HOME": str(folder / "config"),
         "TF_CPP_MIN_LOG_LEVEL": "2",
