@@ -96,11 +96,11 @@ def time_endings(folder, launcher):
 
 def lookup_cache(folder):
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from tests.caching import caching_host, can_cache
+    from tests.caching import LOOKUPS, caching_host, can_cache
 
     if not can_cache():
         sys.exit("--cached needs bindfs, /dev/fuse and root")
-    return caching_host(folder)
+    return caching_host(folder, LOOKUPS, seconds=30)
 
 
 def main():
