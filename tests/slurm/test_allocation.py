@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 
@@ -53,6 +54,27 @@ def test_either_command_tells_the_nodes_and_the_time(job, only, program):
     assert found.time_limit == 600
     assert time.time() < found.ends <= time.time() + 600
     assert 5 < allocation.seconds_until_killed(job) <= 600
+
+
+@pytest.mark.parametrize("program", ["squeue", "scontrol"])
+def test_a_job_with_a_limit_of_over_a_year_has_an_end(job, only, program):
+    subprocess.run(["scontrol", "update", f"JobId={job}", "TimeLimit=400-0"], check=True)
+    only(program)
+    assert round(allocation.seconds_until_killed(job) / 86_400) == 400
+
+
+@pytest.mark.parametrize("program", ["squeue", "scontrol"])
+def test_a_job_keeps_its_time_while_a_signal_is_on_its_way(slurm, job, only, program):
+    """Preemption starts with SIGCONT, and the job is SIGNALING until every node has answered."""
+    slow_node = int((slurm.parent / "slurmd-node3.pid").read_text())
+    os.kill(slow_node, signal.SIGSTOP)
+    try:
+        subprocess.run(["scancel", "--signal=CONT", "--ctld", job], check=True)
+        wait_until(lambda: b"SIGNALING" in subprocess.check_output(["squeue", f"-j{job}", "-o%T"]))
+        only(program)
+        assert 500 < allocation.seconds_until_killed(job) <= 600
+    finally:
+        os.kill(slow_node, signal.SIGCONT)
 
 
 @pytest.mark.parametrize("program", ["squeue", "scontrol"])

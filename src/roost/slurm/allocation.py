@@ -23,6 +23,8 @@ from roost.slurm.hostlist import expand_hostlist
 _LOOPBACK = "127.0.0.1"
 _USUAL_KILL_WAIT = "30"
 _UNLIMITED = 365 * 24 * 3600  # how far off Slurm puts the end of a job that has no limit
+# A job is SIGNALING while the SIGCONT that precedes a preemption's SIGTERM is on its way.
+_RUNNING = ("RUNNING", "SIGNALING")
 
 
 class Allocation(Struct, frozen=True):
@@ -81,7 +83,7 @@ def find_allocation(env: Mapping[str, str], nodes: int | None) -> Allocation:
 def seconds_until_killed(job: str) -> float | None:
     """The time left after Slurm's SIGTERM: the rest of a preemption's grace, or else KillWait."""
     with suppress(SlurmError):
-        if (record := _look_up(job)).state == "RUNNING":
+        if (record := _look_up(job)).state in _RUNNING:
             return None if record.ends is None else max(0, record.ends - time.time())
     return float(_setting("KillWait") or _USUAL_KILL_WAIT)
 
@@ -105,7 +107,7 @@ def requeue(env: Mapping[str, str], limit: int) -> str:
     try:
         state = _ask("scontrol", "show", "job", job)
         # scancel announces itself with the same SIGTERM as preemption does.
-        if not re.search(r"JobState=RUNNING|PreemptTime=\d", state):
+        if not re.search(r"JobState=(RUNNING|SIGNALING)|PreemptTime=\d", state):
             return f"job {job} is ending, and is not requeued"
         _ask("scontrol", "requeue", job)
     except SlurmError as error:
@@ -126,9 +128,8 @@ def _look_up(job: str) -> _Job:
             continue
         for number, state, hostlist, limit, end in rows:
             if number == job:  # An array's id lists all of its tasks.
-                seconds = parse_time(limit)
-                ends = float(end) if seconds is not None and end.isdecimal() else None
-                return _Job(state, hostlist, seconds, ends)
+                ends = float(end) if end.isdecimal() else None
+                return _Job(state, hostlist, parse_time(limit), ends)
         return _Job()
     raise errors[0]
 
@@ -142,7 +143,7 @@ def _rows_of_scontrol(job: str) -> list[list[str]]:
     printed = _ask("scontrol", "--oneliner", "show", "job", job)
     records = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in printed.splitlines()]
     keys = ("JobId", "JobState", "NodeList", "TimeLimit", "EndTime")
-    live = (record for record in records if record.get("JobState") in ("RUNNING", "COMPLETING"))
+    live = (record for record in records if record.get("JobState") in (*_RUNNING, "COMPLETING"))
     return [[record.get(key, "") for key in keys] for record in live]
 
 
