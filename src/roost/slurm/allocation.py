@@ -107,7 +107,7 @@ def requeue(env: Mapping[str, str], limit: int) -> str:
     try:
         state = _ask("scontrol", "show", "job", job)
         # scancel announces itself with the same SIGTERM as preemption does.
-        if not re.search(r"JobState=(RUNNING|SIGNALING)|PreemptTime=\d", state):
+        if not re.search(rf"JobState=({'|'.join(_RUNNING)})|PreemptTime=\d", state):
             return f"job {job} is ending, and is not requeued"
         _ask("scontrol", "requeue", job)
     except SlurmError as error:
