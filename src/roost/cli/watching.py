@@ -51,8 +51,7 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
     run, pen = RunView(owned.lease.run, owned.record), Pen(messages_stream(args))
     pen.line(pen.paint(heading(run.record), "bold"))
     if args.detach and owned.loaded.workflows:
-        owned.detach()
-        pen.line(f"It goes on in the background. Follow it with: roost attach {run.record.id}")
+        detach(owned, pen)
         if args.json:
             print_json(run_report(run))
         return 0
@@ -62,6 +61,12 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
         pen.indented(f"Note: {caveat}; scratch under [storage] names another folder.", 0, "yellow")
     prune_to_budget(owned.home, owned.config.storage, Pen(sys.stderr).line)
     return INTERRUPTED if interrupted else code
+
+
+def detach(owned: "OwnedRun", pen: Pen) -> None:
+    """Hand the run to a process in the background, and say how to follow it."""
+    owned.detach()
+    pen.line(f"It goes on in the background. Follow it with: roost attach {owned.record.id}")
 
 
 def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Display]) -> bool:

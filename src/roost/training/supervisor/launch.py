@@ -1,7 +1,6 @@
 """Runs the ranks once, until the last is gone, and reports how that ended."""
 
 import os
-import re
 import time
 from collections import deque
 
@@ -14,6 +13,7 @@ from roost.training.supervisor.agent_pool import AgentPool
 from roost.training.supervisor.launchers import Layout
 from roost.training.supervisor.post_mortem import PostMortem
 from roost.training.supervisor.preflight import Plan
+from roost.training.supervisor.rank_setup import start_ranks
 from roost.training.supervisor.watch import Ending, Watch
 
 _LAUNCHER_TAIL = 50
@@ -36,7 +36,7 @@ class Launch:
 
     def run(self, restarts: int) -> Ending:
         agents, watch = self._agents, self._watch
-        self._start(restarts)
+        start_ranks(agents, self._plan, self._layout, self._settings, restarts)
         may_ask_slurm = agents.machines.is_within_slurm
         while not watch.is_over(time.monotonic()):
             if item := agents.next_report():
@@ -62,39 +62,6 @@ class Launch:
         elif ending == "stopped":
             report.untidy_stop()
         return ending
-
-    def _start(self, restarts: int) -> None:
-        port = self._agents.ask(m.Listen(), m.Listening, [0])[0].port
-        self._agents.ask(self._rank_setup(port, restarts), m.Done)
-        self._plan.launcher.start(self._agents, self._layout, self._plan.nodes[0].python)
-
-    def _rank_setup(self, port: int, restarts: int) -> m.Expect:
-        """What all ranks share: under every launcher, the core of torchrun's variables."""
-        plan, layout, settings = self._plan, self._layout, self._settings
-        defaults = {"PYTHONUNBUFFERED": "1"}
-        env = {
-            "WORLD_SIZE": str(layout.ranks),
-            "ROLE_WORLD_SIZE": str(layout.ranks),
-            "LOCAL_WORLD_SIZE": str(layout.per_node),
-            "GROUP_WORLD_SIZE": str(layout.nodes),
-            "ROLE_NAME": "default",
-            "MASTER_ADDR": plan.first_address,
-            "MASTER_PORT": str(port),
-            "ROOST_RESTART_COUNT": str(restarts),
-            "ROOST_WARN_SIGNAL": settings.warn_signal.name,
-            "ROOST_TRAIN_FRAMEWORK": plan.framework or "",
-        }
-        if plan.launcher.style == "environment":
-            env["TORCHELASTIC_RUN_ID"] = os.path.basename(self._agents.stem)
-            env["TORCHELASTIC_RESTART_COUNT"] = str(restarts)
-            env["TORCHELASTIC_MAX_RESTARTS"] = str(settings.max_restarts)
-            env["TORCHELASTIC_USE_AGENT_STORE"] = "False"
-            # PyTorch 2.2 renamed this variable, and warns of the old name.
-            is_older = re.match(r"1\.|2\.[01]\.", plan.nodes[0].packages.get("torch", ""))
-            defaults[f"{'' if is_older else 'TORCH_'}NCCL_ASYNC_ERROR_HANDLING"] = "1"
-            if layout.per_node > 1:
-                defaults["OMP_NUM_THREADS"] = "1"
-        return m.Expect(settings.program.arguments, env, defaults, settings.warn_signal.value)
 
     def _count_warning(self, report: m.Report) -> None:
         """Announce the warning once the last rank that still runs has had it."""
