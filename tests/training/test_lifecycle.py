@@ -177,7 +177,6 @@ def test_a_missing_file_fails_the_check(train):
         (["--warn-signal", "KILL", "script", "x.py"], "choose from: USR2"),
         (["--fail-below", "most", "script", "x.py"], "write it like 95%"),
         (["--mpirun-options='", "script", "x.py"], "no closing quotation"),
-        (["--mpirun-options=-np 4", "script", "x.py"], "give --nodes and --per-node"),
         (["synthetic-benchmark", "--batch-size=0"], "at least 1"),
         (["cnn-benchmark", "x.py", "--variable_update", "replicated"], "not replicated"),
     ],

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from roost.errors import RoostError
+from roost.store.home import Home
 from roost.training.node import START
 from roost.training.request import magpie
 from roost.training.request.kinds import program_for
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gpus", type=count, metavar="N", help="GPUs per node")
 
     add = parser.add_argument_group("where, outside a job or allocation").add_argument
+    add("-d", "--detach", action="store_true", help="go on in the background")
     add("--backend", choices=("local", "slurm"), help="slurm submits a job (default: local)")
     add("--runner", metavar="NAME", help="a runner of roost.toml")
     add("--cpus", type=positive, metavar="N", help="CPUs per node")
@@ -77,10 +79,13 @@ def main(args: argparse.Namespace) -> int:
     if ":" in START:
         fault = f"{Path(START).parents[1]} has a colon, so it cannot be on the ranks' PYTHONPATH"
         raise RoostError(f"{fault}; install Roost in another folder")
-    if os.environ.get("ROOST_RUN_ID"):
+    if run_id := os.environ.get("ROOST_RUN_ID"):
         from roost.training.supervisor.lifecycle import supervise
 
-        return supervise(settings, args.requeue_request)
+        if args.detach:
+            raise RoostError("--detach cannot be used inside a job, which would end without it")
+        request = args.requeue_request and Home.locate().run(run_id).path / args.requeue_request
+        return supervise(settings, request)
     from roost.cli.commands.train_alone import run_alone
 
     return run_alone(settings, args)
@@ -107,8 +112,6 @@ def _settings(args: argparse.Namespace) -> Settings:
         raise RoostError(f"cnn-benchmark runs on Horovod, not on {settings.framework}")
     if settings.framework == "mpi" and settings.program.kind == "synthetic-benchmark":
         raise RoostError("synthetic-benchmark runs on --framework horovod or torch")
-    if count := {"-n", "--n", "-np", "--np"}.intersection(settings.mpirun_options):
-        raise RoostError(f"mpirun's {min(count)} is Roost's to set; give --nodes and --per-node")
     return settings
 
 

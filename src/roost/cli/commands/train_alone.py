@@ -4,7 +4,6 @@ import argparse
 import os
 import signal
 import sys
-import tempfile
 import threading
 import zlib
 from contextlib import suppress
@@ -13,12 +12,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost.ansi import printable
 from roost.cli import streams, watching
 from roost.cli.display.lines import LineDisplay
+from roost.cli.display.style import Pen
 from roost.config import Config, load_config
 from roost.errors import INTERRUPTED, RoostError, suggest
 from roost.executors.host.shims import roost_command
 from roost.planning.runners import Placement, Runner
+from roost.runs.lifecycle import OwnedRun
 from roost.runs.request import Command, Grant, RunRequest
 from roost.runs.start import start
 from roost.slurm import allocation
@@ -31,6 +33,7 @@ from roost.utf8 import is_utf8
 _NOTICES = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 # The step keeps to --time by itself. The job's timeout is only there in case it does not.
 _SPARE_MINUTES = 0.5
+_REQUEUE_REQUEST = "requeue"  # a file in the run's folder
 
 
 def run_alone(settings: Settings, args: argparse.Namespace) -> int:
@@ -43,32 +46,39 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
     minutes = settings.time / 60 + _SPARE_MINUTES if settings.time else None
     in_allocation = allocation.in_slurm(os.environ)
     runner = Placement("allocation") if in_allocation else _runner(settings, args, config)
-    if runner.backend == "slurm":
-        python = config.slurm.python
-        roost = [python, "-m", "roost"] if python else roost_command("roost")
-        return _run(
-            Command(os.getcwd(), (*roost, "train", *arguments), name, runner, minutes), config
-        )
+    if args.detach and in_allocation:
+        raise RoostError("--detach cannot be used inside an allocation, which would end without it")
+    options = len(arguments) - len(args.command)
+    kept = [word for word in arguments[:options] if word not in ("-d", "--detach")]
+    arguments = [*kept, *args.command]
     if in_allocation and settings.requeue and not allocation.can_requeue():
         hint = "--backend slurm on a login node needs none"
         print(f"roost train: this node has no scontrol to requeue with; {hint}", file=sys.stderr)
     if in_allocation and settings.requeue and not settings.checkpoint_dir:
         arguments = [f"--checkpoint-dir={_lasting_checkpoints(arguments)}", *arguments]
-    with tempfile.TemporaryDirectory(prefix="roost-") as folder:
-        request = Path(folder, "requeue")
-        option = f"--requeue-request={request}"
-        _pass_notices_on(option)
-        argv = (*roost_command("roost"), "train", option, *arguments)
-        code = _run(Command(os.getcwd(), argv, name, runner, minutes), config)
-        wants_requeue = request.exists()
-    if wants_requeue and in_allocation:
+    if runner.backend == "slurm":
+        python = config.slurm.python
+        argv = (*([python, "-m", "roost"] if python else roost_command("roost")), "train")
+    else:
+        option = f"--requeue-request={_REQUEUE_REQUEST}"
+        argv = (*roost_command("roost"), "train", option)
+        if not args.detach:
+            _pass_notices_on(option)
+    command = Command(os.getcwd(), (*argv, *arguments), name, runner, minutes)
+    owned = start(Home.locate(), config, RunRequest(command), lambda _: Grant())
+    if args.detach:
+        pen = Pen(sys.stdout)
+        pen.line(pen.paint(printable(f"Run {owned.record.id}: {name}"), "bold"))
+        watching.detach(owned, pen)
+        return 0
+    code = _watch(owned, config)
+    if in_allocation and (owned.lease.run.path / _REQUEUE_REQUEST).exists():
         print(f"roost train: {allocation.requeue(os.environ, settings.requeue)}", flush=True)
     return code
 
 
-def _run(command: Command, config: Config) -> int:
+def _watch(owned: OwnedRun, config: Config) -> int:
     """Show the command's output as it comes, and return Roost's exit code for it."""
-    owned = start(Home.locate(), config, RunRequest(command), lambda _: Grant())
     run = RunView(owned.lease.run, owned.record)
     interrupted = watching.coordinate(owned, run, partial(LineDisplay, sys.stdout, bare=True))
     (job,) = run.jobs
