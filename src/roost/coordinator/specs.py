@@ -91,6 +91,8 @@ class SpecWriter(Struct, frozen=True):
             ),
             trusted=options.trusted,
             direct=options.direct is not None,
+            direct_image=options.direct.image if options.direct else "",
+            direct_folders=options.direct.folders if options.direct else (),
         )
         masks = (*self.secrets.secrets.values(), *secrets.values())
         return spec, JobSecrets(secrets, masks, environ, runner.env, self.secrets.actions_url)

@@ -43,6 +43,12 @@ class Command(Struct, frozen=True, tag="command"):
     name: str
     placement: Placement
     timeout_minutes: float | None = None
+    sweep: dict[str, tuple[str, ...]] = {}  # It runs once for each combination of these values.
+    parallel: int | None = None
+    image: str = ""
+    folders: tuple[str, ...] = ()  # what a container of the image sees
+    code: str = ""  # a folder named CODE, which the run takes over
+    is_frozen: bool = False  # Its Python reads the code from there.
 
 
 class Rerun(Struct, frozen=True, tag="rerun"):

@@ -8,6 +8,7 @@ from roost.planning.event import Event, RunNumbers
 from roost.planning.runners import BackendName, Placement
 
 FORMAT = 1
+CODE = "code"  # the folder in which a command's run keeps what its code was at submission
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +37,8 @@ class DirectCommand(Struct, frozen=True):
     """Marks a run that stands for one command, in the user's own folder and environment."""
 
     runner: Placement  # with the names in its `env`, but not their values
+    image: str = ""  # a container's, to run it in
+    folders: tuple[str, ...] = ()  # the user's, which that container sees
 
 
 class RunOptions(Struct, frozen=True, omit_defaults=True):

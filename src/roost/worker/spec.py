@@ -11,7 +11,7 @@ from roost.expressions.values import Object, lookup, to_string
 from roost.planning.legs import LegPlan
 from roost.planning.runners import Placement
 from roost.store.home import Home
-from roost.store.record import Snapshot
+from roost.store.record import CODE, Snapshot
 from roost.store.run_folder import AttemptFolder, RunFolder, job_folder_name
 from roost.workflow.model import Job
 from roost.workflow.nodes import Node
@@ -29,6 +29,7 @@ class JobMode(Struct, frozen=True, kw_only=True):
     workspace: Path  # on the host
     inherits_environment: bool  # the user's whole one, with any Slurm allocation that they are in
     default_image: str  # for a job that names none
+    own_folders: tuple[str, ...] = ()  # what its container sees at the host's paths
     keeps_failed_workspace: bool  # for `roost shell`
     ends_with_coordinator: bool
     is_sized_by_flags: bool  # and not by `runs-on` and `timeout-minutes`
@@ -57,7 +58,10 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     host: HostSettings
     containers: ContainerSettings
     trusted: bool
-    direct: bool  # Only `mode` reads it.
+    # Only `mode` reads these.
+    direct: bool
+    direct_image: str = ""
+    direct_folders: tuple[str, ...] = ()
 
     @cached_property
     def mode(self) -> JobMode:
@@ -65,7 +69,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
             return JobMode(
                 workspace=Path(self.directory),
                 inherits_environment=True,
-                default_image="",
+                default_image=self.direct_image,
+                own_folders=(*self.direct_folders, str(self.run.path / CODE)),
                 keeps_failed_workspace=False,
                 ends_with_coordinator=True,
                 is_sized_by_flags=True,

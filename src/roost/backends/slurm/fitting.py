@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from roost.backends.slurm.reasons import is_about_accounts, is_short_of_budget
-from roost.planning.legs import has_own_timeout
+from roost.planning.legs import NO_LIMIT_MINUTES, has_own_timeout
 from roost.slurm.accounts import Limit
 from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry, leading_number
@@ -32,6 +32,11 @@ _NOT_THE_SHARE = re.compile(
     r"|Dependency|Invalid ?([Aa]ccount|QOS|qos)|use this partition"
 )
 _SHARES = {"cpus-per-task": ("cpu", "Cpu|Billing", 1), "mem": ("mem", "Mem|Billing", 512)}
+
+
+def minutes_to_ask(timeout_minutes: float) -> int:
+    """The time limit for a job with this timeout. Slurm shows one of over a year as INVALID."""
+    return math.ceil(min(timeout_minutes + _MINUTES_TO_WIND_UP, NO_LIMIT_MINUTES))
 
 
 class _Lessons(Struct):
@@ -62,8 +67,7 @@ class Fitter:
             self._read = -math.inf
 
     def request(self, spec: JobSpec, avoided: Sequence[str] = ()) -> Request:
-        minutes = math.ceil(min(spec.plan.timeout_minutes, 1e6)) + _MINUTES_TO_WIND_UP
-        lessons = self._lessons_for(spec)
+        minutes, lessons = minutes_to_ask(spec.plan.timeout_minutes), self._lessons_for(spec)
         return make_request(
             spec.runner, minutes, self.cluster, avoided, lessons.with_share, lessons.limits
         )

@@ -84,7 +84,7 @@ def main(args: argparse.Namespace) -> int:
 
         if args.detach:
             raise RoostError("--detach cannot be used inside a job, which would end without it")
-        request = args.requeue_request and Home.locate().run(run_id).path / args.requeue_request
+        request = args.requeue_request and Home.locate().run(run_id).path / "requeue"
         return supervise(settings, request)
     from roost.cli.commands.train_alone import run_alone
 
