@@ -53,6 +53,12 @@ class Recorded(Entry, frozen=True, tag="Recorded"):
     data: Value
 
 
+class RequeueAllowed(Entry, frozen=True, tag="RequeueAllowed"):
+    """A training has begun that can resume, whatever the site does to this attempt."""
+
+    limit: int
+
+
 class RequeueAsked(Entry, frozen=True, tag="RequeueAsked"):
     limit: int
     reason: str
@@ -76,6 +82,7 @@ class JobEnded(Entry, frozen=True, tag="JobEnded"):
     url: str = ""  # of its environment
     terminated: bool = False  # by a SIGTERM from outside Roost
     infrastructure: bool = False  # A failure is the site's, and not the workflow's.
+    disrupted: bool = False  # Its training lost a node or its supervisor.
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -97,6 +104,7 @@ JobEvent = (
     | StepEnded
     | Annotated
     | Recorded
+    | RequeueAllowed
     | RequeueAsked
     | NodeFaulted
     | JobEnded

@@ -109,6 +109,10 @@ class RunFolder(Struct, frozen=True):
         return self.path / "artifacts"
 
     @property
+    def metrics(self) -> Path:
+        return self.path / "metrics"
+
+    @property
     def is_kept(self) -> bool:
         """Whether the user has protected the run from pruning."""
         return os.path.exists(fresh(self.path / "kept"))
