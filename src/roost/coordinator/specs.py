@@ -90,6 +90,8 @@ class SpecWriter(Struct, frozen=True):
                 config.containers, runtime=options.containers or config.containers.runtime
             ),
             trusted=options.trusted,
+            requeues=options.direct.requeues if options.direct else 0,
+            retries=config.slurm.retries,
             direct=options.direct is not None,
             direct_image=options.direct.image if options.direct else "",
             direct_folders=options.direct.folders if options.direct else (),

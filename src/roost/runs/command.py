@@ -28,7 +28,7 @@ def as_workflow(home: Home, command: Command) -> Frozen:
         "steps": [{"id": "command", "name": command.name, "run": script}],
     }
     runner = replace(command.placement, env=dict.fromkeys(command.placement.env, ""))
-    options = RunOptions(direct=DirectCommand(runner))
+    options = RunOptions(direct=DirectCommand(runner, command.requeues))
     return freeze_jobs(home, command.folder, command.name, {"main": job}, options)
 
 

@@ -37,6 +37,7 @@ class DirectCommand(Struct, frozen=True):
     """Marks a run that stands for one command, in the user's own folder and environment."""
 
     runner: Placement  # with the names in its `env`, but not their values
+    requeues: int = 0  # its `--requeue`
     image: str = ""  # a container's, to run it in
     folders: tuple[str, ...] = ()  # the user's, which that container sees
 

@@ -58,6 +58,8 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     host: HostSettings
     containers: ContainerSettings
     trusted: bool
+    requeues: int = 0  # the --requeue of a `roost train` outside a workflow
+    retries: int = 0  # as under [slurm]
     # Only `mode` reads these.
     direct: bool
     direct_image: str = ""

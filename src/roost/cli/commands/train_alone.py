@@ -64,7 +64,7 @@ def run_alone(settings: Settings, args: argparse.Namespace) -> int:
         argv = (*roost_command("roost"), "train", option)
         if not args.detach:
             _pass_notices_on(option)
-    command = Command(os.getcwd(), (*argv, *arguments), name, runner, minutes)
+    command = Command(os.getcwd(), (*argv, *arguments), name, runner, minutes, settings.requeue)
     owned = start(Home.locate(), config, RunRequest(command), lambda _: Grant())
     if args.detach:
         pen = Pen(sys.stdout)
