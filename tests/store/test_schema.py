@@ -17,7 +17,7 @@ from roost.ci.report import reporter
 from roost.ci.state import inbox, outbox
 from roost.processes import ProcessId
 from roost.runs import claims
-from roost.store import artifacts, avoided, events, journal, record, secrets
+from roost.store import artifacts, avoided, events, journal, metrics, record, secrets
 from roost.training.supervisor import results
 from roost.worker import failed_step, spec
 from roost.worker.actions.builtins import cache
@@ -27,6 +27,7 @@ STORED = {
     "run.json": record.RunRecord,
     "journal.jsonl": journal.JournalEntry,
     "events.jsonl": events.JobEvent,
+    "metrics": metrics.JobMetrics,
     "throughput": results.Throughput,
     "lease": ProcessId,
     "attempt.json": spec.JobSpec,

@@ -14,6 +14,7 @@ from roost.server.readers.summaries import summaries_of, summary_of
 from roost.server.readers.throughput import ThroughputFilter, throughput
 from roost.server.rendering import render
 from roost.server.streaming import get_route
+from roost.store.metrics import metrics_tables
 from roost.store.view import RunView
 
 _RUNS_PER_PAGE = 25
@@ -68,6 +69,7 @@ def _run(request: Request) -> Response:
         graphs=graphs(run),
         card_width=CARD_WIDTH,
         notes=sorted(notes, key=lambda pair: _SEVERITIES.index(pair[1].level)),
+        tables=metrics_tables(run),
         summaries=summaries_of(run),
         artifacts=artifacts_of(run.folder),
     )

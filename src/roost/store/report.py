@@ -3,11 +3,12 @@
 import msgspec
 
 from roost.expressions.values import Object, Value
+from roost.store.metrics import Metric, metrics_by_job
 from roost.store.view import JobView, RunView, StepView
 
 
 def run_report(run: RunView) -> Object:
-    record = run.record
+    record, metrics = run.record, metrics_by_job(run)
     return {
         "id": record.id,
         "status": run.status,
@@ -25,12 +26,12 @@ def run_report(run: RunView) -> Object:
             {"path": w.path, "name": w.name, "not_triggered": w.not_triggered or None}
             for w in record.workflows
         ],
-        "jobs": [_job_report(job) for job in run.jobs],
+        "jobs": [_job_report(job, metrics.get(job.key, {})) for job in run.jobs],
         "unreadable": list(run.unreadable),
     }
 
 
-def _job_report(job: JobView) -> Value:
+def _job_report(job: JobView, metrics: dict[str, Metric]) -> Value:
     attempt = job.attempt
     claim = attempt.claim if attempt else None
     return {
@@ -44,6 +45,7 @@ def _job_report(job: JobView) -> Value:
         "workflow": job.listing.workflow,
         "needs": list(job.listing.needs),
         "matrix": job.listing.matrix,
+        "metrics": dict(metrics),
         "reason": job.reason,
         "notes": list(job.notes),
         "started": job.started,

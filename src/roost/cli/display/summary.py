@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from roost.ansi import printable
 from roost.cli.display.lines import without_marks
+from roost.cli.display.metrics import print_metrics
 from roost.cli.display.style import COLOURS, Pen, duration
 from roost.planning.forewarnings import Forewarning
 from roost.planning.runners import count_of, describe_runner
@@ -48,6 +49,7 @@ def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
     failures = [(job, step) for job in jobs if (step := _failed_step(job))]
     for job, step in failures[:_MOST_FAILURES_SHOWN]:
         _print_failure(pen, run, job, step)
+    print_metrics(pen, run)
     pen.line()
     if nothing_ran(run):
         why = "every job was skipped" if jobs else "the event triggers no workflow"

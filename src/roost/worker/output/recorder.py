@@ -12,8 +12,10 @@ from roost.store import events
 from roost.store.files import write_fully
 from roost.store.json_lines import Appender
 from roost.store.logs import note_nuls
-from roost.store.run_folder import AttemptFolder
+from roost.store.metrics import MetricsFile
+from roost.store.run_folder import AttemptFolder, RunFolder
 from roost.worker.output.masking import Masker
+from roost.worker.output.metrics import MetricsReader
 from roost.worker.output.secret_forms import encode
 
 Level = Literal["error", "warning", "notice"]
@@ -29,6 +31,7 @@ class Recorder:
         self.folder = folder
         self.masker = masker
         self.append = appender.append
+        self.metrics = MetricsReader(MetricsFile.of(folder), masker)
 
     def start_step(self, number: int, name: str, line: int) -> "StepLog":
         self.append(events.StepStarted(number, self.masker.mask_text(name), line))
@@ -72,6 +75,11 @@ class StepLog:
         write_fully(self._fd, self.masker.mask(data))
         if self._size > MAX_STEP_LOG_BYTES:
             write_fully(self._fd, b"\n##[warning]The rest of this step's output is not kept.\n")
+
+    def write_output(self, lines: bytes) -> None:
+        """Writes whole lines that a step has printed, and takes in the metrics among them."""
+        self.write(lines)
+        self._recorder.metrics.read(lines, self.warn)
 
     def say(self, text: str) -> None:
         self.write(encode(text) + b"\n")
@@ -120,6 +128,7 @@ class StepLog:
         if self._fd is not None:
             os.close(self._fd)
             self._fd = None
+        self._recorder.metrics.flush()
         reason = self.masker.mask_text(reason)
         self._recorder.append(events.StepEnded(self.number, outcome, conclusion, reason))
 
@@ -134,5 +143,6 @@ def discarded_log(masks: Iterable[str]) -> Iterator[StepLog]:
     import tempfile
 
     with tempfile.TemporaryDirectory() as name:
-        folder = AttemptFolder(Path(name))
+        folder = RunFolder(Path(name)).attempt("set-up", 1)
+        folder.path.mkdir(parents=True)
         yield Recorder(folder, Appender(folder.events), Masker(masks)).start_step(0, "", 0)

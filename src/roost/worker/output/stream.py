@@ -76,7 +76,7 @@ class OutputStream(Struct):
 
     def _take_text(self, block: bytes) -> None:
         if not (self.matchers and block):
-            self.log.write(block)
+            self.log.write_output(block)
             return
         newest_first = list(self.matchers.values())[::-1]
         self._matching = {m: self._matching.get(m) or Matching(m) for m in newest_first}
@@ -85,10 +85,10 @@ class OutputStream(Struct):
         for line in self.log.masker.mask(block).splitlines(keepends=True):
             plain.append(line)
             if problem := self._match(searched_part(line[:-1].decode(errors="replace"))):
-                self.log.write(b"".join(plain))
+                self.log.write_output(b"".join(plain))
                 plain.clear()
                 self._annotate(problem)
-        self.log.write(b"".join(plain))
+        self.log.write_output(b"".join(plain))
 
     def _match(self, line: str) -> dict[str, str] | None:
         for matching in self._matching.values():
