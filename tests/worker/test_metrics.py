@@ -62,7 +62,7 @@ def test_metrics_are_read_as_programs_print_them(tmp_path, output, expected):
     ids=range(5),
 )
 def test_what_cannot_be_kept_is_named_once(tmp_path, pair, complaint):
-    metrics, log = reported(tmp_path, f"metric: {pair}\nmetric: b=2 {pair[:9]}x\n")
+    metrics, log = reported(tmp_path, f"metric: {pair}\nmetric: b=2 c=x\n")
     assert metrics == {"b": 2} and complaint in log and log.count("##[warning]") == 1
 
 
