@@ -6,6 +6,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
+CHECKPOINT = "checkpoint"  # the name of a job's ROOST_CHECKPOINT_DIR
+
 
 class JobFolders(Struct, frozen=True):
     """A job's folders on the host. Below `work`, they are laid out as on GitHub's runners."""
@@ -30,7 +32,7 @@ class JobFolders(Struct, frozen=True):
             tools=work / "_tool",
             actions=work / "_actions",
             home=root / "home",
-            checkpoint=root.with_name("checkpoint"),  # beside the attempts, which share it
+            checkpoint=root.with_name(CHECKPOINT),  # beside the attempts, which share it
         )
 
     def create(self) -> None:

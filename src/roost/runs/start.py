@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -13,6 +13,7 @@ from roost.coordinator.loading import choose, load_stored_workflows
 from roost.errors import RoostError
 from roost.executors.path_limits import fault_for_runs
 from roost.planning.forewarnings import Forewarning
+from roost.runs.checkpoints import inherited_checkpoints
 from roost.runs.command import as_workflow
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
 from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
@@ -37,15 +38,17 @@ def start(
     request: RunRequest,
     obtain_grant: Callable[[RunOptions], Grant],
     warn: Warn = lambda _: None,
+    say: Callable[[str], None] = lambda _: None,
 ) -> OwnedRun:
     """Store the run, for the caller to coordinate or detach. `warn` hears what may go wrong.
 
+    `say` hears what may take a while.
     The grant is obtained once the request has proved valid, since that may mean asking the user.
     """
     _refuse_unusable_paths(home, config)
     home.prepare()
     with ExitStack() as until_stored:
-        return _start(home, config, request, obtain_grant, warn, until_stored)
+        return _start(home, config, request, obtain_grant, warn, say, until_stored)
 
 
 def _refuse_unusable_paths(home: Home, config: Config) -> None:
@@ -67,6 +70,7 @@ def _start(
     request: RunRequest,
     obtain_grant: Callable[[RunOptions], Grant],
     warn: Warn,
+    say: Callable[[str], None],
     until_stored: ExitStack,
 ) -> OwnedRun:
     subject, loaded, grant, inherited = request.subject, None, None, list[Path]()
@@ -96,7 +100,9 @@ def _start(
     secrets = run_secrets(grant.secrets, config, record.options)
     if (cache := Home(home.root, scratch).cache) != home.own_cache and not record.options.direct:
         link_caches(home.own_cache, cache)
-    lease = _store(home, record, secrets, grant.job_tokens, inherited)
+    resumes = isinstance(subject, Rerun) and subject.failed_only
+    with inherited_checkpoints(home, record, say) if resumes else nullcontext():
+        lease = _store(home, record, secrets, grant.job_tokens, inherited)
     return OwnedRun(home, lease, record, loaded, secrets, config)
 
 

@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from roost.config import StorageSettings, expand_path
-from roost.executors.base import JobFolders
+from roost.executors.base import CHECKPOINT, JobFolders
 from roost.planning.runners import size_in_bytes
 from roost.storage.footprint import Footprint, Meter
 from roost.storage.stored_run import RunFacts, read_facts, slurm_job_names
@@ -209,7 +209,7 @@ def _holds_checkpoints(path: Path) -> bool:
 
     An empty folder does not count.
     """
-    if path.name == "checkpoint":
+    if path.name == CHECKPOINT:
         return Meter().measure(path).has_files
     temp = JobFolders.under(path, "").temp
     named = (_resolved(temp / name) for name in _names(temp) if name.startswith(_CHECKPOINTS_LINK))

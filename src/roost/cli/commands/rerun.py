@@ -1,6 +1,8 @@
 """`roost rerun`: runs again what an earlier run ran."""
 
 import argparse
+import sys
+from functools import partial
 
 from roost.cli import arguments, streams, watching
 from roost.config import load_config
@@ -12,7 +14,9 @@ from roost.store.home import Home
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument(
-        "--failed", action="store_true", help="only what did not succeed, and what follows it"
+        "--failed",
+        action="store_true",
+        help="only what did not succeed, from its checkpoints, and what follows it",
     )
     arguments.add_starting(parser)
 
@@ -23,4 +27,5 @@ def main(args: argparse.Namespace) -> int:
     earlier, config = arguments.open_run(args), load_config()
     request = RunRequest(Rerun(earlier.folder.id, args.failed))
     grant = arguments.grant_again(args)
-    return watching.watch(start(Home.locate(), config, request, grant), args)
+    owned = start(Home.locate(), config, request, grant, say=partial(print, file=sys.stderr))
+    return watching.watch(owned, args)

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,21 @@ from . import children, wire
 _OWN = (*rocm.SECOND_PICKS, "ROCR_VISIBLE_DEVICES", "SLURMD_NODENAME", "SLURM_NODEID")
 # Ignored by default, so it is harmless to a rank that never loaded `rank/startup`.
 _DUMP_STACK = signal.SIGURG
+_LONGEST_SEARCH = 2.0
+
+
+def _may_have_new_file(folder: str, since: float) -> bool:
+    """Whether a file was written there since then. Hidden drafts do not count."""
+    give_up = time.monotonic() + _LONGEST_SEARCH
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".draft-")]
+        for name in files:
+            with suppress(OSError):
+                if os.lstat(os.path.join(parent, name)).st_ctime >= since:
+                    return True
+            if time.monotonic() > give_up:
+                return True
+    return False
 
 
 class Ranks:
@@ -30,6 +46,7 @@ class Ranks:
         self._pids: dict[int, int] = {}
         self._drains: list[Callable[[], None]] = []
         self._warned = False
+        self._began = time.time()
         self._own = {name: os.environ[name] for name in _OWN if name in os.environ}
         self._own["GROUP_RANK"] = self._own["NODE_RANK"] = str(node)
         loop.listen(os.path.join(folder, "agent"), self._accept)
@@ -71,6 +88,11 @@ class Ranks:
                 text = (self._folder / f"stack-{rank}").read_text(errors="replace")
                 self._report("Stack", rank=rank, text=text)
 
+    def report_checkpoints(self) -> None:
+        """Each node looks for itself, since it may not see the others' files for a minute."""
+        folder = os.environ["ROOST_CHECKPOINT_DIR"]
+        self._report("Checkpoints", are_new=_may_have_new_file(folder, self._began))
+
     def kill(self) -> None:
         self._launch = None
         for pid in self._pids.values():
@@ -105,7 +127,7 @@ class Ranks:
 
         def on_notice(notice: wire.Message) -> None:
             drain_output()
-            self._report("Leaving", rank=rank, **notice)
+            self._report(notice.pop("type"), rank=rank, **notice)
 
         def on_shim(message: wire.Message) -> None:
             if message["type"] == "Exited":

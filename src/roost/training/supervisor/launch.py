@@ -7,13 +7,14 @@ from collections import deque
 from roost.slurm.allocation import seconds_until_killed
 from roost.training.measure.throughput import Meter
 from roost.training.request.settings import Settings
-from roost.training.supervisor import console
+from roost.training.supervisor import console, resuming
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool
 from roost.training.supervisor.launchers import Layout
 from roost.training.supervisor.post_mortem import PostMortem
 from roost.training.supervisor.preflight import Plan
 from roost.training.supervisor.rank_setup import start_ranks
+from roost.training.supervisor.readiness import Readiness
 from roost.training.supervisor.watch import Ending, Watch
 
 _LAUNCHER_TAIL = 50
@@ -32,10 +33,12 @@ class Launch:
         self._unwarned = set(range(layout.ranks))
         has_launcher = plan.launcher.style != "environment"
         now = time.monotonic()
+        self._readiness = Readiness(settings, layout.ranks, now, agents.limits.warn_at)
         self._watch = Watch(layout.ranks, has_launcher, agents.limits, settings.hang_timeout, now)
 
     def run(self, restarts: int) -> Ending:
         agents, watch = self._agents, self._watch
+        agents.send(m.SetVariables(resuming.variables(self._settings, os.environ)))
         start_ranks(agents, self._plan, self._layout, self._settings, restarts)
         may_ask_slurm = agents.machines.is_within_slurm
         while not watch.is_over(time.monotonic()):
@@ -44,6 +47,8 @@ class Launch:
                 self._relay(item[1])
                 self._count_warning(item[1])
                 watch.on_report(item[1], time.monotonic())
+                self._readiness.on_report(item[1], time.monotonic())
+            self._readiness.tell(time.monotonic())
             for order in watch.orders(time.monotonic()):
                 agents.send(order)
             if self._limits.preempted and may_ask_slurm:  # after the warning, since this is slow
@@ -61,6 +66,8 @@ class Launch:
             report.failure(is_last=restarts >= self._settings.max_restarts)
         elif ending == "stopped":
             report.untidy_stop()
+        elif ending == "success":
+            report.slow_shutdown()
         return ending
 
     def _count_warning(self, report: m.Report) -> None:

@@ -24,7 +24,7 @@ class Limits:
         self.window = warn_before if warn_before < self.end - now else max(self.end - now, 0) / 2
         self.warn_at = self.end - self.window
         self.term_at, self.kill_at = self._ending(self.end, self.window)
-        self.cancelled = self.signalled = self.preempted = False
+        self.cancelled = self.signalled = self.preempted = self.signalled_by_user = False
 
     def on_signal(self, number: int, now: float) -> None:
         if number in (signal.SIGINT, signal.SIGHUP):
@@ -32,6 +32,7 @@ class Limits:
             return
         self.signalled = True
         self.preempted |= number == signal.SIGTERM
+        self.signalled_by_user |= number != signal.SIGTERM
         if now < self.warn_at:
             self.cause = "preemption (SIGTERM)" if self.preempted else signal.Signals(number).name
             self.warn_at = now

@@ -101,6 +101,9 @@ class DumpStacks(Order, frozen=True): ...
 class ReportStacks(Order, frozen=True): ...
 
 
+class ReportCheckpoints(Order, frozen=True): ...
+
+
 class KillRanks(Order, frozen=True):
     """Kills the launcher, the ranks and all that they started."""
 
@@ -176,6 +179,24 @@ class Leaving(Report, frozen=True):
     handles_sigterm: bool = False
     unheeded: bool = False  # If the warning came, the program never learnt of it.
     finished: bool = False  # The program says that no training is left to do.
+
+
+class ShuttingDown(Report, frozen=True):
+    """The rank left without an error, and its threads have ended. Python shuts down."""
+
+    rank: int
+    unheeded: bool
+
+
+class Stage(Report, frozen=True):
+    """How far a rank is from handling the warning. One that is "preparing" has `roost_stop`."""
+
+    rank: int
+    stage: Literal["importing", "preparing", "running", "handles"]
+
+
+class Checkpoints(Report, frozen=True):
+    are_new: bool  # since the agent started
 
 
 class Exited(Report, frozen=True):

@@ -44,6 +44,13 @@ class PostMortem(Struct, frozen=True):
             console.command("warning", f"After the warning, {self._describe(fault)}")
             console.quote(fault.traceback)
 
+    def slow_shutdown(self) -> None:
+        if late := [self._who(rank) for rank in self.watch.cut_short]:
+            who = ", ".join(_first_few(late))
+            console.command(
+                "warning", f"The program had ended, but time ran out as Python shut down in {who}"
+            )
+
     def hang(self, silence: float) -> None:
         headline = f"No rank has written anything for {show_duration(silence)}"
         console.command("error", headline)

@@ -1,6 +1,7 @@
 """One launch of the ranks, as a state machine with no I/O: reports and the time in, orders out."""
 
 import math
+import signal
 from typing import Literal, TypeAlias
 
 from roost.training.supervisor import messages as m
@@ -17,6 +18,8 @@ _STACK_DUMP = 1.0
 _TIME_TO_EXIT = 3.0
 # Between the launcher's exit and the last rank's, whichever comes first.
 _LAUNCHER_LAG = 10.0
+# A signal that Slurm sends to every process can reach a rank this long before the supervisor.
+_SIGNAL_LAG = 3.0
 
 
 class Watch:
@@ -36,6 +39,8 @@ class Watch:
         self._codes: dict[int, int | None] = {}
         self._ending: Ending | None = None
         self._handlers: set[int] = set()  # the ranks that had one when they were warned
+        self._over: set[int] = set()  # the ranks whose program ended well, before any SIGTERM
+        self._obeyed = False  # A thread that outlived the main one was told to stop.
         self._warned = self._terminated = False
         self._term_at = self._kill_at = self._stacks_at = math.inf
 
@@ -55,6 +60,9 @@ class Watch:
                     self._fail(rank_fault(rank, now, report), now)
                 elif failed:
                     self._exits_due[rank] = now + _TIME_TO_EXIT
+            case m.ShuttingDown(rank, unheeded) if not self._terminated:
+                self._over.add(rank)
+                self._obeyed |= self._leaving[rank][1].unheeded and not unheeded
             case m.Exited(rank, code):
                 self._on_exit(rank, code, now)
             case m.LauncherExited(code):
@@ -107,36 +115,47 @@ class Watch:
             return "stopped" if self._limits.warn_at <= self._term_at else "failure"
         if self._ending:
             return self._ending
-        exited_well = len(self._codes) == self._ranks and set(self._codes.values()) == {0}
-        if self._terminated:
-            return "stopped"
-        if exited_well and not self._may_have_left_early():
+        if all(map(self._ended_well, range(self._ranks))) and not self._may_have_left_early():
             return "success"
-        if now >= self._limits.warn_at:
+        if self._terminated or now >= self._limits.warn_at:
             return "stopped"
         self.faults.append(launcher_fault(0, now))
         return "failure"
+
+    @property
+    def cut_short(self) -> list[int]:
+        """The ranks whose process has not exited with 0."""
+        return [rank for rank in range(self._ranks) if self._codes.get(rank) != 0]
+
+    def _ended_well(self, rank: int) -> bool:
+        """Whether its program ran to its end. Time may have run out while Python shut down."""
+        code = self._codes.get(rank)
+        was_ended = (self._terminated or self._limits.preempted) and code in (None, -signal.SIGKILL)
+        return rank in self._over and (code == 0 or was_ended)
 
     def _may_have_left_early(self) -> bool:
         """Whether a rank may have obeyed the warning. It then exits with 0, as if finished."""
         if any(leaving.finished for _, leaving in self._leaving.values()):
             return False
-        return any(map(self._may_have_heard, range(self._ranks)))
+        return self._obeyed or any(map(self._may_have_heard, range(self._ranks)))
 
     def _may_have_heard(self, rank: int) -> bool:
         if rank not in self._leaving:
             return rank in self._handlers
         when, leaving = self._leaving[rank]
-        if leaving.handles_sigterm and self._limits.preempted:
+        limits = self._limits
+        was_about = when >= limits.warn_at - _SIGNAL_LAG
+        if leaving.handles_sigterm and limits.preempted and was_about:
             return True
         could_hear = leaving.handles_warning or rank in self._handlers
-        # A signal from outside can reach a rank before it reaches the supervisor.
-        was_there = when >= self._limits.warn_at or self._limits.signalled
+        was_there = when >= limits.warn_at or (limits.signalled_by_user and was_about)
         return could_hear and was_there and not leaving.unheeded
 
     def _on_exit(self, rank: int, code: int | None, now: float) -> None:
         self._codes[rank] = code
         self._exits_due.pop(rank, None)
+        if code == 0 and not self._terminated:
+            self._over.add(rank)
         when, leaving = self._leaving.get(rank, (now, None))
         if code != 0 and (not self._terminated or (leaving and (code or 0) > 0)):
             self.faults = [fault for fault in self.faults if fault.rank != rank]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
+import atexit
 import faulthandler
 import os
 import signal
@@ -15,6 +17,7 @@ from typing import NoReturn
 
 # How long the node's agent may take to hear of a SIGTERM that was sent to the whole job.
 _NOTICE_DELAY = 3.0
+_LOOK_SECONDS = 0.5
 _absorbed = False
 
 
@@ -25,20 +28,32 @@ def _hide_from_children() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(folder for folder in folders if folder != here)
 
 
+def _handles(number: int) -> bool:
+    handler = signal.getsignal(number)
+    return callable(handler) and handler is not _absorb_sigterm
+
+
+def _tell_agent(kind: str, **fields: object) -> None:
+    from json import dumps
+
+    with suppress(OSError), open(_notices, "w", closefd=False) as file:
+        file.write(dumps({"type": kind, **fields}) + "\n")
+
+
 def _what_it_heard() -> dict[str, bool]:
     """What the supervisor needs to tell a program that finished from one that was stopped."""
-    on_warning, on_term = signal.getsignal(_warning), signal.getsignal(signal.SIGTERM)
+    on_warning = signal.getsignal(_warning)
     stop = getattr(on_warning, "__self__", None)
     absorbed = on_warning is _absorb_sigterm and _absorbed
     return {
-        "handles_warning": callable(on_warning) and on_warning is not _absorb_sigterm,
-        "handles_sigterm": callable(on_term) and on_term is not _absorb_sigterm,
+        "handles_warning": _handles(_warning),
+        "handles_sigterm": _handles(signal.SIGTERM),
         "unheeded": absorbed or getattr(stop, "roost_unheeded", False) is True,
         "finished": os.path.exists(f"{_folder}/finished"),
     }
 
 
-def _announce_leaving(pipe: int) -> None:
+def _announce_leaving() -> None:
     """Tells the agent as soon as the program is over, which can be long before it exits.
 
     Frameworks shut down in between, and that makes the other ranks fail first, or never ends.
@@ -46,16 +61,14 @@ def _announce_leaving(pipe: int) -> None:
     pid, show_exception, plain_exit = os.getpid(), sys.excepthook, sys.exit
     exits: list[tuple[FrameType, int]] = []
     announced = False
-    os.set_inheritable(pipe, False)
 
     def announce(failed: bool, reason: str) -> None:
         nonlocal announced
         if os.getpid() == pid and not announced:
-            from json import dumps
-
             announced = True
-            with suppress(OSError), open(pipe, "w", closefd=False) as file:
-                print(dumps({"failed": failed, "reason": reason, **_what_it_heard()}), file=file)
+            _tell_agent("Leaving", failed=failed, reason=reason, **_what_it_heard())
+            if not (failed or reason):  # Registered last, it runs first, once threads have ended.
+                atexit.register(_shut_down_undisturbed)
 
     def describe(error: BaseException) -> str:
         from traceback import format_exception
@@ -90,6 +103,39 @@ def _announce_leaving(pipe: int) -> None:
     # Unlike `atexit`, this runs before any handler that a framework registers.
     if register := getattr(threading, "_register_atexit", None):
         register(on_shutdown)
+
+
+def _shut_down_undisturbed() -> None:
+    """Python is about to drop its handlers, and a signal would then kill a finished program."""
+    heard = _what_it_heard()
+    for number in (_warning, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    _tell_agent("ShuttingDown", unheeded=heard["unheeded"])
+
+
+def _stage(main_thread: int) -> str:
+    if _handles(_warning):
+        return "handles"
+    frame = sys._current_frames().get(main_thread)
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if frame:
+        return "importing"
+    return "preparing" if "roost_stop" in sys.modules else "running"
+
+
+def _report_stages(main_thread: int) -> None:
+    """Tell the agent how far the program has come, until it handles the warning."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # They are the program's.
+    told = ""
+    while told != "handles":
+        time.sleep(_LOOK_SECONDS)
+        if (stage := _stage(main_thread)) != told:
+            told = stage
+            with suppress(
+                OSError
+            ):  # Without `json`: a fork during its import would hang the child.
+                os.write(_notices, b'{"type": "Stage", "stage": "%s"}\n' % stage.encode())
 
 
 def _absorb_sigterm(*_: object) -> None:
@@ -130,11 +176,14 @@ def _load_the_usual_one() -> None:
 
 _hide_from_children()
 if _pipe := os.environ.pop("ROOST_TRAIN_NOTICES", None):
-    _folder = os.environ["ROOST_TRAIN_NODE"]
+    _notices, _folder = int(_pipe), os.environ["ROOST_TRAIN_NODE"]
+    os.set_inheritable(_notices, False)
     _warning = signal.Signals[os.environ["ROOST_WARN_SIGNAL"]]
     _stack = os.open(f"{_folder}/stack-{os.environ['RANK']}", os.O_WRONLY | os.O_CREAT)
     faulthandler.enable()
     faulthandler.register(signal.SIGURG, _stack)
     _outlast_preemption_notice()
-    _announce_leaving(int(_pipe))
+    _announce_leaving()
+    if os.environ.get("ROOST_TRAIN_REQUEUES"):
+        _thread.start_new_thread(_report_stages, (_thread.get_ident(),))
 _load_the_usual_one()
