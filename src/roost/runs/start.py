@@ -23,7 +23,7 @@ from roost.store.caches import link_caches
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
-from roost.store.record import RunOptions, RunRecord
+from roost.store.record import CODE, RunOptions, RunRecord
 from roost.store.run_folder import RunFolder, new_run_id
 from roost.store.secrets import RunSecrets, save_run_secrets
 from roost.store.view import RunView
@@ -82,6 +82,7 @@ def _start(
         subject = _freeze(home, config, selection, subject.inputs, grant, warn)
     elif isinstance(subject, Command):
         _refuse_unless_utf8(Path(subject.folder))
+        inherited = [Path(subject.code)] if subject.code else []
         subject = as_workflow(home, subject)
     run_id = request.run_id or new_run_id()
     scratch = expand_path(config.storage.scratch) if config.storage.scratch else home.work
@@ -156,7 +157,8 @@ def _next_attempt(earlier: RunView, rerun: Rerun) -> tuple[RunRecord, list[Path]
         kept={job.key: job.conclusion.outputs for job in succeeded if job.conclusion},
     )
     folder = earlier.folder
-    return record, [folder.pins, folder.artifacts] if rerun.failed_only else [folder.pins]
+    always = [folder.pins, folder.path / CODE]
+    return record, [*always, folder.artifacts, folder.metrics] if rerun.failed_only else always
 
 
 def _store(
