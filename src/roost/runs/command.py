@@ -13,30 +13,63 @@ from roost.runs.request import Command, Frozen
 from roost.sources.payloads import Comparison, EventRequest, simulate_event
 from roost.sources.repository import find_root, read_repository
 from roost.store.home import Home
-from roost.store.record import ChosenWorkflow, DirectCommand, RunOptions
+from roost.store.record import CODE, ChosenWorkflow, DirectCommand, RunOptions
+from roost.training.request.sweep import describe, variable
 
 _PATH = "command.yml"
 
 
 def as_workflow(home: Home, command: Command) -> Frozen:
-    # Split in two, a "${{" in an argument is the same to the shell and no expression to GitHub.
-    script = "exec " + shlex.join(command.argv).replace("${{", "${''{")
-    job = {
-        "name": command.name,
+    name = _literal(command.name)
+    job: dict[str, object] = {
+        "name": name,
         "runs-on": "self-hosted",
         "timeout-minutes": command.timeout_minutes or NO_LIMIT_MINUTES,
-        "steps": [{"id": "command", "name": command.name, "run": script}],
+        "steps": [{"id": "command", "name": name, "run": _script(command)}],
     }
+    if command.sweep:
+        matrix = {key: list(map(_literal, values)) for key, values in command.sweep.items()}
+        values = {key: f"${{{{ matrix['{key}'] }}}}" for key in matrix}
+        job["name"] = describe(values)
+        job["strategy"] = {"fail-fast": False, "matrix": matrix}
+        job["env"] = {variable(key): value for key, value in values.items()}
     runner = replace(command.placement, env=dict.fromkeys(command.placement.env, ""))
-    options = RunOptions(direct=DirectCommand(runner, command.requeues))
+    direct = DirectCommand(runner, command.requeues, command.image, command.folders)
+    options = RunOptions(parallel=command.parallel, direct=direct)
     return freeze_jobs(home, command.folder, command.name, {"main": job}, options)
+
+
+def job_key(command: Command, index: int) -> str:
+    """The key that a job of the command will have in its run."""
+    return f"command/main.{index}" if command.sweep else "command/main"
+
+
+def _script(command: Command) -> str:
+    """The step's shell script. A sweep's values reach it as variables, so they are never code."""
+    lines = []
+    if command.is_frozen:
+        from roost.sources.frozen_view import COPIES
+
+        code = f"$ROOST_HOME/runs/$ROOST_RUN_ID/{CODE}"
+        lines.append(f'export PYTHONPATH="{code}${{PYTHONPATH:+:$PYTHONPATH}}"')
+        lines.append(f'export ROOST_FROZEN_DIR="{code}/{COPIES}"{shlex.quote(command.folder)}')
+    values = [f'--combination={key}="${variable(key)}"' for key in command.sweep]
+    words = [*map(shlex.quote, command.argv), *values, *map(shlex.quote, command.arguments)]
+    # Split in two, a "${{" in an argument is the same to the shell and no expression to GitHub.
+    return "\n".join([*lines, " ".join(["exec", *words])]).replace("${{", "${''{")
+
+
+def _literal(text: str) -> str:
+    """The text as a workflow must write it, for it to be no expression."""
+    return "${{ '" + text.replace("'", "''") + "' }}" if "${{" in text else text
 
 
 def freeze_jobs(
     home: Home, folder: str, name: str, jobs: Mapping[str, object], options: RunOptions
 ) -> Frozen:
     """A workflow of these jobs, which has no file and no source to check out."""
-    document = {"name": name, "on": "workflow_dispatch", "jobs": jobs}
+    written = name.replace("${{", "$ {{")  # It may hold no expression. The run's title is `name`.
+    document = {"name": written, "on": "workflow_dispatch", "jobs": jobs}
     repository = read_repository(find_root(Path(folder)))
     base = Comparison(repository.default_branch, None, None)
     event = simulate_event(repository, EventRequest("workflow_dispatch"), base, None)

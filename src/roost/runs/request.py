@@ -43,6 +43,7 @@ class Command(Struct, frozen=True, tag="command"):
     name: str
     placement: Placement
     timeout_minutes: float | None = None
+    arguments: tuple[str, ...] = ()  # They follow `argv`, and a sweep's --combination options.
     requeues: int = 0
     sweep: dict[str, tuple[str, ...]] = {}  # It runs once for each combination of these values.
     parallel: int | None = None

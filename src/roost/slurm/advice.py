@@ -7,10 +7,22 @@ _TIME = r"Wall|TimeLimit|time limit is|Minutes"
 # For each kind of complaint: what to change in a workflow, the flag of `roost train` that does the
 # same, and what to change otherwise.
 _SETTINGS = {
-    r"use this partition": ("", "", "the runner's partition, account or qos"),
-    _CLOSED: ("", "", "the runner's account or qos, or SBATCH_ACCOUNT or SBATCH_QOS"),
-    r"Invalid ?[Aa]ccount|AccountNotAllowed": ("", "", "the runner's account, or SBATCH_ACCOUNT"),
-    r"Invalid ?(QOS|qos)|QOSNotAllowed": ("", "", "the runner's qos, or SBATCH_QOS"),
+    r"use this partition": (
+        "",
+        "--partition, --account or --qos",
+        "the runner's partition, account or qos",
+    ),
+    _CLOSED: (
+        "",
+        "--account or --qos",
+        "the runner's account or qos, or SBATCH_ACCOUNT or SBATCH_QOS",
+    ),
+    r"Invalid ?[Aa]ccount|AccountNotAllowed": (
+        "",
+        "--account",
+        "the runner's account, or SBATCH_ACCOUNT",
+    ),
+    r"Invalid ?(QOS|qos)|QOSNotAllowed": ("", "--qos", "the runner's qos, or SBATCH_QOS"),
     _TIME: ("timeout-minutes", "--time", "the runner's max-minutes, account or qos"),
     r"GRES|\(gres\)": ("gpus= in runs-on", "--gpus", "the runner's gpus, gpu-type, account or qos"),
     r"Cpu|CPU|processors": ("cpus= in runs-on", "--cpus", "the runner's cpus, account or qos"),
@@ -20,11 +32,15 @@ _SETTINGS = {
         "--nodes",
         "the runner's nodes, partition, account or qos",
     ),
-    r"Constraints|feature": ("", "", "the runner's constraint, or SBATCH_CONSTRAINT"),
-    r"[Rr]eservation": ("", "", "--reservation in the runner's sbatch, or SBATCH_RESERVATION"),
+    r"Constraints|feature": ("", "--constraint", "the runner's constraint, or SBATCH_CONSTRAINT"),
+    r"[Rr]eservation": (
+        "",
+        "--sbatch",
+        "--reservation in the runner's sbatch, or SBATCH_RESERVATION",
+    ),
     r"configuration|Config|Billing": (
         "gpus=, cpus=, mem= or nodes= in runs-on",
-        "--gpus, --cpus, --mem or --nodes",
+        "--gpus, --gpu-type, --cpus, --mem or --nodes",
         "the runner's gpus, cpus, memory, nodes, partition or account",
     ),
     r"[Pp]artition": ("", "--partition", "the runner's partition, or SBATCH_PARTITION"),

@@ -51,6 +51,33 @@ _SIZE_VARIABLES = {
     "SBATCH_HINT": "hint",
     "SBATCH_THREADS_PER_CORE": "threads-per-core",
 }
+_ROOSTS_OWN = {
+    ("job-name", "J"): "Roost finds its jobs by their names; give --name",
+    ("output", "o"): "Roost keeps the output, and roost logs shows it",
+    ("open-mode", ""): "Roost keeps the output, and roost logs shows it",
+    ("chdir", "D"): "the training runs in the folder that you submit it from",
+    ("export", ""): "the training gets the variables that you submit it with",
+    ("requeue", ""): "Roost requeues by itself; give --requeue N",
+    ("no-requeue", ""): "Roost requeues only with --requeue N",
+    ("array", "a"): "give --sweep NAME=A,B",
+    ("test-only", ""): "give --dry-run",
+    ("wait", "W"): "roost train waits, unless you give --detach",
+    ("wrap", ""): "the job runs Roost's own script",
+    **dict.fromkeys(
+        [("help", "h"), ("usage", ""), ("version", "V"), ("quiet", "Q")],
+        "sbatch would print no job id",
+    ),
+}
+
+
+def roosts_own(argument: str) -> str:
+    """Why a user cannot have this argument passed to sbatch, or "" if they can."""
+    written = argument.partition("=")[0]
+    for (name, letter), reason in _ROOSTS_OWN.items():
+        is_long = len(written) > len("--x") and f"--{name}".startswith(written)
+        if is_long or (letter and argument.startswith(f"-{letter}")):
+            return reason
+    return ""
 
 
 def parse_arguments(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:

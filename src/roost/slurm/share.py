@@ -84,6 +84,18 @@ def megabytes_per_node(options: Mapping[str, str]) -> int:
     return parse_resources(f"mem={options.get('mem', '').upper()}").get("mem", 0)
 
 
+def has_room(node: Node, options: Mapping[str, str]) -> bool:
+    """Whether the node, when idle, has the CPUs, memory and GPUs that the options ask for."""
+    return (
+        node.cpus >= cpus_per_node(options)
+        and node.megabytes >= megabytes_per_node(options)
+        and all(
+            count <= (node.gpus.get(kind, 0) if kind else sum(node.gpus.values()))
+            for kind, count in gpus_per_node(options).items()
+        )
+    )
+
+
 def _threads_used(options: Mapping[str, str]) -> int:
     """How many of each core's CPUs the job counts, though it holds the whole core. 0 for all."""
     if re.search("nomultithread|compute_bound|memory_bound", options.get("hint", "")):
@@ -113,13 +125,7 @@ def _candidates(
         return [
             node
             for node in nodes
-            if _has_features(node, options.get("constraint", ""))
-            and node.cpus >= cpus_per_node(options)
-            and node.megabytes >= megabytes_per_node(options)
-            and all(
-                count <= (node.gpus.get(kind, 0) if kind else sum(node.gpus.values()))
-                for kind, count in wanted.items()
-            )
+            if _has_features(node, options.get("constraint", "")) and has_room(node, options)
         ]
 
     # Where the default partition has no GPUs, the site's submit plugin may choose one that has.

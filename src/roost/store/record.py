@@ -9,6 +9,7 @@ from roost.planning.runners import BackendName, Placement
 
 FORMAT = 1
 CODE = "code"  # the folder in which a command's run keeps what its code was at submission
+REQUEUE_REQUEST = "requeue"  # the file by which its step asks for a new allocation
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True):

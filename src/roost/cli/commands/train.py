@@ -5,17 +5,22 @@ import os
 import re
 import shlex
 import signal
+import sys
+import unicodedata
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from roost.errors import RoostError
+from roost.runs.training.submission import Submission
 from roost.store.home import Home
+from roost.store.record import CODE, REQUEUE_REQUEST
 from roost.training.node import START
-from roost.training.request import magpie
+from roost.training.request import magpie, sweep
 from roost.training.request.kinds import program_for
 from roost.training.request.settings import WARN_SIGNALS, Settings, parse_duration
+from roost.utf8 import is_utf8
 
 _KINDS = """\
 kinds:
@@ -48,13 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--per-node", type=positive, metavar="N", help="ranks (default: one per GPU given, or 1)")
     add("--gpus", type=count, metavar="N", help="GPUs per node")
 
-    add = parser.add_argument_group("where, outside a job or allocation").add_argument
-    add("-d", "--detach", action="store_true", help="go on in the background")
-    add("--backend", choices=("local", "slurm"), help="slurm submits a job (default: local)")
-    add("--runner", metavar="NAME", help="a runner of roost.toml")
-    add("--cpus", type=positive, metavar="N", help="CPUs per node")
-    add("--mem", type=_size, metavar="SIZE", help="memory per node, like 64G")
-    add("--partition", metavar="NAME", help="Slurm's partition")
+    _add_submission(parser)
 
     add = parser.add_argument_group("time limits and failures").add_argument
     add("--time", type=minutes, metavar="TIME", help="the limit; a bare number is minutes")
@@ -70,30 +69,74 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fail-below", type=_share, metavar="95%", help="of the base branch's throughput")
     add("--series", metavar="NAME", help="names the measurement (default: the command)")
 
-    parser.add_argument("--requeue-request", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--requeue-request", help=argparse.SUPPRESS)
+    parser.add_argument("--combination", action="append", default=[], help=argparse.SUPPRESS)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
+def _add_submission(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a `Submission`."""
+    positive = partial(_count, 1)
+    add = parser.add_argument_group("where, outside a job or allocation").add_argument
+    add("--backend", choices=("local", "slurm"), help="slurm submits a job (default: local)")
+    add("--runner", metavar="NAME", help="a runner of roost.toml")
+    add("--cpus", type=positive, metavar="N", help="CPUs per node")
+    add("--mem", type=_size, metavar="SIZE", help="memory per node, like 64G")
+    add("--gpu-type", type=_gpu_type, metavar="TYPE", help="the model of --gpus, like a100")
+    add("--image", type=_line, help="train in this container image: a name, or a file")
+    add("--partition", metavar="NAME", help="Slurm's partition")
+    add("--account", type=_line, metavar="NAME", help="Slurm's account")
+    add("--qos", type=_line, metavar="NAME", help="Slurm's quality of service")
+    add("--constraint", type=_line, metavar="TEXT", help="the features that nodes must have")
+    add("--sbatch", type=_words, action="extend", metavar="TEXT", help="write --sbatch='-w a'")
+
+    add = parser.add_argument_group("experiments, outside a job").add_argument
+    add("--name", type=_line, help="the run's title (default: the command)")
+    add("--freeze", action="store_true", help="run the code as it is now, however you edit it")
+    add("--sweep", action="append", metavar="NAME=A,B", help="a job for each value of {NAME}")
+    add("--parallel", type=positive, metavar="N", help="jobs of a sweep at once")
+    add("-d", "--detach", action="store_true", help="go on in the background")
+    add("--dry-run", action="store_true", help="print what would be submitted, and stop")
+
+
 def main(args: argparse.Namespace) -> int:
-    settings = _settings(args)
+    submission = _submission(args)
     if ":" in START:
         fault = f"{Path(START).parents[1]} has a colon, so it cannot be on the ranks' PYTHONPATH"
         raise RoostError(f"{fault}; install Roost in another folder")
     if run_id := os.environ.get("ROOST_RUN_ID"):
-        from roost.training.supervisor.lifecycle import supervise
-
-        if args.detach:
-            raise RoostError("--detach cannot be used inside a job, which would end without it")
-        request = args.requeue_request and Home.locate().run(run_id).path / "requeue"
-        return supervise(settings, request)
+        return _run_as_step(args, submission, Home.locate().run(run_id).path)
     from roost.cli.commands.train_alone import run_alone
 
-    return run_alone(settings, args)
+    jobs = [_settings(args, each) for each in sweep.combinations(submission.sweep)]
+    return run_alone(submission, jobs, _arguments_of_step(args))
 
 
-def _settings(args: argparse.Namespace) -> Settings:
+def _run_as_step(args: argparse.Namespace, submission: Submission, run: Path) -> int:
+    from roost.training.supervisor.code_changes import report_changes
+    from roost.training.supervisor.lifecycle import supervise
+
+    note = submission.check_inside("a job")
+    settings = _settings(args, dict(text.partition("=")[::2] for text in args.combination))
+    if note:
+        print(f"roost train: {note}", flush=True)
+    report_changes(run / CODE)
+    return supervise(settings, run / REQUEUE_REQUEST if args.requeue_request else None)
+
+
+def _submission(args: argparse.Namespace) -> Submission:
+    given = _given(args, Submission.__struct_fields__)
+    submission = replace(Submission(), **given | {"sweep": sweep.parse_sweep(args.sweep or ())})
+    for name, value in given.items():
+        if name not in ("sweep", "name") and sweep.names_in([str(value)]) & submission.sweep.keys():
+            flag = submission.flags((name,))[0]
+            raise RoostError(f"--sweep cannot fill {flag}, which is the same for all its jobs")
+    return submission
+
+
+def _settings(args: argparse.Namespace, combination: sweep.Combination) -> Settings:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    kind, *arguments = command or [""]
+    kind, *arguments = [sweep.fill(word, combination) for word in command] or [""]
     if not kind:
         raise RoostError(f"say what to train: roost train [OPTIONS] KIND [ARGS...]\n{_KINDS}")
     if kind != "magpie":
@@ -102,17 +145,30 @@ def _settings(args: argparse.Namespace) -> Settings:
         raise RoostError('magpie takes no arguments; options go before "magpie"')
     else:
         settings = magpie.settings_from(os.environ)
-    given = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name, value in vars(args).items()
-        if name in Settings.__struct_fields__ and value is not None
-    }
-    settings = replace(settings, **given)
+    settings = replace(settings, **_given(args, Settings.__struct_fields__))
     if settings.framework not in (None, "horovod") and settings.program.kind == "cnn-benchmark":
         raise RoostError(f"cnn-benchmark runs on Horovod, not on {settings.framework}")
     if settings.framework == "mpi" and settings.program.kind == "synthetic-benchmark":
         raise RoostError("synthetic-benchmark runs on --framework horovod or torch")
-    return settings
+    return sweep.fill_options(settings, combination)
+
+
+def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, object]:
+    return {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in vars(args).items()
+        if name in names and value is not None
+    }
+
+
+def _arguments_of_step(args: argparse.Namespace) -> list[str]:
+    """The command line as it was typed, without the options of the submission."""
+    words = sys.argv[2:]
+    for word in (word for word in words if not is_utf8(word)):
+        raise RoostError(f"the argument {word!a} is not UTF-8, so the run cannot be stored")
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    _add_submission(parser)
+    return [*parser.parse_known_args(words[: -len(args.command)])[1], *args.command]
 
 
 def _count(least: int, text: str) -> int:
@@ -147,6 +203,18 @@ def _words(text: str) -> list[str]:
         return shlex.split(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error).lower()) from None
+
+
+def _line(text: str) -> str:
+    if not text.strip() or any(unicodedata.category(c) == "Cc" for c in text) or text[200:]:
+        raise argparse.ArgumentTypeError("it must be one line, of 1 to 200 characters")
+    return text.strip()
+
+
+def _gpu_type(text: str) -> str:
+    if not re.fullmatch(r"\w[\w. -]*", text):
+        raise argparse.ArgumentTypeError("write the model alone, like a100; --gpus has the number")
+    return text
 
 
 def _size(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Turns `roost train`, outside a job, into a request for a run."""
