@@ -15,50 +15,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, REPORT, ask, started, wrap
 from tests.project import GATE, Project, is_running, job, statuses, wait_until, write
 from tests.slurm.sandbox import running_cluster
-
-ON_SLURM = ("--backend", "slurm")
-REPORT = 'echo "$SLURM_JOB_ID $SLURMD_NODENAME $$" >> "$TRACE"'
-FIRST_ATTEMPT_HANGS = f"""
-    - run: |
-        echo x >> "$ROOST_CHECKPOINT_DIR/tries"; {REPORT}
-        [ "$(wc -l < "$ROOST_CHECKPOINT_DIR/tries")" = 2 ] || sleep 600
-"""
-
-
-@pytest.fixture
-def site(slurm, project):
-    return project
-
-
-@pytest.fixture
-def own_site(tmp_path):
-    """On a cluster of its own, which the test may break."""
-    with running_cluster() as conf:
-        project = Project(tmp_path)
-        project.env["SLURM_CONF"] = str(conf)
-        yield project
-        project.close()
-
-
-def ask(project, *command):
-    done = subprocess.run(command, env=project.env, capture_output=True, text=True, check=True)
-    return done.stdout
-
-
-def wrap(project, name, script):
-    """`$real` is the real command, and the file `$calls` has a line for each call so far."""
-    calls = project.folder / f"{name}.calls"
-    head = f'#!/bin/bash\nreal={shutil.which(name)} calls={calls}\necho >> "$calls"\n'
-    write(project.folder / "wrappers" / name, head + script).chmod(0o755)
-    project.env["PATH"] = f"{project.folder}/wrappers:{project.env['PATH']}"
-    return lambda: calls.read_text().count("\n")
-
-
-def started(project):
-    """The first job's id, node and step's pid."""
-    return wait_until(lambda: project.trace)[0].split()
 
 
 def test_a_job_gets_its_runners_resources_and_slurm_never_sees_a_secret(site):

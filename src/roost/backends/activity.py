@@ -21,7 +21,10 @@ _SHELL_SECONDS = 24 * 3600
 
 def is_at_work(run: RunFolder) -> bool:
     """Whether the run has a coordinator, or a job on any machine or in Slurm's queue."""
-    return has_coordinator(run) or bool(jobs_at_work(JournalView.read(run)))
+    if has_coordinator(run):
+        return True
+    view = JournalView.read(run)
+    return bool(jobs_at_work(view)) or (view.is_unattended and _has_job_in_slurm(run))
 
 
 def jobs_at_work(run: JournalView) -> list[JobView]:
@@ -38,15 +41,25 @@ def jobs_at_work(run: JournalView) -> list[JobView]:
     return at_work + _in_slurm(unseen) if unseen else at_work
 
 
+def _has_job_in_slurm(run: RunFolder) -> bool:
+    """Whether Slurm has any job of the run's, such as its follow-up. True if it cannot be asked."""
+    names = _live_names()
+    return names is None or any(name.startswith(f"roost-{run.id}-") for name in names)
+
+
 def _in_slurm(jobs: dict[str, JobView]) -> list[JobView]:
     """Those of the jobs, given by name, that Slurm has. All of them, if it cannot be asked."""
+    names = _live_names()
+    return [job for name, job in jobs.items() if names is None or name in names]
+
+
+def _live_names() -> set[str] | None:
     from roost.slurm.commands import SlurmError, list_queue
 
     try:
-        names = {entry.name for entry in list_queue() if not entry.has_ended}
+        return {entry.name for entry in list_queue() if not entry.has_ended}
     except SlurmError:
-        names = set(jobs)
-    return [job for name, job in jobs.items() if name in names]
+        return None
 
 
 def remove_idle_secrets(home: Home) -> None:

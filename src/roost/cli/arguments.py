@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import get_args
 
@@ -18,7 +18,7 @@ from roost.sources.payloads import EventRequest
 from roost.store.home import Home
 from roost.store.record import RunOptions
 from roost.store.secrets import obtain_secrets_again
-from roost.store.view import JobView, RunView
+from roost.store.view import JobView, JournalView, RunView
 from roost.utf8 import is_utf8
 
 
@@ -157,9 +157,18 @@ def open_run(args: argparse.Namespace, to_follow: bool = False) -> RunView:
     """The run as it stands. One to follow stops before a line that is not yet readable."""
     run = RunView(Home.locate().find_run(args.run))
     run.refresh(wait=to_follow)
+    catch_up([run])
     for line in run.unreadable:
         print(f"roost: warning: {line}", file=sys.stderr)
     return run
+
+
+def catch_up(runs: Iterable[JournalView]) -> None:
+    """Bring those of the runs that go on through Slurm alone up to date."""
+    if unattended := [run for run in runs if run.has_follow_up and run.is_unattended]:
+        from roost.runs import catching_up
+
+        catching_up.catch_up(Home.locate(), unattended)
 
 
 def find_jobs(run: RunView, name: str) -> list[JobView]:

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, TextIO
 
 from roost.cli import streams
-from roost.cli.arguments import print_json
+from roost.cli.arguments import catch_up, print_json
 from roost.cli.display.lines import LineDisplay
 from roost.cli.display.process import STOP_SIGNALS, Display, DisplayProcess
 from roost.cli.display.style import Pen, is_terminal
@@ -21,6 +21,7 @@ from roost.cli.display.summary import heading, nothing_ran, print_summary
 from roost.errors import INTERRUPTED
 from roost.executors.path_limits import caveat_for_scripts
 from roost.storage.pruning import prune_to_budget
+from roost.store.journal import FETCHING_FIRST
 from roost.store.lease import LeaseLostError
 from roost.store.report import run_report
 from roost.store.view import RunView
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from roost.runs.lifecycle import OwnedRun
 
 _FOLLOW_SECONDS = 0.1
+_CATCH_UP_SECONDS = 30
+_FOR_SLURM_SECONDS = 15  # how long --detach waits for Slurm to take the first job
 _PATIENCE_SECONDS = 3  # how long a run that a signal has ended waits for its reader
 
 
@@ -64,26 +67,79 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
 
 
 def detach(owned: "OwnedRun", pen: Pen) -> None:
-    """Hand the run to a process in the background, and say how to follow it."""
+    """Hand the run to a process in the background, and say how to follow it.
+
+    The user may log out next, so this waits until a run on Slurm can do without that process.
+    """
+    may_go_on_alone = owned.may_go_on_alone()
     owned.detach()
+    if may_go_on_alone:
+        _wait_for_slurm(RunView(owned.lease.run, owned.record), pen)
     pen.line(f"It goes on in the background. Follow it with: roost attach {owned.record.id}")
 
 
+def _wait_for_slurm(run: RunView, pen: Pen) -> None:
+    told, give_up = {""}, time.monotonic() + _FOR_SLURM_SECONDS
+    for is_running in looks(run):
+        run.refresh()
+        is_fetching = any(job.waiting_for == FETCHING_FIRST for job in run.jobs)
+        if is_fetching:
+            give_up = time.monotonic() + _FOR_SLURM_SECONDS
+        news = [note for job in run.jobs for note in job.notes] + [FETCHING_FIRST] * is_fetching
+        for text in (text for text in news if text not in told):
+            pen.indented(text[0].upper() + text[1:], 0, "yellow")
+            told.add(text)
+        if run.follow_up or not is_running:
+            break
+        if time.monotonic() > give_up:
+            reason = next((job.reason for job in run.jobs if job.reason), "Slurm is slow to answer")
+            pen.indented(
+                f"The run needs its coordinator until Slurm has a job of it: {reason}", 0, "yellow"
+            )
+            break
+    if run.status == "failure":
+        print_summary(pen, run)
+
+
+class _HangUpError(Exception):
+    """The terminal is gone, and the run is to go on without it."""
+
+
 def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Display]) -> bool:
-    """Drive the run to its end, and show it. True if a signal cancelled it; a second kills it."""
+    """Drive the run to its end, and show it. True if a signal cancelled it; a second kills it.
+
+    A hang-up cancels neither training nor a run on Slurm. This process then hands the run on and
+    exits, unless it has jobs of its own to see to.
+    """
     coordinator = owned.coordinator()
     cancel: Callable[[str, bool], None] = coordinator.interrupt
     received: list[int] = []
 
-    def on_signal(number: int, _: FrameType | None) -> None:
-        cancel("the run was interrupted", bool(received))
-        received.append(number)
+    outlasts_hang_up = coordinator.uses_slurm or owned.record.options.direct is not None
+    has_hung_up = False
 
-    _outlive_terminal()
+    def on_signal(number: int, _: FrameType | None) -> None:
+        nonlocal has_hung_up
+        if number == signal.SIGHUP and outlasts_hang_up:
+            has_hung_up = True
+        else:
+            cancel("the run was interrupted", bool(received))
+            received.append(number)
+
+    def on_tick() -> None:
+        if has_hung_up and coordinator.uses_slurm and not (received or coordinator.has_children):
+            raise _HangUpError
+        display.attend()
+
+    _outlive_terminal(ignores_hang_up=not coordinator.uses_slurm)
     _on_stop_signals(on_signal)
     display = DisplayProcess(run, open_display)
     try:
-        coordinator.drive(display.attend)
+        coordinator.drive(on_tick)
+    except _HangUpError:
+        owned.detach()
+        print(f"\nThe run goes on. Follow it with: roost attach {run.record.id}", file=sys.stderr)
+        os._exit(128 + signal.SIGHUP)  # The display goes with it.
     except LeaseLostError:
         cancel = run.folder.ask_to_cancel
         if received:  # It may have come while this process was suspended.
@@ -104,11 +160,12 @@ def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Displ
     return bool(received)
 
 
-def _outlive_terminal() -> None:
+def _outlive_terminal(ignores_hang_up: bool) -> None:
     """Let this process's terminal, if it has one, neither end it by closing nor suspend it."""
     with suppress(OSError):
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        if ignores_hang_up:
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # A pager in the background brings these on its whole pipeline. Steps would inherit SIG_IGN.
     for number in (signal.SIGTTIN, signal.SIGTTOU):
         signal.signal(number, lambda *_: None)
@@ -121,15 +178,24 @@ def _on_stop_signals(handler: Callable[[int, FrameType | None], None]) -> None:
 
 
 def follow(run: RunView, display: Display, only: str | None = None) -> None:
-    """Show a run that this process does not drive, until it ends or loses its coordinator."""
+    """Show a run that this process does not drive, until it ends or is interrupted."""
     with closing(display), streams.waiting_for_readers():
-        while True:
-            status = run.status
+        for is_running in looks(run):
             run.refresh()
             display.update(run.find_jobs(only) if only else run.jobs)
-            if status != "running" or run.conclusion:
+            if not is_running or run.conclusion:
                 return
-            time.sleep(_FOLLOW_SECONDS)
+
+
+def looks(run: RunView) -> Iterator[bool]:
+    """Yield, at the pace at which to follow the run, whether it is running."""
+    next_catch_up = time.monotonic() + _CATCH_UP_SECONDS
+    while True:
+        yield run.status == "running"
+        time.sleep(_FOLLOW_SECONDS)
+        if time.monotonic() >= next_catch_up:
+            catch_up([run])
+            next_catch_up = time.monotonic() + _CATCH_UP_SECONDS
 
 
 def report(run: RunView, args: argparse.Namespace) -> int:

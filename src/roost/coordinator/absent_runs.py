@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from roost.admission.groups import Group, is_for, run_of
-from roost.backends.activity import jobs_at_work
+from roost.backends.activity import is_at_work, jobs_at_work
 from roost.errors import RoostError
 from roost.store import lease
 from roost.store.home import Home
@@ -48,6 +48,19 @@ class AbsentRuns:
         group.remove(ticket)
         return True
 
+    def call_next(self, group: Group, own_run: str) -> None:
+        """Tell the run that now holds the group, if that goes on through Slurm alone."""
+        for ticket in group.tickets()[:1]:
+            run = self._home.run(run_of(ticket))
+            with suppress(RoostError, FileNotFoundError):
+                if run.id != own_run and not lease.has_coordinator(run):
+                    self._rouse_if_unattended(JournalView.read(run))
+
+    def _rouse_if_unattended(self, view: JournalView) -> bool:
+        if goes_on := view.is_unattended and is_at_work(view.folder):
+            self._revive(view.folder)
+        return goes_on
+
     def _is_in_use(self, group: Group, ticket: str) -> bool:
         run, displacer = self._home.run(run_of(ticket)), group.displacer(ticket)
         if _is_present(run, displacer):
@@ -60,6 +73,9 @@ class AbsentRuns:
         under = {job for job in view.jobs if key in (job.key, *keys_above(job.key))}
         at_work = under.intersection(jobs_at_work(view))
         if _is_present(run, displacer):  # It came back while Slurm was being asked.
+            return True
+        if not at_work and self._rouse_if_unattended(view):
+            self._next_look[ticket] = time.monotonic() + _SLURM_LOOK_SECONDS
             return True
         unfinished = {job for job in view.jobs if not job.is_over}
         if displacer and at_work:

@@ -1,46 +1,57 @@
 """Gets each started job onto a backend, once there is room for it, and sees it to its end."""
 
-import os
-import signal
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from roost.backends.base import Backend, Gone, Noted
-from roost.backends.forking import fork_detached
 from roost.backends.local import LocalBackend
 from roost.coordinator import bad_nodes, endings, local_resources
 from roost.coordinator.decisions import Start, Stop
+from roost.coordinator.fetching import MAX_FETCHERS, Fetch
 from roost.coordinator.job_queue import Job, JobQueue
 from roost.coordinator.local_resources import default_parallelism, needs_lease
 from roost.coordinator.specs import SpecWriter
 from roost.errors import InfrastructureError, RoostError, explain
 from roost.planning.runners import OtherSystemError, count_of
 from roost.store.files import write_whole
-from roost.store.journal import JobConcluded, JobLaunched, JobWaiting
+from roost.store.journal import FETCHING_FIRST, JobConcluded, JobLaunched, JobWaiting, JournalEntry
 from roost.store.view import AttemptView
 from roost.worker.refusal import refuse_if_unfit
+from roost.worker.spec import JobSecrets, JobSpec
+
+if TYPE_CHECKING:
+    from roost.backends.slurm.backend import SlurmBackend
+
+
+class LocalJobError(Exception):
+    """A turn has come to a job that must run where the run was started. It carries the name."""
 
 
 class Dispatcher:
-    """Queues, launches and retries jobs. `launched` has an earlier coordinator's launches."""
+    """Queues, launches and retries jobs. `past` is what earlier coordinators journalled."""
 
     def __init__(
         self,
         specs: SpecWriter,
         journal: Callable[[JobLaunched | JobWaiting], None],
-        launched: Mapping[str, JobLaunched],
+        past: Sequence[JournalEntry],
         is_barred: Callable[[str], bool],
     ) -> None:
         """`is_barred` says whether the job with a key must not start now."""
         self._specs = specs
         self._journal = journal
-        self._launched = launched
+        self._launched = {entry.key: entry for entry in past if isinstance(entry, JobLaunched)}
+        waits = [entry for entry in past if isinstance(entry, JobWaiting | JobLaunched)]
+        self._reasons = {e.key: e.reason if isinstance(e, JobWaiting) else "" for e in waits}
+        self._notes = {entry.note for entry in waits}
         self._is_barred = is_barred
+        self.is_in_turn = False  # so it is on some node, which may have no network
+        self._first_fetch: Fetch | None = None
         self._backends: dict[str, Backend] = {}
         self._waiting = JobQueue()
         self._running: dict[str, Job] = {}
@@ -55,6 +66,28 @@ class Dispatcher:
         self._last_full = 0  # when a job that needs a lease last found no slot, in nanoseconds
         self._ended: list[JobConcluded] = []
 
+    @cached_property
+    def slurm(self) -> "SlurmBackend":
+        from roost.backends.slurm.backend import SlurmBackend
+
+        self._backends["slurm"] = backend = SlurmBackend(self._specs.config.slurm, self._is_barred)
+        return backend
+
+    def fetch_first(self, jobs: Sequence[tuple[JobSpec, JobSecrets]]) -> None:
+        """Fetch what all these jobs need, and launch none until that is done."""
+        self._first_fetch = Fetch(jobs)
+
+    @property
+    def is_fetching(self) -> bool:
+        return bool(self._first_fetch and not self._first_fetch.is_done())
+
+    def note_once(self, note: str) -> None:
+        """Tell the user something of the whole run, under a job that is on Slurm or is to be."""
+        jobs = (*self._running.values(), *self._waiting.front(lambda _: False, 1))
+        if note not in self._notes and (job := next((j for j in jobs if not j.is_local), None)):
+            self._notes.add(note)
+            self._journal(JobWaiting(job.spec.key, job.waiting_for, note))
+
     def start(self, start: Start) -> None:
         earlier = self._launched.get(start.key)
         try:
@@ -63,16 +96,21 @@ class Dispatcher:
             if earlier:
                 runner = msgspec.structs.replace(earlier.runner, env=runner.env)
             job = Job(start, note, *self._specs.write(start, runner, attempt))
+            if job.is_local and self.is_in_turn:
+                raise LocalJobError(start.name)
+            job.waiting_for = self._reasons.get(start.key, "")
             if earlier and (not job.is_local or job.spec.record_folder.path.exists()):
-                self._launch(job)
+                self._hand_to_backend(job)
                 return
             refuse_if_unfit(job.spec)
             if job.is_local:
                 local_resources.check_fits(runner, self._specs.config.gpus)
-            else:
+            elif not self.is_in_turn:
                 from roost.worker.prefetch import needs_prefetch
 
-                job.needs_fetch = needs_prefetch(job.spec)
+                # Other jobs' outputs may name more than was known for the first fetch.
+                is_known = self._first_fetch and not start.job.needs and start.key.count("/") == 1
+                job.needs_fetch = needs_prefetch(job.spec) and not is_known
             self._waiting.add(job)
         except OtherSystemError as error:
             self._ended.append(JobConcluded(start.key, "skipped", str(error)))
@@ -110,10 +148,18 @@ class Dispatcher:
     def has_news(self) -> bool:
         return bool(self._ended)
 
+    @property
+    def has_children(self) -> bool:
+        """Whether a job or a fetch is running on this machine."""
+        fetching = (job.fetch for job in self._waiting.front(self._is_barred, MAX_FETCHERS))
+        return self._local_jobs > 0 or self.is_fetching or any(fetching)
+
     def wakeups(self) -> list[int]:
         return [fd for backend in self._backends.values() for fd in backend.wakeups()]
 
     def close(self) -> None:
+        if self._first_fetch:
+            self._first_fetch.abandon()
         for backend in self._backends.values():
             backend.close()
         if self._server_slots:
@@ -150,15 +196,9 @@ class Dispatcher:
         self._local_jobs += change if job.is_local else 0
 
     def _backend(self, job: Job) -> Backend:
-        name = job.spec.runner.backend
-        if name not in self._backends:
-            if job.is_local:
-                self._backends[name] = LocalBackend()
-            else:
-                from roost.backends.slurm.backend import SlurmBackend
-
-                self._backends[name] = SlurmBackend(self._specs.config.slurm, self._is_barred)
-        return self._backends[name]
+        if job.is_local and "local" not in self._backends:
+            self._backends["local"] = LocalBackend()
+        return self._backends["local"] if job.is_local else self.slurm
 
     def _wait_for_own_run(self, front: Job, limit: str) -> None:
         self._leave_lines(front)  # Others must not wait behind a job that cannot start.
@@ -213,29 +253,28 @@ class Dispatcher:
             self._report_waiting(later, f"waiting for {wants}: {behind}")
 
     def _has_fetched(self, job: Job) -> bool:
+        if self.is_fetching:
+            self._report_waiting(job, FETCHING_FIRST)
+            return False
         if not job.needs_fetch:
             return True
-        if job.fetcher is None:
-            from roost.worker.prefetch import prefetch
-
-            output = job.spec.run.coordinator_output
-            job.fetcher = fork_detached(partial(prefetch, job.spec, job.secrets), output)
-        elif os.waitpid(job.fetcher, os.WNOHANG)[0]:
-            job.fetcher = None
-            return True
-        else:
+        job.fetch = job.fetch or Fetch([(job.spec, job.secrets)])
+        if not (is_done := job.fetch.is_done()):
             self._report_waiting(job, "fetching its actions and images")
-        return False
+        return is_done
 
     def _launch(self, job: Job) -> None:
+        self._journal(JobLaunched(job.spec.key, job.spec.attempt, job.spec.runner, job.note))
+        job.waiting_for = ""
+        self._hand_to_backend(job)
+
+    def _hand_to_backend(self, job: Job) -> None:
         spec = job.spec
-        self._journal(JobLaunched(spec.key, spec.attempt, spec.runner, job.note))
         if not spec.record_folder.path.exists():
             spec.record_folder.path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(spec.record_folder.spec, msgspec.json.encode(spec))
         self._backend(job).start(spec, job.secrets, job.reservation.fds if job.reservation else ())
         self._running[spec.key] = job
-        job.waiting_for = ""
         self._count(job, +1)
         self._release(job)
 
@@ -258,12 +297,8 @@ class Dispatcher:
 
     def _release(self, job: Job) -> None:
         self._leave_lines(job)
-        if job.fetcher:
-            os.kill(job.fetcher, signal.SIGKILL)
-            os.waitpid(job.fetcher, 0)
-            with suppress(ProcessLookupError):
-                os.killpg(job.fetcher, signal.SIGTERM)
-        job.fetcher = None
+        if job.fetch:
+            job.fetch.abandon()
 
     def _leave_lines(self, job: Job) -> None:
         if job.reservation:

@@ -71,6 +71,8 @@ class RunGroups:
         places.in_line.pop(key, None)
         if ticket := places.tickets.pop(key, None):
             places.group.remove(ticket)
+            if key == places.held and not places.tickets:
+                self._absent.call_next(places.group, self._run_id)
         self._changed[places.group.name.lower()] = None
         if not (places.tickets or places.joining):
             del self._by_name[places.group.name.lower()]

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from roost.coordinator.decisions import Start
+from roost.coordinator.fetching import MAX_FETCHERS, Fetch
 from roost.coordinator.local_resources import needs_lease
 from roost.worker.spec import JobSecrets, JobSpec
 
 if TYPE_CHECKING:
     from roost.coordinator.reservation import Reservation
 
-_MAX_FETCHERS = 4
 _MOST_LINES = 8  # The front of each may have tickets, which take file descriptors.
 
 
@@ -30,7 +30,7 @@ class Job(Struct):
     arrived: int = field(default_factory=time.time_ns)
     line: str = ""
     reservation: "Reservation | None" = None
-    fetcher: int | None = None
+    fetch: Fetch | None = None
     waiting_for: str = ""
     stop_reason: str = ""
 
@@ -75,7 +75,7 @@ class JobQueue:
         jobs: list[Job] = []
         for name, line in self._lines.items():
             free = (job for key, job in line.items() if not is_barred(key))
-            jobs += islice(free, min(most, _MAX_FETCHERS) if name == "fetch" else 1)
+            jobs += islice(free, min(most, MAX_FETCHERS) if name == "fetch" else 1)
         return sorted(jobs, key=lambda job: job.arrived)
 
     def without_reason(self, front: Job) -> list[tuple[Job, Job]]:

@@ -5,14 +5,16 @@ import select
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from roost.config import Config
 from roost.coordinator.absent_runs import AbsentRuns
 from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
-from roost.coordinator.dispatch import Dispatcher
+from roost.coordinator.dispatch import Dispatcher, LocalJobError
 from roost.coordinator.groups import RunGroups
 from roost.coordinator.loading import LoadedWorkflows, root_states
 from roost.coordinator.machine import Machine
+from roost.coordinator.outlook import look_ahead
 from roost.coordinator.specs import SpecWriter
 from roost.errors import RoostError, explain
 from roost.pacing import pause_after
@@ -23,7 +25,6 @@ from roost.store.journal import (
     CancelAsked,
     GroupEntered,
     JobConcluded,
-    JobLaunched,
     JobListed,
     JobWaiting,
     JournalEntry,
@@ -34,6 +35,9 @@ from roost.store.lease import Lease
 from roost.store.record import RunRecord
 from roost.store.run_folder import RunFolder
 from roost.store.secrets import RunSecrets
+
+if TYPE_CHECKING:
+    from roost.coordinator.unattended import Unattended
 
 
 class Coordinator:
@@ -55,15 +59,30 @@ class Coordinator:
         self._journal = Appender(lease.run.journal)
         roots = root_states(record, loaded, secrets.secrets)
         self._machine = Machine(roots, loaded.callees, record.options, record.kept)
-        launched = {entry.key: entry for entry in self._past if isinstance(entry, JobLaunched)}
         specs = SpecWriter(home, record, secrets, config)
         self._groups = RunGroups(home, record, AbsentRuns(home, revive))
-        self._dispatcher = Dispatcher(specs, self._journal.append, launched, self._groups.is_barred)
+        self._dispatcher = Dispatcher(
+            specs, self._journal.append, self._past, self._groups.is_barred
+        )
+        self._unattended: Unattended | None = None
+        outlook = look_ahead(specs, loaded)
+        self.uses_slurm = outlook is not None
+        if outlook and not record.served:  # A server replaces its runs' coordinators itself.
+            from roost.coordinator import unattended
+
+            self._unattended = unattended.Unattended(
+                specs, outlook, self._dispatcher, self._journal.append, self._past
+            )
         self._listed: dict[str, JobListed] = {}
         self._concluded: set[str] = set()
         self._interruptions: list[CancelAsked] = []
         self._status: Conclusion | None = None
         self._last_event = time.monotonic()
+
+    @property
+    def has_children(self) -> bool:
+        """Whether a job or a fetch is running on this machine."""
+        return self._dispatcher.has_children
 
     def interrupt(self, reason: str, force: bool) -> None:
         """Ask for the run to be cancelled. Safe to call from a signal handler."""
@@ -78,7 +97,45 @@ class Coordinator:
             way_out = f"its jobs go on; once that is put right: roost attach {run}"
             raise RoostError(f"run {run} is interrupted: {explain(error)}; {way_out}") from None
 
+    def take_turn(self, seconds: float, may_start_jobs: bool) -> None:
+        """Do all that can be done until another job ends, within that time."""
+        if not (unattended := self._unattended):
+            return
+        self._dispatcher.is_in_turn = True
+        if may_start_jobs:
+            unattended.begin_turn()
+        slurm, give_up = self._dispatcher.slurm, time.monotonic() + seconds
+
+        def is_done() -> bool:
+            unattended.make_room()
+            return (slurm.is_settled and slurm.has_seen_all) or time.monotonic() > give_up
+
+        try:
+            self._run(lambda: None, is_done)
+        except LocalJobError as job:
+            unattended.bar(f'"{job}" runs on this machine')
+        if self._status is None:
+            unattended.end_turn()
+        else:
+            self._conclude(self._status)
+
     def _drive(self, on_tick: Callable[[], None]) -> Conclusion:
+        unattended = self._unattended
+
+        def is_done() -> bool:
+            if unattended:
+                unattended.keep_up()
+            return False
+
+        if unattended:
+            unattended.prepare()
+        self._run(on_tick, is_done)
+        assert self._status
+        self._conclude(self._status)
+        return self._status
+
+    def _run(self, on_tick: Callable[[], None], is_done: Callable[[], bool]) -> None:
+        """Go on until the run has its status, or `is_done` says so when there is no news."""
         self._act(self._replay(), is_replay=bool(self._past))
         next_tick = 0.0
         while self._status is None:
@@ -94,14 +151,19 @@ class Coordinator:
             self._follow_groups()
             self._dispatcher.admit()
             if self._status is None and not self._dispatcher.has_news:
+                if is_done():
+                    return
                 self._sleep(next_tick - time.monotonic())
+
+    def _conclude(self, status: Conclusion) -> None:
         self._dispatcher.close()
         remove_tree(self._home.secrets_of(self._record.id))
         with suppress(OSError):
             os.rmdir(self._record.scratch)
-        self._journal.append(RunConcluded(self._status))
+        if self._unattended:
+            self._unattended.close()
+        self._journal.append(RunConcluded(status))
         self._journal.close()
-        return self._status
 
     def _replay(self) -> list[Decision]:
         """Brings the machine to where the journal ends, and returns what is still to be done."""

@@ -45,6 +45,7 @@ class JobPreview(Struct, frozen=True):
     matrix: Object | None = None
     plan: LegPlan | None = None
     runner: Placement | None = None
+    contexts: Mapping[str, Value] = {}
 
 
 class Previewer(Struct, frozen=True):
@@ -53,6 +54,7 @@ class Previewer(Struct, frozen=True):
     callees: Callees
     placer: Placer
     matrix: Mapping[str, Sequence[str]]
+    expects_success: bool = True  # Without it, a job that runs only after a failure may run.
 
     def preview(
         self,
@@ -73,7 +75,9 @@ class Previewer(Struct, frozen=True):
                 legs = self._job(base, resolver, results)
             except RoostError as error:
                 legs = [replace(base, verdict="fail", reason=str(error))]
-            results[job.id] = _expected_result(job, legs, upstream_results(workflow, job, results))
+            result = _expected_result(job, legs, upstream_results(workflow, job, results))
+            is_open = result.result == "success" and not self.expects_success
+            results[job.id] = replace(result, result=UNKNOWN) if is_open else result
             previews += legs
             if len(previews) > _MAX_JOBS:
                 break
@@ -105,7 +109,7 @@ class Previewer(Struct, frozen=True):
 
     def _leg(self, base: JobPreview, leg: Leg, resolver: Resolver) -> list[JobPreview]:
         job = base.job
-        base = replace(base, matrix=leg.matrix)
+        base = replace(base, matrix=leg.matrix, contexts=resolver.scope.contexts)
         try:
             with suppress(NotYetKnownError):
                 callers = base.name.rpartition(" / ")[0] if "/" in base.id else ""

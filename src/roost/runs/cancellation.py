@@ -27,7 +27,7 @@ class Cancellation:
     def wait(self, say: Callable[[str], None]) -> None:
         """Wait until the run has ended, or no coordinator will stay."""
         said = False
-        while self._run.status == "running" or self._rouse():
+        while self._is_coordinated() or self._rouse():
             time.sleep(0.1)
             self._run.refresh()
             wake_coordinator(self._run.folder)
@@ -36,14 +36,17 @@ class Cancellation:
                 say(self._deal_with_silence())
                 said = True
 
+    def _is_coordinated(self) -> bool:
+        return not (self._run.lacks_coordinator or self._run.conclusion)
+
     def _rouse(self) -> bool:
         """Resume the coordinator, or replace a dead one. True if the run then has one."""
         wake_coordinator(self._run.folder)
-        if self._run.status == "interrupted" and self._takeovers < _MOST_TAKEOVERS:
+        if self._run.lacks_coordinator and self._takeovers < _MOST_TAKEOVERS:
             self._takeovers += 1
             if owned := take_over(self._home, self._config, self._run.folder, None):
                 owned.detach()
-        return self._run.status == "running"
+        return self._is_coordinated()
 
     def _deal_with_silence(self) -> str:
         """Kill a stuck coordinator, if the user allowed that. Returns what to tell them."""

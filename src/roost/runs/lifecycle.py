@@ -13,6 +13,8 @@ from roost.backends.forking import fork_detached
 from roost.config import Config
 from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
 from roost.coordinator.loop import Coordinator
+from roost.coordinator.outlook import look_ahead
+from roost.coordinator.specs import SpecWriter
 from roost.errors import RoostError
 from roost.executors.environment import for_workers
 from roost.executors.host import modules
@@ -45,6 +47,11 @@ class OwnedRun(Struct, frozen=True):
         return Coordinator(
             home, self.lease, self.record, self.loaded, self.secrets, config, revive_other
         )
+
+    def may_go_on_alone(self) -> bool:
+        """Whether it may have jobs on Slurm, and so may come to need no process here."""
+        specs = SpecWriter(self.home, self.record, self.secrets, self.config)
+        return look_ahead(specs, self.loaded) is not None
 
     def detach(self) -> None:
         """Hand the run to a process that outlives this one and its terminal."""
@@ -97,7 +104,7 @@ def take_over(
     only means to cancel the run passes None, and then no job starts without them.
     """
     view = RunView.read(run)
-    if view.status != "interrupted":
+    if not view.lacks_coordinator:
         return None
     options, secrets = view.record.options, load_run_secrets(home, run.id)
     grant = None

@@ -45,6 +45,7 @@ class Qos(Struct, frozen=True):
     overrides_partition: bool = False
     limit_factor: float = 1  # multiplies an association's limits on resources
     lifts_max_time: bool = False  # the partition's
+    least: dict[str, int] = {}  # the resources that each job must ask for
 
 
 class Association(Struct, frozen=True):
@@ -127,8 +128,9 @@ def _read_qos() -> list[Qos]:
             overrides_partition="OverPartQOS" in row["Flags"],
             limit_factor=float(row["LimitFactor"] or 1),
             lifts_max_time="PartitionTimeLimit" in row["Flags"],
+            least=parse_resources(row["MinTRES"]),
         )
-        for row in _show(["qos"], ["Name", "Flags", "LimitFactor", *_QOS_LIMITS])
+        for row in _show(["qos"], ["Name", "Flags", "LimitFactor", "MinTRES", *_QOS_LIMITS])
     ]
 
 

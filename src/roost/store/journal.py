@@ -8,6 +8,8 @@ from roost.expressions.values import Object
 from roost.planning.conditions import Conclusion
 from roost.planning.runners import Placement
 
+FETCHING_FIRST = "fetching the actions and images of the run's jobs"  # a reason to wait
+
 
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A line of a journal or of a job's events. Each kind spells out the tag that stores it."""
@@ -64,10 +66,33 @@ class JobConcluded(Entry, frozen=True, tag="JobConcluded"):
     infrastructure: bool = False  # A failure is the site's, and not the workflow's.
 
 
+class FollowUpChanged(Entry, frozen=True, tag="FollowUpChanged"):
+    """The run has another follow-up: a Slurm job that takes over if nothing else does."""
+
+    job: str  # Slurm's id. Empty if the run now has none.
+    cluster: str = ""
+    after: dict[str, str] = {}  # the ids of the jobs that it waits for, by name; or else a delay
+    delay: int = 0  # in seconds
+    obstacle: str = ""  # why the run can have none
+
+
 class RunConcluded(Entry, frozen=True, tag="RunConcluded"):
     status: Conclusion
 
 
+def needs_coordinator(run_id: str, obstacle: str) -> str:
+    """What to tell the user of a run that can have no follow-up."""
+    way_out = f"if that is killed, later jobs wait for: roost attach {run_id}"
+    return f"the run needs its coordinator on this machine, since {obstacle}; {way_out}"
+
+
 JournalEntry = (
-    JobListed | JobWaiting | GroupEntered | JobLaunched | CancelAsked | JobConcluded | RunConcluded
+    JobListed
+    | JobWaiting
+    | GroupEntered
+    | JobLaunched
+    | CancelAsked
+    | JobConcluded
+    | FollowUpChanged
+    | RunConcluded
 )

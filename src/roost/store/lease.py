@@ -32,9 +32,13 @@ def _file(run: RunFolder, generation: int) -> Path:
 
 
 def _newest_generation(run: RunFolder) -> int:
-    generation = 0
-    while _file(run, generation + 1).exists():
-        generation += 1
+    """Found by doubling the stride, since a long run on Slurm has thousands."""
+    generation, stride = 0, 1
+    while stride:
+        if _file(run, generation + stride).exists():
+            generation, stride = generation + stride, 2 * stride
+        else:
+            stride //= 2
     return generation
 
 
@@ -98,6 +102,10 @@ class Lease:
     def inherit(self) -> "Lease | None":
         """Take the lease as a child of its holder, so that the run is never unowned."""
         return self._write(self.run, self._generation + 1)
+
+    def release(self) -> None:
+        """Give the lease up, so that another host need not wait for this one's silence."""
+        write_once(_file(self.run, self._generation + 1), b"")
 
     def renew(self) -> None:
         if time.monotonic() - self._renewed < HEARTBEAT_SECONDS:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from roost.config import Config
 from roost.errors import RoostError
 from roost.store.files import fresh, write_whole
 from roost.store.home import Home
@@ -94,6 +95,26 @@ def has_run_secrets(home: Home, run_id: str) -> bool:
 
 def _run_secrets_file(home: Home, run_id: str) -> Path:
     return fresh(home.secrets_of(run_id) / "run")
+
+
+def save_run_config(home: Home, run_id: str, config: Config) -> None:
+    """Store the settings for a run's turns on other nodes. They may hold passwords."""
+    write_private(_run_config_file(home, run_id), config)
+
+
+def has_run_config(home: Home, run_id: str) -> bool:
+    return _run_config_file(home, run_id).exists()
+
+
+def load_run_config(home: Home, run_id: str) -> Config | None:
+    try:
+        return msgspec.json.decode(_run_config_file(home, run_id).read_bytes(), type=Config)
+    except FileNotFoundError:
+        return None
+
+
+def _run_config_file(home: Home, run_id: str) -> Path:
+    return fresh(home.secrets_of(run_id) / "config")
 
 
 def job_secrets_file(home: Home, run_id: str, key: str) -> Path:

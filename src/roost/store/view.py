@@ -174,6 +174,7 @@ class JournalView:
         self.by_key: dict[str, JobView] = {}
         self.conclusion: journal.RunConcluded | None = None
         self.cancelling = False
+        self.follow_up: journal.FollowUpChanged | None = None
         self._roots: list[JobView] = []
         self._active: dict[str, JobView] = {}
         self._journal = folder.follow()
@@ -202,13 +203,27 @@ class JournalView:
 
     @property
     def status(self) -> Status:
-        """How the run stands. It is `interrupted` while its coordinator is dead."""
+        """How the run stands. It is `interrupted` while nothing will take it further."""
+        if self.lacks_coordinator and not self.has_follow_up:
+            return "interrupted"
+        return self.conclusion.status if self.conclusion else "running"
+
+    @property
+    def lacks_coordinator(self) -> bool:
+        """Whether it has not ended, and no process coordinates it."""
         if not self.conclusion and has_coordinator(self.folder):
-            return "running"
+            return False
         self.refresh()  # The coordinator may have concluded and left since the last look.
-        if self.conclusion:
-            return self.conclusion.status
-        return "running" if self.is_waiting else "interrupted"
+        return not (self.conclusion or self.is_waiting)
+
+    @property
+    def has_follow_up(self) -> bool:
+        return bool(self.follow_up and self.follow_up.job)
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether it goes on through Slurm alone."""
+        return self.lacks_coordinator and self.has_follow_up
 
     @property
     def failure_kind(self) -> FailureKind | None:
@@ -259,6 +274,9 @@ class JournalView:
     def _apply(self, entry: journal.JournalEntry) -> JobView | None:
         if isinstance(entry, journal.RunConcluded):
             self.conclusion = entry
+            return None
+        if isinstance(entry, journal.FollowUpChanged):
+            self.follow_up = entry
             return None
         if isinstance(entry, journal.CancelAsked) and not entry.key:
             self.cancelling = True

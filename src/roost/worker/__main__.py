@@ -9,6 +9,7 @@ import msgspec
 from roost.store.files import fresh, read_when_there, refresh_tree
 from roost.store.view import AttemptView
 from roost.utf8 import restart_in_utf8
+from roost.worker.hand_over import hand_over, look_ahead
 from roost.worker.keeper import SIGNALS, keep
 from roost.worker.spec import JobSecrets, JobSpec
 
@@ -18,9 +19,11 @@ def main(spec_file: str, secrets_file: str) -> int:
     spec = msgspec.json.decode(read_when_there(Path(spec_file)), type=JobSpec)
     if not fresh(spec.record_folder.path).exists():
         refresh_tree(spec.folders.checkpoint)  # An earlier attempt may have looked there in vain.
+        look_ahead(spec)
         keep(spec, msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets))
     attempt = AttemptView(spec.record_folder)
     attempt.refresh()
+    hand_over(spec, attempt)
     return 0 if attempt.end and attempt.end.status == "success" else 1
 
 

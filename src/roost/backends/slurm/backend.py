@@ -7,7 +7,7 @@ again.
 
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from roost.backends.slurm.reasons import Verdict, was_refused
 from roost.backends.slurm.submission import Submitter
 from roost.config import SlurmSettings
 from roost.executors.host.shims import roost_command
-from roost.planning.runners import count_of
+from roost.planning.runners import Placement, count_of
 from roost.slurm import commands as slurm
 from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
 from roost.slurm.request import Request
@@ -36,8 +36,44 @@ class SlurmBackend:
         """`is_barred` says whether the job with a key must not be submitted now."""
         self._settings = settings
         self._jobs: dict[str, BatchJob] = {}
-        self._queue = QueueWatcher()
-        self._submitter = Submitter(self._queue, settings.max_submitted, is_barred)
+        self.queue = QueueWatcher()
+        self.may_submit = True
+        self._submitter = Submitter(
+            self.queue, settings.max_submitted, lambda key: not self.may_submit or is_barred(key)
+        )
+        self.cluster = self._submitter.cluster
+        self.known_ids: Mapping[str, str] = {}  # of an earlier coordinator's jobs, by name
+        self.after_submission: Callable[[], None] = lambda: None
+
+    @property
+    def awaited(self) -> dict[str, str]:
+        """The ids of the jobs that Slurm has and that have not ended, by name."""
+        jobs = self._jobs.values()
+        return {job.spec.marker: job.id for job in jobs if job.id and job.end_reported is None}
+
+    @property
+    def runner(self) -> Placement | None:
+        """That of the oldest job that Slurm has accepted."""
+        return next((job.spec.runner for job in self._jobs.values() if job.id), None)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is to be done until some job ends."""
+        return all(job.is_settled for job in self._jobs.values())
+
+    @property
+    def has_seen_all(self) -> bool:
+        """Whether Slurm has listed its jobs since the last one was submitted."""
+        return all(self.queue.listed > job.sent for job in self._jobs.values() if job.id)
+
+    @property
+    def is_waiting_for_room(self) -> bool:
+        return self._submitter.is_waiting_for_room
+
+    def refresh(self) -> None:
+        """Ask Slurm for its jobs now."""
+        self._submitter.refresh()
+        self.queue.refresh(job.id for job in self._jobs.values() if job.id)
 
     def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
         file = job_secrets_file(spec.home, spec.run_id, spec.key)
@@ -49,12 +85,12 @@ class SlurmBackend:
         attempt = AttemptView(spec.record_folder)
         self._jobs[spec.key] = BatchJob(spec, command, attempt, time.monotonic())
         self._submitter.refresh()
-        self._queue.ask_soon()
+        self.queue.ask_soon()
 
     def stop(self, key: str, force: bool) -> None:
         job = self._jobs[key]
         job.stop, job.stopping = leave_stop_request(job.spec, force), True
-        self._queue.ask_soon()
+        self.queue.ask_soon()
 
     def wakeups(self) -> list[int]:
         return []
@@ -63,44 +99,48 @@ class SlurmBackend:
         """Do nothing: submitted jobs go on without this process."""
 
     def poll(self) -> list[Held | Noted | Gone]:
-        if self._jobs and self._queue.is_due:
-            self._submitter.refresh()
-            self._queue.refresh(job.id for job in self._jobs.values() if job.id)
+        if self._jobs and self.queue.is_due:
+            self.refresh()
         news = [report for job in self._jobs.values() if (report := self._advance(job))]
         for gone in (report for report in news if isinstance(report, Gone)):
             job = self._jobs.pop(gone.key)
-            if all(entry.has_ended for entry in self._queue.named(job.spec.marker)):
-                self._queue.submitted.discard(job.id)
+            if all(entry.has_ended for entry in self.queue.named(job.spec.marker)):
+                self.queue.submitted.discard(job.id)
             if self._submitter.is_waiting_for_room:
-                self._queue.ask_soon()
+                self.queue.ask_soon()
         return [*self._submitter.take_notes(), *news]
 
     def _advance(self, job: BatchJob) -> Held | Gone | None:
         job.attempt.refresh()
         claim = job.attempt.claim
-        listed = self._queue.named(job.spec.marker)
+        listed = self.queue.named(job.spec.marker)
         entries = [entry for entry in listed if claim or entry.id not in job.withdrawn]
         live = [entry for entry in entries if not entry.has_ended]
         refused = {entry.id: entry.reason for entry in entries if was_refused(entry)}
         taken = (entry.id for entry in live or entries if entry.id not in refused)
         newest = max(taken, key=slurm.leading_number, default="")
         job.id = (claim and claim.slurm_job) or job.id or newest
+        if not (job.id or listed) and self.queue.listed:  # Slurm may have forgotten it.
+            job.id = self.known_ids.get(job.spec.marker, "")
         if not job.id:
-            return self._submitter.submit(job)
+            report = self._submitter.submit(job)
+            if job.id:
+                self.after_submission()
+            return report
         if job.id in refused and not (claim or job.verdict):
             return Gone(job.spec.key, job.why_never(Verdict(refused[job.id])))
-        if job.stop is not None and self._queue.error is None:
+        if job.stop is not None and self.queue.error is None:
             self._deliver_stop(job, live)
-        if job.attempt.usage or (self._queue.listed > job.sent and not live):
+        if job.attempt.usage or (self.queue.listed > job.sent and not live):
             was_reported = job.end_reported is not None
-            gone = how_it_ended(job, entries, self._queue.listed)
+            gone = how_it_ended(job, entries, self.queue)
             if not (gone or was_reported):
-                self._queue.ask_soon()
+                self.queue.ask_soon()
             return gone and _with_time_limit(gone, job.request)
         if claim or not live or live[0].state != "PENDING":
             return None
-        if self._queue.listed > max(job.judged, job.sent) and not (job.verdict or job.stopping):
-            job.judged = self._queue.listed
+        if self.queue.listed > max(job.judged, job.sent) and not (job.verdict or job.stopping):
+            job.judged = self.queue.listed
             with suppress(SlurmError):  # The next list brings another chance.
                 self._submitter.review(job, live[0])
         reason = "" if live[0].reason == "None" else f": {live[0].reason}"
@@ -116,7 +156,7 @@ class SlurmBackend:
         try:
             slurm.cancel([entry.id for entry in live] or [job.id], name)
         except SlurmBusyError as error:
-            self._queue.error = error
+            self.queue.error = error
             return
         except SlurmError:
             pass  # It has ended by itself.

@@ -20,6 +20,7 @@ class BatchJob(Struct):
     sent: float = 0.0  # when sbatch last returned, with an id or without
     stop: int | None = None  # the signal that is still to be delivered
     stopping: bool = False
+    is_held: bool = False  # It waits for room in Slurm's queue.
     request: Request | None = None  # None if an earlier coordinator submitted it
     withdrawn: set[str] = set()  # the ids of submissions that asked for too much
     excluded: tuple[str, ...] = ()  # the bad nodes that Slurm keeps it off
@@ -28,6 +29,13 @@ class BatchJob(Struct):
     objection: tuple[str, float] | None = None  # Slurm's, and since when it has stood
     verdict: str = ""  # why it can never start
     end_reported: float | None = None  # when Slurm or the events first said so
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is to be done for it until some job ends."""
+        if not self.id:
+            return self.is_held and not self.stopping
+        return self.end_reported is None and self.stop is None and self.objection is None
 
     def is_out_of_patience(self, verdict: Verdict | None, now: float, last_company: float) -> bool:
         """Note Slurm's latest objection, and say whether it has stood for long enough."""

@@ -4,6 +4,7 @@ import time
 
 from roost.backends.base import Gone
 from roost.backends.slurm.batch_job import BatchJob
+from roost.backends.slurm.queue import QueueWatcher
 from roost.slurm import commands as slurm
 from roost.slurm.commands import ENDED_STATES, QueueEntry
 from roost.store.view import AttemptView
@@ -26,18 +27,20 @@ _RETRIED = ("NODE_FAIL", "BOOT_FAIL", "PREEMPTED")
 _OVERRUNS = ("TIMEOUT", "OUT_OF_MEMORY")
 
 
-def how_it_ended(job: BatchJob, entries: list[QueueEntry], listed: float) -> Gone | None:
-    """None until both have spoken. `listed` is when Slurm was asked for the job's `entries`."""
+def how_it_ended(job: BatchJob, entries: list[QueueEntry], queue: QueueWatcher) -> Gone | None:
+    """None until both have spoken. `entries` are the job's in the `queue`."""
     live = [entry for entry in entries if not entry.has_ended]
     own = next((entry for entry in entries if entry.id == job.id), None)
     state = own.state if own else ""
     key, end, now = job.spec.key, job.attempt.end, time.monotonic()
-    if job.attempt.usage and end and not end.terminated and end.status != "failure":
+    # Slurm knows whether a job ran out of memory, but not while that job is the one that asks.
+    is_plain = job.attempt.requeue or job.id == queue.own_job
+    if job.attempt.usage and end and not end.terminated and (end.status != "failure" or is_plain):
         return Gone(key)
     if job.end_reported is None:
         job.end_reported = now
     waited = now - job.end_reported
-    if state not in ENDED_STATES and (live or listed < job.end_reported):
+    if state not in ENDED_STATES and (live or queue.listed < job.end_reported):
         # COMPLETING hides a job's real state for as long as the cluster's epilog runs.
         needs_a_cause = not job.stopping and (end is None or end.terminated)
         if waited < (_FOR_EPILOG_SECONDS if needs_a_cause else _FOR_SLURM_SECONDS):

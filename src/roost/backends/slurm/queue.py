@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from roost.slurm.commands import QueueEntry, SlurmError, list_queue
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS, _BACK_OFF = 0.5, 30.0, 1.5
+FOLLOW_UP_SUFFIX = "-follow-up"
 
 
 class QueueWatcher:
     """The latest list of the user's jobs, and when to ask for the next."""
 
     def __init__(self) -> None:
+        self.own_job = os.environ.get("SLURM_JOB_ID", "")  # the one that Roost itself runs in
         self.listed = 0.0  # when the list was asked for
         self.error: SlurmError | None = None  # Slurm's, until it next gives a list
         self.submitted: set[str] = set()  # the ids of the unfinished jobs of all the user's runs
@@ -49,10 +51,10 @@ class QueueWatcher:
             self._by_name, self.listed, self.error = {}, asked, None
             for entry in entries:
                 self._by_name.setdefault(entry.name, []).append(entry)
-            live = [entry for entry in entries if not entry.has_ended]
+            live = [e for e in entries if not (e.has_ended or e.name.endswith(FOLLOW_UP_SUFFIX))]
             self.submitted = {*own_ids, *(job.id for job in live if job.name.startswith("roost-"))}
             # The job that Roost itself runs in will not end and make room while Roost waits.
-            if states := {job.state for job in live if job.id != os.environ.get("SLURM_JOB_ID")}:
+            if states := {job.state for job in live if job.id != self.own_job}:
                 self.last_queued = asked
             if states - {"PENDING"}:
                 self.last_started = asked

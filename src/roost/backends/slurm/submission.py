@@ -12,6 +12,7 @@ from roost.backends.slurm.queue import QueueWatcher
 from roost.backends.slurm.reasons import Verdict, judge_full, judge_pending
 from roost.slurm import commands as slurm
 from roost.slurm.advice import advice
+from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError, SlurmFullError
 from roost.slurm.request import Request, limits_on
 
@@ -34,6 +35,9 @@ class Submitter:
     def is_waiting_for_room(self) -> bool:
         return bool(self._full)
 
+    def cluster(self) -> Cluster:
+        return self._fitter.cluster
+
     def refresh(self) -> None:
         """Forget which nodes are avoided and which limits are reached, since they change."""
         self._exclusion.refresh()
@@ -49,18 +53,21 @@ class Submitter:
         key, queue = job.spec.key, self._queue
         if job.stopping and not job.sent and (queue.listed or queue.error):
             return Gone(key)
+        job.is_held = self._is_barred(key) and not job.stopping
+        if job.is_held:
+            return None
         if queue.error:
             given_up = time.monotonic() - max(job.since, queue.listed) > _OUTAGE_SECONDS
             if given_up or not isinstance(queue.error, SlurmBusyError):
                 return Gone(key, str(queue.error))
             return Held(key, f"Slurm is not taking jobs now ({queue.error})")
         if queue.listed <= job.sent:
+            job.is_held = bool(self._full)
             return None  # Only a newer list can show whether the last sbatch took effect.
         if job.stopping:
             return Gone(key)
-        if self._is_barred(key):
-            return None
         if len(queue.submitted) >= self._max_submitted:
+            job.is_held = True
             return Held(key, f"{self._max_submitted} jobs are in Slurm's queue already")
         try:
             return self._send(job)
@@ -123,7 +130,7 @@ class Submitter:
         return None
 
     def _wait_for_room(self, job: BatchJob, request: Request, refusal: str) -> Held | Gone:
-        job.sent = time.monotonic()
+        job.sent, job.is_held = time.monotonic(), True
         self._fitter.hear(refusal.removeprefix("sbatch: "))
         verdict = judge_full(refusal, limits_on(request.options, self._fitter.cluster))
         if job.is_out_of_patience(verdict, self._queue.listed, self._queue.last_queued):

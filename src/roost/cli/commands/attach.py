@@ -22,7 +22,8 @@ def main(args: argparse.Namespace) -> int:
     pen.line(pen.paint(heading(run.record), "bold"))
     if owned := take_over(Home.locate(), load_config(), run.folder, arguments.grant_again(args)):
         owned.detach()
-        pen.line("Its coordinator had died; a new one picks it up.")
+        if not run.has_follow_up:
+            pen.line("Its coordinator had died; a new one picks it up.")
     try:
         watching.follow(run, watching.open_display(args, run))
     except KeyboardInterrupt:

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import time
 from contextlib import closing
 
 from roost.cli import arguments, watching
@@ -37,8 +36,8 @@ def main(args: argparse.Namespace) -> int:
 
 def _print_rank(run: RunView, args: argparse.Namespace) -> None:
     followers: dict[object, LogFollower] = {}
-    while True:
-        goes_on = args.follow and run.status == "running"
+    for is_running in watching.looks(run):
+        goes_on = args.follow and is_running
         run.refresh()
         jobs = run.find_jobs(args.job) if args.job else run.jobs
         for attempt in (attempt for job in jobs for attempt in job.attempts):
@@ -51,6 +50,5 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
         sys.stdout.flush()
         if not goes_on:
             break
-        time.sleep(0.2)
     if not followers:
         raise RoostError(f"run {run.record.id} has no output of rank {args.rank}")

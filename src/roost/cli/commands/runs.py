@@ -10,8 +10,9 @@ from msgspec.structs import asdict
 from roost.ansi import printable
 from roost.cli import arguments
 from roost.cli.display.style import COLOURS, Pen, duration
-from roost.store.history import summaries, summaries_with
+from roost.store.history import RunSummary, summaries, summaries_with
 from roost.store.home import Home
+from roost.store.view import JournalView
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,10 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
+def _listed(home: Home, args: argparse.Namespace) -> list[RunSummary]:
+    matching = summaries_with(home, args.status) if args.status else summaries(home)
+    return list(islice(matching, args.limit))
+
+
 def main(args: argparse.Namespace) -> int:
     home = Home.locate()
-    matching = summaries_with(home, args.status) if args.status else summaries(home)
-    runs = list(islice(matching, args.limit))
+    runs = _listed(home, args)
+    if going := [JournalView.read(home.run(run.id)) for run in runs if run.status == "running"]:
+        arguments.catch_up(going)
+        if any(run.status != "running" for run in going):
+            runs = _listed(home, args)
     kept = {run.id for run in runs if home.run(run.id).is_kept}
     for line in home.prune_log.take_news():
         print(line, file=sys.stderr)

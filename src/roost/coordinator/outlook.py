@@ -1,0 +1,78 @@
+"""Looks ahead at a run's jobs: where they will run, and what they will need fetched."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from roost.coordinator.decisions import Start
+from roost.coordinator.loading import LoadedWorkflows, root_states
+from roost.coordinator.specs import SpecWriter, placer_for
+from roost.expressions.values import Unknown, Value
+from roost.planning.legs import DEFAULT_CANCEL_MINUTES, DEFAULT_TIMEOUT_MINUTES, LegPlan
+from roost.planning.preview import JobPreview, Previewer
+from roost.planning.runners import Placement, RunnerRequest
+from roost.slurm.options import with_defaults
+from roost.worker.spec import JobSecrets, JobSpec
+
+_WITHOUT_CONTAINERS = LegPlan(
+    request=RunnerRequest((), "", "", ""),
+    image="",
+    has_services=False,
+    environment="",
+    timeout_minutes=DEFAULT_TIMEOUT_MINUTES,
+    cancel_timeout_minutes=DEFAULT_CANCEL_MINUTES,
+    continue_on_error=False,
+)
+
+
+class Outlook(Struct, frozen=True):
+    """The jobs that a run with Slurm in it may start, whatever the results of those before them."""
+
+    jobs: list[JobPreview]
+    slurm_runner: Placement  # of the first that may go to Slurm
+    local_job: str  # the name of the first that may run on this machine
+
+    def to_fetch(self, specs: SpecWriter) -> Iterator[tuple[JobSpec, JobSecrets]]:
+        """A spec for each job, with null for what is not known yet."""
+        for number, preview in enumerate(self.jobs):
+            start = Start(
+                key=f"ahead/{number}",
+                name=preview.name,
+                workflow=preview.workflow,
+                job=preview.job if preview.plan else replace(preview.job, services=None),
+                contexts={name: _known(value) for name, value in preview.contexts.items()},
+                secrets=specs.secrets.secrets,
+                plan=preview.plan or _WITHOUT_CONTAINERS,
+            )
+            yield specs.write(start, preview.runner or self.slurm_runner, 1)
+
+
+def look_ahead(specs: SpecWriter, loaded: LoadedWorkflows) -> Outlook | None:
+    """None if no job of the run can go to Slurm."""
+    record, options, config = specs.record, specs.record.options, specs.config
+    runners = [runner.placement() for runner in config.runner] or [Placement("local")]
+    runners = [replace(runner, backend=options.backend or runner.backend) for runner in runners]
+    runners = [options.direct.runner] if options.direct else runners
+    if all(runner.backend == "local" for runner in runners):
+        return None
+    placer = placer_for(config, options)
+    previewer = Previewer(loaded.callees, placer, options.matrix, expects_success=False)
+    jobs = [
+        replace(job, runner=None) if options.direct else job
+        for root in root_states(record, loaded, {})
+        for job in previewer.preview(root.model, root.contexts, options.jobs)
+        if (options.direct or job.verdict in ("run", "maybe")) and not job.job.uses
+    ]
+    # A job whose `runs-on` is decided as the run goes may get any runner.
+    places = [(job, runner) for job in jobs for runner in ([job.runner] if job.runner else runners)]
+    if not (on_slurm := next((runner for _, runner in places if runner.backend == "slurm"), None)):
+        return None
+    local_job = next((job.name for job, runner in places if runner.backend == "local"), "")
+    return Outlook(jobs, with_defaults(on_slurm, record.sbatch_defaults), local_job)
+
+
+def _known(value: Value) -> Value:
+    if isinstance(value, dict):
+        return {name: _known(inner) for name, inner in value.items()}
+    return None if isinstance(value, Unknown) else value

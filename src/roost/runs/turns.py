@@ -1,0 +1,82 @@
+"""Takes a turn at a run that has no coordinator: `-m roost.runs.turns HOME RUN`, on a node.
+
+A turn is a short spell of coordinating. It reads how jobs have ended, submits what follows and a
+new follow-up, and gives the run up again.
+"""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from roost.backends.forking import fork_detached
+from roost.backends.slurm.queue import FOLLOW_UP_SUFFIX
+from roost.coordinator.loading import load_stored_workflows
+from roost.coordinator.loop import Coordinator
+from roost.errors import RoostError
+from roost.executors.environment import for_other_nodes
+from roost.store.files import list_folder
+from roost.store.home import Home
+from roost.store.lease import SILENCE_SECONDS, Lease, LeaseLostError
+from roost.store.run_folder import RunFolder
+from roost.store.secrets import load_run_config, load_run_secrets
+from roost.store.view import RunView
+from roost.utf8 import restart_in_utf8
+
+# The most that a turn lasts. A follow-up has no GPUs idle, and can wait for a job's late files.
+_BRIEF_SECONDS, _FOLLOW_UP_SECONDS = 5.0, 120.0
+_FOR_LEASE_SECONDS = SILENCE_SECONDS + 60
+
+
+def take_turn(home: Home, run: RunFolder, seconds: float = _BRIEF_SECONDS) -> bool:
+    """Take one, in a process that is there for nothing else. False if the run has a coordinator."""
+    view = RunView.read(run)
+    config, secrets = load_run_config(home, run.id), load_run_secrets(home, run.id)
+    if view.conclusion or config is None or secrets is None:
+        return True
+    os.environ.update(for_other_nodes(secrets.environ, ()) | os.environ)  # for paths in roost.toml
+    loaded, revive = load_stored_workflows(view.record), partial(take_turn_aside, home)
+    if not (lease := Lease.take(run)):
+        return False
+    try:
+        view.refresh(wait=False)
+        if not view.conclusion:
+            coordinator = Coordinator(home, lease, view.record, loaded, secrets, config, revive)
+            coordinator.take_turn(seconds, view.may_start_jobs)
+    finally:
+        lease.release()
+    if not view.conclusion and list_folder(run.path / "requests"):  # One to cancel came just now.
+        take_turn(home, run, seconds)
+    return True
+
+
+def take_turn_aside(home: Home, run: RunFolder) -> None:
+    """Take a turn in a child process, and wait for it."""
+
+    def work() -> None:
+        take_turn(home, run)
+
+    os.waitpid(fork_detached(work, run.coordinator_output), 0)
+
+
+def main(home_root: str, run_id: str) -> None:
+    home = Home(Path(home_root))
+    run = home.run(run_id)
+    if not os.environ.get("SLURM_JOB_NAME", "").endswith(FOLLOW_UP_SUFFIX):
+        take_turn(home, run)
+        return
+    # A coordinator that is alive cancels this job. A dead one on another host must fall silent.
+    give_up = time.monotonic() + _FOR_LEASE_SECONDS
+    while not take_turn(home, run, _FOLLOW_UP_SECONDS) and time.monotonic() < give_up:
+        time.sleep(1)
+
+
+if __name__ == "__main__":
+    restart_in_utf8()
+    try:
+        with suppress(LeaseLostError):
+            main(*sys.argv[1:])
+    except (RoostError, OSError) as error:
+        sys.exit(f"roost: {error}")

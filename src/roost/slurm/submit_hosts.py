@@ -1,0 +1,52 @@
+"""Whether a site lets its compute nodes submit jobs, which a run without a coordinator needs.
+
+A partition may say so. Otherwise only a node can find out, and it leaves its answer in ROOST_HOME.
+"""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from roost.slurm import commands as slurm
+from roost.slurm.cluster import Cluster
+from roost.slurm.hostlist import expand_hostlist
+from roost.slurm.options import as_arguments
+from roost.store.files import fresh, safe_name, write_whole
+from roost.store.home import Home
+
+_TRUSTED_SECONDS = 24 * 3600
+# What `--test-only` says while nodes are drained, where a real submission would wait.
+_FOR_NOW = re.compile(r"not available|nodes are busy", re.IGNORECASE)
+
+
+def known_objection(home: Home, cluster: Cluster, options: Mapping[str, str]) -> str:
+    """Why the nodes that a job with these options gets cannot submit. Empty if none is known."""
+    partitions = options.get("partition", "")
+    for partition in cluster.partitions_named(partitions):
+        allowed = partition.settings.get("AllocNodes", "ALL")
+        nodes = expand_hostlist(partition.settings.get("Nodes", ""))
+        if allowed != "ALL" and not set(nodes) <= set(expand_hostlist(allowed)):
+            return f"the partition {partition.name} takes jobs only from {allowed}"
+    with suppress(OSError):
+        return _answer_file(home, cluster.name, partitions).read_text()
+    return ""
+
+
+def test_this_node(
+    home: Home, cluster: str, options: Mapping[str, str], others: Sequence[str]
+) -> None:
+    """Store whether this node can submit a job like its own, unless one lately could."""
+    file = _answer_file(home, cluster, options.get("partition", ""))
+    with suppress(FileNotFoundError):
+        if not file.read_bytes() and time.time() - file.stat().st_mtime < _TRUSTED_SECONDS:
+            return
+    objection = slurm.objection_to([*as_arguments({"time": "1", **options}), *others])
+    if not _FOR_NOW.search(objection):
+        file.parent.mkdir(exist_ok=True)
+        write_whole(file, (objection and f"its nodes cannot submit jobs ({objection})").encode())
+
+
+def _answer_file(home: Home, cluster: str, partitions: str) -> Path:
+    return fresh(home.root / "submit-hosts" / safe_name(f"{cluster}+{partitions}"))

@@ -1,0 +1,35 @@
+"""Steps that report from Slurm's nodes, and ways to ask Slurm or to give it faults."""
+
+import shutil
+import subprocess
+
+from tests.project import wait_until, write
+
+ON_SLURM = ("--backend", "slurm")
+REPORT = 'echo "$SLURM_JOB_ID $SLURMD_NODENAME $$" >> "$TRACE"'
+FIRST_ATTEMPT_HANGS = f"""
+    - run: |
+        echo x >> "$ROOST_CHECKPOINT_DIR/tries"; {REPORT}
+        [ "$(wc -l < "$ROOST_CHECKPOINT_DIR/tries")" = 2 ] || sleep 600
+"""
+
+
+def ask(project, *command):
+    done = subprocess.run(command, env=project.env, capture_output=True, text=True, check=True)
+    return done.stdout
+
+
+def wrap(project, name, script):
+    """`$real` is the real command, and the file `$calls` has a line for each call so far."""
+    calls = project.folder / f"{name}.calls"
+    head = f'#!/bin/bash\nreal={shutil.which(name)} calls={calls}\necho >> "$calls"\n'
+    write(project.folder / "wrappers" / name, head + script).chmod(0o755)
+    project.env["PATH"] = f"{project.folder}/wrappers:{project.env['PATH']}"
+    return lambda: calls.read_text().count("\n")
+
+
+def started(project):
+    """The first job's id, node and step's pid."""
+    return wait_until(lambda: project.trace)[0].split()
+
+
