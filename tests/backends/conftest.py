@@ -17,5 +17,3 @@ def own_site(tmp_path):
         project.env["SLURM_CONF"] = str(conf)
         yield project
         project.close()
-
-

@@ -31,5 +31,3 @@ def wrap(project, name, script):
 def started(project):
     """The first job's id, node and step's pid."""
     return wait_until(lambda: project.trace)[0].split()
-
-

@@ -16,8 +16,7 @@ import psutil
 import pytest
 
 from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, REPORT, ask, started, wrap
-from tests.project import GATE, Project, is_running, job, statuses, wait_until, write
-from tests.slurm.sandbox import running_cluster
+from tests.project import GATE, is_running, job, statuses, wait_until, write
 
 
 def test_a_job_gets_its_runners_resources_and_slurm_never_sees_a_secret(site):

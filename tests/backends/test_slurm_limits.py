@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.backends.test_slurm import ON_SLURM, ask, wrap
+from tests.backends.steps import ON_SLURM, ask, wrap
 from tests.project import GATE, job, wait_until, write
 from tests.slurm.sandbox import running_cluster
 

@@ -44,6 +44,7 @@ class RunSummary(Struct, frozen=True):
     trusted: bool
     measurements: tuple[Measurement, ...]
     failure_kind: FailureKind | None
+    direct: bool = False  # It is a command's, and no event's.
 
 
 class _Outcome(Struct, frozen=True, array_like=True, gc=False):
@@ -69,6 +70,7 @@ def summarise(folder: RunFolder) -> RunSummary:
         ended=run.conclusion.time if run.conclusion else None,
         trusted=record.options.trusted,
         failure_kind=run.failure_kind,
+        direct=record.options.direct is not None,
         measurements=tuple(
             Measurement(
                 record.id,

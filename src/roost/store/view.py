@@ -39,6 +39,7 @@ class AttemptView:
         self.annotations: list[events.Annotated] = []
         self.records: list[events.Recorded] = []
         self.requeue: events.RequeueAsked | None = None
+        self.requeue_limit = 0  # the --requeue of a training that has begun
         self.faults: list[events.NodeFaulted] = []
         self.end: events.JobEnded | None = None
         self.usage: events.Usage | None = None  # set once no process is left
@@ -65,6 +66,8 @@ class AttemptView:
                     self.annotations.append(event)
                 case events.Recorded():
                     self.records.append(event)
+                case events.RequeueAllowed():
+                    self.requeue_limit = event.limit
                 case events.RequeueAsked():
                     self.requeue = event
                 case events.NodeFaulted():
@@ -142,7 +145,9 @@ class JobView:
         attempt = self.attempt
         if not (attempt and attempt.usage) or attempt.requeue or attempt.faults:
             return False
-        return not (attempt.end and attempt.end.terminated)
+        if attempt.end is None:  # Its worker was killed.
+            return not any(earlier.requeue_limit for earlier in self.attempts)
+        return not (attempt.end.terminated or attempt.end.disrupted)
 
     @property
     def reason(self) -> str:

@@ -24,7 +24,8 @@ def main(spec_file: str, secrets_file: str) -> int:
     attempt = AttemptView(spec.record_folder)
     attempt.refresh()
     hand_over(spec, attempt)
-    return 0 if attempt.end and attempt.end.status == "success" else 1
+    status = attempt.end and attempt.end.status
+    return 0 if status == "success" or (status == "cancelled" and attempt.requeue) else 1
 
 
 if __name__ == "__main__":

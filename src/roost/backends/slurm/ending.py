@@ -55,6 +55,8 @@ def how_it_ended(job: BatchJob, entries: list[QueueEntry], queue: QueueWatcher) 
         return Gone(key, job.verdict)
     if state not in _CAUSES and end and end.terminated:
         state = "PREEMPTED"  # Many clusters announce it only by SIGTERM.
+    if state == "FAILED" and not (job.attempt.claim or last_words.read(job.attempt.folder)):
+        return Gone(key, f"FAILED: it was killed as it started (job {job.id})", worth_retrying=True)
     if state not in _CAUSES:
         return Gone(key)
     cause = f"{state}: {_CAUSES[state]} (job {job.id})"

@@ -47,9 +47,8 @@ def main(args: argparse.Namespace) -> int:
     for run in runs:
         began = time.strftime("%b %d %H:%M", time.localtime(run.created))
         took = "" if run.status == "interrupted" else duration(run.created, run.ended)
-        about = printable(
-            f"{run.title} ({run.event}, {run.repository} {run.ref.split('/', 2)[-1]})"
-        )
+        event = f" ({run.event}, {run.repository} {run.ref.split('/', 2)[-1]})"
+        about = printable(run.title if run.direct else run.title + event)
         status = pen.paint(f"{run.status:11}", COLOURS[run.status])
         mark = pen.paint(" [kept]", "bold") if run.id in kept else ""
         if run.failure_kind == "infrastructure":
