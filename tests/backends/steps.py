@@ -19,10 +19,15 @@ def ask(project, *command):
     return done.stdout
 
 
-def wrap(project, name, script):
-    """`$real` is the real command, and the file `$calls` has a line for each call so far."""
+def wrap(project, name, script, skips="*-follow-up*|*--time=1\\ *--test-only*"):
+    """`$real` is the real command, and the file `$calls` has a line for each call so far.
+
+    The calls for a run's follow-up and for the test of a node go to the real command, uncounted.
+    """
     calls = project.folder / f"{name}.calls"
-    head = f'#!/bin/bash\nreal={shutil.which(name)} calls={calls}\necho >> "$calls"\n'
+    head = f"#!/bin/bash\nreal={shutil.which(name)} calls={calls}\n"
+    head += f'case "$*" in {skips}) exec $real "$@" ;; esac\n' if skips else ""
+    head += 'echo >> "$calls"\n'
     write(project.folder / "wrappers" / name, head + script).chmod(0o755)
     project.env["PATH"] = f"{project.folder}/wrappers:{project.env['PATH']}"
     return lambda: calls.read_text().count("\n")

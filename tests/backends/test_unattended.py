@@ -241,7 +241,12 @@ def test_a_run_with_a_local_job_says_that_it_needs_its_coordinator(site):
 
 def test_a_site_that_refuses_the_follow_up_is_named_at_submission(site):
     refusal = 'echo "sbatch: error: no dependencies here" >&2; exit 1'
-    wrap(site, "sbatch", f'[[ "$*" != *--dependency* ]] || {{ {refusal}; }}; exec $real "$@"')
+    wrap(
+        site,
+        "sbatch",
+        f'[[ "$*" != *--dependency* ]] || {{ {refusal}; }}; exec $real "$@"',
+        skips="",
+    )
     site.workflow(TWO_JOBS)
     output = " ".join(site.roost("run", "--detach", *ON_SLURM).output.split())
     assert "needs its coordinator" in output and "no dependencies here" in output
@@ -259,7 +264,7 @@ def test_a_partition_that_takes_jobs_only_from_login_nodes_is_named_at_submissio
 
 def test_nodes_that_cannot_submit_are_found_out_and_fail_no_job(site):
     refusal = 'echo "sbatch: error: not from a node" >&2; exit 1'
-    wrap(site, "sbatch", f'! {ON_A_NODE} || {{ {refusal}; }}; exec $real "$@"')
+    wrap(site, "sbatch", f'! {ON_A_NODE} || {{ {refusal}; }}; exec $real "$@"', skips="")
     site.workflow(TWO_JOBS)
     leave_alone(site, *ON_SLURM)
     wait_until(lambda: list(site.roost_home.glob("submit-hosts/[!.]*")))

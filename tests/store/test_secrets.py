@@ -95,7 +95,7 @@ def test_a_job_pending_in_slurm_keeps_its_run_and_its_secrets(slurm, project):
     project.steps('- run: echo "${{ secrets.S }}" >> "$TRACE"')
     process = project.start("run", "--secret", "S", S=SECRET)
     queue = ["squeue", "--noheader", "--format=%i"]
-    (held,) = wait_until(lambda: subprocess.check_output(queue, text=True).split())
+    held = min(wait_until(lambda: subprocess.check_output(queue, text=True).split()), key=int)
     process.kill()
     process.wait()
     for folder, _, names in os.walk(project.roost_home):

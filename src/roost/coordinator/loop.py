@@ -52,8 +52,9 @@ class Coordinator:
         secrets: RunSecrets,
         config: Config,
         revive: Callable[[RunFolder], None],
+        may_go_on_alone: bool = True,
     ) -> None:
-        """`revive` gives a coordinator to another run, which this one cancels through a group."""
+        """`revive` gives a coordinator to another run, which this one meets in a group."""
         self._home, self._lease, self._record = home, lease, record
         self._past = lease.run.follow().read(wait=False)
         self._journal = Appender(lease.run.journal)
@@ -67,7 +68,7 @@ class Coordinator:
         self._unattended: Unattended | None = None
         outlook = look_ahead(specs, loaded)
         self.uses_slurm = outlook is not None
-        if outlook and not record.served:  # A server replaces its runs' coordinators itself.
+        if outlook and may_go_on_alone:
             from roost.coordinator import unattended
 
             self._unattended = unattended.Unattended(
@@ -102,8 +103,7 @@ class Coordinator:
         if not (unattended := self._unattended):
             return
         self._dispatcher.is_in_turn = True
-        if may_start_jobs:
-            unattended.begin_turn()
+        unattended.begin_turn(may_start_jobs)
         slurm, give_up = self._dispatcher.slurm, time.monotonic() + seconds
 
         def is_done() -> bool:
@@ -220,6 +220,8 @@ class Coordinator:
                     self._groups.leave(key)
                 case RunConcluded(status):
                     self._status = status
+        if self._unattended and not is_replay and any(isinstance(d, Stop) for d in decisions):
+            self._unattended.before_stopping()
 
     def _follow_groups(self) -> None:
         while news := self._groups.follow():

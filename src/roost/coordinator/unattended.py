@@ -89,8 +89,16 @@ class Unattended:
         elif now >= self._next_try:
             self._renew()
 
-    def begin_turn(self) -> None:
+    def before_stopping(self) -> None:
+        """Have the follow-up wait for a while instead, or a cancelled job would start it."""
+        if self._follow_up.current.after and not self._obstacle:
+            self._renew()
+
+    def begin_turn(self, may_start_jobs: bool) -> None:
         """Replace the follow-up, which guards the turn and shows whether this node may submit."""
+        if not may_start_jobs:  # So the run's settings and secrets may be gone.
+            self.bar("the run's secrets are gone")
+            return
         self._slurm.refresh()
         try:
             if self._slurm.queue.error:

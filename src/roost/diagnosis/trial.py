@@ -113,7 +113,8 @@ class _TrialRun:
         minutes: float,
         say: Callable[[str], None],
     ) -> None:
-        self._run, self._coordinator = RunView(owned.lease.run, owned.record), owned.coordinator()
+        self._run = RunView(owned.lease.run, owned.record)
+        self._coordinator = owned.coordinator(may_go_on_alone=False)
         self._trials, self._marker, self._say = trials, marker, say
         self._began, self._patience = time.monotonic(), 60 * minutes
         self._cancelled: dict[str, float] = {}  # when, by key; no key stands for the run

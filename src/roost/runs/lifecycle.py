@@ -41,11 +41,19 @@ class OwnedRun(Struct, frozen=True):
     secrets: RunSecrets
     config: Config
 
-    def coordinator(self) -> Coordinator:
+    def coordinator(self, may_go_on_alone: bool = True) -> Coordinator:
         home, config = self.home, self.config
         revive_other = partial(revive, home, config)
+        may_go_on_alone &= not self.record.served  # A server replaces its runs' coordinators.
         return Coordinator(
-            home, self.lease, self.record, self.loaded, self.secrets, config, revive_other
+            home,
+            self.lease,
+            self.record,
+            self.loaded,
+            self.secrets,
+            config,
+            revive_other,
+            may_go_on_alone,
         )
 
     def may_go_on_alone(self) -> bool:

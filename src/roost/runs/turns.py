@@ -13,15 +13,17 @@ from pathlib import Path
 
 from roost.backends.forking import fork_detached
 from roost.backends.slurm.queue import FOLLOW_UP_SUFFIX
+from roost.config import Config
 from roost.coordinator.loading import load_stored_workflows
 from roost.coordinator.loop import Coordinator
 from roost.errors import RoostError
 from roost.executors.environment import for_other_nodes
+from roost.planning.runners import Runner
 from roost.store.files import list_folder
 from roost.store.home import Home
 from roost.store.lease import SILENCE_SECONDS, Lease, LeaseLostError
 from roost.store.run_folder import RunFolder
-from roost.store.secrets import load_run_config, load_run_secrets
+from roost.store.secrets import RunSecrets, load_run_config, load_run_secrets
 from roost.store.view import RunView
 from roost.utf8 import restart_in_utf8
 
@@ -34,7 +36,12 @@ def take_turn(home: Home, run: RunFolder, seconds: float = _BRIEF_SECONDS) -> bo
     """Take one, in a process that is there for nothing else. False if the run has a coordinator."""
     view = RunView.read(run)
     config, secrets = load_run_config(home, run.id), load_run_secrets(home, run.id)
-    if view.conclusion or config is None or secrets is None:
+    if config is None or secrets is None:  # They go with the last job.
+        view.refresh(wait=False)
+        if view.may_start_jobs or not view.follow_up:
+            return True
+        config, secrets = Config(runner=(Runner("slurm", "slurm"),)), RunSecrets()
+    if view.conclusion:
         return True
     os.environ.update(for_other_nodes(secrets.environ, ()) | os.environ)  # for paths in roost.toml
     loaded, revive = load_stored_workflows(view.record), partial(take_turn_aside, home)

@@ -146,7 +146,8 @@ class JobView:
         if not (attempt and attempt.usage) or attempt.requeue or attempt.faults:
             return False
         if attempt.end is None:  # Its worker was killed.
-            return not any(earlier.requeue_limit for earlier in self.attempts)
+            on_slurm = self.runner and self.runner.backend == "slurm"
+            return not (on_slurm or any(earlier.requeue_limit for earlier in self.attempts))
         return not (attempt.end.terminated or attempt.end.disrupted)
 
     @property

@@ -47,9 +47,10 @@ def hand_over(spec: JobSpec, attempt: AttemptView) -> None:
     is_waited_for = end.status == "failure" and not attempt.requeue
     run, give_up = JournalView(spec.run), time.monotonic() + _FOR_COORDINATOR_SECONDS
     with suppress(OSError, RoostError):
-        while has_run_config(spec.home, spec.run_id) and time.monotonic() < give_up:
+        while time.monotonic() < give_up:
             run.refresh()
-            if run.conclusion or _has_moved_on(run, spec):
+            takes_turns = has_run_config(spec.home, spec.run_id) or run.has_follow_up
+            if run.conclusion or not takes_turns or _has_moved_on(run, spec):
                 return
             if not has_coordinator(spec.run):
                 _take_turn(spec)

@@ -20,7 +20,7 @@ from roost.store import events
 from roost.store.files import remove_tree
 from roost.store.json_lines import Appender
 from roost.store.lease import coordinator_of, is_suspended
-from roost.store.secrets import has_run_config, job_secrets_file
+from roost.store.secrets import job_secrets_file
 from roost.store.view import AttemptView, JournalView
 from roost.user import node_name
 from roost.worker import last_words
@@ -118,8 +118,6 @@ def _remove_secrets_if_last(spec: JobSpec) -> None:
     """Removes the run's secrets if no job is left, and no coordinator is sure to do that."""
     coordinator = coordinator_of(spec.run)
     if coordinator and coordinator.is_alive() and not is_suspended(coordinator):
-        return
-    if has_run_config(spec.home, spec.run_id):  # The turn that ends the run needs them.
         return
     run = JournalView(spec.run)
     run.refresh()

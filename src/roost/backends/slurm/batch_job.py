@@ -35,6 +35,8 @@ class BatchJob(Struct):
         """Whether nothing is to be done for it until some job ends."""
         if not self.id:
             return self.is_held and not self.stopping
+        if self.stopping and not self.attempt.claim:
+            return False
         return self.end_reported is None and self.stop is None and self.objection is None
 
     def is_out_of_patience(self, verdict: Verdict | None, now: float, last_company: float) -> bool:
