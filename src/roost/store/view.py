@@ -32,8 +32,9 @@ class StepView(Struct):
 class AttemptView:
     """One attempt at a job, as its events show it."""
 
-    def __init__(self, folder: AttemptFolder) -> None:
+    def __init__(self, folder: AttemptFolder, note: str = "") -> None:
         self.folder = folder
+        self.note = note  # why it was made
         self.claim: events.Claimed | None = None
         self.steps: dict[int, StepView] = {}
         self.annotations: list[events.Annotated] = []
@@ -301,7 +302,8 @@ class JournalView:
             case journal.JobLaunched() if entry.attempt > len(job.attempts):
                 if job.attempt:
                     job.attempt.close("failure", entry.time)
-                job.attempts.append(AttemptView(self.folder.attempt(job.key, entry.attempt)))
+                folder = self.folder.attempt(job.key, entry.attempt)
+                job.attempts.append(AttemptView(folder, entry.note))
                 job.runner, job.launched, job.waiting_for = entry.runner, entry.time, ""
                 job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
                 self._active[job.key] = job

@@ -4,6 +4,7 @@ import argparse
 import sys
 from contextlib import closing
 
+from roost.ansi import printable
 from roost.cli import arguments, watching
 from roost.cli.display.lines import LineDisplay
 from roost.errors import RoostError
@@ -40,9 +41,13 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
         goes_on = args.follow and is_running
         run.refresh()
         jobs = run.find_jobs(args.job) if args.job else run.jobs
-        for attempt in (attempt for job in jobs for attempt in job.attempts):
+        for job, attempt in ((job, attempt) for job in jobs for attempt in job.attempts):
             for step in attempt.steps:
                 if (path := attempt.folder.side_log(step, f"rank-{args.rank}")).exists():
+                    if path not in followers and len(jobs) + len(job.attempts) > 2:
+                        sys.stdout.flush()
+                        heading = f"{job.name}, attempt {job.attempts.index(attempt) + 1}:"
+                        print(printable(heading), file=sys.stderr)
                     follower = followers.setdefault(path, LogFollower(path))
                     is_last_look = args.follow and not goes_on
                     blocks = follower.rest() if is_last_look else follower.blocks(args.follow)
