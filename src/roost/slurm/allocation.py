@@ -19,6 +19,7 @@ from roost.errors import RoostError
 from roost.slurm import srun
 from roost.slurm.commands import SlurmError, output_of, parse_time
 from roost.slurm.hostlist import expand_hostlist
+from roost.slurm.shape import JobShape, read_shape
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_KILL_WAIT = "30"
@@ -35,7 +36,7 @@ class Allocation(Struct, frozen=True):
     names: tuple[str, ...] = ("localhost",)
     first_address: str = _LOOPBACK  # the first node, as the others reach it
     own_address: str = _LOOPBACK  # this process, as the nodes reach it
-    tasks_per_node: int = 1
+    shape: JobShape = JobShape()
     time_limit: float | None = None
     ends: float | None = None  # Unix time
 
@@ -67,14 +68,13 @@ def find_allocation(env: Mapping[str, str], nodes: int | None) -> Allocation:
         raise RoostError(f"SLURM_JOB_ID names job {job}, which is not running")
     names = everyone[:nodes]
     first_address, own_address = _addresses(names, env.get("SLURMD_NODENAME", ""))
-    tasks = env.get("SLURM_NTASKS_PER_NODE") or int(env.get("SLURM_NTASKS", "1")) // len(everyone)
     return Allocation(
         job=job,
         is_within_slurm=True,
         names=tuple(names),
         first_address=first_address,
         own_address=own_address,
-        tasks_per_node=max(1, int(tasks)),
+        shape=read_shape(env, len(everyone), len(names)),
         time_limit=record.time_limit,
         ends=record.ends,
     )

@@ -12,11 +12,12 @@ from roost.slurm.cluster import Cluster
 from roost.slurm.commands import clean_environment, run
 from roost.slurm.options import as_arguments
 from roost.slurm.request import make_request
+from roost.slurm.shape import shares_out_gpus
 
 # With these, srun would give a step one task's share of a node, or refuse to start it.
 _TASK_SHAPE = re.compile(
     r"(SLURM|SRUN)_(NTASKS.*|NPROCS|TASKS_PER_NODE|.*_PER_TASK|(CPU|GPU|MEM|TRES)_BIND.*"
-    r"|DISTRIBUTION|EXACT|EXCLUSIVE|HINT|LABELIO|MPI_TYPE|EXPORT_ENV|KILL_BAD_EXIT)"
+    r"|GPUS|CPUS_PER_GPU|DISTRIBUTION|EXACT|EXCLUSIVE|HINT|LABELIO|MPI_TYPE|EXPORT_ENV|KILL_BAD_EXIT)"
 )
 # Of a runner's extra arguments, those that srun lacks, or that would take a shell's output away.
 _FOR_SBATCH_ONLY = re.compile(
@@ -31,36 +32,45 @@ IDLE = ("srun", "--nodes=1", "--ntasks=1", "--overlap", "--mpi=none", "--job-nam
 
 
 def without_task_shape(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if not _TASK_SHAPE.fullmatch(name)}
+    """The variables with which an srun, also one of mpirun's, gets all of the job's on a node."""
+    kept = {name: value for name, value in env.items() if not _TASK_SHAPE.fullmatch(name)}
+    # A step that names no GPUs inherits the job's request: one task's GPUs, or a total that Slurm
+    # shares out anew. It cannot count by the socket, so for that it gives all on each node.
+    return kept | {"SLURM_GPUS_PER_SOCKET": "1"} if shares_out_gpus(env) else kept
 
 
 def agents_step(names: Sequence[str]) -> list[str]:
     """A step with one task on each node. The others outlive one that is killed, to clean up."""
     options = ["--mpi=none", "--job-name=roost-train", "--kill-on-bad-exit=0", "--wait=20"]
-    return [*_step(names, 1), *options]
+    return [*_step(names), *options]
 
 
 def checks_step(names: Sequence[str]) -> list[str]:
     """A step with one task on each node. All get the same input, and none ends another."""
     options = ["--mpi=none", "--job-name=roost-health", "--kill-on-bad-exit=0", "--wait=0"]
-    return [*_step(names, 1), *options, "--input=all", "--chdir=/"]
+    return [*_step(names), *options, "--input=all", "--chdir=/"]
 
 
-def mpi_step(names: Sequence[str], per_node: int, plugin: str) -> list[str]:
-    """A step whose tasks are MPI ranks. An empty `plugin` leaves that choice to the user."""
+def mpi_step(tasks: Mapping[str, int], plugin: str) -> list[str]:
+    """A step with so many MPI ranks on each node. An empty `plugin` leaves that to the user."""
     mpi = [f"--mpi={plugin}"] if plugin else []
-    return [*_step(names, per_node), "--overcommit", "--kill-on-bad-exit=1", *mpi]
+    return [*_step(list(tasks), list(tasks.values())), "--overcommit", "--kill-on-bad-exit=1", *mpi]
 
 
 def brief_step(name: str) -> list[str]:
     """A step for one short command on one node."""
-    return [*_step([name], 1), "--mpi=none", "--job-name=roost"]
+    return [*_step([name]), "--mpi=none", "--job-name=roost"]
 
 
-def _step(names: Sequence[str], per_node: int) -> list[str]:
+def _step(names: Sequence[str], counts: Sequence[int] = (1,)) -> list[str]:
     """A step that shares all that the job has on these nodes with its other steps."""
-    nodes = [f"--nodes={len(names)}", f"--nodelist={','.join(names)}"]
-    tasks = [f"--ntasks={len(names) * per_node}", f"--ntasks-per-node={per_node}"]
+    if len(set(counts)) == 1:
+        nodes = [f"--nodes={len(names)}", f"--nodelist={','.join(names)}"]
+        tasks = [f"--ntasks={len(names) * counts[0]}", f"--ntasks-per-node={counts[0]}"]
+    else:
+        places = [name for name, count in zip(names, counts, strict=True) for _ in range(count)]
+        nodes = [f"--nodelist={','.join(places)}", "--distribution=arbitrary"]
+        tasks = [f"--ntasks={len(places)}"]
     sharing = ["--overlap", "--whole", "--cpu-bind=none"]
     return ["srun", *nodes, *tasks, *sharing, "--export=ALL", "--input=none"]
 

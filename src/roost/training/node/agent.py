@@ -43,6 +43,7 @@ def main(argv: list[str]) -> int:
         children.kill_marked(folder)
         shutil.rmtree(folder)
     os.mkdir(folder, 0o700)
+    Path(folder, f"node-{name}").touch()  # for `shim.py`
     try:
         agent = Agent(node, folder, reports)
         wire.send(reports, "Hello", node=node, name=name, token=token)
@@ -190,9 +191,10 @@ class Agent:
             if code:
                 self._report("LauncherExited", code=code)
 
-        for rank in ranks:
+        for local_rank, rank in enumerate(ranks):
             argv = [sys.executable, START, "node.shim", *arguments]
-            self._spawn(argv, {"ROOST_TRAIN_RANK": str(rank)}, "launcher", on_exit)
+            env = {"ROOST_TRAIN_RANK": str(rank), "ROOST_TRAIN_LOCAL_RANK": str(local_rank)}
+            self._spawn(argv, env, "launcher", on_exit)
 
     def _start_launcher(self, argv: list[str], env: dict[str, str]) -> None:
         self._spawn(argv, env, "launcher", lambda code: self._report("LauncherExited", code=code))

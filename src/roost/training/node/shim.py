@@ -13,7 +13,7 @@ import socket
 import sys
 from contextlib import suppress
 
-from ... import process_table
+from ... import process_table, rocm
 from . import START, children, shield, wire
 
 _RANK = (
@@ -24,24 +24,19 @@ _RANK = (
     "PMIX_RANK",
     "SLURM_PROCID",
 )
-_LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+_LOCAL_RANK = ("ROOST_TRAIN_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
+_LOCAL_SIZE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 _RANK_FILES = os.path.join(os.path.dirname(START), "rank")
 _OUTLASTED = (signal.SIGINT, signal.SIGHUP, *shield.NOTICES)
 
 
 def main(argv: list[str]) -> int:
-    stem, per_node = argv[0], int(argv[1])
-    rank = _first_of(_RANK)
+    """Start one rank. Takes the stem of the agents' folders."""
+    rank, local_rank = _first_of(_RANK), _first_of(_LOCAL_RANK)
     if rank is None:
         sys.exit("roost: the launcher did not tell this process its rank")
-    expected = f"{stem}-{rank // per_node}"
-    # --mpirun-options may place ranks otherwise. Then the agent is whichever one is here.
-    folders = [expected] if os.path.isdir(expected) else glob.glob(f"{stem}-*")
-    if not folders:
+    if not (folder := _agents_folder(argv[0])):
         sys.exit(f"roost: rank {rank} was started on {socket.gethostname()}, outside the job")
-    local_rank = _first_of(_LOCAL_RANK)
-    if local_rank is None or "ROOST_TRAIN_RANK" in os.environ or len(glob.glob(f"{stem}-*")) > 1:
-        local_rank = rank % per_node
     # Two processes, so that whichever is killed, the other is left to end the rank's family.
     process_table.adopt_orphans()
     for number in _OUTLASTED:
@@ -51,11 +46,29 @@ def main(argv: list[str]) -> int:
         process_table.kill_descendants()
         return int(status != 0)
     os.setsid()
-    return Shim(rank, local_rank, folders[0]).run()
+    return Shim(rank, rank if local_rank is None else local_rank, folder).run()
+
+
+def _agents_folder(stem: str) -> str | None:
+    """The folder of this node's agent. There are several if nodes share their /tmp."""
+    folders = glob.glob(f"{stem}-*/")
+    if len(folders) > 1:
+        # mpirun gives every rank the first node's variables, but its daemons have their own.
+        inherited = map(os.fsdecode, process_table.environment(os.getppid()))
+        env = {**os.environ, **dict(entry.partition("=")[::2] for entry in inherited)}
+        folders = [f for f in folders if os.path.exists(f"{f}node-{env.get('SLURMD_NODENAME')}")]
+    return folders[0].rstrip("/") if folders else None
 
 
 def _first_of(names: tuple[str, ...]) -> int | None:
     return next((int(os.environ[name]) for name in names if name in os.environ), None)
+
+
+def _only_gpu(env: dict[str, str], number: int) -> dict[str, str]:
+    """The variables that leave a rank one of its node's GPUs, as `--ntasks-per-gpu` does."""
+    names = [name for name in rocm.SECOND_PICKS if env.get(name)] or ["ROCR_VISIBLE_DEVICES"]
+    lists = {name: env[name].split(",") for name in names if env.get(name)}
+    return {name: gpus[number % len(gpus)] for name, gpus in lists.items()}
 
 
 class Shim:
@@ -132,12 +145,17 @@ class Shim:
 
     def _environment(self, order: wire.Message) -> dict[str, str]:
         env = {**order["defaults"], **os.environ, **order["env"]}
-        if env.pop("ROOST_TRAIN_RANK", None) and "SLURM_PROCID" in env:
-            # They would describe the agent, and many programs take their rank from them.
+        env.pop("ROOST_TRAIN_LOCAL_RANK", None)
+        if not env.pop("ROOST_TRAIN_RANK", None) and (size := _first_of(_LOCAL_SIZE)):
+            env["LOCAL_WORLD_SIZE"] = str(size)  # --mpirun-options may place ranks its own way.
+        if "SLURM_PROCID" in env:
+            # They would describe the agent or a daemon, and many programs take their rank from them.
             env["SLURM_PROCID"], env["SLURM_LOCALID"] = str(self._rank), str(self._local_rank)
             env["SLURM_NTASKS"] = env["SLURM_NPROCS"] = env["WORLD_SIZE"]
             env["SLURM_NTASKS_PER_NODE"] = env["LOCAL_WORLD_SIZE"]
-            env["SLURM_NNODES"] = env["GROUP_WORLD_SIZE"]
+            env["SLURM_NNODES"], env["SLURM_NODEID"] = env["GROUP_WORLD_SIZE"], env["GROUP_RANK"]
+        if ranks_per_gpu := env.pop("ROOST_TRAIN_RANKS_PER_GPU", None):
+            env.update(_only_gpu(env, self._local_rank // int(ranks_per_gpu)))
         env["RANK"] = env["ROLE_RANK"] = str(self._rank)
         env["LOCAL_RANK"] = str(self._local_rank)
         env["ROOST_TRAIN_NOTICES"] = str(self._notices)

@@ -4,9 +4,12 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from roost.errors import RoostError
 from roost.slurm.allocation import Allocation
 from roost.training.request.kinds import KINDS, program_for
+from roost.training.request.rank_counts import read_counts
 from roost.training.request.settings import Program, Settings
 
 _DEFAULT_SHUTDOWN_MINUTES = "30"
@@ -20,16 +23,19 @@ def settings_from(env: Mapping[str, str]) -> Settings:
     if not shutdown.isdecimal():
         raise RoostError(f'MAGPIE_SHUTDOWN_TIME is "{shutdown}"; it must be a number of minutes')
     tasks = env.get("SLURM_NTASKS_PER_NODE", "")
-    return Settings(
+    settings = Settings(
         program=_program(env),
         framework="horovod",
         python=env.get("MAGPIE_PYTHON", ""),
-        per_node=int(tasks) if tasks.isdecimal() else None,
         mpirun_options=tuple(_words(env, "MPIRUN_OPTIONS")),
         pre=_hooks(env, "MAGPIE_PRE_JOB_RUN", "MAGPIE_PRE_EXECUTE_RUN"),
         post=_hooks(env, "MAGPIE_POST_EXECUTE_RUN", "MAGPIE_POST_JOB_RUN"),
         warn_before=60 * int(shutdown),
     )
+    counts = read_counts(settings)
+    if tasks.isdecimal() and not (counts.total or counts.per_node):
+        return replace(settings, per_node=int(tasks))
+    return settings
 
 
 def node_variables(env: Mapping[str, str], allocation: Allocation, node: int) -> dict[str, str]:

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -35,6 +35,10 @@ _TIME_TO_LEAVE = 10
 
 class NodeError(RoostError):
     """A node could not do what the job needs of it."""
+
+    def __init__(self, message: str, unfit: Mapping[str, str] = {}) -> None:
+        super().__init__(message)
+        self.unfit = unfit  # what is wrong with each node that may be to blame, by its name
 
 
 class CutShortError(Exception):
@@ -74,6 +78,15 @@ class AgentPool:
         """What srun wrote, with whatever the agents wrote before they could connect."""
         return self._srun_output.decode(errors="replace").strip()
 
+    def address_of(self, node: int) -> str:
+        """Where the other nodes reach this one."""
+        if not node:
+            return self.machines.first_address
+        try:
+            return str(self._agents[node].getpeername()[0])
+        except (KeyError, OSError):
+            raise NodeError(f"{self.names[node]} was lost: its agent has gone") from None
+
     def start(self) -> None:
         """Start a new agent on every node, and wait until all have connected."""
         self.dismiss()
@@ -87,7 +100,8 @@ class AgentPool:
             if (ended or time.monotonic() > deadline) and not self.all_connected:
                 absent = [name for node, name in enumerate(self.names) if node not in self._agents]
                 fault = f"{self._python} did not start on {', '.join(absent)}"
-                raise NodeError(f"{fault}\n{self.srun_output}")
+                unfit = dict.fromkeys(absent, f"{self._python} did not start")
+                raise NodeError(f"{fault}\n{self.srun_output}", unfit)
         if container := self.machines.container:
             self.send(m.Inherit(container.for_agents()))
 
@@ -158,6 +172,12 @@ class AgentPool:
         """Send an order, and return each node's reply, in order."""
         asked = list(range(len(self.names)) if nodes is None else nodes)
         self.send(order, asked)
+        return self.collect(reply, asked, until)
+
+    def collect(
+        self, reply: type[_Reply], asked: Sequence[int], until: float | None = None
+    ) -> list[_Reply]:
+        """Wait for each of these nodes to reply to what it was sent."""
         replies: dict[int, _Reply] = {}
         while waiting := [node for node in asked if node not in replies]:
             if not self._reports and (lost := [n for n in waiting if n not in self._agents]):

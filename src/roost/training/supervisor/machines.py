@@ -34,7 +34,12 @@ def find_machines(env: Mapping[str, str], nodes: int | None) -> Machines:
         hint = f"add the label nodes={nodes} to runs-on, on a runner whose backend is Slurm"
         raise RoostError(f"--nodes is {nodes}, but this job has one machine; {hint}")
     if container and count == 1:  # The job's own container serves, with all that steps installed.
-        return Machines(is_within_slurm=given.is_within_slurm, ends=given.ends, container=container)
+        return Machines(
+            is_within_slurm=given.is_within_slurm,
+            shape=given.shape,
+            ends=given.ends,
+            container=container,
+        )
     if container and not container.enter:
         raise RoostError("this job's container may not use the nodes' network; give --nodes 1")
     return Machines(**asdict(given), container=container)
