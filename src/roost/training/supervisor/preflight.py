@@ -174,7 +174,11 @@ def _warn_of_shared_gpus(plan: Plan, names: Sequence[str]) -> None:
 
 
 def _launcher(
-    agents: AgentPool, settings: Settings, counts: RankCounts, framework: Framework | None, python: str
+    agents: AgentPool,
+    settings: Settings,
+    counts: RankCounts,
+    framework: Framework | None,
+    python: str,
 ) -> Launcher:
     options, machines = settings.mpirun_options, agents.machines
     if framework in ("torch", None) and not (settings.launcher or settings.mpirun or options):

@@ -11,7 +11,7 @@ import msgspec
 
 from roost.executors.container.base import Mount
 from roost.executors.container.executor import HOME
-from roost.executors.environment import NETWORK, OF_ONE_LOGIN, package_cache, select
+from roost.executors.environment import NETWORK, OF_ONE_LOGIN, package_cache, select, without
 from roost.executors.host import hugging_face
 from roost.expressions.values import lookup
 from roost.store.files import published_folder, safe_name
@@ -27,6 +27,8 @@ PACKAGES = "/__roost/packages"
 _OF_THE_HOST = """*PATH *_HOME *_ROOT *_DIR *_PREFIX* LD_* PYTHON* CONDA* _* MODULE* LMOD* LOADED*
     BASH_* VIRTUAL_ENV* PS1 CC CXX FC *FLAGS APPTAINER* SINGULARITY* ENROOT_* DOCKER_*
     CONTAINER* XDG_* SLURM_CONF"""
+_OF_THE_LOGIN = """HOME PWD OLDPWD SHELL SHLVL ENV USER LOGNAME HOSTNAME LANG LC_* SSH_* SLURM*
+    ROOST_* GITHUB_*"""
 GPU_VARIABLES = (
     "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
@@ -74,7 +76,9 @@ def job_mounts(spec: JobSpec) -> list[Mount]:
     )
     for mount in mounts:
         os.makedirs(mount.source, exist_ok=True)
-    return [*mounts, event_mount(spec), *git_mounts(spec)]
+    # These come first, so that Roost's own mounts below them win.
+    own = [Mount(folder, folder) for folder in spec.mode.own_folders if os.path.isdir(folder)]
+    return [*own, *mounts, event_mount(spec), *git_mounts(spec)]
 
 
 def event_mount(spec: JobSpec) -> Mount:
@@ -140,6 +144,8 @@ def inherited(
         unfit = select(runner_env, of_host)
         user = {**user_environment(spec, secrets), **runner_env}
         env = select(user, [*NETWORK.split(), *spec.host.pass_env])
+        if spec.mode.inherits_environment:
+            env = without(user, [*of_host, *_OF_THE_LOGIN.split()]) | env
         env |= {name: value for name, value in runner_env.items() if name not in unfit}
         env |= {name: value for name, value in secrets.runner_env.items() if name != "PATH"}
     else:
