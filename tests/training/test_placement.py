@@ -208,6 +208,17 @@ def test_a_launchers_numbers_hold_on_several_nodes(slurm, train, script, launche
     assert_described_by_node(ranks)
 
 
+def test_srun_never_starts_a_rank_that_has_no_gpu(slurm, start, script):
+    """An older Slurm cannot be told to put more ranks on the second node than on the first."""
+    options = ["--python", hiding_gpus(script, "node1", "0"), "--framework=mpi", "--launcher=srun"]
+    sbatch = ["-N2", "--nodelist=node1,node2", "--gres=gpu:2"]
+    step = start(*options, "script", script(SHOW_MPI), sbatch=sbatch)
+    if step.wait():
+        assert "srun put more ranks on this node than its 1; on uneven nodes, use" in step.shown
+    else:
+        assert len(set(map(gpu_of, seen_by_ranks(step, 3)))) == 3
+
+
 def test_ranks_that_are_to_share_a_gpu_see_only_that_one(slurm, train, script):
     step = train("script", script(SHOW), sbatch=["-N1", "--gpus=2", "--ntasks-per-gpu=2"])
     assert [rank["CUDA_VISIBLE_DEVICES"] for rank in seen_by_ranks(step, 4)] == [*"0011"]
@@ -222,9 +233,9 @@ def test_more_ranks_than_gpus_bring_a_warning(slurm, train, script):
     ]
 
 
-def hiding_gpus(script, node):
-    """A Python that finds no GPU on this node."""
-    hide = f'[ "$SLURMD_NODENAME" != {node} ] || export CUDA_VISIBLE_DEVICES='
+def hiding_gpus(script, node, left=""):
+    """A Python that finds only the GPUs that are `left` on this node."""
+    hide = f'[ "$SLURMD_NODENAME" != {node} ] || export CUDA_VISIBLE_DEVICES={left}'
     python = script(f'#!/bin/sh\n{hide}\nexec {horovod_python()} "$@"', "python")
     python.chmod(0o755)
     return python

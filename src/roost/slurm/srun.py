@@ -4,12 +4,13 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
 from roost.planning.runners import Placement
 from roost.slurm.cluster import Cluster
-from roost.slurm.commands import clean_environment, run
+from roost.slurm.commands import clean_environment, output_of, run
 from roost.slurm.options import as_arguments
 from roost.slurm.request import make_request
 from roost.slurm.shape import shares_out_gpus
@@ -24,6 +25,9 @@ _FOR_SBATCH_ONLY = re.compile(
     r"-[oeiD]|--(output|error|input|chdir|open-mode|export|get-user-env|signal|batch|parsable"
     r"|(no-)?requeue|ignore-pbs|kill-on-invalid-dep|wait-all-nodes)"
 )
+# Before this release, PMI-2 tells MPI that each task of an arbitrary layout is alone on its node.
+# Horovod would then put all of a node's ranks on its first GPU.
+_PLACES_ANYWHERE = (24, 5)
 _SHELL_MINUTES = 60  # where the site has no default
 # A probe may wait two minutes for a node and run for two. The fifth is for Slurm itself.
 _PROBE_OPTIONS, _PROBE_SECONDS = ("--immediate=120", "--time=2"), 5 * 60
@@ -64,15 +68,22 @@ def brief_step(name: str) -> list[str]:
 
 def _step(names: Sequence[str], counts: Sequence[int] = (1,)) -> list[str]:
     """A step that shares all that the job has on these nodes with its other steps."""
+    nodes = [f"--nodes={len(names)}", f"--nodelist={','.join(names)}"]
     if len(set(counts)) == 1:
-        nodes = [f"--nodes={len(names)}", f"--nodelist={','.join(names)}"]
         tasks = [f"--ntasks={len(names) * counts[0]}", f"--ntasks-per-node={counts[0]}"]
+    elif _version() < _PLACES_ANYWHERE:  # Slurm shares the tasks out by CPUs, and shims check that.
+        tasks = [f"--ntasks={sum(counts)}", "--distribution=block"]
     else:
         places = [name for name, count in zip(names, counts, strict=True) for _ in range(count)]
-        nodes = [f"--nodelist={','.join(places)}", "--distribution=arbitrary"]
-        tasks = [f"--ntasks={len(places)}"]
+        nodes = [f"--nodelist={','.join(places)}"]
+        tasks = [f"--ntasks={len(places)}", "--distribution=arbitrary"]
     sharing = ["--overlap", "--whole", "--cpu-bind=none"]
     return ["srun", *nodes, *tasks, *sharing, "--export=ALL", "--input=none"]
+
+
+@cache
+def _version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", output_of(["srun", "--version"]))[:2]))
 
 
 def run_interactive(runner: Placement, command: Sequence[str], avoided: Sequence[str] = ()) -> int:

@@ -133,6 +133,7 @@ class Agent:
             "Terminate": self._ranks.terminate,
             "DumpStacks": self._ranks.dump_stacks,
             "ReportStacks": self._ranks.report_stacks,
+            "ReportCheckpoints": self._ranks.report_checkpoints,
             "KillRanks": self._kill_ranks,
             "Dismiss": self._dismiss,
         }

@@ -146,7 +146,13 @@ class Shim:
             signal.signal(number, signal.SIG_DFL)
         signal.signal(order["warn_signal"], signal.SIG_IGN)
         os.chdir(order["folder"])
-        os.execvpe(order["argv"][0], order["argv"], self._environment(order))
+        env = self._environment(order)
+        if self._local_rank >= int(env["LOCAL_WORLD_SIZE"]):
+            fault = f"srun put more ranks on this node than its {env['LOCAL_WORLD_SIZE']}"
+            hint = "on uneven nodes, use --launcher mpirun or Slurm 24.05"
+            os.write(2, f"roost: {fault}; {hint}\n".encode())
+            return
+        os.execvpe(order["argv"][0], order["argv"], env)
 
     def _environment(self, order: wire.Message) -> dict[str, str]:
         env = {**order["defaults"], **os.environ, **order["env"]}
@@ -154,7 +160,7 @@ class Shim:
         if not env.pop("ROOST_TRAIN_RANK", None) and (size := _first_of(_LOCAL_SIZE)):
             env["LOCAL_WORLD_SIZE"] = str(size)  # --mpirun-options may place ranks its own way.
         if "SLURM_PROCID" in env:
-            # They would describe the agent or a daemon, and many programs take their rank from them.
+            # They would describe the agent or a daemon, and programs take their rank from them.
             env["SLURM_PROCID"], env["SLURM_LOCALID"] = str(self._rank), str(self._local_rank)
             env["SLURM_NTASKS"] = env["SLURM_NPROCS"] = env["WORLD_SIZE"]
             env["SLURM_NTASKS_PER_NODE"] = env["LOCAL_WORLD_SIZE"]

@@ -66,7 +66,7 @@ def _for_total(total: int, given: Given, uses_every_node: bool) -> tuple[int, ..
 
 
 def _for_size(ranks: int, room: Sequence[int]) -> Layout:
-    """Use as few nodes as can share the ranks equally. Nodes that differ may have unequal shares."""
+    """Use as few nodes as can share the ranks equally. Uneven nodes may have unequal shares."""
     largest_first = sorted(range(len(room)), key=lambda node: -room[node])
     for used, smallest in enumerate(largest_first, 1):
         if ranks % used == 0 and ranks // used <= room[smallest]:
