@@ -32,7 +32,8 @@ def remember(spec: JobSpec, attempt: AttemptView) -> None:
 
 def in_users_allocation(spec: JobSpec) -> bool:
     """Whether the job is a `roost train` on nodes that the user has got from Slurm."""
-    return spec.mode.inherits_environment and "SLURM_JOB_ID" in os.environ
+    is_here = spec.mode.inherits_environment and spec.runner.backend != "slurm"
+    return is_here and "SLURM_JOB_ID" in os.environ
 
 
 def can_move(spec: JobSpec, attempt: AttemptView) -> bool:
@@ -41,11 +42,14 @@ def can_move(spec: JobSpec, attempt: AttemptView) -> bool:
     return bool(attempt.faults) and (spec.runner.backend == "slurm" or has_other_gpus)
 
 
-def failure_reason(spec: JobSpec, attempts: Sequence[AttemptView]) -> str:
+def failure_reason(spec: JobSpec, attempts: Sequence[AttemptView], requeues: int) -> str:
     """The reason of a job whose last attempt met a fault."""
     faults = describe([fault for attempt in attempts for fault in attempt.faults])
     tries = count_of(sum(bool(attempt.faults) for attempt in attempts), "attempt")
-    limit = ", and [slurm] retries allows no more" if can_move(spec, attempts[-1]) else ""
+    if in_users_allocation(spec):
+        return f"a node is bad: {faults}"
+    setting = f"--requeue {requeues}" if requeues else "[slurm] retries"
+    limit = f", and {setting} allows no more" if can_move(spec, attempts[-1]) else ""
     return f"no healthy node was found in {tries}{limit}: {faults}; {UNTIL_CLEARED}"
 
 

@@ -2,10 +2,12 @@
 
 import errno
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from roost.backends.base import Gone
 from roost.coordinator import bad_nodes
+from roost.store.attempts import attempts_before, spent_by
 from roost.store.avoided import describe
 from roost.store.journal import JobConcluded
 from roost.store.view import AttemptView
@@ -23,7 +25,8 @@ def conclusion(gone: Gone, spec: JobSpec, attempt: AttemptView, stop_reason: str
     if gone.cancelled:
         return JobConcluded(key, "cancelled", gone.cause)
     if attempt.faults:
-        reason = bad_nodes.failure_reason(spec, [*_earlier_attempts(spec), attempt])
+        attempts = [*attempts_before(spec.run, spec.key, spec.attempt), attempt]
+        reason = bad_nodes.failure_reason(spec, attempts, _requeue_limit(spec, attempts))
         return JobConcluded(key, "failure", reason, outputs, infrastructure=True)
     if gone.cause:
         return JobConcluded(key, "failure", gone.cause, infrastructure=not gone.overran)
@@ -40,25 +43,46 @@ def conclusion(gone: Gone, spec: JobSpec, attempt: AttemptView, stop_reason: str
 def reason_to_retry(gone: Gone, spec: JobSpec, attempt: AttemptView, retries: int) -> str:
     """Why the job gets another attempt. Empty if this one is the last.
 
-    Requeues count against the limit that the job gave, and all other attempts against `retries`.
+    A requeue that the job asks for counts against its `--requeue`. A failure of the site counts
+    against `retries`, and once those are used up against `--requeue`.
     """
-    can_move = bad_nodes.can_move(spec, attempt)
-    if gone.cancelled or not (attempt.requeue or can_move or gone.worth_retrying):
+    # Slurm runs the user's own allocation again, but for the --time limit, which is Roost's.
+    if gone.cancelled or (bad_nodes.in_users_allocation(spec) and not attempt.requeue):
         return ""
-    requeues = 0
-    for earlier in _earlier_attempts(spec):
-        requeues += bool(earlier.requeue and requeues < earlier.requeue.limit)
-    if attempt.requeue and requeues < attempt.requeue.limit:
-        return f"requeued: {attempt.requeue.reason}"
-    if spec.attempt - requeues > retries:
+    can_move, disruption = bad_nodes.can_move(spec, attempt), _disruption(gone, attempt)
+    if not (attempt.requeue or can_move or gone.worth_retrying or disruption):
         return ""
+    earlier = attempts_before(spec.run, spec.key, spec.attempt)
+    spent, limit = spent_by(earlier, retries), _requeue_limit(spec, [*earlier, attempt])
+    if (asked := attempt.requeue) and spent.requeues < asked.limit:
+        # To the job, the end of one of its nodes looks like a preemption.
+        cause = gone.cause if gone.cause.startswith("NODE_FAIL") else asked.reason
+        return f"requeued ({spent.requeues + 1} of {asked.limit}): {cause}"
     if can_move:
-        return f"retried elsewhere: {describe(attempt.faults)}"
-    return f"retried after {gone.cause}" if gone.worth_retrying else ""
+        why = f"retried elsewhere: {describe(attempt.faults)}"
+    elif gone.worth_retrying:
+        why = f"retried after {gone.cause}"
+    elif disruption and limit and not attempt.faults:
+        why = f"retried: {disruption}"
+    else:
+        return ""
+    if spent.retries < retries:
+        return why
+    return f"{why} (requeue {spent.requeues + 1} of {limit})" if spent.requeues < limit else ""
 
 
-def _earlier_attempts(spec: JobSpec) -> list[AttemptView]:
-    attempts = [AttemptView(spec.run.attempt(spec.key, n)) for n in range(1, spec.attempt)]
-    for attempt in attempts:
-        attempt.refresh(wait=False)
-    return attempts
+def _disruption(gone: Gone, attempt: AttemptView) -> str:
+    """What ended the attempt, if it was the loss of one of Roost's own processes."""
+    end = attempt.end
+    if not attempt.claim or gone.cause.startswith("OUT_OF_MEMORY"):
+        return ""
+    if end is None:
+        return gone.cause or "its worker was killed"
+    if end.status == "cancelled" and not attempt.usage:
+        return "its keeper was killed"
+    return end.reason if end.disrupted else ""
+
+
+def _requeue_limit(spec: JobSpec, attempts: Sequence[AttemptView]) -> int:
+    """The job's `--requeue`. A workflow's job has none until its training has once begun."""
+    return max(spec.requeues, *(attempt.requeue_limit for attempt in attempts))

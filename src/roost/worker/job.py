@@ -1,5 +1,7 @@
 """Runs a job from set-up to outputs."""
 
+import os
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +12,7 @@ from roost.errors import InfrastructureError, RoostError
 from roost.expressions.values import Object, to_string
 from roost.planning.conditions import Conclusion
 from roost.store.events import SET_UP
+from roost.user import node_name
 from roost.worker.containers.selection import open_executor
 from roost.worker.failed_step import save_failed_step
 from roost.worker.health.checks import NodeChecks
@@ -34,8 +37,10 @@ def run_job(
 ) -> None:
     status: Conclusion
     outputs: dict[str, str] = {}
-    url, failed, infrastructure = "", None, False
+    url, failed, infrastructure, disrupted = "", None, False, False
     log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
+    if spec.attempt > 1:
+        log.say(_describe_attempt(spec))
     checks = NodeChecks(spec, stop, log)
     with ExitStack() as cleanup:
         try:
@@ -53,7 +58,10 @@ def run_job(
             sequence = StepSequence(runner, scope, recorder, checks.after_failed_step)
             sequence.run(pre_tasks, spec.job.steps)
             status, reason = scope.job_status, stop.reason
-            if failed := sequence.first_failure:
+            failed = sequence.first_failure
+            if failed and not reason and (ending := runner.training_error):
+                reason, disrupted = str(ending), ending.is_disruption
+            elif failed:
                 reason = reason or f'"{failed[0]}" failed'
             try:
                 outputs, url = _results(spec, scope, log)
@@ -65,7 +73,17 @@ def run_job(
         status, infrastructure = "failure", True
     if failed and failed[1].process and not checks.fault and spec.folders.root.exists():
         save_failed_step(failed[0], failed[1].process)
-    recorder.end_job(status, reason, outputs, url, stop.terminated, infrastructure)
+    infrastructure |= disrupted
+    recorder.end_job(status, reason, outputs, url, stop.terminated, infrastructure, disrupted)
+
+
+def _describe_attempt(spec: JobSpec) -> str:
+    place = node_name()
+    if spec.runner.backend == "slurm":
+        place = (
+            f"{os.environ.get('SLURM_JOB_NODELIST')}, as Slurm job {os.environ.get('SLURM_JOB_ID')}"
+        )
+    return f"── Attempt {spec.attempt} starts on {place}, at {time.strftime('%b %d %H:%M:%S')} ──"
 
 
 def _set_up(
@@ -104,7 +122,7 @@ def _set_up(
     defaults = resolver.mapping(spec.workflow_run_defaults, schema.RUN_DEFAULTS, "defaults")
     defaults |= resolver.mapping(spec.job.run_defaults, schema.RUN_DEFAULTS, "defaults")
     variables = contexts.built_in_variables(spec, github, runner, executor)
-    job = JobContext(spec, secrets, executor, workspace, variables)
+    job = JobContext(spec, secrets, executor, workspace, variables, checks)
     return job, StepScope(
         source=spec.source,
         contexts=known,

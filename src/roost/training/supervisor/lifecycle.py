@@ -9,9 +9,10 @@ from pathlib import Path
 
 from roost.errors import RoostError
 from roost.planning.runners import count_of
+from roost.slurm.allocation import can_requeue
 from roost.training.request import magpie
 from roost.training.request.settings import Settings, show_duration
-from roost.training.supervisor import console, results
+from roost.training.supervisor import console, node_health, results
 from roost.training.supervisor import messages as m
 from roost.training.supervisor.agent_pool import AgentPool, CutShortError, NodeError
 from roost.training.supervisor.launch import Launch
@@ -32,9 +33,8 @@ def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
     `requeue_request` is a file to make, instead of asking Roost to run the job again, when what is
     ending is not Roost's to renew: the user's own allocation, or their use of this machine.
     """
+    console.command(f"roost-training-began limit={settings.requeue}", "")
     machines = find_machines(os.environ, settings.nodes)
-    if machines.container:  # It is a path that the step named, and this is the host.
-        requeue_request = None
     limits = _limits(settings, machines)
     agents = AgentPool(machines, settings.python or _default_python(machines), limits)
     try:
@@ -42,10 +42,16 @@ def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
         ending = supervisor.train()
         if ending == "stopped":  # before --post, which the limit may cut short
             _requeue(settings, limits, requeue_request, machines)
-        if not supervisor.tear_down(ending) and ending == "success":
-            ending = "failure"
+        elif supervisor.disruption and ending != "cancelled":
+            _tell_worker("disrupted", supervisor.disruption)
+        elif ending != "success":
+            _tell_worker(_status(ending))
+        went_well = supervisor.tear_down(ending)
     finally:
         agents.disconnect()
+    if ending == "success":
+        ending = "success" if went_well else "failure"
+        _tell_worker(ending)
     console.set_outputs({"status": _status(ending)})
     return _EXIT_CODES.get(ending, 1)
 
@@ -57,6 +63,7 @@ class Supervisor:
         self._settings, self._agents, self._limits = settings, agents, agents.limits
         self._checkpoints = settings.checkpoint_dir or os.environ.get("ROOST_CHECKPOINT_DIR", "")
         self._has_started = False
+        self.disruption = ""  # why it failed, if that was not the program's doing
 
     def train(self) -> Ending:
         settings = self._settings
@@ -76,7 +83,17 @@ class Supervisor:
             return "cancelled" if self._limits.cancelled else "stopped"
         except RoostError as error:
             _report(error)
+            if isinstance(error, NodeError):
+                node_health.blame(self._agents.names, error.unfit)
+                self._note_lost_nodes()
             return "failure"
+
+    def _note_lost_nodes(self) -> None:
+        agents = self._agents
+        lost = [name for node, name in enumerate(agents.names) if node not in agents.connected]
+        self.disruption = (
+            f"roost train lost {', '.join(lost)}" if lost and self._has_started else ""
+        )
 
     def _start_agents(self) -> list[m.Node]:
         self._agents.start()
@@ -91,8 +108,18 @@ class Supervisor:
         return self._agents.ask(m.Survey(file, self._settings.post), m.Node)
 
     def _use_checkpoints(self, folder: str) -> None:
-        headline = f"cannot make the checkpoint folder {folder}"
-        self._agents.require(m.UseCheckpoints(folder or "."), headline)
+        replies = self._agents.ask(m.UseCheckpoints(folder or "."), m.Done)
+        faults = {
+            name: done.fault
+            for name, done in zip(self._agents.names, replies, strict=True)
+            if done.fault
+        }
+        if faults:
+            lines = (f"{name}: {fault}" for name, fault in faults.items())
+            unfit = {name: f"cannot make the checkpoint folder: {faults[name]}" for name in faults}
+            raise NodeError(
+                "\n".join([f"cannot make the checkpoint folder {folder}", *lines]), unfit
+            )
 
     def _announce(self, plan: Plan) -> None:
         settings, limits = self._settings, self._limits
@@ -122,7 +149,13 @@ class Supervisor:
                 self._agents.send(m.RefreshCheckpoints(checkpoints))
             launch = Launch(self._agents, plan, layout, settings)
             ending = launch.run(restarts)
-            if ending not in ("failure", "hung") or restarts >= settings.max_restarts:
+            if ending not in ("failure", "hung"):
+                return ending, launch
+            if restarts >= settings.max_restarts:
+                self._note_lost_nodes()
+                return ending, launch
+            if node_health.has_bad_node(self._agents):
+                console.command("error", "The ranks are not restarted, since a node is bad")
                 return ending, launch
             restarts += 1
             console.say(f"roost train: restart {restarts} of {settings.max_restarts}")
@@ -193,9 +226,18 @@ def _requeue(settings: Settings, limits: Limits, request: Path | None, machines:
     reason = f"Training was stopped by {limits.cause}"
     if not settings.requeue:
         console.command("error", f"{reason}; with --requeue N it would resume")
-        return
-    console.say(f"roost train: {reason}")
-    if request and (limits.preempted or (machines.job and limits.cause != _OWN_LIMIT)):
+    elif request and (limits.preempted or (machines.job and limits.cause != _OWN_LIMIT)):
         request.touch()
+        restarts = int(os.environ.get("SLURM_RESTART_COUNT") or 0)
+        if machines.is_within_slurm and restarts < settings.requeue and can_requeue():
+            _tell_worker("requeued", reason)
+            return
+        console.command("error", reason)
     else:
         console.command(f"roost-requeue limit={settings.requeue}", reason)
+    _tell_worker("stopped")
+
+
+def _tell_worker(status: str, reason: str = "") -> None:
+    """Say how training has ended. Until then, the worker takes a kill of this for a disruption."""
+    console.command(f"roost-training-ended status={status}", reason)

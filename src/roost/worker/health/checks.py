@@ -2,6 +2,7 @@
 
 A node is bad if NVML or the runner's `health` script says so, or if it cannot run these checks
 where others can. None of them is given anything that a step has printed, exported or written.
+In a trusted job, `roost train` may also name a node that failed its own check.
 """
 
 import os
@@ -14,6 +15,8 @@ from roost.ansi import printable
 from roost.errors import InfrastructureError
 from roost.processes import STEP_MARKER
 from roost.slurm.hostlist import expand_hostlist
+from roost.store.attempts import attempts_before
+from roost.store.avoided import AvoidList
 from roost.store.files import remove_tree
 from roost.user import node_name
 from roost.worker.health import cluster, node, scratch
@@ -49,7 +52,8 @@ class NodeChecks:
 
     def before_setup(self) -> None:
         """Checks the job's GPUs. Raises InfrastructureError for a bad one."""
-        if not self._in_allocation:  # The user's own has no other nodes to go to.
+        # The user's own allocation has other nodes to go to only by a requeue.
+        if not self._in_allocation or self._spec.requeues:
             occupants: Occupants = "any" if self._minds_occupants else "ignored"
             seen = self._check_gpus(GpuCheck(self._own_gpus, self._is_batch_job, occupants))
             if not self._is_batch_job:  # The others are slots, with no hardware to go missing.
@@ -79,6 +83,34 @@ class NodeChecks:
             if self.fault:
                 self._stop.cancel(f"the node is bad: {self.fault}", force=True)
 
+    def before_restart(self) -> str:
+        """Makes all checks between two launches of a training's ranks. Returns the first fault."""
+        if self._spec.trusted and not self._watch():
+            with suppress(StepStoppedError, OSError):
+                self._check_gpus(GpuCheck(self._own_gpus, not self._in_allocation, "ignored"))
+                if self._script and not (self.fault or scratch.fullness(Path(self._spec.scratch))):
+                    self._note_failures(self._run_script(self._script, "before a restart"))
+        return self.fault
+
+    def blame(self, name: str, reason: str, is_doubtful: bool) -> None:
+        """Notes a node that failed a training's own check. It is doubtful if only the first passed.
+
+        A doubtful fault that shows on a second node is taken for the job's, and the first is
+        cleared, unless the job has trained in an earlier attempt.
+        """
+        spec, reason = self._spec, f"it failed the check of roost train: {reason}"
+        if not (spec.trusted and self._node_list and name in expand_hostlist(self._node_list)):
+            return
+        earlier = attempts_before(spec.run, spec.key, spec.attempt)
+        if is_doubtful and not any(attempt.requeue for attempt in earlier):
+            avoided, told = AvoidList(spec.home), self._log.masker.mask_text(printable(reason))
+            alike = [entry for entry in avoided.read() if entry.reason == told]
+            for entry in alike:
+                avoided.remove(entry)
+            if alike or (self._in_allocation and not spec.requeues):
+                return
+        self._note(name, reason)
+
     def after_failed_job(self) -> str:
         """Why the failure is the site's, if it is. The job's containers must have been removed."""
         self._has_timed_out = self._stop.timed_out
@@ -91,7 +123,8 @@ class NodeChecks:
             node.kill_leftovers(spec.marker, (self._keeper, os.getpid()))
         with suppress(StepStoppedError, InfrastructureError, OSError):
             occupants: Occupants = "known" if minds_occupants else "ignored"
-            self._check_gpus(GpuCheck(self._own_gpus, not self._in_allocation, occupants))
+            check = GpuCheck(self._own_gpus, not self._in_allocation, occupants)
+            self._check_gpus(check, must_answer=spec.trusted and not self._script)
             script = None if self.fault or full else self._script
             if script and self._run_script(script, "after the failure"):
                 remove_tree(spec.folders.root)
@@ -113,9 +146,12 @@ class NodeChecks:
             return stop.forced()
         return Interruption(stop.reason, at_once=True) if stop.reason else None
 
-    def _check_gpus(self, check: GpuCheck) -> tuple[str, ...]:
-        """Notes the faults, and returns the ids that NVML knows on this node."""
-        reports = self._ask(check) if self._gpus else {}
+    def _check_gpus(self, check: GpuCheck, must_answer: bool = False) -> tuple[str, ...]:
+        """Notes the faults, and returns the ids that NVML knows on this node.
+
+        With `must_answer`, Slurm's nodes are asked even without GPUs, which finds a dead one.
+        """
+        reports = self._ask(check) if self._gpus or (must_answer and self._node_list) else {}
         for name, report in reports.items():
             for gpu, fault in report.gpus.items():
                 if fault:

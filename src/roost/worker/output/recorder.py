@@ -45,9 +45,12 @@ class Recorder:
         url: str,
         terminated: bool,
         infrastructure: bool,
+        disrupted: bool,
     ) -> None:
         reason, url = map(self.masker.mask_text, (reason, url))
-        self.append(events.JobEnded(status, reason, outputs, url, terminated, infrastructure))
+        self.append(
+            events.JobEnded(status, reason, outputs, url, terminated, infrastructure, disrupted)
+        )
 
 
 class StepLog:
@@ -117,6 +120,9 @@ class StepLog:
     def record(self, kind: str, data: Value) -> None:
         mask = self.masker.mask_value
         self._recorder.append(events.Recorded(self.number, self.masker.mask_text(kind), mask(data)))
+
+    def allow_requeues(self, limit: int) -> None:
+        self._recorder.append(events.RequeueAllowed(limit))
 
     def ask_for_requeue(self, limit: int, reason: str) -> None:
         self._recorder.append(events.RequeueAsked(limit, self.masker.mask_text(reason)))

@@ -11,6 +11,7 @@ from roost.worker.output.matchers import Matcher, load_matchers
 from roost.worker.output.recorder import LEVELS, StepLog
 from roost.worker.output.stream import whole_number
 from roost.worker.runtime.job_context import Exports, JobContext
+from roost.worker.runtime.training_status import TrainingStatus
 
 _NEVER_ECHOED = ("add-mask", "debug", *LEVELS, "roost-log", "roost-record")
 
@@ -24,6 +25,7 @@ class CommandHandler(Struct):
     outputs: dict[str, str]
     state: dict[str, str]
     env: Mapping[str, str]
+    training: TrainingStatus
     faults: list[str] = []  # Each fails the step, once its process has ended.
     _resume_token: str | None = None
     _echoing: bool = False
@@ -138,9 +140,20 @@ class CommandHandler(Struct):
         self.log.record(_property(command, "kind"), from_json(command.data))
 
     def _requeue(self, command: WorkflowCommand) -> None:
-        if not self.job.spec.trusted:
-            raise RoostError("a fork's job may not be requeued")
-        self.log.ask_for_requeue(whole_number(_property(command, "limit")) or 0, command.data)
+        self.training.ask_for_requeue(whole_number(_property(command, "limit")) or 0, command.data)
+
+    def _training_began(self, command: WorkflowCommand) -> None:
+        self.training.begin(whole_number(_property(command, "limit")) or 0)
+
+    def _training_ended(self, command: WorkflowCommand) -> None:
+        self.training.end(_property(command, "status"), command.data)
+
+    def _check_nodes(self, command: WorkflowCommand) -> None:
+        self.training.check_nodes(command.data)
+
+    def _bad_node(self, command: WorkflowCommand) -> None:
+        is_doubtful = "doubtful" in command.properties
+        self.training.health.blame(_property(command, "name"), command.data, is_doubtful)
 
 
 def _property(command: WorkflowCommand, name: str) -> str:
@@ -160,9 +173,13 @@ _HANDLERS: dict[str, Callable[[CommandHandler, WorkflowCommand], None]] = {
     "group": CommandHandler._mark,
     "notice": CommandHandler._annotate,
     "remove-matcher": CommandHandler._remove_matcher,
+    "roost-bad-node": CommandHandler._bad_node,
+    "roost-check-nodes": CommandHandler._check_nodes,
     "roost-log": CommandHandler._log_aside,
     "roost-record": CommandHandler._record,
     "roost-requeue": CommandHandler._requeue,
+    "roost-training-began": CommandHandler._training_began,
+    "roost-training-ended": CommandHandler._training_ended,
     "save-state": CommandHandler._save_state,
     "set-env": CommandHandler._set_env,
     "set-output": CommandHandler._set_output,

@@ -11,6 +11,7 @@ from roost.errors import RoostError
 from roost.executors.base import Executor
 from roost.expressions.values import Value, to_string
 from roost.worker.output.matchers import Matcher
+from roost.worker.runtime.training_status import Health
 from roost.worker.spec import JobSecrets, JobSpec
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class JobContext(Struct, frozen=True):
     executor: Executor
     workspace: str  # as the job sees it
     variables: dict[str, str]  # GITHUB_*, RUNNER_* and ROOST_*, which a workflow cannot override
+    health: Health
     serial: Iterator[int] = field(default_factory=lambda: count(1))  # names temporary files
     matchers: dict[str, Matcher] = {}
     cache_keys: dict[str, str] = {}  # of the entries read so far, by the name of their folder

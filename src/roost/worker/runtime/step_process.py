@@ -16,6 +16,7 @@ from roost.worker.runtime import env_files
 from roost.worker.runtime.command_handler import CommandHandler
 from roost.worker.runtime.grace import GracefulProcess
 from roost.worker.runtime.job_context import Exports, JobContext
+from roost.worker.runtime.training_status import TrainingStatus
 from roost.worker.stopping import StepStoppedError, Watch
 
 MAX_SUMMARY_BYTES = 1024 * 1024
@@ -69,7 +70,10 @@ class StepProcess(Struct):
         for name in env_files.NAMES:
             env_files.create_file(stem + name)
             env[f"GITHUB_{name}"] = self.files + name
-        handler = CommandHandler(job, self.log, self.exports, self.outputs, self.state, env)
+        training = TrainingStatus(job.spec, self.log, job.health)
+        handler = CommandHandler(
+            job, self.log, self.exports, self.outputs, self.state, env, training
+        )
         try:
             process = (start or job.executor.start)(Command(argv, cwd, env, self.exports.path))
             stream = partial(OutputStream, self.log, handler.handle, job.matchers, job.workspace)
@@ -82,6 +86,8 @@ class StepProcess(Struct):
                         self._apply(name, content, handler)
                 except (RoostError, OSError) as error:
                     handler.faults.append(str(error))
+        if self.exit_code and not handler.faults and (ending := training.error_for(self.exit_code)):
+            raise ending
         if self.exit_code:
             handler.faults.append(f"exit code {self.exit_code}")
         if handler.faults:

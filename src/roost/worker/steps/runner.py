@@ -16,6 +16,7 @@ from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task, prepare
+from roost.worker.runtime.training_status import RequeuedError, TrainingError
 from roost.worker.steps.run_script import run_script
 from roost.worker.stopping import Interruption, StepStoppedError, Watch
 from roost.workflow.model import Step, flatten
@@ -31,6 +32,7 @@ class StepRunner:
     """Runs single steps, and remembers their actions' state and post stages."""
 
     def __init__(self, job: JobContext) -> None:
+        self.training_error: TrainingError | None = None
         self._job = job
         self._posts: dict[tuple[str, ...], Task] = {}
         self._states: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
@@ -83,10 +85,21 @@ class StepRunner:
             return Result("success", "success", process=process)
         except StepStoppedError as stopped:
             outcome, reason = stopped.interruption.outcome, str(stopped)
+        except RequeuedError as error:
+            return self._stop_for_requeue(task, Result("failure", "failure", str(error), process))
         except (RoostError, OSError) as error:
             outcome, reason = "failure", str(error)
+            if isinstance(error, TrainingError):
+                self.training_error = error
             scope.stop.take_exit_code(process.exit_code)
         return self.conclude(task, Result(outcome, outcome, reason, process))
+
+    def _stop_for_requeue(self, task: Task, result: Result) -> Result:
+        """Winds the job up as a cancel does, unless `continue-on-error` lets it go on."""
+        if self.conclude(task, result).conclusion == "success":
+            return replace(result, outcome="cancelled", conclusion="success")
+        task.scope.stop.cancel(result.reason)
+        return replace(result, outcome="cancelled", conclusion="cancelled")
 
     def conclude(self, task: Task, result: Result) -> Result:
         """Applies `continue-on-error`, which may read the step's own outputs."""
