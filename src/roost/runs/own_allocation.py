@@ -8,7 +8,7 @@ from roost.store.view import RunView
 
 
 def requeue_if_due(run: RunView, limit: int, was_asked: bool) -> str:
-    """Requeue after a stop, a bad node or a lost one. Returns what to tell the user, if anything."""
+    """Requeue after a stop, a bad node or a lost one. Returns what to tell the user."""
     attempts = [job.attempt for job in run.jobs if job.attempt and job.status != "success"]
     bad = sorted({fault.node for attempt in attempts for fault in attempt.faults})
     is_the_sites = bad or any(not attempt.end or attempt.end.disrupted for attempt in attempts)

@@ -31,7 +31,7 @@ def _choices(request: Request) -> dict[str, list[str]]:
     return {
         "status": ["running", "success", "failure", "cancelled", "skipped", "interrupted"],
         "workflow": sorted({name for run in recent for name in run.workflows}),
-        "event": sorted({run.event for run in recent}),
+        "event": sorted({run.event for run in recent if not run.direct}),
         "branch": sorted({run.branch for run in recent}),
         "repository": sorted({run.repository for run in recent}),
     }
@@ -66,7 +66,7 @@ def _run(request: Request) -> Response:
         "run.html",
         run=run,
         row=row,
-        graphs=graphs(run),
+        graphs=[] if row.direct else graphs(run),
         card_width=CARD_WIDTH,
         notes=sorted(notes, key=lambda pair: _SEVERITIES.index(pair[1].level)),
         tables=metrics_tables(run),

@@ -80,9 +80,7 @@ def run_job(
 def _describe_attempt(spec: JobSpec) -> str:
     place = node_name()
     if spec.runner.backend == "slurm":
-        place = (
-            f"{os.environ.get('SLURM_JOB_NODELIST')}, as Slurm job {os.environ.get('SLURM_JOB_ID')}"
-        )
+        place = f"{os.environ['SLURM_JOB_NODELIST']}, as Slurm job {os.environ['SLURM_JOB_ID']}"
     return f"── Attempt {spec.attempt} starts on {place}, at {time.strftime('%b %d %H:%M:%S')} ──"
 
 

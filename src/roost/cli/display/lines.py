@@ -31,8 +31,16 @@ class _Progress(Struct):
     steps_begun: int = 0
     open_steps: list[tuple[StepView, LogFollower]] = []
     waiting_for: str = ""
-    notes: int = 0
+    notes: set[str] = set()  # those that have been shown
     concluded: bool = False
+
+
+def _new_notes(job: JobView, attempt: AttemptView, progress: _Progress) -> list[str]:
+    """The notes to show before an attempt's output: why it was made, and at the last the rest."""
+    notes = job.notes if attempt is job.attempt else [attempt.note]
+    new = [note for note in notes if note and note not in progress.notes]
+    progress.notes.update(new)
+    return new
 
 
 class LineDisplay:
@@ -63,9 +71,8 @@ class LineDisplay:
             progress.waiting_for = job.waiting_for
             self._say(prefix, f"{SYMBOLS['queued']} {job.waiting_for}")
         for attempt in job.attempts[progress.attempts_done :]:
-            for note in job.notes[progress.notes :] if attempt is job.attempt else ():
+            for note in _new_notes(job, attempt, progress):
                 self._say(prefix, f"! {note}")
-                progress.notes += 1
             self._show_steps(prefix, attempt, progress)
             if attempt is not job.attempt:
                 progress.attempts_done, progress.steps_begun = progress.attempts_done + 1, 0

@@ -16,10 +16,13 @@ from roost.store.view import JobView, RunView, StepView
 
 _LAST_LINES = 15
 _MOST_FAILURES_SHOWN = 5
+_MOST_NOTES = 5
 _MOST_SUCCESSES_LISTED = 40
 
 
 def heading(record: RunRecord) -> str:
+    if record.options.direct:
+        return printable(f"Run {record.id}: {record.title}")
     event = record.event
     return printable(
         f"Run {record.id}: {record.title} ({event.name}, {event.ref.split('/', 2)[-1]})"
@@ -45,7 +48,7 @@ def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
     for job in (job for job in jobs if not (crowded and job.status == "success")):
         if several and file != job.key.partition("/")[0]:
             pen.line(pen.paint(printable(file := job.key.partition("/")[0]), "bold"))
-        _print_job(pen, job, detailed)
+        _print_job(pen, job, detailed, bool(run.record.options.direct))
     failures = [(job, step) for job in jobs if (step := _failed_step(job))]
     for job, step in failures[:_MOST_FAILURES_SHOWN]:
         _print_failure(pen, run, job, step)
@@ -66,17 +69,19 @@ def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
         pen.line(f"Its coordinator has died. Pick it up with: roost attach {run.record.id}")
 
 
-def _print_job(pen: Pen, job: JobView, detailed: bool) -> None:
+def _print_job(pen: Pen, job: JobView, detailed: bool, is_command: bool) -> None:
     facts = [duration(job.started, job.ended), *(_resources(job) if detailed else [])]
     if job.failure_kind == "infrastructure":
         facts.insert(0, "infrastructure failure")
     told = pen.paint(", ".join(filter(None, facts)), "dim")
     pen.line(f"{pen.symbol(job.status)} {printable(job.name)} {told}".rstrip())
-    pen.indented("\n".join([*job.notes, job.reason]).strip(), 4)
+    notes = job.notes if detailed else job.notes[-_MOST_NOTES:]
+    reason = "" if is_command and job.reason == f'"{job.name}" failed' else job.reason
+    pen.indented("\n".join([*notes, reason]).strip(), 4)
     attempt = job.attempt
     if attempt is None:
         return
-    for step in job.steps if detailed else ():
+    for step in job.steps if detailed and not is_command else ():
         took = duration(step.started, step.ended) if step.status != "skipped" else "skipped"
         excused = " (failed, but may continue)" if step.outcome != step.status else ""
         told = pen.paint(took + excused, "dim")
@@ -98,6 +103,8 @@ def _resources(job: JobView) -> list[str]:
     if not (job.runner and attempt and attempt.claim):
         return []
     claim, usage, facts = attempt.claim, attempt.usage, [f"on {describe_runner(job.runner)}"]
+    if len(job.attempts) > 1:
+        facts.insert(0, f"attempt {len(job.attempts)}")
     if claim.slurm_job:
         facts.append(f"job {claim.slurm_job} on {claim.node}")
     if claim.gpus:
@@ -124,13 +131,17 @@ def _failed_step(job: JobView) -> StepView | None:
 def _print_failure(pen: Pen, run: RunView, job: JobView, step: StepView) -> None:
     assert job.attempt
     pen.line()
-    place = pen.paint(printable(f"{job.listing.workflow}:{step.line}:"), "bold")
     fate = "failed" if step.status == "failure" else "was stopped"
-    pen.line(f"{place} " + printable(f'step "{step.name}" of "{job.name}" {fate}'))
+    address = f"{run.record.id} {shlex.quote(short_name(run, job))}"
+    if run.record.options.direct:
+        pen.line(pen.paint(printable(f"{job.name} {fate}"), "bold"))
+        address = address if run.jobs[1:] else run.record.id
+    else:
+        place = pen.paint(printable(f"{job.listing.workflow}:{step.line}:"), "bold")
+        pen.line(f"{place} " + printable(f'step "{step.name}" of "{job.name}" {fate}'))
     for line in last_lines(job.attempt.folder.log(step.number), _LAST_LINES):
         if text := without_marks(f"{line[:500]}\n".encode()).decode():
             pen.line(f"  {pen.paint('│', 'red')} {printable(text).rstrip()}")
-    address = f"{run.record.id} {shlex.quote(short_name(run, job))}"
     pen.line(pen.paint(f"  All output:  roost logs {address}", "dim"))
     if job.attempt.folder.failed_step.exists():
         pen.line(pen.paint(f"  Look around: roost shell {address}", "dim"))

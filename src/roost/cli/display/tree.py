@@ -16,6 +16,7 @@ from roost.store.logs import last_lines
 from roost.store.view import JobView, RunView
 
 _REDRAW_SECONDS = 0.1
+_MOST_NOTES = 2
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
@@ -57,7 +58,7 @@ class TreeDisplay:
         shown = jobs
         if len(jobs) + running > height:  # Too many to list: keep those that need watching.
             shown = [job for job in jobs if job.status in ("running", "failure")][: height // 2]
-        rows = [row for job in shown for row in _job_rows(job, tail)]
+        rows = [row for job in shown for row in _job_rows(job, tail, self._console)]
         counts = ", ".join(f"{n} {s}" for s, n in Counter(job.status for job in jobs).items())
         hint = (
             "stopping; Ctrl-C again to kill"
@@ -78,12 +79,15 @@ def _is_in_background(terminal: TextIO) -> bool:
         return False
 
 
-def _job_rows(job: JobView, tail: int) -> list[Text]:
+def _job_rows(job: JobView, tail: int, console: Console) -> list[Text]:
     spinner = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
     symbol = spinner if job.status == "running" else SYMBOLS[job.status]
     detail = " ".join([duration(job.started, job.ended), job.reason.partition("\n")[0]])
     name, colour = printable(job.name), COLOURS[job.status]
     rows = [Text.assemble((symbol, colour), f" {name} ", (printable(detail), "dim"))]
+    for note in job.notes[-_MOST_NOTES:] if not job.conclusion else ():
+        lines = Text(printable(note), "yellow").wrap(console, max(console.width - 4, 1))
+        rows += [Text("    ") + line for line in lines]
     for step in job.steps if job.attempt and job.status == "running" else ():
         if step.ended is None and job.attempt:
             took = duration(step.started, None)

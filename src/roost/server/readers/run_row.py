@@ -26,6 +26,7 @@ class RunRow(Struct, frozen=True, gc=False):
     created: float
     ended: float | None
     failure_kind: FailureKind | None
+    direct: bool  # whether it is a `roost train` outside a workflow
 
     @classmethod
     def of(
@@ -54,6 +55,7 @@ class RunRow(Struct, frozen=True, gc=False):
             created=record.created,
             ended=ended,
             failure_kind=failure_kind,
+            direct=bool(record.options.direct),
         )
 
 

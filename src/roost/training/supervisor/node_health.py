@@ -1,4 +1,4 @@
-"""Has the job's worker check the nodes, and tells it of those that failed the supervisor's check."""
+"""Has the job's worker check the nodes, and tells it which failed the supervisor's own."""
 
 import os
 import secrets
@@ -16,7 +16,7 @@ _TIME_TO_HEAR = 5  # The worker never does, if the step sends this program's out
 def blame(names: list[str], unfit: Mapping[str, str]) -> None:
     """Report the unfit nodes, unless all are: then the fault is in the command or its files."""
     passed = [name for name in names if name not in unfit]
-    # The first node alone may have what the job put on its own disk, or be alone in reaching itself.
+    # The first node may be alone in having what the job put on its disk, or in reaching itself.
     doubt = ",doubtful=true" if passed == names[:1] else ""
     for name, reason in unfit.items() if passed else ():
         console.command(f"roost-bad-node name={name}{doubt}", reason)

@@ -4,7 +4,6 @@ It exits with 1 whenever it has not finished, but a stop that a requeue follows 
 a lost node is not the program's.
 """
 
-import os
 import re
 import signal
 from contextlib import suppress
@@ -77,10 +76,9 @@ class TrainingStatus(Struct):
         """Answers in the run's file of that name, if the training still waits for that."""
         if not re.fullmatch(r"check-[0-9a-f]{16}", request):
             raise RoostError("it needs the name of a request")
-        with suppress(FileNotFoundError):
-            with open(os.open(self.spec.run.path / request, os.O_WRONLY), "wb", 0) as answer:
-                answer.write(b"checking\n")
-                answer.write(b"bad\n" if self.health.before_restart() else b"good\n")
+        with suppress(FileNotFoundError), open(self.spec.run.path / request, "r+b", 0) as answer:
+            answer.write(b"checking\n")
+            answer.write(b"bad\n" if self.health.before_restart() else b"good\n")
 
     def error_for(self, exit_code: int) -> RoostError | None:
         """What stands in place of the exit code, which is not 0."""
