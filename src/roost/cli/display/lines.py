@@ -46,13 +46,16 @@ def _new_notes(job: JobView, attempt: AttemptView, progress: _Progress) -> list[
 class LineDisplay:
     """Prints what is new of each job. With `bare`, it prints no names or headings.
 
-    With `wait`, it holds a job's output back at bytes that have yet to arrive.
+    With `wait`, it holds a job's output back at bytes that have yet to arrive. `is_command` says
+    that the run is a `roost train`, which has no steps to tell apart, and one job unless it sweeps.
     """
 
-    def __init__(self, stream: TextIO, bare: bool = False, wait: bool = True) -> None:
+    def __init__(
+        self, stream: TextIO, bare: bool = False, wait: bool = True, is_command: bool = False
+    ) -> None:
         stream.flush()
         self._output = stream.buffer
-        self._bare, self._wait = bare, wait
+        self._bare, self._wait, self._is_command = bare, wait, is_command
         self._progress: dict[str, _Progress] = {}
         self._unfinished_line: bytes | None = None  # its prefix
 
@@ -66,7 +69,8 @@ class LineDisplay:
         self._write(b"\n" if self._unfinished_line is not None else b"")
 
     def _show_job(self, job: JobView, progress: _Progress) -> None:
-        prefix = b"" if self._bare else f"[{printable(job.name)}] ".encode(errors="replace")
+        is_alone = self._bare or (self._is_command and not job.listing.matrix)
+        prefix = b"" if is_alone else f"[{printable(job.name)}] ".encode(errors="replace")
         if job.status == "queued" and job.waiting_for not in ("", progress.waiting_for):
             progress.waiting_for = job.waiting_for
             self._say(prefix, f"{SYMBOLS['queued']} {job.waiting_for}")
@@ -86,7 +90,7 @@ class LineDisplay:
         progress.open_steps = [pair for pair in progress.open_steps if self._drain(prefix, *pair)]
         for step in list(attempt.steps.values())[progress.steps_begun :]:
             progress.steps_begun += 1
-            if step.number != SET_UP and not self._bare:
+            if step.number != SET_UP and not (self._bare or self._is_command):
                 skipped = step.status == "skipped"
                 self._say(prefix, f"- {step.name} (skipped)" if skipped else f"▶ {step.name}")
             follower = LogFollower(attempt.folder.log(step.number))
