@@ -143,7 +143,7 @@ def _print_failure(pen: Pen, run: RunView, job: JobView, step: StepView) -> None
         if text := without_marks(f"{line[:500]}\n".encode()).decode():
             pen.line(f"  {pen.paint('│', 'red')} {printable(text).rstrip()}")
     pen.line(pen.paint(f"  All output:  roost logs {address}", "dim"))
-    if job.attempt.folder.failed_step.exists():
+    if job.attempt.folder.failed_step.exists() and not run.record.options.direct:
         pen.line(pen.paint(f"  Look around: roost shell {address}", "dim"))
 
 

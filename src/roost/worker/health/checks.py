@@ -209,18 +209,34 @@ class NodeChecks:
 
         If all are silent, the fault is not a node's. A fork can starve one through its `mem=`.
         """
-        reports: dict[str, Report] = {}
-        for _ in range(2):
-            answers, srun = cluster.check_nodes(names, check, self._leftovers, self._watch)
-            reports |= answers
-            if not (names := [name for name in names if name not in (*reports, node_name())]):
-                return reports
-            self._raise_if_stopped(srun.code)
-            if not (reports and self._spec.trusted):
-                why = srun.output or "srun gave no answer"
-                self._log.warn(f"These nodes could not be checked: {', '.join(names)}\n{why}")
-                return reports
-        self._log.say(srun.output or "srun gave no answer")
-        for name in names:
+        reports, srun = self._ask_in_one_step(names, check)
+        if not reports and node_name() in names and self._spec.trusted:
+            # A step with a dead node starts on none. One on this node shows whether srun works.
+            reports = self._ask_in_one_step([node_name()], check)[0]
+        silent = [name for name in names if name not in (*reports, node_name())]
+        if silent and not (reports and self._spec.trusted):
+            why = srun.output or "srun gave no answer"
+            self._log.warn(f"These nodes could not be checked: {', '.join(silent)}\n{why}")
+        elif silent:
+            reports |= self._ask_again(silent, check)
+        return reports
+
+    def _ask_again(self, names: Sequence[str], check: GpuCheck | ScriptCheck) -> dict[str, Report]:
+        """Asks in ever smaller steps, and notes each node that stays silent while others answer."""
+        reports, srun = self._ask_in_one_step(names, check)
+        if not reports and len(names) > 1:
+            half = len(names) // 2
+            return self._ask_again(names[:half], check) | self._ask_again(names[half:], check)
+        if silent := [name for name in names if name not in reports]:
+            self._log.say(srun.output or "srun gave no answer")
+        for name in silent:
             self._note(name, f"it could not run the checks, as others did{self._last_line(srun)}")
         return reports
+
+    def _ask_in_one_step(
+        self, names: Sequence[str], check: GpuCheck | ScriptCheck
+    ) -> tuple[dict[str, Report], Finished]:
+        reports, srun = cluster.check_nodes(names, check, self._leftovers, self._watch)
+        if len(reports) < len(names):
+            self._raise_if_stopped(srun.code)
+        return reports, srun
