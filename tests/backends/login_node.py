@@ -1,5 +1,6 @@
 """What a login node does to a user's processes, and how a test then waits without Roost's help."""
 
+import json
 from contextlib import suppress
 
 import psutil
@@ -22,6 +23,17 @@ def kill_login_processes(project):
         return found
 
     wait_until(lambda: not kill_some())
+
+
+def leave_alone(project, *arguments):
+    """Start a run, and kill all of it that is outside Slurm. Returns what it printed."""
+    output = project.roost("run", "--detach", *arguments).output
+    kill_login_processes(project)
+    return output
+
+
+def listed_status(project):
+    return json.loads(project.roost("runs", "--json").stdout)[0]["status"]
 
 
 def run_folder(project):

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 
-from tests.project import wait_until, write
+from tests.project import GATE, wait_until, write
 
 ON_SLURM = ("--backend", "slurm")
 REPORT = 'echo "$SLURM_JOB_ID $SLURMD_NODENAME $$" >> "$TRACE"'
@@ -11,6 +11,16 @@ FIRST_ATTEMPT_HANGS = f"""
     - run: |
         echo x >> "$ROOST_CHECKPOINT_DIR/tries"; {REPORT}
         [ "$(wc -l < "$ROOST_CHECKPOINT_DIR/tries")" = 2 ] || sleep 600
+"""
+TWO_JOBS = f"""
+    on: push
+    jobs:
+      a:
+        runs-on: linux
+        steps:
+          - run: {REPORT}; {GATE}
+          - {{if: always(), run: echo tidied >> $TRACE}}
+      b: {{runs-on: linux, needs: a, steps: [run: echo b >> $TRACE]}}
 """
 
 

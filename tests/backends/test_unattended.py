@@ -11,37 +11,14 @@ import pytest
 
 from tests.backends.login_node import (
     jobs_in_slurm,
-    journal,
     kill_login_processes,
+    leave_alone,
+    listed_status,
     run_folder,
     wait_for_end,
 )
-from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, REPORT, ask, started, wrap
+from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, TWO_JOBS, ask, started, wrap
 from tests.project import GATE, ROOST, is_running, job, statuses, wait_until, write
-
-TWO_JOBS = f"""
-    on: push
-    jobs:
-      a:
-        runs-on: linux
-        steps:
-          - run: {REPORT}; {GATE}
-          - {{if: always(), run: echo tidied >> $TRACE}}
-      b: {{runs-on: linux, needs: a, steps: [run: echo b >> $TRACE]}}
-"""
-# Slurm's commands get no SLURM_JOB_ID from Roost, so this looks at who called.
-ON_A_NODE = "grep -qz ^SLURM_JOB_ID= /proc/$PPID/environ"
-
-
-def leave_alone(project, *arguments):
-    """Start a run, and kill all of it that is outside Slurm. Returns what it printed."""
-    output = project.roost("run", "--detach", *arguments).output
-    kill_login_processes(project)
-    return output
-
-
-def listed_status(project):
-    return json.loads(project.roost("runs", "--json").stdout)[0]["status"]
 
 
 def follow_ups_that_ran(project):
@@ -251,30 +228,4 @@ def test_a_site_that_refuses_the_follow_up_is_named_at_submission(site):
     output = " ".join(site.roost("run", "--detach", *ON_SLURM).output.split())
     assert "needs its coordinator" in output and "no dependencies here" in output
     site.release()
-    wait_for_end(site)
-
-
-def test_a_partition_that_takes_jobs_only_from_login_nodes_is_named_at_submission(own_site):
-    hosts = f"localhost,{os.uname().nodename.partition('.')[0]}"
-    ask(own_site, "scontrol", "update", "PartitionName=gpu", f"AllocNodes={hosts}")
-    own_site.workflow(TWO_JOBS)
-    output = " ".join(own_site.roost("run", "--detach", *ON_SLURM).output.split())
-    assert "needs its coordinator" in output and "the partition gpu takes jobs only from" in output
-
-
-def test_nodes_that_cannot_submit_are_found_out_and_fail_no_job(site):
-    refusal = 'echo "sbatch: error: not from a node" >&2; exit 1'
-    wrap(site, "sbatch", f'! {ON_A_NODE} || {{ {refusal}; }}; exec $real "$@"', skips="")
-    site.workflow(TWO_JOBS)
-    leave_alone(site, *ON_SLURM)
-    wait_until(lambda: list(site.roost_home.glob("submit-hosts/[!.]*")))
-    site.release()
-    wait_until(lambda: "not from a node" in journal(site))
-    wait_until(lambda: not jobs_in_slurm(site, "pending,running"))
-    assert listed_status(site) == "interrupted"
-    assert statuses(site.show()) == {"a": "success", "b": "queued"}
-    assert "not from a node" in site.roost("show").stdout
-    site.roost("attach")
-    assert site.trace[-1] == "b"
-    assert "not from a node" in " ".join(site.roost("run", "-d", *ON_SLURM).output.split())
     wait_for_end(site)

@@ -21,7 +21,6 @@ from roost.cli.display.summary import heading, nothing_ran, print_summary
 from roost.errors import INTERRUPTED
 from roost.executors.path_limits import caveat_for_scripts
 from roost.storage.pruning import prune_to_budget
-from roost.store.journal import FETCHING_FIRST
 from roost.store.lease import LeaseLostError
 from roost.store.report import run_report
 from roost.store.view import RunView
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 _FOLLOW_SECONDS = 0.1
 _CATCH_UP_SECONDS = 30
-_FOR_SLURM_SECONDS = 15  # how long --detach waits for Slurm to take the first job
 _PATIENCE_SECONDS = 3  # how long a run that a signal has ended waits for its reader
 
 
@@ -74,31 +72,10 @@ def detach(owned: "OwnedRun", pen: Pen) -> None:
     may_go_on_alone = owned.may_go_on_alone()
     owned.detach()
     if may_go_on_alone:
-        _wait_for_slurm(RunView(owned.lease.run, owned.record), pen)
+        from roost.cli.detaching import wait_for_slurm
+
+        wait_for_slurm(owned.home, RunView(owned.lease.run, owned.record), pen)
     pen.line(f"It goes on in the background. Follow it with: roost attach {owned.record.id}")
-
-
-def _wait_for_slurm(run: RunView, pen: Pen) -> None:
-    told, give_up = {""}, time.monotonic() + _FOR_SLURM_SECONDS
-    for is_running in looks(run):
-        run.refresh()
-        is_fetching = any(job.waiting_for == FETCHING_FIRST for job in run.jobs)
-        if is_fetching:
-            give_up = time.monotonic() + _FOR_SLURM_SECONDS
-        news = [note for job in run.jobs for note in job.notes] + [FETCHING_FIRST] * is_fetching
-        for text in (text for text in news if text not in told):
-            pen.indented(text[0].upper() + text[1:], 0, "yellow")
-            told.add(text)
-        if run.follow_up or not is_running:
-            break
-        if time.monotonic() > give_up:
-            reason = next((job.reason for job in run.jobs if job.reason), "Slurm is slow to answer")
-            pen.indented(
-                f"The run needs its coordinator until Slurm has a job of it: {reason}", 0, "yellow"
-            )
-            break
-    if run.status == "failure":
-        print_summary(pen, run)
 
 
 class _HangUpError(Exception):

@@ -107,7 +107,7 @@ class Coordinator:
         slurm, give_up = self._dispatcher.slurm, time.monotonic() + seconds
 
         def is_done() -> bool:
-            unattended.make_room()
+            unattended.tidy()
             return (slurm.is_settled and slurm.has_seen_all) or time.monotonic() > give_up
 
         try:

@@ -1,7 +1,8 @@
 """Keeps a run whose jobs are all on Slurm able to go on, should its coordinator be killed.
 
-All that the jobs need is fetched first, the settings are stored where the nodes can read them, and
-a follow-up is kept in Slurm's queue. Any job that ends can then take a turn at coordinating.
+All that the jobs need is fetched first, and the settings are stored where the nodes can read them.
+Any job that ends can then take a turn at coordinating. For one that ends too abruptly, a follow-up
+is kept in Slurm's queue. Where nodes cannot submit jobs, the run has bookings instead.
 """
 
 import time
@@ -12,11 +13,14 @@ from msgspec.structs import replace
 
 from roost.backends.slurm.follow_up import FollowUp
 from roost.config import Config, Environment
+from roost.coordinator.bookings import Bookings
 from roost.coordinator.dispatch import Dispatcher
 from roost.coordinator.outlook import Outlook
 from roost.coordinator.specs import SpecWriter, environment_secrets
 from roost.errors import RoostError
+from roost.planning.runners import Placement
 from roost.slurm.commands import SlurmBusyError, SlurmError, SlurmFullError
+from roost.slurm.submit_hosts import NO_SQUEUE
 from roost.store.journal import FollowUpChanged, JournalEntry, needs_coordinator
 from roost.store.secrets import save_run_config
 from roost.worker.prefetch import needs_prefetch
@@ -39,28 +43,28 @@ class Unattended:
         entries: Sequence[JournalEntry],
     ) -> None:
         """`entries` are what earlier coordinators journalled."""
-        past = next((e for e in reversed(entries) if isinstance(e, FollowUpChanged)), None)
-        self._specs, self._outlook, self._runner = specs, outlook, outlook.slurm_runner
-        self._dispatcher, self._slurm = dispatcher, dispatcher.slurm
+        changes = [entry for entry in entries if isinstance(entry, FollowUpChanged)]
+        past = changes[-1] if changes else FollowUpChanged("")
+        self._specs, self._outlook, self._dispatcher = specs, outlook, dispatcher
+        self._slurm = slurm = dispatcher.slurm
+        slurm.known_ids = past.after | {name: held.id for name, held in past.bookings.items()}
+        slurm.withdrawn = {id for change in changes for id in change.withdrawn}
+        run, settings = specs.home.run(specs.record.id), specs.config.slurm
         self._follow_up = FollowUp(
-            specs.home,
-            specs.home.run(specs.record.id),
-            specs.config.slurm,
-            self._slurm.queue,
-            self._slurm.cluster,
-            journal,
-            past,
+            specs.home, run, settings, slurm.queue, slurm.cluster, journal, past
         )
-        self._has_had_one = bool(past and past.job)
-        self._obstacle = ""
+        self._bookings = Bookings(specs, outlook, slurm, self._follow_up)
+        self._has_had_one = bool(past.job or past.bookings)
+        self._objection = ""  # why the nodes cannot submit
+        self._obstacle = ""  # why the run needs a coordinator here
         self._last_settled = time.monotonic()
         self._next_look = self._next_try = 0.0
         self._retry_seconds = _FIRST_RETRY_SECONDS
-        if past:
-            self._slurm.known_ids = past.after
+
+    # On the login node
 
     def prepare(self) -> None:
-        """Make a run ready, as its coordinator on the login node begins."""
+        """Store the settings and begin to fetch, unless the run has a job for this machine."""
         if job := self._outlook.local_job:
             self._obstacle = f'"{job}" may run on this machine'
             return
@@ -73,65 +77,86 @@ class Unattended:
                 self._dispatcher.fetch_first(jobs)
 
     def keep_up(self) -> None:
-        """Have the follow-up wait for what the run now waits for."""
-        slurm, now = self._slurm, time.monotonic()
-        if slurm.is_settled or self._dispatcher.is_fetching:
+        """Have Slurm wait for what the run now waits for."""
+        self.tidy()
+        now, is_fetching = time.monotonic(), self._dispatcher.is_fetching
+        if self._slurm.is_settled or is_fetching:
             self._last_settled = now
-        if self._dispatcher.is_fetching or 0 < now - self._last_settled < _FLUX_SECONDS:
+        if is_fetching or 0 < now - self._last_settled < _FLUX_SECONDS:
             return
-        if now >= self._next_look and slurm.queue.error is None:
+        if now >= self._next_look and self._slurm.queue.error is None:
             self._next_look = now + _LOOK_SECONDS
-            self._look_for_obstacle()
+            self._look_for_objection()
         if self._obstacle:
             self._give_up(self._obstacle)
-        elif slurm.is_waiting_for_room and not slurm.awaited:
-            self._follow_up.withdraw()  # Its place in the queue may be the one that a job lacks.
-        elif now >= self._next_try:
+        elif now < self._next_try or self._lacks_room:
+            return
+        elif self._objection:
+            self._book()
+        else:
             self._renew()
+
+    # In a turn
+
+    def begin_turn(self, may_start_jobs: bool) -> None:
+        """Replace the follow-up, which guards the turn and shows whether this node may submit."""
+        if not may_start_jobs:  # So the run's settings and secrets may be gone.
+            self.bar("the run's secrets are gone")
+        elif self._follow_up.current.bookings:
+            self._objection, self._slurm.may_submit = "its nodes cannot submit jobs", False
+        else:
+            self._slurm.refresh()
+            try:
+                if self._slurm.queue.error:
+                    raise self._slurm.queue.error
+                self._follow_up.submit(self._runner, {})
+            except SlurmBusyError:
+                pass
+            except SlurmError as error:
+                self.bar(f"its nodes cannot submit jobs ({error})")
+
+    def bar(self, obstacle: str) -> None:
+        """Let this turn submit no more jobs, and leave the run to `roost attach`."""
+        self._obstacle, self._slurm.may_submit = obstacle, False
+
+    def end_turn(self) -> None:
+        self._has_had_one = False  # So a refusal is told: nobody will try again.
+        if self._obstacle or (self._objection and not self._slurm.has_all_submitted):
+            self._give_up(self._obstacle or self._objection)
+        elif not self._objection:
+            self._renew()
+
+    # In both
+
+    def tidy(self) -> None:
+        """Cancel the bookings that are needless now, and a follow-up that is in a job's way."""
+        self._bookings.drop_needless()
+        if self._lacks_room:
+            self._follow_up.withdraw()
 
     def before_stopping(self) -> None:
         """Have the follow-up wait for a while instead, or a cancelled job would start it."""
         if self._follow_up.current.after and not self._obstacle:
             self._renew()
 
-    def begin_turn(self, may_start_jobs: bool) -> None:
-        """Replace the follow-up, which guards the turn and shows whether this node may submit."""
-        if not may_start_jobs:  # So the run's settings and secrets may be gone.
-            self.bar("the run's secrets are gone")
-            return
-        self._slurm.refresh()
-        try:
-            if self._slurm.queue.error:
-                raise self._slurm.queue.error
-            self._follow_up.submit(self._runner, {})
-        except SlurmBusyError:
-            pass
-        except SlurmError as error:
-            self.bar(f"its nodes cannot submit jobs ({error})")
-
-    def bar(self, obstacle: str) -> None:
-        """Let this turn start no more jobs, and leave the run to `roost attach`."""
-        self._obstacle, self._slurm.may_submit = obstacle, False
-
-    def make_room(self) -> None:
-        """Withdraw the follow-up, if its place in the queue may be the one that a job lacks."""
-        if self._slurm.is_waiting_for_room and not self._slurm.awaited:
-            self._follow_up.withdraw()
-
-    def end_turn(self) -> None:
-        self._has_had_one = False  # So a refusal is told: nobody will try again.
-        if self._obstacle:
-            self._give_up(self._obstacle)
-        else:
-            self._renew()
-
     def close(self) -> None:
+        self._bookings.drop_all()
         self._follow_up.withdraw()
+
+    @property
+    def _runner(self) -> Placement:
+        return self._slurm.runner or self._outlook.slurm_runner
+
+    @property
+    def _lacks_room(self) -> bool:
+        """Whether a limit on submitting keeps all of the run's jobs out of Slurm."""
+        return self._slurm.is_waiting_for_room and not self._slurm.awaited
 
     def _portable_config(self) -> Config:
         """The settings, with the secrets of the jobs' environments: no node may see their files."""
         config, environments = self._specs.config, dict(self._specs.config.environments)
-        used = {job.plan.environment.lower() for job in self._outlook.jobs if job.plan}
+        plans = (job.preview.plan for job in self._outlook.jobs)
+        used = {plan.environment.lower() for plan in plans if plan}
         for name, known in config.environments.items():
             if name.lower() in used and self._specs.record.options.trusted:
                 with suppress(RoostError):  # The job meets the fault again, and reports it.
@@ -140,32 +165,54 @@ class Unattended:
 
     def _claim_a_place(self) -> None:
         """Get a follow-up in after the first job, before the others reach a limit on submitting."""
-        if not (self._follow_up.current.job or self._has_had_one):
-            self._look_for_obstacle()
-            if not self._obstacle and time.monotonic() >= self._next_try:
+        if not self._has_had_one and time.monotonic() >= self._next_try:
+            self._look_for_objection()
+            if not (self._objection or self._obstacle):
                 self._renew(is_settled=True)
 
-    def _look_for_obstacle(self) -> None:
-        if not self._outlook.local_job:
+    def _look_for_objection(self) -> None:
+        if not (self._obstacle or self._objection):
             with suppress(RoostError):
-                self._obstacle = self._follow_up.known_objection(self._slurm.runner or self._runner)
+                self._objection = self._follow_up.known_objection(self._runner)
+        if not self._objection and self._follow_up.current.bookings:
+            self._objection = "its nodes could not submit jobs"
+        if self._objection == NO_SQUEUE:
+            self._obstacle = NO_SQUEUE
 
     def _renew(self, is_settled: bool = False) -> None:
-        slurm = self._slurm
-        jobs = slurm.awaited if is_settled or slurm.is_settled else {}
+        jobs = self._slurm.awaited if is_settled or self._slurm.is_settled else {}
         if self._follow_up.waits_for(jobs):
             return
         try:
-            self._follow_up.submit(slurm.runner or self._runner, jobs)
+            self._follow_up.submit(self._runner, jobs)
         except SlurmError as error:
-            self._next_try = time.monotonic() + self._retry_seconds
-            self._retry_seconds = min(2 * self._retry_seconds, _SLOWEST_RETRY_SECONDS)
-            is_outage = isinstance(error, SlurmBusyError) and not isinstance(error, SlurmFullError)
-            if not (is_outage or self._has_had_one):
+            self._try_later()
+            if not (_is_outage(error) or self._has_had_one):
                 self._give_up(f"Slurm refuses the job that would take over ({error})")
         else:
             self._has_had_one, self._retry_seconds = True, _FIRST_RETRY_SECONDS
 
+    def _book(self) -> None:
+        if not (self._slurm.is_settled and self._slurm.has_all_submitted):
+            return
+        self._next_try = time.monotonic() + _LOOK_SECONDS
+        try:
+            self._bookings.make()
+        except RoostError as error:
+            self._try_later()
+            if not _is_outage(error):
+                fault = f"its jobs cannot be submitted in advance ({error})"
+                self._obstacle = f"{self._objection}, and {fault}"
+
+    def _try_later(self) -> None:
+        self._next_try = time.monotonic() + self._retry_seconds
+        self._retry_seconds = min(2 * self._retry_seconds, _SLOWEST_RETRY_SECONDS)
+
     def _give_up(self, obstacle: str) -> None:
         self._dispatcher.note_once(needs_coordinator(self._specs.record.id, obstacle))
+        self._bookings.drop_all(obstacle)
         self._follow_up.withdraw(obstacle)
+
+
+def _is_outage(error: RoostError) -> bool:
+    return isinstance(error, SlurmBusyError) and not isinstance(error, SlurmFullError)

@@ -46,6 +46,8 @@ class JobPreview(Struct, frozen=True):
     plan: LegPlan | None = None
     runner: Placement | None = None
     contexts: Mapping[str, Value] = {}
+    index: int = 0  # its place in its matrix
+    caller: "JobPreview | None" = None
 
 
 class Previewer(Struct, frozen=True):
@@ -104,7 +106,7 @@ class Previewer(Struct, frozen=True):
         for index, leg in enumerate(strategy.legs):
             if is_selected(leg, self.matrix) and len(previews) <= _MAX_JOBS:
                 scoped = resolver.plus(matrix=leg.matrix, strategy=strategy.context(index))
-                previews += self._leg(base, leg, scoped)
+                previews += self._leg(replace(base, index=index), leg, scoped)
         return previews or [replace(base, verdict="skip", reason=NO_LEG_SELECTED)]
 
     def _leg(self, base: JobPreview, leg: Leg, resolver: Resolver) -> list[JobPreview]:
@@ -155,6 +157,7 @@ def _called(preview: JobPreview, caller: JobPreview) -> JobPreview:
         passed_secrets=caller.passed_secrets if inherits else passed,
         verdict=caller.verdict,
         reason=caller.reason,
+        caller=caller,
     )
 
 

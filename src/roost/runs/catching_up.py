@@ -11,6 +11,7 @@ from roost.runs.turns import take_turn_aside
 from roost.slurm.cluster import Cluster
 from roost.slurm.commands import SlurmError, list_queue
 from roost.store.home import Home
+from roost.store.journal import FollowUpChanged
 from roost.store.view import JournalView
 from roost.worker.spec import attempt_marker
 
@@ -29,7 +30,7 @@ def catch_up(home: Home, runs: Iterable[JournalView]) -> None:
         if not (run.is_unattended and seen and seen is run.follow_up and seen.cluster == cluster):
             continue
         has_jobs = any(name.startswith(f"roost-{run.folder.id}-") for name in live.values())
-        if not (has_jobs or has_started(run.folder, seen.job)):
+        if not has_jobs and _was_cancelled(run, seen):
             run.folder.ask_to_cancel("its jobs were cancelled in Slurm", force=True)
         take_turn_aside(home, run.folder)
         run.refresh()
@@ -38,4 +39,13 @@ def catch_up(home: Home, runs: Iterable[JournalView]) -> None:
 def _is_behind(run: JournalView, live: dict[str, str]) -> bool:
     launched = (job for job in run.jobs if job.attempts and not job.conclusion)
     names = {attempt_marker(run.folder.id, job.key, len(job.attempts)) for job in launched}
-    return not (run.follow_up and run.follow_up.job in live and names <= set(live.values()))
+    follow_up = run.follow_up.job if run.follow_up else ""
+    return not (names <= set(live.values()) and (follow_up in live if follow_up else names))
+
+
+def _was_cancelled(run: JournalView, seen: FollowUpChanged) -> bool:
+    """Whether a job that would have taken the run over has left Slurm's queue without running."""
+    if seen.job:
+        return not has_started(run.folder, seen.job)
+    outputs = (run.folder.attempt(b.key, b.attempt).worker_output for b in seen.bookings.values())
+    return not all(output.exists() for output in outputs)

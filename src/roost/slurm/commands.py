@@ -187,9 +187,9 @@ def cancel(job_ids: Sequence[str], signal_name: str = "") -> None:
     output_of(["scancel", *options, *job_ids])
 
 
-def withdraw(job_id: str) -> None:
-    """Cancel a job, unless it has started."""
-    output_of(["scancel", "--state=PENDING", job_id])
+def withdraw(*job_ids: str) -> None:
+    """Cancel jobs, unless they have started."""
+    output_of(["scancel", "--state=PENDING", *job_ids])
 
 
 def rows(printed: str, columns: int) -> list[list[str]]:

@@ -4,6 +4,7 @@ A partition may say so. Otherwise only a node can find out, and it leaves its an
 """
 
 import re
+import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,9 +14,11 @@ from roost.slurm import commands as slurm
 from roost.slurm.cluster import Cluster
 from roost.slurm.hostlist import expand_hostlist
 from roost.slurm.options import as_arguments
-from roost.store.files import fresh, safe_name, write_whole
+from roost.store.files import fresh, list_folder, safe_name, write_whole
 from roost.store.home import Home
 
+NO_SQUEUE = "its nodes have no squeue"
+_FOLDER = "submit-hosts"
 _TRUSTED_SECONDS = 24 * 3600
 # What `--test-only` says while nodes are drained, where a real submission would wait.
 _FOR_NOW = re.compile(r"not available|nodes are busy", re.IGNORECASE)
@@ -24,14 +27,20 @@ _FOR_NOW = re.compile(r"not available|nodes are busy", re.IGNORECASE)
 def known_objection(home: Home, cluster: Cluster, options: Mapping[str, str]) -> str:
     """Why the nodes that a job with these options gets cannot submit. Empty if none is known."""
     partitions = options.get("partition", "")
+    with suppress(OSError):
+        if answer := _answer_file(home, cluster.name, partitions).read_text():
+            return answer
     for partition in cluster.partitions_named(partitions):
         allowed = partition.settings.get("AllocNodes", "ALL")
         nodes = expand_hostlist(partition.settings.get("Nodes", ""))
         if allowed != "ALL" and not set(nodes) <= set(expand_hostlist(allowed)):
             return f"the partition {partition.name} takes jobs only from {allowed}"
-    with suppress(OSError):
-        return _answer_file(home, cluster.name, partitions).read_text()
     return ""
+
+
+def is_untested(home: Home) -> bool:
+    """Whether no node has answered yet."""
+    return not list_folder(home.root / _FOLDER)
 
 
 def test_this_node(
@@ -44,9 +53,10 @@ def test_this_node(
             return
     objection = slurm.objection_to([*as_arguments({"time": "1", **options}), *others])
     if not _FOR_NOW.search(objection):
+        answer = objection and f"its nodes cannot submit jobs ({objection})"
         file.parent.mkdir(exist_ok=True)
-        write_whole(file, (objection and f"its nodes cannot submit jobs ({objection})").encode())
+        write_whole(file, (answer if shutil.which("squeue") else NO_SQUEUE).encode())
 
 
 def _answer_file(home: Home, cluster: str, partitions: str) -> Path:
-    return fresh(home.root / "submit-hosts" / safe_name(f"{cluster}+{partitions}"))
+    return fresh(home.root / _FOLDER / safe_name(f"{cluster}+{partitions}"))

@@ -66,6 +66,15 @@ class JobConcluded(Entry, frozen=True, tag="JobConcluded"):
     infrastructure: bool = False  # A failure is the site's, and not the workflow's.
 
 
+class Booking(Struct, frozen=True):
+    """A Slurm job that was submitted in advance, for an attempt that may come."""
+
+    id: str
+    key: str
+    attempt: int
+    after: tuple[str, ...]  # the ids of the jobs that it waits for
+
+
 class FollowUpChanged(Entry, frozen=True, tag="FollowUpChanged"):
     """The run has another follow-up: a Slurm job that takes over if nothing else does."""
 
@@ -73,7 +82,9 @@ class FollowUpChanged(Entry, frozen=True, tag="FollowUpChanged"):
     cluster: str = ""
     after: dict[str, str] = {}  # the ids of the jobs that it waits for, by name; or else a delay
     delay: int = 0  # in seconds
-    obstacle: str = ""  # why the run can have none
+    bookings: dict[str, Booking] = {}  # by name; in place of a follow-up
+    withdrawn: tuple[str, ...] = ()  # the ids of the bookings that are now cancelled
+    obstacle: str = ""  # why the run can have neither
 
 
 class RunConcluded(Entry, frozen=True, tag="RunConcluded"):

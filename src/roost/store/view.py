@@ -225,7 +225,8 @@ class JournalView:
 
     @property
     def has_follow_up(self) -> bool:
-        return bool(self.follow_up and self.follow_up.job)
+        """Whether Slurm has a job that would take the run over: its follow-up, or a booking."""
+        return bool(self.follow_up and (self.follow_up.job or self.follow_up.bookings))
 
     @property
     def is_unattended(self) -> bool:

@@ -49,7 +49,8 @@ def hand_over(spec: JobSpec, attempt: AttemptView) -> None:
     with suppress(OSError, RoostError):
         while time.monotonic() < give_up:
             run.refresh()
-            takes_turns = has_run_config(spec.home, spec.run_id) or run.has_follow_up
+            is_last = run.follow_up and not run.may_start_jobs  # The settings go with that one.
+            takes_turns = has_run_config(spec.home, spec.run_id) or is_last
             if run.conclusion or not takes_turns or _has_moved_on(run, spec):
                 return
             if not has_coordinator(spec.run):

@@ -41,7 +41,8 @@ class SlurmBackend:
         self._submitter = Submitter(
             self.queue, settings.max_submitted, lambda key: not self.may_submit or is_barred(key)
         )
-        self.cluster = self._submitter.cluster
+        self.cluster, self.options_for = self._submitter.cluster, self._submitter.options_for
+        self.withdrawn: set[str] = set()  # the ids of bookings that no attempt may take for its own
         self.known_ids: Mapping[str, str] = {}  # of an earlier coordinator's jobs, by name
         self.after_submission: Callable[[], None] = lambda: None
 
@@ -65,6 +66,10 @@ class SlurmBackend:
     def has_seen_all(self) -> bool:
         """Whether Slurm has listed its jobs since the last one was submitted."""
         return all(self.queue.listed > job.sent for job in self._jobs.values() if job.id)
+
+    @property
+    def has_all_submitted(self) -> bool:
+        return all(job.id for job in self._jobs.values())
 
     @property
     def is_waiting_for_room(self) -> bool:
@@ -114,7 +119,8 @@ class SlurmBackend:
         job.attempt.refresh()
         claim = job.attempt.claim
         listed = self.queue.named(job.spec.marker)
-        entries = [entry for entry in listed if claim or entry.id not in job.withdrawn]
+        withdrawn = job.withdrawn | self.withdrawn.intersection(entry.id for entry in listed)
+        entries = [entry for entry in listed if claim or entry.id not in withdrawn]
         live = [entry for entry in entries if not entry.has_ended]
         refused = {entry.id: entry.reason for entry in entries if was_refused(entry)}
         taken = (entry.id for entry in live or entries if entry.id not in refused)

@@ -6,8 +6,9 @@ so it runs only after a job has ended with nobody there to see it, as when a nod
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from typing import Literal
 
 from roost.backends.slurm.queue import FOLLOW_UP_SUFFIX, QueueWatcher
 from roost.config import SlurmSettings
@@ -23,7 +24,7 @@ from roost.slurm.share import gpus_per_node
 from roost.store.avoided import AvoidList
 from roost.store.files import fresh
 from roost.store.home import Home
-from roost.store.journal import FollowUpChanged
+from roost.store.journal import Booking, FollowUpChanged
 from roost.store.run_folder import RunFolder
 
 _MINUTES, _MEMORY = 10, "512M"
@@ -35,6 +36,11 @@ def turn_command(settings: SlurmSettings, home: Home, run_id: str) -> list[str]:
     """The command with which a node takes a turn at the run."""
     module, python = "roost.runs.turns", settings.python
     return [*([python, "-m", module] if python else roost_command(module)), str(home.root), run_id]
+
+
+def dependency(job_ids: Collection[str], separator: Literal[",", "?"]) -> list[str]:
+    """The option to wait for the end of all the jobs, or with "?" of any."""
+    return ["--dependency=" + separator.join(f"afterany:{id}" for id in job_ids)] if job_ids else []
 
 
 def has_started(run: RunFolder, job_id: str) -> bool:
@@ -71,9 +77,7 @@ class FollowUp:
     def submit(self, runner: Placement, jobs: Mapping[str, str]) -> None:
         """Replace it with one that waits for any of the jobs, or else for longer than the last."""
         delay = 0 if jobs else min(max(2 * self.current.delay, _SHORTEST_DELAY), _LONGEST_DELAY)
-        start = [f"--begin=now+{delay}"]
-        if jobs:
-            start.append("--dependency=" + "?".join(f"afterany:{id}" for id in jobs.values()))
+        start = [f"--begin=now+{delay}", *dependency(jobs.values(), "?")]
         try:
             job = self._send(runner, start)
         except SlurmFullError:
@@ -88,6 +92,13 @@ class FollowUp:
         """Leave the run without one. `obstacle` says why, if the user should know."""
         if self.current.job or obstacle not in ("", self.current.obstacle):
             self._change(FollowUpChanged("", delay=self.current.delay, obstacle=obstacle))
+
+    def record_bookings(
+        self, held: dict[str, Booking], withdrawn: list[str], obstacle: str
+    ) -> None:
+        """Note the bookings that the run has in its place."""
+        cluster = self.current.cluster or self._cluster().name
+        self._change(FollowUpChanged("", cluster, {}, 0, held, tuple(withdrawn), obstacle))
 
     def known_objection(self, runner: Placement) -> str:
         """Why one would be of no use: the runner's nodes are known to be unable to submit."""

@@ -15,6 +15,7 @@ from roost.slurm.advice import advice
 from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError, SlurmFullError
 from roost.slurm.request import Request, limits_on
+from roost.worker.spec import JobSpec
 
 _OUTAGE_SECONDS = 3600
 
@@ -42,6 +43,10 @@ class Submitter:
         """Forget which nodes are avoided and which limits are reached, since they change."""
         self._exclusion.refresh()
         self._full = {}
+
+    def options_for(self, spec: JobSpec) -> list[str]:
+        """Those with which the attempt would be submitted now."""
+        return _options(spec, self._fitter.request(spec, self._exclusion.nodes(spec)))
 
     def take_notes(self) -> list[Noted]:
         """What the user has yet to be told about the submitted requests."""
@@ -104,9 +109,8 @@ class Submitter:
         place = repr([request.options.get(name) for name in ("account", "qos", "partition")])
         if place in self._full:
             return self._wait_for_room(job, request, self._full[place])
-        own = slurm.batch_options(spec.marker, spec.record_folder.worker_output)
         try:
-            job.id = slurm.submit([*request.arguments, *request.others, *own], job.command)
+            job.id = slurm.submit(_options(spec, request), job.command)
         except SlurmFullError as error:
             self._full[place] = str(error)
             return self._wait_for_room(job, request, str(error))
@@ -136,3 +140,8 @@ class Submitter:
         if job.is_out_of_patience(verdict, self._queue.listed, self._queue.last_queued):
             return Gone(job.spec.key, job.why_never(verdict))
         return Held(job.spec.key, f"Slurm is not taking jobs now ({refusal})")
+
+
+def _options(spec: JobSpec, request: Request) -> list[str]:
+    own = slurm.batch_options(spec.marker, spec.record_folder.worker_output)
+    return [*request.arguments, *request.others, *own]

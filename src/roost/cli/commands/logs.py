@@ -41,7 +41,7 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
         goes_on = args.follow and is_running
         run.refresh()
         jobs = run.find_jobs(args.job) if args.job else run.jobs
-        for job, attempt in ((job, attempt) for job in jobs for attempt in job.attempts):
+        for job, attempt in ((one, attempt) for one in jobs for attempt in one.attempts):
             for step in attempt.steps:
                 if (path := attempt.folder.side_log(step, f"rank-{args.rank}")).exists():
                     if path not in followers and len(jobs) + len(job.attempts) > 2:
