@@ -1,5 +1,6 @@
 """The options with which a placement is asked of Slurm, fitted to the site's limits."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -35,6 +36,10 @@ class Request(Struct, frozen=True):
     @property
     def arguments(self) -> list[str]:
         return as_arguments(self.options)
+
+    def command_line(self, own: Sequence[str]) -> str:
+        """Its submission as a user would type it, with Roost's `own` options."""
+        return shlex.join(["sbatch", *self.arguments, *self.others, *own])
 
 
 def make_request(

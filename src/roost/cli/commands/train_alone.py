@@ -115,7 +115,7 @@ def _print_submission(command: Command, jobs: Sequence[Settings], frozen: int, h
     for index, combination in enumerate(sweep.combinations(command.sweep)):
         words = [sweep.fill(word, combination) for word in command.arguments]
         lines += ["", f"# {sweep.describe(combination)}"] if combination else [""]
-        lines += [shlex.join(submissions[index])] if submissions else []
+        lines += submissions[index : index + 1]
         lines += [shlex.join(["roost", "train", *words])]
         if combination and jobs[index].checkpoint_dir:
             lines += [f"# checkpoints in {jobs[index].checkpoint_dir}"]
