@@ -1,6 +1,7 @@
 """`roost train --image`: training in a container, in the user's own folder."""
 
 from tests.containers.sandbox import only_on
+from tests.project import write
 
 RANK = """
     import os, sys, helper
@@ -16,7 +17,7 @@ def prepare(project):
     project.write("rank.py", RANK)
     project.write("helper.py", "WORD = 'old'")
     project.write(".gitignore", "data.txt\nout/")
-    project.write("data.txt", "data")
+    (project.root / "data.txt").symlink_to(write(project.folder / "sets/data.txt", "data"))
     return ["--image", project.site.image("python"), "--checkpoint-dir", project.shared / "kept"]
 
 

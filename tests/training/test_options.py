@@ -98,7 +98,8 @@ def test_what_slurm_would_never_take_is_refused_at_once(project, slurm, options,
 
 def test_a_dry_run_prints_what_is_then_submitted(project, slurm):
     real, calls = shutil.which("sbatch"), project.folder / "calls"
-    spy = f'#!/bin/sh\nprintf "%s\\n" sbatch "$@" >{calls}\nexec {real} "$@"\n'
+    note = f'case "$*" in *command+main*) printf "%s\\n" sbatch "$@" >{calls}; esac'
+    spy = f'#!/bin/sh\n{note}\nexec {real} "$@"\n'
     write(project.folder / "bin/sbatch", spy).chmod(0o755)
     project.env["PATH"] = f"{project.folder}/bin:{project.env['PATH']}"
     project.config('[[runner]]\nname = "big"\nbackend = "slurm"\nsbatch = ["-A", "other"]')

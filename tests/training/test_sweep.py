@@ -14,6 +14,8 @@ from tests.project import wait_until
 
 NOTING = """
     import json, os, sys
+    if int(os.environ["RANK"]) < int(os.environ["WORLD_SIZE"]) - 1:
+        sys.exit()
     folder = os.environ["ROOST_CHECKPOINT_DIR"]
     os.mkdir("busy")  # No other job is at work.
     json.dump(sys.argv[1:], open(folder + "/arguments", "w"))
@@ -113,3 +115,19 @@ def test_detached_and_frozen_on_slurm_each_job_resumes_the_old_code(project, slu
     assert "does not see the edits to train.py, helper.py" in shown
     for name in "ab":
         assert (project.root / "out" / name).read_text() == f"{name} old old\n"
+
+
+def test_in_an_allocation_the_jobs_take_turns_on_all_its_nodes(project, slurm):
+    project.write("train.py", NOTING)
+    project.launcher = ["salloc", "--nodes=2"]
+    options = ["--sweep", "n=1,2", "--partition", "other", "--checkpoint-dir", "kept"]
+    assert (
+        "ignoring --partition"
+        in project.roost("train", *options, "script", "train.py", "{n}").stderr
+    )
+    assert [(project.root / f"kept/n-{n}/arguments").read_text() for n in "12"] == [
+        '["1"]',
+        '["2"]',
+    ]
+    refused = project.roost("train", "--freeze", "script", "train.py", code=2).stderr
+    assert "--freeze cannot be used inside an allocation" in refused

@@ -43,44 +43,22 @@ def check_jobs(jobs: Sequence[Settings], runner: Placement, image: str, config: 
             raise RoostError(str(error).partition("; --no-gpu")[0]) from None
 
 
-def resolve_image(image: str, runner: Placement, config: Config) -> str:
-    """The name of `--image`, or the absolute path of its file."""
-    from roost.executors.container.references import full_name
-    from roost.executors.container.runtimes import choose_runtime
-
-    if config.containers.runtime == "host":
-        raise RoostError('--image needs a container runtime, and roost.toml sets runtime = "host"')
-    path = os.path.expanduser(image)
-    if os.path.isfile(path) or path.startswith(("/", ".")) or path.endswith((".sif", ".sqsh")):
-        image = os.path.abspath(path)
-        if _is_missing(path, runner, ""):
-            raise RoostError(f"--image: there is no file {path}")
-    else:
-        full_name(image)
-    if runner.backend == "local" and not runner.setup:
-        try:
-            choose_runtime(config.containers.runtime, os.environ)
-        except RoostError as error:
-            raise RoostError(f"--image: no container runtime works here ({error})") from None
-    return image
-
-
 def _check_files(settings: Settings, runner: Placement, image: str) -> None:
     file = settings.program.file
-    if file and not settings.pre and _is_missing(file, runner, image):  # A hook may make it.
+    if file and not settings.pre and is_missing(file, runner, image):  # A hook may make it.
         raise RoostError(f"there is no file {file} to train with")
     has_this_path = runner.backend == "local" and not (runner.setup or runner.env or image)
     for flag, program in (("--python", settings.python), ("--mpirun", settings.mpirun)):
         if "/" in program:
             is_unfit = os.path.exists(program) and not (image or shutil.which(program))
-            is_unfit = is_unfit or _is_missing(program, runner, image)
+            is_unfit = is_unfit or is_missing(program, runner, image)
         else:
             is_unfit = bool(program) and has_this_path and not shutil.which(program)
         if is_unfit:
             raise RoostError(f"{flag}: cannot run {program}; there is no such program")
 
 
-def _is_missing(path: str, runner: Placement, image: str) -> bool:
+def is_missing(path: str, runner: Placement, image: str) -> bool:
     """Whether the job is sure to lack it. An image or a compute node has folders of its own."""
     if os.path.lexists(path) or runner.setup:
         return False

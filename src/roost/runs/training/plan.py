@@ -13,7 +13,8 @@ from roost.executors.host.shims import roost_command
 from roost.runs.lifecycle import OwnedRun
 from roost.runs.request import Command, Grant, RunRequest
 from roost.runs.start import start
-from roost.runs.training.checks import check_jobs, resolve_image
+from roost.runs.training.checks import check_jobs
+from roost.runs.training.image import folders_to_share, resolve_image
 from roost.runs.training.placement import place, place_in_allocation
 from roost.runs.training.submission import Submission
 from roost.slurm.allocation import in_slurm
@@ -80,7 +81,7 @@ def plan(
         # In an allocation, each job takes all of it.
         parallel=submission.parallel or (1 if is_allocation and submission.sweep else None),
         image=image,
-        folders=_folders_for_image(jobs) if image else (),
+        folders=folders_to_share(jobs) if image else (),
         is_frozen=submission.freeze,
     )
 
@@ -129,17 +130,6 @@ def _outputs(jobs: Sequence[Settings]) -> list[Path]:
     """The checkpoint folders, but for one that the code is in."""
     folders = {Path(job.checkpoint_dir).resolve() for job in jobs if job.checkpoint_dir}
     return [folder for folder in folders if not Path.cwd().is_relative_to(folder)]
-
-
-def _folders_for_image(jobs: Sequence[Settings]) -> tuple[str, ...]:
-    """The user's project, and the folders of any script and checkpoints outside it."""
-    wanted = {project_of(Path.cwd()), *(project_of(script.parent) for script in _scripts(jobs))}
-    for folder in (Path(os.path.abspath(job.checkpoint_dir)) for job in jobs if job.checkpoint_dir):
-        wanted.add(next(above for above in (folder, *folder.parents) if above.exists()))
-    if Path("/") in wanted:
-        hint = "work in a folder of your own, and make the --checkpoint-dir first"
-        raise RoostError(f"--image cannot share all of / with the container; {hint}")
-    return tuple(sorted(str(folder) for folder in wanted if wanted.isdisjoint(folder.parents)))
 
 
 def _lasting_checkpoints(home: Home, arguments: Sequence[str]) -> Path:

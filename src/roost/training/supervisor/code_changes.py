@@ -14,7 +14,8 @@ _MOST_NAMED = 5
 def report_changes(code: Path) -> None:
     """`code` is the run's note of its code. A workflow's run has none."""
     changed = changed_files(code)
-    frozen = [name for name, path in changed.items() if os.path.exists(f"{code}/{COPIES}{path}")]
+    copied = (name for name, path in changed.items() if os.path.exists(f"{code}/{COPIES}{path}"))
+    frozen = [name for name in copied if not name.endswith(".sh")]  # A shell reads the user's.
     if frozen:
         console.say(f"roost train: frozen, so Python does not see the edits to {_some(frozen)}")
     if live := [name for name in changed if name not in frozen]:
