@@ -19,6 +19,7 @@ from roost.store.record import CODE, REQUEUE_REQUEST
 from roost.training.node import START
 from roost.training.request import magpie, sweep
 from roost.training.request.kinds import program_for
+from roost.training.request.rank_counts import read_counts
 from roost.training.request.settings import WARN_SIGNALS, Settings, parse_duration
 from roost.utf8 import is_utf8
 
@@ -150,7 +151,9 @@ def _settings(args: argparse.Namespace, combination: sweep.Combination) -> Setti
         raise RoostError(f"cnn-benchmark runs on Horovod, not on {settings.framework}")
     if settings.framework == "mpi" and settings.program.kind == "synthetic-benchmark":
         raise RoostError("synthetic-benchmark runs on --framework horovod or torch")
-    return sweep.fill_options(settings, combination)
+    settings = sweep.fill_options(settings, combination)
+    read_counts(settings)  # It refuses those that contradict each other.
+    return settings
 
 
 def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, object]:

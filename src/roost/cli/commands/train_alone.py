@@ -18,6 +18,7 @@ from roost.config import load_config
 from roost.errors import INTERRUPTED, RoostError
 from roost.planning.runners import count_of, describe_runner
 from roost.runs.lifecycle import OwnedRun
+from roost.runs.own_allocation import requeue_if_due
 from roost.runs.request import Command
 from roost.runs.training.plan import ASKS_BY_FILE, files_to_freeze, plan, submit
 from roost.runs.training.submission import Submission
@@ -70,8 +71,8 @@ def run_alone(submission: Submission, jobs: Sequence[Settings], arguments: Seque
     code = _watch(owned, run, bool(submission.sweep))
     if not in_allocation:  # There, the last seconds are for the requeue.
         prune_to_budget(home, config.storage, partial(print, file=sys.stderr))
-    elif requeues and (run.folder.path / REQUEUE_REQUEST).exists():
-        print(f"roost train: {allocation.requeue(os.environ, requeues)}", flush=True)
+    elif told := requeue_if_due(run, requeues, (run.folder.path / REQUEUE_REQUEST).exists()):
+        print(f"roost train: {told}", flush=True)
     return code
 
 
@@ -82,7 +83,7 @@ def _note(text: str) -> None:
 
 def _watch(owned: OwnedRun, run: RunView, is_sweep: bool) -> int:
     """Show the output as it comes, and return Roost's exit code."""
-    display = partial(LineDisplay, sys.stdout, bare=not is_sweep)
+    display = partial(LineDisplay, sys.stdout, bare=not is_sweep, is_command=True)
     interrupted = watching.coordinate(owned, run, display)
     if is_sweep:
         Pen(sys.stdout).line()

@@ -9,6 +9,8 @@ from roost.coordinator.local_resources import check_fits
 from roost.errors import RoostError
 from roost.planning.runners import Placement, count_of
 from roost.slurm.allocation import in_slurm
+from roost.slurm.options import parse_arguments
+from roost.training.request.rank_counts import read_counts, require_room
 from roost.training.request.settings import Settings
 
 
@@ -22,7 +24,8 @@ def check_jobs(jobs: Sequence[Settings], runner: Placement, image: str, config: 
             raise RoostError("--launcher srun cannot reach into --image; use the image's mpirun")
         if runner.backend == "local" and not is_allocation:
             raise RoostError("--launcher srun needs a Slurm allocation; add --backend slurm")
-    knows_nodes = not (is_allocation or runner.sbatch)
+    nodes = parse_arguments(runner.sbatch)[0].get("nodes", str(runner.nodes))
+    knows_nodes = not is_allocation and nodes == str(runner.nodes)
     if knows_nodes and first.per_node and first.scale:
         room = f"{count_of(runner.nodes, 'node')} of {count_of(first.per_node, 'rank')}"
         if first.scale[-1] > runner.nodes * first.per_node:
@@ -36,6 +39,8 @@ def check_jobs(jobs: Sequence[Settings], runner: Placement, image: str, config: 
             raise RoostError(f"--checkpoint-dir: {folder} is not a folder")
     for job in jobs:
         _check_files(job, runner, image)
+        if knows_nodes:
+            require_room(read_counts(job), job, runner.nodes)
     if runner.backend == "local":
         try:
             check_fits(runner, config.gpus)

@@ -1,5 +1,7 @@
 """Decides where a training runs: its runner, with the options on top."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from roost.config import Config
@@ -17,11 +19,12 @@ from roost.slurm.options import (
     parse_arguments,
     roosts_own,
 )
+from roost.training.request.rank_counts import read_counts
 from roost.training.request.settings import Settings
 
 
-def place(submission: Submission, settings: Settings, config: Config) -> Placement:
-    runner = _runner(submission, config)
+def place(submission: Submission, jobs: Sequence[Settings], config: Config) -> Placement:
+    runner, settings = _runner(submission, config), jobs[0]
     placed = replace(
         runner.placement(),
         backend=submission.backend or runner.backend,
@@ -37,7 +40,7 @@ def place(submission: Submission, settings: Settings, config: Config) -> Placeme
     if submission.gpu_type and not placed.gpus:
         raise RoostError("--gpu-type needs a number of GPUs; add --gpus N")
     if placed.backend == "slurm":
-        return _on_slurm(placed, submission, settings)
+        return _on_slurm(placed, submission, jobs)
     for wish in submission.flags(OF_SLURM):
         raise RoostError(f"{wish} needs Slurm; add --backend slurm")
     if placed.nodes > 1:
@@ -63,9 +66,9 @@ def _runner(submission: Submission, config: Config) -> Runner:
     return Runner("local")
 
 
-def _on_slurm(placed: Placement, submission: Submission, settings: Settings) -> Placement:
+def _on_slurm(placed: Placement, submission: Submission, jobs: Sequence[Settings]) -> Placement:
     """The placement in which the options and `--sbatch` win over the runner's own settings."""
-    extra = _extra_options(submission, settings)
+    extra = _extra_options(submission, jobs[0])
     of_runner, others = parse_arguments(placed.sbatch)
     overruled = {name for name in OF_SLURM if getattr(submission, name)}
     for group in (CPUS, MEMORY):
@@ -82,12 +85,19 @@ def _on_slurm(placed: Placement, submission: Submission, settings: Settings) -> 
         cpus=None if has_any(extra, CPUS) else placed.cpus,
         memory=None if has_any(extra, MEMORY) else placed.memory,
     )
-    if placed.cpus or has_any(extra, CPUS + TASKS) or _names_gpus(extra):
+    named = kept | extra
+    if placed.cpus or has_any(named, CPUS + TASKS) or _names_gpus(named):
         return placed
-    largest = -(-max(settings.scale, default=1) // max(placed.nodes, 1))
-    ranks = settings.per_node or placed.gpus or largest
+    ranks = max(_ranks_per_node(job, placed) for job in jobs)
     # GPUs bring their share of the CPUs. Otherwise Slurm gives one, for all of a node's ranks.
     return placed if ranks <= placed.gpus else replace(placed, cpus=ranks)
+
+
+def _ranks_per_node(settings: Settings, placed: Placement) -> int:
+    counts, nodes = read_counts(settings), max(placed.nodes, 1)
+    largest = -(-max(settings.scale, default=1) // nodes)
+    ranks = settings.per_node or counts.per_node or placed.gpus or largest
+    return max(ranks, -(-(counts.total or 0) // nodes))
 
 
 def _extra_options(submission: Submission, settings: Settings) -> dict[str, str]:

@@ -58,7 +58,7 @@ def plan(
     if is_allocation:
         runner = place_in_allocation(submission, config)
     else:
-        runner = place(submission, settings, config)
+        runner = place(submission, jobs, config)
     check_jobs(jobs, runner, submission.image, config)
     if is_allocation and settings.requeue and not settings.checkpoint_dir:
         arguments = [f"--checkpoint-dir={_lasting_checkpoints(home, arguments)}", *arguments]
