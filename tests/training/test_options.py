@@ -53,7 +53,7 @@ SLURM = "--backend slurm"
         ("--python absent", "cannot run absent"),
         ("--launcher srun", "needs a Slurm allocation"),
         ("--per-node 2 --scale 1,4", "4 ranks do not fit"),
-        ("--per-node 1 --mpirun-options='-np 2'", "-np"),
+        ("--per-node 1 --mpirun-options='-np 2'", "ask for 2 ranks"),
         ("--checkpoint-dir train.py", "is not a folder"),
         ("--parallel 2", "add --sweep"),
         ("--sweep lr", "write --sweep NAME=A,B"),

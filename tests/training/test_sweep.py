@@ -102,7 +102,7 @@ def test_detached_and_frozen_on_slurm_each_job_resumes_the_old_code(project, slu
             sys.exit(print(saved.read_text(), helper.WORD, file=open("out/" + sys.argv[1], "w")))
         saved.write_text(sys.argv[1] + " " + helper.WORD)
         signal.signal(signal.SIGUSR2, lambda *_: sys.exit())
-        os.system("scancel --signal=USR1 $SLURM_JOB_ID &")
+        os.system("scancel --signal=USR2 $SLURM_JOB_ID &")
         signal.pause()
     """
     project.write("train.py", resuming)

@@ -11,7 +11,6 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from roost.errors import RoostError
-from roost.planning.matrix import MAX_LEGS
 from roost.store.files import safe_name
 from roost.training.request.settings import Settings
 
@@ -28,6 +27,8 @@ _OF_A_MATRIX = ("include", "exclude")
 def parse_sweep(texts: Iterable[str]) -> Sweep:
     sweep: Sweep = {}
     for text in texts:
+        from roost.planning.matrix import MAX_LEGS  # It would slow the start of every step.
+
         name, equals, listed = (part.strip() for part in text.partition("="))
         if not (equals and re.fullmatch(_NAME, name)):
             hint = "NAME is a letter, then letters, digits, _, - or ."
