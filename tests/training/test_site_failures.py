@@ -113,20 +113,29 @@ def test_ranks_are_restarted_on_sound_nodes(project):
 
 
 @pytest.mark.parametrize(
-    ("broken", "code", "bad"),
-    [("node1", 0, ["node1"]), ("node2", 0, ["node2"]), ("node[23]", 1, []), ("*", 1, [])],
+    ("broken", "how", "bad"),
+    [
+        ("node1", "unset PYTHONPATH", ["node1"]),
+        ("node2", "exit 1", ["node2"]),
+        ("node[23]", "unset PYTHONPATH", []),
+        ("*", "unset PYTHONPATH", []),
+    ],
 )
 def test_a_node_that_alone_fails_the_supervisors_check_is_left_out(
-    slurm, project, broken, code, bad
+    slurm, project, broken, how, bad
 ):
     """What fails on every node but the first is the job's mistake, and leaves no node marked."""
     configure(project, "slurm", gpus=0)
-    script = (
-        f'#!/bin/sh\ncase $SLURMD_NODENAME in {broken}) exit 1;; esac\nexec {sys.executable} "$@"'
-    )
+    write(project.folder / "mount/torch/__init__.py", "")
+    script = f"""
+        #!/bin/sh
+        export PYTHONPATH={project.folder}/mount:$PYTHONPATH
+        case $SLURMD_NODENAME in {broken}) {how} ;; esac
+        exec {sys.executable} "$@"
+    """
     (python := write(project.folder / "python", script)).chmod(0o755)
-    options = ["--runner", "r", "--nodes", 2, "--python", python, "--requeue", 5]
-    project.roost(*train(project, *options), code=code)
+    options = ["--runner", "r", "--nodes", 2, "--python", python, "--framework", "torch"]
+    project.roost(*train(project, *options, "--requeue", 5), code=0 if bad else 1)
     assert [node for node, _ in avoided(project)] == bad
     assert project.show()["jobs"][0]["attempts"] == (1 if broken == "*" else 2)
 

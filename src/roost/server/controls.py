@@ -29,12 +29,12 @@ class Controls:
         self.folder = folder
 
     def cancel(self, run: RunView, force: bool) -> None:
-        status = run.status
+        lacks_coordinator = run.lacks_coordinator
         if run.conclusion:
             raise RoostError("the run has ended already")
         run.folder.ask_to_cancel("the run was cancelled from the dashboard", force)
         wake_coordinator(run.folder)
-        if status == "interrupted":
+        if lacks_coordinator:
             with _as_refusal():
                 take_over_detached(self._home, load_config(), run.folder.id, needs_secrets=False)
 
