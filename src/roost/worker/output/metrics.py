@@ -39,7 +39,7 @@ class MetricsReader:
 
     def read(self, block: bytes, warn: Callable[[str], None]) -> None:
         """Takes whole lines of output. `warn` hears of the first metric that cannot be kept."""
-        if b"=" not in block or b"etric" not in block:
+        if not _may_report(block):
             return
         with self._lock:
             for line in _candidates(block):
@@ -86,6 +86,13 @@ class MetricsReader:
             self._due.daemon = True
             self._due.start()
         return ""
+
+
+def _may_report(block: bytes) -> bool:
+    """A quick test, as all output passes it. One byte is found many times faster than a word."""
+    if b"=" not in block or b":" not in block:
+        return False
+    return b"etric:" in block or (b"\x1b" in block and b"etric\x1b" in block)
 
 
 def _candidates(block: bytes) -> Iterator[bytes]:
