@@ -38,10 +38,10 @@ def train(start):
 def roost(tmp_path):
     """Runs any command of Roost as a user would. Checks the exit code, and returns the output."""
 
-    def run_command(*arguments, code=0, env=None):
+    def run_command(*arguments, code=0, env=None, cwd=tmp_path):
         done = subprocess.run(
             [*ROOST, *map(str, arguments)],
-            cwd=tmp_path,
+            cwd=cwd,
             env=user_environment(tmp_path) | (env or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
