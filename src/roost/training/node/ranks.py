@@ -48,7 +48,6 @@ class Ranks:
         self._warned = False
         self._began = time.time()
         self._own = {name: os.environ[name] for name in _OWN if name in os.environ}
-        self._own["GROUP_RANK"] = self._own["NODE_RANK"] = str(node)
         loop.listen(os.path.join(folder, "agent"), self._accept)
 
     def set_variables(self, env: dict[str, str]) -> None:

@@ -66,6 +66,7 @@ class Launch:
             report.failure(is_last=restarts >= self._settings.max_restarts)
         elif ending == "stopped":
             report.untidy_stop()
+            resuming.warn_if_nothing_saved(agents, self._settings)
         elif ending == "success":
             report.slow_shutdown()
         return ending

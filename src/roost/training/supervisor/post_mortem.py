@@ -70,7 +70,7 @@ class PostMortem(Struct, frozen=True):
     def _who(self, rank: int | None, node: int | None = None) -> str:
         if rank is None:
             return "the launcher" if node is None else self.agents.names[node]
-        node = self.watch.nodes.get(rank, rank // self.layout.per_node)
+        node = self.watch.nodes.get(rank, self.layout.node_of(rank))
         return f"rank {rank} on {self.agents.names[node]}"
 
     def _describe(self, fault: Fault) -> str:

@@ -17,7 +17,7 @@ class Batches:
     """Stands in for a loader, and counts its batches in `step`."""
 
     def __init__(self, loader: Any) -> None:
-        self.loader = loader.loader if isinstance(loader, Batches) else loader
+        self.loader: Any = loader.loader if isinstance(loader, Batches) else loader
         self.step = 0
 
     def __iter__(self) -> Iterator[Any]:

@@ -47,7 +47,7 @@ class _Listener:
 
     def must_stop(self, vote: Callable[[bool], bool]) -> bool:
         self._vote = vote
-        return self._stop.agreed(0)
+        return bool(self._stop.agreed(0))
 
 
 _listener = _Listener()
@@ -62,8 +62,11 @@ class Training:
     def __init__(self) -> None:
         name = filter(None, ["training", os.environ.get("ROOST_TRAIN_NAME"), str(next(_numbers))])
         self._checkpoints = Checkpoints(Path(os.environ["ROOST_CHECKPOINT_DIR"], "-".join(name)))
-        entry, self.found = self._checkpoints.newest() or (None, None)
-        self.path = self.found.link.path if self.found and self.found.link else str(entry or "")
+        self.found: Checkpoint | None = None
+        self.path = ""
+        if newest := self._checkpoints.newest():
+            entry, self.found = newest
+            self.path = self.found.link.path if self.found.link else str(entry)
         self.notes: dict[str, Any] = {}  # this rank's, from `begin` on
         self._torch, self._distributed = sys.modules["torch"], sys.modules["torch.distributed"]
         self._rank, self._ranks, self._device = 0, 1, None
