@@ -56,6 +56,11 @@ def python(root):
     shutil.copytree("/" / library, root / library, ignore=unneeded, ignore_dangling_symlinks=True)
 
 
+def python_without_tar(root):
+    python(root)
+    (root / "bin/tar").unlink()
+
+
 def _add_program(root, source, target):
     listing = subprocess.run(["ldd", source], capture_output=True, text=True).stdout
     for path, place in [(source, target), *((p, p[1:]) for p in re.findall(r"(/\S+) \(", listing))]:

@@ -166,6 +166,66 @@ def test_ddp_spans_two_nodes_in_the_jobs_image(boxed, slurm):
     assert not boxed.site.leftovers()
 
 
+INSTALL = """
+    mkdir -p /opt/tool/bin /tmp/built && cd /usr/lib/python3.*
+    cp /usr/bin/python3 /opt/tool/bin/python && ln /opt/tool/bin/python /opt/tool/bin/same
+    echo 'word = "new"' >'added.py' && echo 'word = "changed"' >this.py && : >'/tmp/built/a b'
+    rm -r antigravity.py wsgiref xmlrpc && ln -s json xmlrpc
+    echo "$KEY" >/etc/login
+"""
+LOOK = """
+    import os, sys, added, this
+    os.chdir(os.path.dirname(this.__file__))
+    there = ["/tmp/built/a b", "/opt/tool/bin/same", "xmlrpc/decoder.py"]
+    gone = ["antigravity.py", "wsgiref", "xmlrpc/client.py", "xmlrpc.replaced"]
+    assert list(filter(os.path.exists, there + gone)) == there
+    print(os.environ["SLURMD_NODENAME"], added.word, this.word, open("/etc/login").read())
+"""
+
+
+def install_and_train(project, slurm, image, python, first="", then=""):
+    """Returns the job's secret and its log."""
+    project.env["SLURM_CONF"] = str(slurm)
+    project.write("install.sh", INSTALL)
+    project.write("rank.py", LOOK)
+    project.steps(
+        f"""
+        - uses: actions/checkout@v4
+        - env: {{KEY: '${{{{ secrets.KEY }}}}'}}
+          run: sh -e install.sh{first}
+        - run: roost train --python {python} script rank.py{then}
+        """,
+        f"container: {image}\nruns-on: [self-hosted, nodes=2]",
+    )
+    secret = f"s3cret-{os.urandom(6).hex()}"
+    project.run("--backend", "slurm", "--secret", "KEY", KEY=secret, code=int(bool(then)))
+    assert "new changed" in (shown := project.roost("logs", "last").stdout), shown
+    logs = [project.roost("logs", "last", "--rank", rank).stdout for rank in "01"]
+    seen = [re.search(r"(node\d) new changed \*\*\*", log) for log in logs]
+    assert len({found[1] for found in seen if found}) == 2, shown
+    copied = re.search(r"earlier steps changed to each node \((\d+) files", shown)
+    assert int(copied[1]) < 200, "the image itself has a thousand"
+    return secret, shown
+
+
+@only_on("podman", "apptainer", "enroot")
+def test_ranks_on_every_node_see_what_earlier_steps_installed(boxed, slurm):
+    """Even their Python. After a failure only the job's own files stay, for `roost shell`."""
+    image = boxed.site.image("python")
+    secret, shown = install_and_train(boxed, slurm, image, "/opt/tool/bin/python", then="; exit 1")
+    assert "lacks some" not in shown
+    search = ["podman", "unshare", "grep", "-rlsF", "-e", secret, boxed.folder]
+    holders = boxed.site.call(*search, check=False).splitlines()
+    assert [file for file in holders if "/containers/job/" not in file] == []
+    assert not boxed.site.leftovers()
+
+
+def test_an_image_needs_no_tar_and_what_cannot_be_copied_is_named(podman, slurm):
+    image, first = podman.site.image("python_without_tar"), "; mv /usr/lib/python3.*/curses /moved"
+    shown = install_and_train(podman, slurm, image, "python", first)[1]
+    assert re.search(r"node\d lacks some of what earlier steps installed: /moved/\S+ is", shown)
+
+
 # These nodes share a kernel, so MPI would take them for one and try memory that they do not share.
 OVER_TCP = LOOPBACK | {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
 

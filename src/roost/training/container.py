@@ -20,6 +20,13 @@ _FOR_PYTHON = ("HOME", "PATH", "LANG", "LC_*", "LD_*", "PYTHON*")
 OF_THE_NODE = ("SLURMD_NODENAME", "SLURM_PROCID", "SLURM_NODEID", "SLURM_LOCALID")
 
 
+class Changes(Struct, frozen=True):
+    """How to find what the job's steps have changed in its container."""
+
+    since: int  # when the first step could start, in nanoseconds of Unix time
+    own_mounts: tuple[str, ...]  # mount points whose files no other container has
+
+
 class StepContainer(Struct, frozen=True):
     """The container of a step, as the worker puts it in VARIABLE. `node/client.py` is on stdin."""
 
@@ -27,15 +34,17 @@ class StepContainer(Struct, frozen=True):
     cwd: str
     env: dict[str, str]
     enter: tuple[str, ...]  # Runs its arguments in the image on any node. Empty if it may not.
+    changes: Changes | None = None  # None if no step can have come before
+    sender: tuple[str, int] | None = None  # the address that those changes come from
 
     @classmethod
     def find(cls, env: Mapping[str, str]) -> "StepContainer | None":
         return msgspec.json.decode(env[VARIABLE], type=cls) if VARIABLE in env else None
 
-    def for_runtime(self) -> str:
+    def for_runtime(self, sender: tuple[str, int] | None) -> str:
         """VARIABLE's value for the runtime. That may store variables, so it gets no secret ones."""
         env = environment.select(self.env, _FOR_PYTHON)
-        return msgspec.json.encode(replace(self, env=env)).decode()
+        return msgspec.json.encode(replace(self, env=env, sender=sender)).decode()
 
     def for_agents(self) -> dict[str, str]:
         own = environment.select(self.env, [*OF_THE_NODE, "*_VISIBLE_DEVICES"])

@@ -21,9 +21,10 @@ _DRIVER_LISTS = {
     "nvidia": ("nvliblist.conf", "nvidia-smi"),
     "amd": ("rocmliblist.conf", "rocm-smi"),
 }
-# By relative paths, since the list of options has no way to quote a comma.
+# By relative paths, since the list of options has no way to quote a comma. By the name,
+# `training/node/changes.py` tells these folders from those of the host.
 _MOUNT = """cd "$0" &&
-mount -t overlay -o userxattr,lowerdir=image,upperdir=upper,workdir=work overlay merged &&
+mount -t overlay -o userxattr,lowerdir=image,upperdir=upper,workdir=work roost-image merged &&
 cd / && exec "$@"
 """
 

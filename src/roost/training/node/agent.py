@@ -117,6 +117,7 @@ class Agent:
         actions: dict[str, Callable[..., None]] = {
             "SetVariables": self._ranks.set_variables,
             "Inherit": lambda env: os.environ.update(env),
+            "FinishCopy": self._finish_copy,
             "UseCheckpoints": self._use_checkpoints,
             "RefreshCheckpoints": lambda folder: refresh_tree(Path(folder)),
             "Survey": self._survey,
@@ -138,6 +139,15 @@ class Agent:
             "Dismiss": self._dismiss,
         }
         actions[order.pop("type")](**order)
+
+    def _finish_copy(self, listings: dict[str, list[str]], own: list[str]) -> None:
+        from . import changes
+
+        changes.remove_deleted(listings, own)
+        fault = os.environ.pop("ROOST_TRAIN_COPY_FAULT", "")
+        if not fault and (missing := changes.first_missing(listings)):
+            fault = f"{missing} is missing; copy a folder of the image instead of renaming it"
+        self._report("Done", fault=fault)
 
     def _survey(self, file: str, last_hooks: list[str]) -> None:
         self._last_hooks = last_hooks

@@ -19,6 +19,7 @@ from roost.training.container import VARIABLE, ContainedAgent
 from roost.training.node import START, shield, wire
 from roost.training.supervisor import console
 from roost.training.supervisor import messages as m
+from roost.training.supervisor.container_copy import ContainerCopy
 from roost.training.supervisor.limits import Limits
 from roost.training.supervisor.machines import Machines
 from roost.training.supervisor.notices import listen_for_notices
@@ -63,6 +64,7 @@ class AgentPool:
         self._hook_lines: defaultdict[int, console.Lines] = defaultdict(console.Lines)
         self._srun_output = b""
         self._launcher: OwnLauncher | None = None
+        self._copy: ContainerCopy | None = None
         listen_for_notices(self._loop, limits, machines.is_within_slurm and not machines.job)
 
     @property
@@ -104,6 +106,12 @@ class AgentPool:
                 raise NodeError(f"{fault}\n{self.srun_output}", unfit)
         if container := self.machines.container:
             self.send(m.Inherit(container.for_agents()))
+        if self._copy:
+            replies = self.ask(self._copy.last_order, m.Done, until=self.limits.end)
+            for name, done in zip(self.names, replies, strict=True):
+                if done.fault:
+                    fault = f"{name} lacks some of what earlier steps installed: {done.fault}"
+                    console.command("warning", fault)
 
     def dismiss(self) -> None:
         self.send(m.Dismiss())
@@ -117,6 +125,8 @@ class AgentPool:
                 self._loop.forget(connection.fileno())
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_WR)
+        if self._copy:
+            self._copy.stop()
         if self._process:
             try:
                 self._process.wait(_TIME_TO_LEAVE)
@@ -237,8 +247,10 @@ class AgentPool:
             enter = container.enter if container else ()
             argv = [*srun.agents_step(self.machines.names), *enter, *argv, host, str(port)]
             env = srun.without_task_shape(env)
+            if container and container.changes:
+                self._copy = ContainerCopy(container.changes, self._server(), self._token)
             if container:
-                env[VARIABLE] = container.for_runtime()
+                env[VARIABLE] = container.for_runtime(self._copy.address if self._copy else None)
         else:
             ours, link = socket.socketpair()
             self._admit(ours)
@@ -246,7 +258,7 @@ class AgentPool:
             if container and not self.machines.job:
                 return ContainedAgent(argv, link, output)
             try:
-                return subprocess.Popen(
+                process = subprocess.Popen(
                     argv,
                     env=env,
                     stdin=link.fileno(),
@@ -257,18 +269,24 @@ class AgentPool:
                 )
             except OSError as error:
                 raise NodeError(f"cannot start {argv[0]}: {error.strerror}") from None
+            if self._copy:
+                self._copy.start(self._python, len(self.names), output)
+            return process
 
-    def _listen(self) -> tuple[str, int]:
+    def _server(self) -> socket.socket:
         host = self.machines.own_address
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, 0), family=family, backlog=4096)
+        return socket.create_server((host, 0), family=family, backlog=4096)
+
+    def _listen(self) -> tuple[str, int]:
+        listener = self._server()
 
         def accept() -> None:
             with suppress(OSError):
                 self._admit(listener.accept()[0])
 
         self._watch(listener, accept)
-        return host, listener.getsockname()[1]
+        return self.machines.own_address, listener.getsockname()[1]
 
     def _watch(self, connection: socket.socket, on_readable: Callable[[], None]) -> None:
         self._sockets.append(connection)

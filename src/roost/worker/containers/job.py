@@ -19,7 +19,7 @@ from roost.worker.actions.resolver import fetch_uses
 from roost.worker.containers import layout, state, survey
 from roost.worker.containers.gpus import with_gpus
 from roost.worker.containers.requests import Request
-from roost.worker.containers.training import offer_training
+from roost.worker.containers.training import note_first_step, offer_training
 from roost.worker.output.recorder import StepLog
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import Watch
@@ -175,6 +175,7 @@ class JobContainers:
             hooks,
             is_machine=not spec.plan.image,
         )
+        note_first_step(spec, container)
         if not executor.runs_as_user:
             state.trust_checkouts(spec.folders.home)
             ownership.open_up(layout.writable_folders(spec))

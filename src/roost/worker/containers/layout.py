@@ -23,6 +23,7 @@ from roost.workflow.nodes import fields, written
 
 WORK = "/__w"
 PACKAGES = "/__roost/packages"
+TRAINING_ROLE = "train-"  # how the role of each node's container starts, and so its folder's name
 # What a runner's `setup` sets for programs of the host, and would mislead those of an image.
 _OF_THE_HOST = """*PATH *_HOME *_ROOT *_DIR *_PREFIX* LD_* PYTHON* CONDA* _* MODULE* LMOD* LOADED*
     BASH_* VIRTUAL_ENV* PS1 CC CXX FC *FLAGS APPTAINER* SINGULARITY* ENROOT_* DOCKER_*

@@ -107,10 +107,10 @@ def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
     # The image's own chown may do the work, so a fork's is shown no more than its job was.
     folders = [*layout.writable_folders(spec), *([state] if spec.trusted else [])]
     fault = ownership.reclaim(runtime, image, folders) if image else None
-    if not spec.record_folder.failed_step.exists():  # Otherwise `roost shell` wants the overlay.
-        for name in list_folder(state):
-            if (state / name).is_dir():
-                remove_tree(state / name)
+    has_failed = spec.record_folder.failed_step.exists()  # `roost shell` then wants the overlay.
+    for name in list_folder(state):
+        if (state / name).is_dir() and (name.startswith(layout.TRAINING_ROLE) or not has_failed):
+            remove_tree(state / name)
     return fault
 
 

@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +26,7 @@ from roost.executors.environment import select
 from roost.executors.host.shims import roost_command
 from roost.processes import MARKER, STEP_MARKER
 from roost.store.files import write_whole
-from roost.training.container import VARIABLE, StepContainer
+from roost.training.container import VARIABLE, Changes, StepContainer
 from roost.worker.containers.layout import state_folder
 from roost.worker.spec import JobSpec
 
@@ -36,6 +37,7 @@ _FROM_THE_STEP = f"""ROOST_DEADLINE ROOST_GPUS ROOST_CHECKPOINT_DIR MAGPIE_* TEN
 _FILES = ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")
 _SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _LONGEST_REQUEST = 1 << 20
+_CLOCK_OF_FILES = 5  # Linux's CLOCK_REALTIME_COARSE, which is a little behind the exact one
 _SHIM = f"""#!/bin/sh
 [ "$1" = train ] || {{ echo 'roost: in a container, the only command is "train"' >&2; exit 2; }}
 shift
@@ -97,8 +99,21 @@ def offer_training(
     with suppress(OSError):  # Only `roost train` needs it, and says so itself.
         listener = _listen(folder)
         env = {**client_env, **_job_variables(spec)}
-        Thread(target=_accept, args=(listener, env, enter), daemon=True).start()
+        Thread(target=_accept, args=(listener, env, enter, spec), daemon=True).start()
     return container
+
+
+def note_first_step(spec: JobSpec, container: Container) -> None:
+    """From now on, what changes in the running container is for `roost train`'s other nodes too."""
+    if spec.trusted and spec.runner.nodes > 1 and not spec.mode.inherits_environment:
+        is_own = {"/tmp": True} | {mount.target: not mount.source for mount in container.mounts}
+        own = tuple(target for target in is_own if is_own[target])
+        changes = Changes(time.clock_gettime_ns(_CLOCK_OF_FILES), own)
+        write_whole(_changes_file(spec), msgspec.json.encode(changes))
+
+
+def _changes_file(spec: JobSpec) -> Path:
+    return state_folder(spec) / "changes.json"
 
 
 def _listen(folder: Path) -> socket.socket:
@@ -127,25 +142,30 @@ def _job_variables(spec: JobSpec) -> dict[str, str]:
     }
 
 
-def _accept(listener: socket.socket, env: dict[str, str], enter: tuple[str, ...]) -> None:
+def _accept(
+    listener: socket.socket, env: dict[str, str], enter: tuple[str, ...], spec: JobSpec
+) -> None:
     """Serves one request at a time, so that a job cannot fill the host with supervisors."""
     while True:
         with suppress(OSError, ValueError, msgspec.DecodeError), listener.accept()[0] as client:
             fds = socket.recv_fds(client, 1, 3)[1]
             try:
-                _serve(client, fds, env, enter)
+                _serve(client, fds, env, enter, _changes_file(spec))
             finally:
                 for fd in fds:
                     os.close(fd)
 
 
 def _serve(
-    client: socket.socket, fds: list[int], env: dict[str, str], enter: tuple[str, ...]
+    client: socket.socket, fds: list[int], env: dict[str, str], enter: tuple[str, ...], noted: Path
 ) -> None:
     stdout, stderr, orders = fds
     with client.makefile("rb") as lines, tempfile.TemporaryDirectory(prefix="roost-") as folder:
         request = msgspec.json.decode(lines.readline(_LONGEST_REQUEST), type=_Request)
-        step = StepContainer(request.python, request.cwd, request.env if enter else {}, enter)
+        changes = msgspec.json.decode(noted.read_bytes(), type=Changes) if noted.exists() else None
+        step = StepContainer(
+            request.python, request.cwd, request.env if enter else {}, enter, changes
+        )
         files = {name: Path(folder, name) for name in _FILES}
         supervisor = subprocess.Popen(
             [*roost_command("roost"), "train", *request.argv],
