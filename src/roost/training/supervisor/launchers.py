@@ -83,7 +83,7 @@ class Launcher(Struct, frozen=True):
             has_plugin = self._has("mpi") or "SLURM_MPI_TYPE" in os.environ
             plugin = "" if has_plugin else default_mpi_plugin()
             return [*srun.mpi_step(counts, plugin), *others]
-        own = []
+        own: list[str] = []
         if not (machines.can_srun_ranks and layout.is_even):
             hosts = ",".join(f"{name}:{count}" for name, count in counts.items())
             own += self._unless(_HOSTS, "-host", hosts)
