@@ -39,8 +39,7 @@ def run_job(
     outputs: dict[str, str] = {}
     url, failed, infrastructure, disrupted = "", None, False, False
     log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
-    if spec.attempt > 1:
-        log.say(_describe_attempt(spec))
+    _announce_attempt(spec, log)
     checks = NodeChecks(spec, stop, log)
     with ExitStack() as cleanup:
         try:
@@ -77,11 +76,14 @@ def run_job(
     recorder.end_job(status, reason, outputs, url, stop.terminated, infrastructure, disrupted)
 
 
-def _describe_attempt(spec: JobSpec) -> str:
-    place = node_name()
-    if spec.runner.backend == "slurm":
-        place = f"{os.environ['SLURM_JOB_NODELIST']}, as Slurm job {os.environ['SLURM_JOB_ID']}"
-    return f"── Attempt {spec.attempt} starts on {place}, at {time.strftime('%b %d %H:%M:%S')} ──"
+def _announce_attempt(spec: JobSpec, log: StepLog) -> None:
+    """Marks where each attempt after the first begins. Slurm counts those of the user's own job."""
+    number, place, env = spec.attempt, node_name(), os.environ
+    if spec.gpus is None and "SLURM_JOB_NODELIST" in env:
+        number += int(env.get("SLURM_RESTART_COUNT") or 0)
+        place = f"{env['SLURM_JOB_NODELIST']}, as Slurm job {env.get('SLURM_JOB_ID')}"
+    if number > 1:
+        log.say(f"── Attempt {number} starts on {place}, at {time.strftime('%b %d %H:%M:%S')} ──")
 
 
 def _set_up(

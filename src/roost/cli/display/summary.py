@@ -76,7 +76,8 @@ def _print_job(pen: Pen, job: JobView, detailed: bool, is_command: bool) -> None
     told = pen.paint(", ".join(filter(None, facts)), "dim")
     pen.line(f"{pen.symbol(job.status)} {printable(job.name)} {told}".rstrip())
     notes = job.notes if detailed else job.notes[-_MOST_NOTES:]
-    reason = "" if is_command and job.reason == f'"{job.name}" failed' else job.reason
+    names_step = job.reason in (f'"{step.name}" failed' for step in job.steps)
+    reason = "" if is_command and names_step else job.reason
     pen.indented("\n".join([*notes, reason]).strip(), 4)
     attempt = job.attempt
     if attempt is None:
