@@ -7,16 +7,11 @@ import sys
 import psutil
 import pytest
 
+from tests.backends.login_node import leave_alone, listed_status, wait_for_end
+from tests.backends.steps import ON_SLURM, TWO_JOBS, started
 from tests.caching import EVERYTHING, LOOKUPS, behind_cache, caching_host
 from tests.project import GATE, job, wait_until, write
 from tests.server.served import Served
-
-ON_SLURM = ("--backend", "slurm")
-
-
-@pytest.fixture
-def site(slurm, project):
-    return project
 
 
 @pytest.fixture
@@ -223,3 +218,12 @@ def test_the_dashboard_shows_what_it_looked_for_too_early(site):
         assert served.ended(run_id)["status"] == "success"
         file, log, page = (served.client.get(path).text for path in paths)
         assert file == "much longer\n" and "first\n2nd\n" in log and "the summary" in page
+
+
+def test_a_run_goes_on_from_nodes_that_are_behind_a_cache(site, cached_nodes):
+    site.workflow(TWO_JOBS + "      c: {runs-on: linux, needs: b, steps: [run: echo c >> $TRACE]}")
+    leave_alone(site, *ON_SLURM)
+    started(site)
+    site.release()
+    wait_for_end(site, seconds=60)
+    assert site.trace[1:] == ["tidied", "b", "c"] and listed_status(site) == "success"

@@ -1,11 +1,14 @@
 """Against a real Slurm with accounts, limits and a submit plugin."""
 
 import os
+import signal
 import subprocess
 
+import psutil
 import pytest
 
-from tests.backends.steps import ON_SLURM, ask, wrap
+from tests.backends.login_node import leave_alone, listed_status, wait_for_end
+from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, TWO_JOBS, ask, started, wrap
 from tests.project import GATE, job, wait_until, write
 from tests.slurm.sandbox import running_cluster
 
@@ -18,6 +21,8 @@ QOS = {
     "small": "MaxTRESPU=cpu=3,mem=2G",
     "billed": "MaxTRESPU=billing=2",
     "one-in-queue": "MaxSubmitJobsPerUser=1",
+    "two-in-queue": "MaxSubmitJobsPerUser=2",
+    "gpus-only": "MinTRES=gres/gpu=1",
     "over": "MaxWall=50 Flags=OverPartQOS",
     "lifted": "MaxWall=40 Flags=PartitionTimeLimit",
 }
@@ -378,3 +383,36 @@ def test_training_outside_a_workflow_is_fitted_too_and_is_told_which_flag_to_cha
     assert "it asks for 300 minutes, but the QOS normal allows only 240" in shown
     shown = site.roost(*train, "script", "show.py", code=1, SBATCH_ACCOUNT="one-gpu").output
     assert "the QOS one-gpu limits GPUs to 1); change --gpus" in shown
+
+
+def test_a_limit_of_one_job_in_the_queue_is_named_at_submission(site):
+    runner(site, account="one-in-queue")
+    site.workflow(TWO_JOBS)
+    output = " ".join(site.roost("run", "--detach").output.split())
+    assert "needs its coordinator" in output and "QOSMaxSubmitJobPerUserLimit" in output
+    site.release()
+    wait_for_end(site)
+    assert site.trace[-1] == "b"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"account": "two-in-queue"},
+        {"account": "one-job"},
+        {"account": "gpus-only", "gpus": 2},
+        {"sbatch": ["--comment=no-memory"]},
+    ],
+    ids=repr,
+)
+def test_a_run_goes_on_alone_within_the_limits(site, keys):
+    runner(site, **keys)
+    workflow = site.steps(FIRST_ATTEMPT_HANGS)
+    later = "  {}: {{runs-on: linux, needs: {}, steps: [run: echo later >> $TRACE]}}\n"
+    workflow.write_text(workflow.read_text() + later.format("b", "a") + later.format("c", "b"))
+    assert "needs its coordinator" not in leave_alone(site)
+    step = int(started(site)[2])
+    psutil.Process(step).parents()[1].terminate()
+    os.killpg(step, signal.SIGTERM)
+    wait_for_end(site)
+    assert site.trace[2:] == ["later", "later"] and listed_status(site) == "success"

@@ -17,7 +17,7 @@ from tests.backends.login_node import (
     run_folder,
     wait_for_end,
 )
-from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, TWO_JOBS, ask, started, wrap
+from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, REPORT, TWO_JOBS, ask, started, wrap
 from tests.project import GATE, ROOST, is_running, job, statuses, wait_until, write
 
 
@@ -180,8 +180,9 @@ def test_a_run_that_leaves_a_concurrency_group_starts_the_one_that_waits(site):
     assert site.trace.count("tidied") == 2
 
 
-@pytest.mark.parametrize("has_terminal", [True, False])
-def test_a_hang_up_detaches(site, has_terminal):
+@pytest.mark.parametrize("signals", [[], ["SIGHUP"], ["SIGTERM", "SIGHUP"]], ids=repr)
+def test_a_hang_up_detaches(site, signals):
+    has_terminal = not signals
     site.workflow(TWO_JOBS)
     keyboard, terminal = os.openpty()
     process = subprocess.Popen(
@@ -198,12 +199,35 @@ def test_a_hang_up_detaches(site, has_terminal):
     os.close(terminal)
     started(site)
     os.close(keyboard)
-    if not has_terminal:
-        process.send_signal(signal.SIGHUP)
+    for name in signals:
+        process.send_signal(signal.Signals[name])
     assert process.wait(60) == 128 + signal.SIGHUP
     site.release()
     wait_for_end(site)
     assert site.show()["status"] == "success"
+
+
+def test_sigterm_alone_still_cancels(site):
+    site.workflow(TWO_JOBS)
+    process = site.start("run", *ON_SLURM)
+    started(site)
+    process.terminate()
+    assert process.wait(60) == 130 and listed_status(site) == "cancelled"
+
+
+def test_detach_returns_once_every_job_of_a_matrix_is_queued(site):
+    site.steps(f"- run: {REPORT}; {GATE}", job="strategy: {matrix: {n: [1, 2, 3, 4]}}")
+    leave_alone(site, *ON_SLURM)
+    assert len(jobs_in_slurm(site, "pending,running")) == 4 + 1
+    site.release()
+    wait_for_end(site)
+    assert len(site.trace) == 4 and listed_status(site) == "success"
+
+
+def test_detach_shows_slurms_refusal(site):
+    site.steps("- run: ':'", job="runs-on: [self-hosted, gpus=64]")
+    output = site.roost("run", "--detach", *ON_SLURM).output
+    assert "sbatch: " in output and "background" not in output
 
 
 def test_a_run_with_a_local_job_says_that_it_needs_its_coordinator(site):

@@ -3,11 +3,10 @@
 import time
 
 from roost.cli.display.style import Pen
-from roost.cli.display.summary import print_summary
 from roost.slurm.submit_hosts import is_untested
 from roost.store.home import Home
 from roost.store.journal import FETCHING_FIRST
-from roost.store.view import RunView
+from roost.store.view import JobView, RunView
 
 _FOR_SLURM_SECONDS = 15
 _UNTESTED = "Its first job will find out if nodes may submit jobs here; roost show tells if not."
@@ -15,7 +14,7 @@ _UNTESTED = "Its first job will find out if nodes may submit jobs here; roost sh
 
 def wait_for_slurm(home: Home, run: RunView, pen: Pen) -> None:
     told, give_up = set[str](), time.monotonic() + _FOR_SLURM_SECONDS
-    while run.status == "running" and not run.follow_up and time.monotonic() < give_up:
+    while run.status == "running" and not _is_settled(run) and time.monotonic() < give_up:
         time.sleep(0.05)
         run.refresh()
         news = [note for job in run.jobs for note in job.notes]
@@ -25,11 +24,20 @@ def wait_for_slurm(home: Home, run: RunView, pen: Pen) -> None:
         for text in (text for text in news if text not in told):
             pen.indented(f"! {text}", 0, "yellow")
             told.add(text)
-    if run.status == "failure":
-        print_summary(pen, run)
-    elif run.status == "running" and not run.follow_up:
+    if run.status == "running" and not run.follow_up:
         reason = next((job.reason for job in run.jobs if job.reason), "Slurm is slow to answer")
         warning = "! the run needs its coordinator on this machine until Slurm has its jobs"
         pen.indented(f"{warning}: {reason}", 0, "yellow")
     elif run.follow_up and run.follow_up.job and is_untested(home):
         pen.line(_UNTESTED)
+
+
+def _is_settled(run: RunView) -> bool:
+    """Whether the first jobs are submitted. Until then, the follow-up only waits for a while."""
+    if not (follow_up := run.follow_up):
+        return False
+    return not (follow_up.job and follow_up.delay) or all(map(_is_submitted_or_held, run.jobs))
+
+
+def _is_submitted_or_held(job: JobView) -> bool:
+    return job.status != "queued" or bool(job.reason)

@@ -6,18 +6,19 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from types import FrameType
 from typing import TYPE_CHECKING, TextIO
 
 from roost.cli import streams
 from roost.cli.arguments import catch_up, print_json
 from roost.cli.display.lines import LineDisplay
-from roost.cli.display.process import STOP_SIGNALS, Display, DisplayProcess
+from roost.cli.display.process import Display, DisplayProcess
 from roost.cli.display.style import Pen, is_terminal
 from roost.cli.display.summary import heading, nothing_ran, print_summary
+from roost.cli.signals import StopSignals
 from roost.errors import INTERRUPTED
 from roost.executors.path_limits import caveat_for_scripts
 from roost.storage.pruning import prune_to_budget
@@ -40,8 +41,9 @@ def messages_stream(args: argparse.Namespace) -> TextIO:
 
 def open_display(args: argparse.Namespace, run: RunView) -> Display:
     stream = messages_stream(args)
-    if args.verbose or not is_terminal(stream):
-        return LineDisplay(stream)
+    is_command = run.record.options.direct is not None
+    if args.verbose or not is_terminal(stream) or is_command:
+        return LineDisplay(stream, is_command=is_command)
     from roost.cli.display.tree import TreeDisplay
 
     return TreeDisplay(stream, run)
@@ -64,18 +66,24 @@ def watch(owned: "OwnedRun", args: argparse.Namespace) -> int:
     return INTERRUPTED if interrupted else code
 
 
-def detach(owned: "OwnedRun", pen: Pen) -> None:
-    """Hand the run to a process in the background, and say how to follow it.
+def detach(owned: "OwnedRun", pen: Pen) -> bool:
+    """Hand the run to a process in the background, and say so. False if it has failed already.
 
     The user may log out next, so this waits until a run on Slurm can do without that process.
     """
-    may_go_on_alone = owned.may_go_on_alone()
+    run, uses_slurm = RunView(owned.lease.run, owned.record), owned.uses_slurm()
     owned.detach()
-    if may_go_on_alone:
-        from roost.cli.detaching import wait_for_slurm
+    try:
+        if uses_slurm:
+            from roost.cli.detaching import wait_for_slurm
 
-        wait_for_slurm(owned.home, RunView(owned.lease.run, owned.record), pen)
-    pen.line(f"It goes on in the background. Follow it with: roost attach {owned.record.id}")
+            wait_for_slurm(owned.home, run, pen)
+    finally:
+        if run.conclusion:
+            print_summary(pen, run)
+        else:
+            pen.line(f"It goes on in the background. Follow it with: roost attach {run.record.id}")
+    return not run.failure_kind
 
 
 class _HangUpError(Exception):
@@ -83,34 +91,21 @@ class _HangUpError(Exception):
 
 
 def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Display]) -> bool:
-    """Drive the run to its end, and show it. True if a signal cancelled it; a second kills it.
+    """Drive the run to its end, and show it. True if a signal cancelled it.
 
-    A hang-up cancels neither training nor a run on Slurm. This process then hands the run on and
-    exits, unless it has jobs of its own to see to.
+    After a hang-up, this process hands a run on Slurm on and exits, once no job is its child.
     """
     coordinator = owned.coordinator()
-    cancel: Callable[[str, bool], None] = coordinator.interrupt
-    received: list[int] = []
-
-    outlasts_hang_up = coordinator.uses_slurm or owned.record.options.direct is not None
-    has_hung_up = False
-
-    def on_signal(number: int, _: FrameType | None) -> None:
-        nonlocal has_hung_up
-        if number == signal.SIGHUP and outlasts_hang_up:
-            has_hung_up = True
-        else:
-            cancel("the run was interrupted", bool(received))
-            received.append(number)
+    is_training, uses_slurm = owned.record.options.direct is not None, coordinator.uses_slurm
+    signals = StopSignals(coordinator.interrupt, is_training, uses_slurm)
+    display = DisplayProcess(run, open_display)
 
     def on_tick() -> None:
-        if has_hung_up and coordinator.uses_slurm and not (received or coordinator.has_children):
+        signals.attend()
+        if signals.has_hung_up and uses_slurm and not (signals.count or coordinator.has_children):
             raise _HangUpError
         display.attend()
 
-    _outlive_terminal(ignores_hang_up=not coordinator.uses_slurm)
-    _on_stop_signals(on_signal)
-    display = DisplayProcess(run, open_display)
     try:
         coordinator.drive(on_tick)
     except _HangUpError:
@@ -118,40 +113,25 @@ def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Displ
         print(f"\nThe run goes on. Follow it with: roost attach {run.record.id}", file=sys.stderr)
         os._exit(128 + signal.SIGHUP)  # The display goes with it.
     except LeaseLostError:
-        cancel = run.folder.ask_to_cancel
-        if received:  # It may have come while this process was suspended.
-            cancel("the run was interrupted", len(received) > 1)
-        while run.status == "running":
+        signals.cancel = run.folder.ask_to_cancel
+        if signals.count:  # It may have come while this process was suspended.
+            signals.cancel("the run was interrupted", signals.count > 1)
+        for _ in takewhile(bool, looks(run)):
+            signals.attend()
             display.attend()
-            time.sleep(_FOLLOW_SECONDS)
             run.refresh()
     finally:
         give_up = time.monotonic() + _PATIENCE_SECONDS
-        is_needed = display.has_started or received
-        if is_needed and not display.finish(lambda: bool(received) and time.monotonic() > give_up):
+        is_needed = display.has_started or signals.count
+        if is_needed and not display.finish(
+            lambda: signals.count > 0 and time.monotonic() > give_up
+        ):
             print(f"\nThe rest of the output: roost logs {run.record.id}", file=sys.stderr)
-        _on_stop_signals(signal.default_int_handler)
+        signals.restore()
     if not display.has_started:  # The run is over, so this process can wait for the reader.
         follow(run, open_display())
     run.refresh(wait=False)
-    return bool(received)
-
-
-def _outlive_terminal(ignores_hang_up: bool) -> None:
-    """Let this process's terminal, if it has one, neither end it by closing nor suspend it."""
-    with suppress(OSError):
-        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
-        if ignores_hang_up:
-            signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # A pager in the background brings these on its whole pipeline. Steps would inherit SIG_IGN.
-    for number in (signal.SIGTTIN, signal.SIGTTOU):
-        signal.signal(number, lambda *_: None)
-
-
-def _on_stop_signals(handler: Callable[[int, FrameType | None], None]) -> None:
-    for number in STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, handler)
+    return signals.count > 0
 
 
 def follow(run: RunView, display: Display, only: str | None = None) -> None:

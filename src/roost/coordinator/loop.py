@@ -107,8 +107,8 @@ class Coordinator:
         slurm, give_up = self._dispatcher.slurm, time.monotonic() + seconds
 
         def is_done() -> bool:
-            unattended.tidy()
-            return (slurm.is_settled and slurm.has_seen_all) or time.monotonic() > give_up
+            is_settled = not unattended.tidy() and slurm.is_settled and slurm.has_seen_all
+            return is_settled or time.monotonic() > give_up
 
         try:
             self._run(lambda: None, is_done)

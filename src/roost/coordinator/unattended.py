@@ -78,11 +78,13 @@ class Unattended:
 
     def keep_up(self) -> None:
         """Have Slurm wait for what the run now waits for."""
-        self.tidy()
+        if self.tidy():
+            return
         now, is_fetching = time.monotonic(), self._dispatcher.is_fetching
-        if self._slurm.is_settled or is_fetching:
+        if self._is_settled or is_fetching:
             self._last_settled = now
-        if is_fetching or 0 < now - self._last_settled < _FLUX_SECONDS:
+        is_in_flux = 0 < now - self._last_settled < _FLUX_SECONDS
+        if is_fetching or (is_in_flux and not self._obstacle):
             return
         if now >= self._next_look and self._slurm.queue.error is None:
             self._next_look = now + _LOOK_SECONDS
@@ -100,6 +102,7 @@ class Unattended:
 
     def begin_turn(self, may_start_jobs: bool) -> None:
         """Replace the follow-up, which guards the turn and shows whether this node may submit."""
+        self._slurm.queue.lasting_job = ""
         if not may_start_jobs:  # So the run's settings and secrets may be gone.
             self.bar("the run's secrets are gone")
         elif self._follow_up.current.bookings:
@@ -128,11 +131,13 @@ class Unattended:
 
     # In both
 
-    def tidy(self) -> None:
-        """Cancel the bookings that are needless now, and a follow-up that is in a job's way."""
+    def tidy(self) -> bool:
+        """Cancel needless bookings, and a follow-up that is in a job's way. True for the latter."""
         self._bookings.drop_needless()
-        if self._lacks_room:
+        if is_in_the_way := self._lacks_room and bool(self._follow_up.current.job):
             self._follow_up.withdraw()
+            self._slurm.refresh()
+        return is_in_the_way
 
     def before_stopping(self) -> None:
         """Have the follow-up wait for a while instead, or a cancelled job would start it."""
@@ -146,6 +151,10 @@ class Unattended:
     @property
     def _runner(self) -> Placement:
         return self._slurm.runner or self._outlook.slurm_runner
+
+    @property
+    def _is_settled(self) -> bool:
+        return self._slurm.is_settled and not self._dispatcher.has_children
 
     @property
     def _lacks_room(self) -> bool:
@@ -168,7 +177,7 @@ class Unattended:
         if not self._has_had_one and time.monotonic() >= self._next_try:
             self._look_for_objection()
             if not (self._objection or self._obstacle):
-                self._renew(is_settled=True)
+                self._renew()
 
     def _look_for_objection(self) -> None:
         if not (self._obstacle or self._objection):
@@ -179,8 +188,8 @@ class Unattended:
         if self._objection == NO_SQUEUE:
             self._obstacle = NO_SQUEUE
 
-    def _renew(self, is_settled: bool = False) -> None:
-        jobs = self._slurm.awaited if is_settled or self._slurm.is_settled else {}
+    def _renew(self) -> None:
+        jobs = self._slurm.awaited if self._is_settled else {}
         if self._follow_up.waits_for(jobs):
             return
         try:
@@ -193,7 +202,7 @@ class Unattended:
             self._has_had_one, self._retry_seconds = True, _FIRST_RETRY_SECONDS
 
     def _book(self) -> None:
-        if not (self._slurm.is_settled and self._slurm.has_all_submitted):
+        if not (self._is_settled and self._slurm.has_all_submitted):
             return
         self._next_try = time.monotonic() + _LOOK_SECONDS
         try:

@@ -7,7 +7,7 @@ cancelled too.
 from collections.abc import Iterable
 
 from roost.backends.slurm.follow_up import has_started
-from roost.runs.turns import take_turn_aside
+from roost.runs.turns import has_requests, take_turn_aside
 from roost.slurm.cluster import Cluster
 from roost.slurm.commands import SlurmError, list_queue
 from roost.store.home import Home
@@ -37,6 +37,8 @@ def catch_up(home: Home, runs: Iterable[JournalView]) -> None:
 
 
 def _is_behind(run: JournalView, live: dict[str, str]) -> bool:
+    if has_requests(run.folder):
+        return True
     launched = (job for job in run.jobs if job.attempts and not job.conclusion)
     names = {attempt_marker(run.folder.id, job.key, len(job.attempts)) for job in launched}
     follow_up = run.follow_up.job if run.follow_up else ""

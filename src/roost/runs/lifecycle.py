@@ -56,8 +56,8 @@ class OwnedRun(Struct, frozen=True):
             may_go_on_alone,
         )
 
-    def may_go_on_alone(self) -> bool:
-        """Whether it may have jobs on Slurm, and so may come to need no process here."""
+    def uses_slurm(self) -> bool:
+        """Whether any of its jobs may go to Slurm."""
         specs = SpecWriter(self.home, self.record, self.secrets, self.config)
         return look_ahead(specs, self.loaded) is not None
 

@@ -56,9 +56,14 @@ def take_turn(home: Home, run: RunFolder, seconds: float = _BRIEF_SECONDS) -> bo
             coordinator.take_turn(seconds, view.may_start_jobs)
     finally:
         lease.release()
-    if not view.conclusion and list_folder(run.path / "requests"):  # One to cancel came just now.
+    if not view.conclusion and has_requests(run):  # It came just now.
         take_turn(home, run, seconds)
     return True
+
+
+def has_requests(run: RunFolder) -> bool:
+    """Whether a request to cancel waits for a coordinator."""
+    return bool(list_folder(run.path / "requests"))
 
 
 def take_turn_aside(home: Home, run: RunFolder, seconds: float = _BRIEF_SECONDS) -> None:

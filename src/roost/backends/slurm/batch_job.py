@@ -27,6 +27,7 @@ class BatchJob(Struct):
     last_avoided: tuple[str, ...] = ()  # the bad nodes when it was last compared with their list
     judged: float = 0.0  # when the list was made by which it was last judged
     objection: tuple[str, float] | None = None  # Slurm's, and since when it has stood
+    is_in_doubt: bool = False  # That objection is not one which another job's end may lift.
     verdict: str = ""  # why it can never start
     end_reported: float | None = None  # when Slurm or the events first said so
 
@@ -37,10 +38,11 @@ class BatchJob(Struct):
             return self.is_held and not self.stopping
         if self.stopping and not self.attempt.claim:
             return False
-        return self.end_reported is None and self.stop is None and self.objection is None
+        return self.end_reported is None and self.stop is None and not self.is_in_doubt
 
     def is_out_of_patience(self, verdict: Verdict | None, now: float, last_company: float) -> bool:
         """Note Slurm's latest objection, and say whether it has stood for long enough."""
+        self.is_in_doubt = bool(verdict and not verdict.only_if_alone)
         if verdict is None:
             self.objection = None
             return False

@@ -16,6 +16,7 @@ class QueueWatcher:
 
     def __init__(self) -> None:
         self.own_job = os.environ.get("SLURM_JOB_ID", "")  # the one that Roost itself runs in
+        self.lasting_job = self.own_job  # the same, unless it ends as soon as Roost has submitted
         self.listed = 0.0  # when the list was asked for
         self.error: SlurmError | None = None  # Slurm's, until it next gives a list
         self.submitted: set[str] = set()  # the ids of the unfinished jobs of all the user's runs
@@ -54,7 +55,7 @@ class QueueWatcher:
             live = [e for e in entries if not (e.has_ended or e.name.endswith(FOLLOW_UP_SUFFIX))]
             self.submitted = {*own_ids, *(job.id for job in live if job.name.startswith("roost-"))}
             # The job that Roost itself runs in will not end and make room while Roost waits.
-            if states := {job.state for job in live if job.id != self.own_job}:
+            if states := {job.state for job in live if job.id != self.lasting_job}:
                 self.last_queued = asked
             if states - {"PENDING"}:
                 self.last_started = asked

@@ -127,6 +127,7 @@ class Submitter:
                 raise
             return Gone(spec.key, f"{error}; {advice(str(error), spec.mode.is_sized_by_flags)}")
         job.request, job.sent, job.objection = request, time.monotonic(), None
+        job.is_in_doubt = False
         job.excluded = job.last_avoided = avoided
         self._queue.submitted.add(job.id)
         self._notes += [Noted(spec.key, note) for note in self._fitter.notes(spec, request)]

@@ -25,12 +25,13 @@ def main(args: argparse.Namespace) -> int:
     run = arguments.open_run(args, to_follow=args.follow)
     if args.job and not (args.follow and (run.is_waiting or not run.jobs)):
         arguments.find_jobs(run, args.job)
+    is_command = run.record.options.direct is not None
     if args.rank is not None:
         _print_rank(run, args)
     elif args.follow:
-        watching.follow(run, LineDisplay(sys.stdout), args.job)
+        watching.follow(run, LineDisplay(sys.stdout, is_command=is_command), args.job)
     else:
-        with closing(LineDisplay(sys.stdout, wait=False)) as display:
+        with closing(LineDisplay(sys.stdout, wait=False, is_command=is_command)) as display:
             display.update(run.find_jobs(args.job) if args.job else run.jobs)
     return 0
 

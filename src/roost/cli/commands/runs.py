@@ -33,7 +33,8 @@ def _listed(home: Home, args: argparse.Namespace) -> list[RunSummary]:
 def main(args: argparse.Namespace) -> int:
     home = Home.locate()
     runs = _listed(home, args)
-    if going := [JournalView.read(home.run(run.id)) for run in runs if run.status == "running"]:
+    seen = summaries_with(home, "running") if args.status else runs
+    if going := [JournalView.read(home.run(run.id)) for run in seen if run.status == "running"]:
         arguments.catch_up(going)
         if any(run.status != "running" for run in going):
             runs = _listed(home, args)
