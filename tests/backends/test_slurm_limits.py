@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.backends.login_node import leave_alone, listed_status, wait_for_end
+from tests.backends.login_node import kill_login_processes, leave_alone, listed_status, wait_for_end
 from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, TWO_JOBS, ask, started, wrap
 from tests.project import GATE, job, wait_until, write
 from tests.slurm.sandbox import running_cluster
@@ -416,3 +416,17 @@ def test_a_run_goes_on_alone_within_the_limits(site, keys):
     os.killpg(step, signal.SIGTERM)
     wait_for_end(site)
     assert site.trace[2:] == ["later", "later"] and listed_status(site) == "success"
+
+
+def test_a_hidden_limit_that_was_found_out_holds_for_the_jobs_that_nodes_submit(site):
+    wrap(site, "sacctmgr", REFUSED)
+    submissions = wrap(site, "sbatch", 'exec $real "$@"')
+    runner(site, account="short")
+    site.workflow(TWO_JOBS)
+    site.roost("run", "--detach")
+    started(site)
+    kill_login_processes(site)
+    tries = submissions()
+    site.release()
+    wait_for_end(site)
+    assert tries > 1 and submissions() == tries + 1 and site.trace[-1] == "b"

@@ -227,7 +227,7 @@ def test_detach_returns_once_every_job_of_a_matrix_is_queued(site):
 def test_detach_shows_slurms_refusal(site):
     site.steps("- run: ':'", job="runs-on: [self-hosted, gpus=64]")
     output = site.roost("run", "--detach", *ON_SLURM).output
-    assert "sbatch: " in output and "background" not in output
+    assert "FAILURE" in output and "gpus=" in output and "background" not in output
 
 
 def test_a_run_with_a_local_job_says_that_it_needs_its_coordinator(site):

@@ -6,7 +6,7 @@ from roost.cli.display.style import Pen
 from roost.slurm.submit_hosts import is_untested
 from roost.store.home import Home
 from roost.store.journal import FETCHING_FIRST
-from roost.store.view import JobView, RunView
+from roost.store.view import RunView
 
 _FOR_SLURM_SECONDS = 15
 _UNTESTED = "Its first job will find out if nodes may submit jobs here; roost show tells if not."
@@ -33,11 +33,7 @@ def wait_for_slurm(home: Home, run: RunView, pen: Pen) -> None:
 
 
 def _is_settled(run: RunView) -> bool:
-    """Whether the first jobs are submitted. Until then, the follow-up only waits for a while."""
-    if not (follow_up := run.follow_up):
-        return False
-    return not (follow_up.job and follow_up.delay) or all(map(_is_submitted_or_held, run.jobs))
-
-
-def _is_submitted_or_held(job: JobView) -> bool:
-    return job.status != "queued" or bool(job.reason)
+    """Whether each job that may start has done so, or waits for a known reason."""
+    jobs = run.jobs
+    is_known = all(job.status != "queued" or job.reason for job in jobs)
+    return bool(run.follow_up) and is_known and not all(job.conclusion for job in jobs)

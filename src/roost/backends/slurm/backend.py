@@ -152,7 +152,8 @@ class SlurmBackend:
         reason = "" if live[0].reason == "None" else f": {live[0].reason}"
         if job.excluded:
             reason += f" (avoiding {', '.join(job.excluded)}; see roost nodes)"
-        return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}") if job.id else None
+        is_pending = job.id and not job.verdict
+        return Held(job.spec.key, f"Slurm job {job.id} is pending{reason}") if is_pending else None
 
     def _deliver_stop(self, job: BatchJob, live: list[QueueEntry]) -> None:
         assert job.stop is not None

@@ -8,7 +8,9 @@ import math
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from roost.backends.slurm.reasons import is_about_accounts, is_short_of_budget
@@ -17,9 +19,11 @@ from roost.slurm.accounts import Limit
 from roost.slurm.cluster import Cluster
 from roost.slurm.commands import QueueEntry, leading_number
 from roost.slurm.request import Request, make_request, named_options
+from roost.store.files import fresh, write_whole
 from roost.worker.spec import JobSpec
 
 _MINUTES_TO_WIND_UP = 2  # Slurm's limit is later than the job's, which ends it more gently.
+_LESSONS = "slurm-limits.json"  # a cache in the run's folder
 _FRESH_SECONDS = 600
 _USUAL_HOURS = (30 * 24, 14 * 24, 7 * 24, 5 * 24, 72, 48, 24, 12, 8, 6, 4, 3, 2, 1)
 _USUAL_MINUTES = (*(60 * hours for hours in _USUAL_HOURS), 30, 20, 15, 10, 5, 2, 1)
@@ -51,7 +55,7 @@ class Fitter:
 
     def __init__(self) -> None:
         self._cluster, self._read = Cluster(), time.monotonic()
-        self._lessons: dict[str, _Lessons] = {}
+        self._lessons: dict[str, _Lessons] | None = None
         self._reasons: set[str] = set()  # those for which the limits have been read again
 
     @property
@@ -76,6 +80,14 @@ class Fitter:
         self, spec: JobSpec, asked: Request, objection: str, entry: QueueEntry | None = None
     ) -> bool:
         """Learn from Slurm's objection to a request. True if the job's next one will differ."""
+        differs = self._learn(spec, asked, objection, entry)
+        with suppress(OSError):  # For later turns, which could not wait to learn it all again.
+            write_whole(spec.run.path / _LESSONS, msgspec.json.encode(self._lessons))
+        return differs
+
+    def _learn(
+        self, spec: JobSpec, asked: Request, objection: str, entry: QueueEntry | None
+    ) -> bool:
         is_too_long = _TOO_LONG.search(objection) or is_short_of_budget(objection, self.cluster)
         lessons = self._lessons_for(spec)
 
@@ -110,6 +122,11 @@ class Fitter:
             yield "Slurm refused its GPUs' share of the CPUs and memory, so it gets the default"
 
     def _lessons_for(self, spec: JobSpec) -> _Lessons:
+        if self._lessons is None:
+            self._lessons = {}
+            with suppress(OSError, msgspec.DecodeError):
+                content = fresh(spec.run.path / _LESSONS).read_bytes()
+                self._lessons = msgspec.json.decode(content, type=dict[str, _Lessons])
         return self._lessons.setdefault(repr(named_options(spec.runner)), _Lessons())
 
 

@@ -63,8 +63,7 @@ def run_alone(submission: Submission, jobs: Sequence[Settings], arguments: Seque
         pen = Pen(sys.stdout)
         pen.line(pen.paint(printable(f"Run {owned.record.id}: {command.name}"), "bold"))
     if submission.detach:
-        watching.detach(owned, Pen(sys.stdout))
-        return 0
+        return 0 if watching.detach(owned, Pen(sys.stdout)) else 1
     if hears_notices:
         threading.Thread(target=_pass_notices_on, args=[owned], daemon=True).start()
     run = RunView(owned.lease.run, owned.record)
