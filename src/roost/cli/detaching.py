@@ -5,7 +5,7 @@ import time
 from roost.cli.display.style import Pen
 from roost.slurm.submit_hosts import is_untested
 from roost.store.home import Home
-from roost.store.journal import FETCHING_FIRST
+from roost.store.journal import FETCHING_FIRST, needs_coordinator
 from roost.store.view import RunView
 
 _FOR_SLURM_SECONDS = 15
@@ -18,6 +18,8 @@ def wait_for_slurm(home: Home, run: RunView, pen: Pen) -> None:
         time.sleep(0.05)
         run.refresh()
         news = [note for job in run.jobs for note in job.notes]
+        if run.follow_up and run.follow_up.obstacle:
+            news.append(needs_coordinator(run.record.id, run.follow_up.obstacle))
         if any(job.reason == FETCHING_FIRST for job in run.jobs):
             news.append(FETCHING_FIRST)
             give_up = time.monotonic() + _FOR_SLURM_SECONDS

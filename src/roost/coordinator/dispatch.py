@@ -82,9 +82,10 @@ class Dispatcher:
         return bool(self._first_fetch and not self._first_fetch.is_done())
 
     def note_once(self, note: str) -> None:
-        """Tell the user something of the whole run, under a job that is on Slurm or is to be."""
-        jobs = (*self._running.values(), *self._waiting.front(lambda _: False, 1))
-        if note not in self._notes and (job := next((j for j in jobs if not j.is_local), None)):
+        """Tell the user something of the whole run, under the first job that has started."""
+        if note in self._notes:
+            return
+        for job in [*self._running.values(), *self._waiting.front(lambda _: False, 1)][:1]:
             self._notes.add(note)
             self._journal(JobWaiting(job.spec.key, job.waiting_for, note))
 

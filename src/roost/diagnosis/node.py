@@ -17,8 +17,10 @@ from roost.executors.environment import site_folders
 from roost.gpus import read_conditions
 from roost.planning.runners import Placement, count_of
 from roost.sizes import size
+from roost.slurm import submit_hosts
 from roost.sources.remotes import without_password
 from roost.store.files import fresh, read_when_there
+from roost.store.home import Home
 from roost.store.secrets import job_secrets_file
 from roost.user import node_name
 from roost.worker.containers.state import client_environment, runtime_for
@@ -40,6 +42,7 @@ def report_from_node(exchange: Exchange) -> None:
         _allocation(spec.runner),
         Finding("Python", "ok", f"{sys.executable} starts Roost on {node_name()}"),
         _srun(),
+        _sbatch(spec),
         *_modules(secrets.environ, exchange.has_module()),
         _temporary_folders(),
         *_scratch(spec, order.scratch_marker, secrets.environ),
@@ -71,6 +74,20 @@ def _srun() -> Finding:
         return Finding("srun", "ok", f"steps have {path}, which jobs of several nodes need")
     advice = "a job of several nodes needs it; add its folder to PATH in the runner's setup"
     return Finding("srun", "missing", f"it is not on a step's PATH, and {advice}")
+
+
+def _sbatch(spec: JobSpec) -> Finding:
+    users_home = Home(spec.home.root.parent)  # The trial's own is inside it.
+    try:
+        objection = submit_hosts.try_this_node(users_home, spec.runner)
+    except (RoostError, OSError) as error:
+        return Finding("sbatch", "missing", f"it could not be tried: {error}")
+    if not objection:
+        return Finding("sbatch", "ok", "nodes may submit jobs, so a run needs no login node")
+    advice = "Roost submits a run's later jobs in advance, where it can"
+    if objection == submit_hosts.NO_SQUEUE:
+        advice = "a run needs its process on the login node until its last job has started"
+    return Finding("sbatch", "missing", f"{objection}; {advice}")
 
 
 def _modules(user: dict[str, str], has_module: bool) -> Iterator[Finding]:

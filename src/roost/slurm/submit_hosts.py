@@ -3,17 +3,20 @@
 A partition may say so. Otherwise only a node can find out, and it leaves its answer in ROOST_HOME.
 """
 
+import os
 import re
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from roost.planning.runners import Placement
 from roost.slurm import commands as slurm
 from roost.slurm.cluster import Cluster
 from roost.slurm.hostlist import expand_hostlist
 from roost.slurm.options import as_arguments
+from roost.slurm.request import named_options
 from roost.store.files import fresh, list_folder, safe_name, write_whole
 from roost.store.home import Home
 
@@ -43,19 +46,31 @@ def is_untested(home: Home) -> bool:
     return not list_folder(home.root / _FOLDER)
 
 
-def test_this_node(
-    home: Home, cluster: str, options: Mapping[str, str], others: Sequence[str]
-) -> None:
-    """Store whether this node can submit a job like its own, unless one lately could."""
-    file = _answer_file(home, cluster, options.get("partition", ""))
+def has_lately_submitted(home: Home, runner: Placement) -> bool:
+    """Whether a node of the runner's was lately found able to. For a process on such a node."""
     with suppress(FileNotFoundError):
-        if not file.read_bytes() and time.time() - file.stat().st_mtime < _TRUSTED_SECONDS:
-            return
+        answer = _own_file(home, runner).stat()
+        return not answer.st_size and time.time() - answer.st_mtime < _TRUSTED_SECONDS
+    return False
+
+
+def try_this_node(home: Home, runner: Placement) -> str:
+    """Why this node cannot submit a job of the runner's. The answer is stored."""
+    options, others = named_options(runner)
     objection = slurm.objection_to([*as_arguments({"time": "1", **options}), *others])
-    if not _FOR_NOW.search(objection):
-        answer = objection and f"its nodes cannot submit jobs ({objection})"
-        file.parent.mkdir(exist_ok=True)
-        write_whole(file, (answer if shutil.which("squeue") else NO_SQUEUE).encode())
+    if _FOR_NOW.search(objection):
+        return ""
+    answer = objection and f"its nodes cannot submit jobs ({objection})"
+    answer = answer if shutil.which("squeue") else NO_SQUEUE
+    file = _own_file(home, runner)
+    file.parent.mkdir(exist_ok=True)
+    write_whole(file, answer.encode())
+    return answer
+
+
+def _own_file(home: Home, runner: Placement) -> Path:
+    partitions = named_options(runner)[0].get("partition", "")
+    return _answer_file(home, os.environ.get("SLURM_CLUSTER_NAME", ""), partitions)
 
 
 def _answer_file(home: Home, cluster: str, partitions: str) -> Path:

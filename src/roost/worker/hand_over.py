@@ -24,11 +24,10 @@ def look_ahead(spec: JobSpec) -> None:
     if not has_run_config(spec.home, spec.run_id) or os.fork():
         return
     try:
-        from roost.slurm.request import named_options
-        from roost.slurm.submit_hosts import test_this_node
+        from roost.slurm import submit_hosts
 
-        cluster = os.environ.get("SLURM_CLUSTER_NAME", "")
-        test_this_node(spec.home, cluster, *named_options(spec.runner))
+        if not submit_hosts.has_lately_submitted(spec.home, spec.runner):
+            submit_hosts.try_this_node(spec.home, spec.runner)
         time.sleep(_FOR_COORDINATOR_SECONDS)  # Whatever submitted this job may still be at work.
         if JournalView.read(spec.run).status == "interrupted":
             _take_turn(spec)
