@@ -1,8 +1,13 @@
 """What a researcher reads of a training: the command, its attempts, and no false alarm."""
 
+import io
 import re
+import signal
 
-from tests.project import job
+from roost.cli.display.tree import TreeDisplay
+from roost.store.home import Home
+from roost.store.view import RunView
+from tests.project import GATE, job, wait_until
 from tests.server.served import Served
 
 # Warned, as by `scancel --signal`, in each attempt before the one that its argument names.
@@ -52,3 +57,21 @@ def test_in_a_workflow_only_the_stop_after_the_last_requeue_is_a_failure(project
     assert project.trace == ["always 1", "alarm 2", "always 2"]
     assert result["reason"] == "Training was stopped by SIGUSR1, and has used up --requeue 1"
     assert project.roost("logs", "last").output.count("Error") == 1
+
+
+def test_the_live_tree_shows_the_whole_of_a_running_jobs_note(project, monkeypatch):
+    reason = "a reason that is longer than the terminal is wide"
+    project.steps(f"""
+        - run: |
+            [ $ROOST_JOB_ATTEMPT = 2 ] || {{ echo "::roost-requeue limit=1::{reason}"; exit 1; }}
+            echo >> "$TRACE"; {GATE}
+    """)
+    running = project.start("run")
+    wait_until(lambda: project.trace)
+    monkeypatch.setenv("COLUMNS", "40")
+    run = RunView.read(Home(project.roost_home).run(project.show()["id"]))
+    screen, on_resume = io.StringIO(), signal.getsignal(signal.SIGCONT)
+    TreeDisplay(screen, run).update(run.jobs)
+    signal.signal(signal.SIGCONT, on_resume)
+    project.release()
+    assert reason in " ".join(screen.getvalue().split()) and running.wait(90) == 0
