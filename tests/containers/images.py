@@ -61,6 +61,11 @@ def python_without_tar(root):
     (root / "bin/tar").unlink()
 
 
+def python_with_gnu_tar(root):
+    python_without_tar(root)
+    _add_program(root, program("tar"), "bin/tar")
+
+
 def _add_program(root, source, target):
     listing = subprocess.run(["ldd", source], capture_output=True, text=True).stdout
     for path, place in [(source, target), *((p, p[1:]) for p in re.findall(r"(/\S+) \(", listing))]:

@@ -9,6 +9,7 @@ import pytest
 from tests.containers.gpu_node import GpuNode
 from tests.containers.sandbox import BoxedProject
 from tests.containers.test_forks import as_fork
+from tests.containers.test_training import install_and_train
 from tests.nvml.stand_in import Nvml
 from tests.project import wait_until
 
@@ -156,6 +157,19 @@ def test_under_slurm_containers_get_only_the_jobs_amd_gpu_though_they_ask_for_al
     own = "/dev/kfd /dev/dri/renderD129 [0] [0]"
     expected = dict.fromkeys(["job", "asking", "action", first, second], own)
     assert had == expected | {"plain": "[] []"}
+
+
+@pytest.mark.parametrize("on_node", ["docker"], indirect=True)
+def test_on_uneven_nodes_ranks_get_a_gpu_each_and_what_steps_installed(node, on_node):
+    """Only here can Docker span nodes."""
+    node.fit("nvidia")
+    runner = 'name = "odd"\nbackend = "slurm"\nlabels = ["self-hosted"]\nsbatch = ["--gpus=3"]'
+    on_node.config(f"[[runner]]\n{runner}", 'network = "host"')
+    train = f"roost train --pre '{show('$SLURMD_NODENAME')}' script rank.py"
+    shown = install_and_train(on_node, node.slurm_conf, train, ranks=3)[1]
+    assert re.search(r"ranks +3 \(2 \+ 1 on 2 nodes\)", shown)
+    assert [seen.count("/gpus/") for _, seen in sorted(what_each_had(shown).items())] == [2, 1]
+    assert "lacks some" not in shown
 
 
 def test_an_action_of_a_gpu_job_runs_on_a_machine_without_nvidias_toolkit(node, on_node):

@@ -183,7 +183,7 @@ LOOK = """
 """
 
 
-def install_and_train(project, slurm, image, python, first="", then=""):
+def install_and_train(project, slurm, train, image="python", ranks=2, code=0):
     """Returns the job's secret and its log."""
     project.env["SLURM_CONF"] = str(slurm)
     project.write("install.sh", INSTALL)
@@ -192,17 +192,18 @@ def install_and_train(project, slurm, image, python, first="", then=""):
         f"""
         - uses: actions/checkout@v4
         - env: {{KEY: '${{{{ secrets.KEY }}}}'}}
-          run: sh -e install.sh{first}
-        - run: roost train --python {python} script rank.py{then}
+          run: sh -e install.sh
+        - run: {train}
         """,
-        f"container: {image}\nruns-on: [self-hosted, nodes=2]",
+        f"container: {project.site.image(image)}\nruns-on: [self-hosted, nodes=2]",
     )
     secret = f"s3cret-{os.urandom(6).hex()}"
-    project.run("--backend", "slurm", "--secret", "KEY", KEY=secret, code=int(bool(then)))
-    assert "new changed" in (shown := project.roost("logs", "last").stdout), shown
-    logs = [project.roost("logs", "last", "--rank", rank).stdout for rank in "01"]
+    project.run("--backend", "slurm", "--secret", "KEY", KEY=secret, code=code)
+    shown = project.roost("logs", "last").stdout
+    assert "new changed" in shown, shown
+    logs = [project.roost("logs", "last", "--rank", rank).stdout for rank in range(ranks)]
     seen = [re.search(r"(node\d) new changed \*\*\*", log) for log in logs]
-    assert len({found[1] for found in seen if found}) == 2, shown
+    assert len({found[1] for found in seen}) == 2, shown
     copied = re.search(r"earlier steps changed to each node \((\d+) files", shown)
     assert int(copied[1]) < 200, "the image itself has a thousand"
     return secret, shown
@@ -211,8 +212,8 @@ def install_and_train(project, slurm, image, python, first="", then=""):
 @only_on("podman", "apptainer", "enroot")
 def test_ranks_on_every_node_see_what_earlier_steps_installed(boxed, slurm):
     """Even their Python. After a failure only the job's own files stay, for `roost shell`."""
-    image = boxed.site.image("python")
-    secret, shown = install_and_train(boxed, slurm, image, "/opt/tool/bin/python", then="; exit 1")
+    train = "roost train --python /opt/tool/bin/python script rank.py; exit 1"
+    secret, shown = install_and_train(boxed, slurm, train, "python_with_gnu_tar", code=1)
     assert "lacks some" not in shown
     search = ["podman", "unshare", "grep", "-rlsF", "-e", secret, boxed.folder]
     holders = boxed.site.call(*search, check=False).splitlines()
@@ -221,8 +222,8 @@ def test_ranks_on_every_node_see_what_earlier_steps_installed(boxed, slurm):
 
 
 def test_an_image_needs_no_tar_and_what_cannot_be_copied_is_named(podman, slurm):
-    image, first = podman.site.image("python_without_tar"), "; mv /usr/lib/python3.*/curses /moved"
-    shown = install_and_train(podman, slurm, image, "python", first)[1]
+    train = "mv /usr/lib/python3.*/curses /moved; roost train script rank.py"
+    shown = install_and_train(podman, slurm, train, "python_without_tar")[1]
     assert re.search(r"node\d lacks some of what earlier steps installed: /moved/\S+ is", shown)
 
 

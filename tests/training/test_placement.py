@@ -219,6 +219,12 @@ def test_srun_never_starts_a_rank_that_has_no_gpu(slurm, start, script):
         assert len(set(map(gpu_of, seen_by_ranks(step, 3)))) == 3
 
 
+def test_scaling_goes_up_to_all_gpus_of_uneven_nodes(slurm, train, script):
+    options = ["--scale", "1,2,3", "script", script("print('throughput: 1 x/s')")]
+    step = train(*options, sbatch=["-N2", "--gpus=3"])
+    assert [(r["ranks"], r["nodes"]) for r in step.records] == [(1, 1), (2, 1), (3, 2)]
+
+
 def test_ranks_that_are_to_share_a_gpu_see_only_that_one(slurm, train, script):
     step = train("script", script(SHOW), sbatch=["-N1", "--gpus=2", "--ntasks-per-gpu=2"])
     assert [rank["CUDA_VISIBLE_DEVICES"] for rank in seen_by_ranks(step, 4)] == [*"0011"]

@@ -31,6 +31,8 @@ def start_ranks(
 def _of_node(plan: Plan, layout: Layout, node: int, group: int) -> dict[str, str]:
     env = {"LOCAL_WORLD_SIZE": str(layout.counts[node])}
     env["GROUP_RANK"] = env["NODE_RANK"] = str(group)
+    if plan.given.shape.tasks_per_gpu > 1 and layout.counts[node] > plan.given.gpus[node] > 0:
+        env["ROOST_TRAIN_RANKS_PER_GPU"] = str(-(-layout.counts[node] // plan.given.gpus[node]))
     if "SLURM_JOB_ID" in os.environ:  # mpirun and containers pass on those of the first node.
         env["SLURM_TASKS_PER_NODE"] = compress_counts([layout.counts[n] for n in layout.used])
         if gpus := len(plan.nodes[node].gpus):
@@ -53,8 +55,6 @@ def _setup(
         "ROOST_WARN_SIGNAL": settings.warn_signal.name,
         "ROOST_TRAIN_FRAMEWORK": plan.framework or "",
     }
-    if plan.given.shape.tasks_per_gpu > 1:
-        env["ROOST_TRAIN_RANKS_PER_GPU"] = str(plan.given.shape.tasks_per_gpu)
     if gpus := os.environ.get("SLURM_GPUS"):  # It had to be kept from srun.
         defaults["SLURM_GPUS"] = gpus
     if plan.launcher.style == "environment":
