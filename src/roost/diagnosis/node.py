@@ -79,7 +79,7 @@ def _srun() -> Finding:
 def _sbatch(spec: JobSpec) -> Finding:
     users_home = Home(spec.home.root.parent)  # The trial's own is inside it.
     try:
-        objection = submit_hosts.try_this_node(users_home, spec.runner)
+        objection = submit_hosts.try_this_node(users_home, spec.runner, stores_success=False)
     except (RoostError, OSError) as error:
         return Finding("sbatch", "missing", f"it could not be tried: {error}")
     if not objection:

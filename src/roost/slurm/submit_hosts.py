@@ -54,8 +54,8 @@ def has_lately_submitted(home: Home, runner: Placement) -> bool:
     return False
 
 
-def try_this_node(home: Home, runner: Placement) -> str:
-    """Why this node cannot submit a job of the runner's. The answer is stored."""
+def try_this_node(home: Home, runner: Placement, stores_success: bool = True) -> str:
+    """Why this node cannot submit a job of the runner's. That replaces the stored answer."""
     options, others = named_options(runner)
     objection = slurm.objection_to([*as_arguments({"time": "1", **options}), *others])
     if _FOR_NOW.search(objection):
@@ -63,8 +63,9 @@ def try_this_node(home: Home, runner: Placement) -> str:
     answer = objection and f"its nodes cannot submit jobs ({objection})"
     answer = answer if shutil.which("squeue") else NO_SQUEUE
     file = _own_file(home, runner)
-    file.parent.mkdir(exist_ok=True)
-    write_whole(file, answer.encode())
+    if answer or stores_success or file.exists():
+        file.parent.mkdir(exist_ok=True)
+        write_whole(file, answer.encode())
     return answer
 
 

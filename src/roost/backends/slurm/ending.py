@@ -55,12 +55,18 @@ def how_it_ended(job: BatchJob, entries: list[QueueEntry], queue: QueueWatcher) 
         return Gone(key, job.verdict)
     if state not in _CAUSES and end and end.terminated:
         state = "PREEMPTED"  # Many clusters announce it only by SIGTERM.
-    if state == "FAILED" and not (job.attempt.claim or last_words.read(job.attempt.folder)):
+    if state == "FAILED" and _was_killed_early(job.attempt):
         return Gone(key, f"FAILED: it was killed as it started (job {job.id})", worth_retrying=True)
     if state not in _CAUSES:
         return Gone(key)
     cause = f"{state}: {_CAUSES[state]} (job {job.id})"
     return Gone(key, cause, state in _RETRIED, state == "CANCELLED", state in _OVERRUNS)
+
+
+def _was_killed_early(attempt: AttemptView) -> bool:
+    """Whether its script began, and ended without a word before it had claimed the attempt."""
+    folder = attempt.folder
+    return not attempt.claim and folder.worker_output.exists() and not last_words.read(folder)
 
 
 def _files_are_due(attempt: AttemptView, entry: QueueEntry | None) -> bool:
