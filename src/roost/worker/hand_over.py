@@ -28,9 +28,10 @@ def look_ahead(spec: JobSpec) -> None:
 
         if not submit_hosts.has_lately_submitted(spec.home, spec.runner):
             submit_hosts.try_this_node(spec.home, spec.runner)
-        time.sleep(_FOR_COORDINATOR_SECONDS)  # Whatever submitted this job may still be at work.
-        if JournalView.read(spec.run).status == "interrupted":
-            _take_turn(spec)
+        if not JournalView.read(spec.run).has_follow_up:
+            time.sleep(_FOR_COORDINATOR_SECONDS)  # What submitted this job may still be at work.
+            if JournalView.read(spec.run).status == "interrupted":
+                _take_turn(spec)
     finally:
         os._exit(0)
 
