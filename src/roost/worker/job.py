@@ -37,7 +37,7 @@ def run_job(
 ) -> None:
     status: Conclusion
     outputs: dict[str, str] = {}
-    url, failed, infrastructure, disrupted = "", None, False, False
+    url, failed, infrastructure, disrupted, has_trained = "", None, False, False, False
     log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
     _announce_attempt(spec, log)
     checks = NodeChecks(spec, stop, log)
@@ -57,7 +57,7 @@ def run_job(
             sequence = StepSequence(runner, scope, recorder, checks.after_failed_step)
             sequence.run(pre_tasks, spec.job.steps)
             status, reason = scope.job_status, stop.reason
-            failed = sequence.first_failure
+            failed, has_trained = sequence.first_failure, sequence.ended_with_training
             if failed and not reason and (ending := runner.training_error):
                 reason, disrupted = str(ending), ending.is_disruption
             elif failed:
@@ -73,7 +73,9 @@ def run_job(
     if failed and failed[1].process and not checks.fault and spec.folders.root.exists():
         save_failed_step(failed[0], failed[1].process)
     infrastructure |= disrupted
-    recorder.end_job(status, reason, outputs, url, stop.terminated, infrastructure, disrupted)
+    # Any other step may have exited with 0 only because of the SIGTERM.
+    terminated = stop.terminated and not (has_trained and status == "success")
+    recorder.end_job(status, reason, outputs, url, terminated, infrastructure, disrupted)
 
 
 def _announce_attempt(spec: JobSpec, log: StepLog) -> None:

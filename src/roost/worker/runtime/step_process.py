@@ -37,6 +37,7 @@ class StepProcess(Struct):
     outputs: dict[str, str] = {}
     cwd: str = ""  # of its process, once that has been asked for
     exit_code: int = 0
+    has_trained: bool = False  # Its `roost train` knows that the program finished.
     _next_check: float = 0
 
     def check_stop(self) -> None:
@@ -86,6 +87,7 @@ class StepProcess(Struct):
                         self._apply(name, content, handler)
                 except (RoostError, OSError) as error:
                     handler.faults.append(str(error))
+        self.has_trained = training.has_finished
         if self.exit_code and not handler.faults and (ending := training.error_for(self.exit_code)):
             raise ending
         if self.exit_code:

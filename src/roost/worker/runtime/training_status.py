@@ -62,6 +62,10 @@ class TrainingStatus(Struct):
         elif status == "requeued" and self.spec.mode.inherits_environment:
             self._error = RequeuedError(reason)  # with the user's own allocation
 
+    @property
+    def has_finished(self) -> bool:
+        return self._status == "success"
+
     def ask_for_requeue(self, limit: int, reason: str) -> None:
         if not (spec := self.spec).trusted:
             raise RoostError("a fork's job may not be requeued")

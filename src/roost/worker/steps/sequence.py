@@ -47,6 +47,7 @@ class StepSequence:
         after_failure: Callable[[], None],
     ) -> None:
         self.first_failure: tuple[str, Result] | None = None  # with the step's name
+        self.ended_with_training = False  # The last step was a training, which finished.
         self._runner = runner
         self._scope = scope
         self._recorder = recorder
@@ -90,6 +91,7 @@ class StepSequence:
         _end(log, result)
         if not task.stage:
             self._scope.record(step, result.outputs, result.outcome, result.conclusion)
+            self.ended_with_training = bool(result.process and result.process.has_trained)
         self._count(name, result)
 
     def _count(self, name: str, result: Result) -> None:
