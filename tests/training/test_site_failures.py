@@ -71,6 +71,12 @@ def test_neither_a_kill_without_requeue_nor_a_programs_failure_runs_again(projec
     assert running.wait(90) == 1 and project.show()["jobs"][0]["attempts"] == 1
 
 
+def test_a_node_that_is_lost_during_post_is_not_the_programs_failure(project):
+    post = "test $ROOST_JOB_ATTEMPT = 2 || kill -9 $PPID"
+    project.roost(*train(project, "--requeue", 1, "--post", post))
+    assert "roost train lost" in project.show()["jobs"][0]["notes"][0]
+
+
 def test_in_a_workflow_only_a_kill_of_the_training_runs_it_again(project):
     program = project.write("train.py", PROGRAM.replace("../trace", str(project.trace_file)))
     project.steps(f"""

@@ -51,7 +51,7 @@ def supervise(settings: Settings, requeue_request: Path | None = None) -> int:
         agents.disconnect()
     if ending == "success":
         ending = "success" if went_well else "failure"
-        _tell_worker(ending)
+        _tell_worker("disrupted" if supervisor.disruption else ending, supervisor.disruption)
     console.set_outputs({"status": _status(ending)})
     return _EXIT_CODES.get(ending, 1)
 
@@ -190,6 +190,7 @@ class Supervisor:
             self._agents.require(m.RunHook(hook, env), headline, self._agents.connected, math.inf)
         except NodeError as error:
             _report(error)
+            self._note_lost_nodes()
             return False
         return True
 
