@@ -95,12 +95,15 @@ class AgentPool:
         process = self._process = self._spawn()
         unpacking = _TIME_TO_UNPACK if self.machines.container else 0
         deadline = time.monotonic() + unpacking + _TIME_TO_START
+        seen: set[int] = set()  # Once one agent has failed, srun ends the others too.
         while not self.all_connected:
             ended = process.poll() is not None
             self.next_report()
+            seen |= self._agents.keys()
             self._give_up_if_due(self.limits.end)
             if (ended or time.monotonic() > deadline) and not self.all_connected:
-                absent = [name for node, name in enumerate(self.names) if node not in self._agents]
+                started = seen if len(seen) < len(self.names) else self._agents.keys()
+                absent = [name for node, name in enumerate(self.names) if node not in started]
                 fault = f"{self._python} did not start on {', '.join(absent)}"
                 unfit = dict.fromkeys(absent, f"{self._python} did not start")
                 raise NodeError(f"{fault}\n{self.srun_output}", unfit)
