@@ -73,3 +73,19 @@ threading.Thread(target=train).start()
     (step.folder / "go").touch()
     assert step.wait() == 1, step.log
     assert step.commands("roost-requeue limit=1")
+
+
+@pytest.mark.usefixtures("slurm")
+def test_a_slurm_job_that_is_preempted_as_it_shuts_down_is_not_requeued(roost):
+    """The first rank has Slurm signal every process, the batch script too."""
+    setup = f"""{LINGER}
+roost_stop.Stop(); {PLACES["destructor"]}
+script = '''until [ -e lingers-0 -a -e lingers-1 ]; do sleep 0.1; done
+trap "" TERM; scancel --batch --signal=TERM $SLURM_JOB_ID; scancel --signal=TERM $SLURM_JOB_ID
+until [ -e $ROOST_TRAIN_NODE/warned ]; do sleep 0.1; done; sleep 1; touch go'''
+rank or subprocess.Popen(["sh", "-c", script])
+"""
+    said = roost(
+        "train", "--backend=slurm", "--nodes=2", "--requeue=1", "script", LOOP, setup, "sys.exit()"
+    )
+    assert "for preemption" in said and "requeued" not in said

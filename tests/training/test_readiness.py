@@ -1,5 +1,8 @@
 """With --requeue, the warnings about a program that would start over in each attempt."""
 
+import os
+import signal
+
 import pytest
 
 from roost.training.request.settings import Program, Settings
@@ -82,3 +85,12 @@ def test_an_attempt_that_leaves_nothing_new_is_reported(start, tmp_path, saving,
     assert step.wait() == 1
     assert step.commands("roost-requeue limit=1")
     assert (NOTHING_NEW in step.log) != is_new, step.log
+
+
+def test_a_sigusr1_that_reaches_the_ranks_too_lets_them_save(start):
+    turn = f"if everyone('SIGUSR2'): {SAVE.format('a')}.touch(); sys.exit()"
+    step = start("--requeue", 1, "script", LOOP, "on(signal.SIGUSR2)", turn)
+    for pid in [*step.ready(1), step.process.pid]:
+        os.kill(pid, signal.SIGUSR1)
+    assert step.wait() == 1
+    assert step.has("checkpoints/a") and step.commands("roost-requeue limit=1")

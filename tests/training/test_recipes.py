@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from roost.training.node import START
-from tests.training.steps import LOOP, python_of, user_environment
+from tests.training.steps import LOOP, horovod_python, python_of, user_environment
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "resuming.md").read_text()
 LIGHTNING, TRAINER, ACCELERATE = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[:3]
@@ -278,3 +278,27 @@ def test_the_loggers_count_on_from_the_same_step(pair):
 def test_ranks_that_train_alone_are_told_so(forks, tmp_path):
     source = changed(LIGHTNING, "devices=per_node", "devices=1")
     assert "ranks is training alone" in Program(forks, tmp_path / "a", source, 2).run(code=1).log
+
+
+def test_a_program_runs_unchanged_as_the_modules_argument(train, script):
+    """It is Python 3.9 that runs it, and neither library is loaded for it."""
+    script("", "beside.py")
+    file = script("import sys, beside; print(__name__, sys.argv[1:], 'torch' in sys.modules)")
+    step = train(
+        "--python",
+        horovod_python(),
+        "--framework",
+        "torch",
+        "script",
+        "-m",
+        "roost_resume",
+        file,
+        "-x",
+    )
+    assert step.rank_log(0) == "__main__ ['-x'] False"
+
+
+def test_a_period_that_is_no_number_is_refused(train, script):
+    env = {"ROOST_CHECKPOINT_SECONDS": "10m"}
+    step = train("script", script("import roost_resume"), env=env, code=1)
+    assert "give a number of seconds" in step.shown

@@ -18,6 +18,7 @@ from typing import NoReturn
 # How long the node's agent may take to hear of a SIGTERM that was sent to the whole job.
 _NOTICE_DELAY = 3.0
 _LOOK_SECONDS = 0.5
+_USER_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
 _absorbed = False
 
 
@@ -108,7 +109,7 @@ def _announce_leaving() -> None:
 def _shut_down_undisturbed() -> None:
     """Python is about to drop its handlers, and a signal would then kill a finished program."""
     heard = _what_it_heard()
-    for number in (_warning, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+    for number in (_warning, signal.SIGTERM, *_USER_SIGNALS):
         signal.signal(number, signal.SIG_IGN)
     _tell_agent("ShuttingDown", unheeded=heard["unheeded"])
 
@@ -182,6 +183,8 @@ if _pipe := os.environ.pop("ROOST_TRAIN_NOTICES", None):
     _stack = os.open(f"{_folder}/stack-{os.environ['RANK']}", os.O_WRONLY | os.O_CREAT)
     faulthandler.enable()
     faulthandler.register(signal.SIGURG, _stack)
+    for _number in _USER_SIGNALS:  # `scancel --signal` reaches the ranks too.
+        signal.signal(_number, signal.SIG_IGN)
     _outlast_preemption_notice()
     _announce_leaving()
     if os.environ.get("ROOST_TRAIN_REQUEUES"):
