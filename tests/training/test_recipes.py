@@ -188,6 +188,13 @@ VARIANTS = RECIPES | {
     "lightning-stream": with_loader(LIGHTNING, STREAM),
     "lightning-stateful": with_loader(LIGHTNING, STATEFUL),
     "lightning-generator": with_loader(LIGHTNING, OWN_GENERATOR),
+    "accelerate-by-hand": changed(
+        ACCELERATE,
+        "gradient_accumulation_steps=2, ",
+        "",
+        "train_step(accelerator, model, optimizer, batch)",
+        "accelerator.backward(model(batch))\n        loader.step % 2 and [optimizer.step(), optimizer.zero_grad()]",
+    ),
     "accelerate-stream": with_loader(ACCELERATE, STREAM),
 }
 
@@ -262,6 +269,22 @@ def test_a_training_that_has_ended_is_not_done_again(pair, source):
 def test_a_warning_in_the_last_step_lets_the_program_finish(pair, source):
     unbroken, broken = pair(source)
     assert_alike(broken.run(AT=21, THEN=WARN), unbroken)
+
+
+@pytest.mark.parametrize("source", RECIPES.values(), ids=RECIPES)
+def test_a_training_that_has_ended_goes_on_when_it_is_given_more_epochs(forks, tmp_path, source):
+    program = Program(forks, tmp_path / "a", source).run().run()
+    assert len(program.seen[0]) == 21
+    (program.folder / "train.py").write_text(re.sub(r"(epochs=|loader, )3", r"\g<1>4", source))
+    assert len(program.run().seen[0]) == 28
+
+
+def test_a_training_that_stopped_early_stays_stopped(forks, tmp_path):
+    early = "callbacks=L.pytorch.callbacks.EarlyStopping('val_loss', min_delta=9, patience=1)"
+    assert (
+        len(Program(forks, tmp_path / "a", with_options(VALIDATED, early)).run().run().seen[0])
+        == 14
+    )
 
 
 def test_the_loggers_count_on_from_the_same_step(pair):
