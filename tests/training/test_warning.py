@@ -115,7 +115,8 @@ def test_a_warned_job_that_is_known_to_have_finished_is_not_requeued(start, befo
     assert step.wait() == (status == "stopped"), step.log
     assert step.outputs["status"] == status
     assert bool(step.commands("roost-requeue limit=1")) == (status == "stopped")
-    assert not step.commands("warning")
+    warnings = [text.partition(" in ")[0] for text in step.commands("warning")]
+    assert warnings == (["This attempt left nothing new"] if status == "stopped" else [])
 
 
 def test_a_rank_with_no_handler_is_ended_by_the_term(start):
