@@ -1,7 +1,11 @@
 """Steps that report from Slurm's nodes, and ways to ask Slurm or to give it faults."""
 
+import os
 import shutil
+import signal
 import subprocess
+
+import psutil
 
 from tests.project import GATE, wait_until, write
 
@@ -46,3 +50,10 @@ def wrap(project, name, script, skips="*-follow-up*|*--time=1\\ *--test-only*"):
 def started(project):
     """The first job's id, node and step's pid."""
     return wait_until(lambda: project.trace)[0].split()
+
+
+def preempt_by_signal(project):
+    """Send the first job's batch process and its step SIGTERM, as many sites do."""
+    step = int(started(project)[2])
+    psutil.Process(step).parents()[1].terminate()
+    os.killpg(step, signal.SIGTERM)

@@ -84,6 +84,20 @@ def test_a_job_that_loses_its_node_is_retried(closed_site):
     assert (found["status"], found["attempts"]) == ("success", 2) and has_emptied(closed_site)
 
 
+def test_a_training_has_a_booking_for_each_requeue(closed_site):
+    closed_site.config("[slurm]\nretries = 0")
+    closed_site.write(
+        "t.py", "import os, time; time.sleep(600 * (os.getenv('ROOST_JOB_ATTEMPT') < '3'))"
+    )
+    options = ["--time", "4s", "--requeue", 5, "--detach"]
+    closed_site.roost("train", *ON_SLURM, *options, "script", "t.py")
+    kill_login_processes(closed_site)
+    assert len(jobs_in_slurm(closed_site)) == 1 + 5
+    wait_for_end(closed_site)
+    (found,) = closed_site.show()["jobs"]
+    assert found["status"] == "success" and found["attempts"] >= 3 and has_emptied(closed_site)
+
+
 @pytest.mark.parametrize("by", ["roost cancel", "scancel"])
 def test_cancelling_takes_the_bookings_too(closed_site, by):
     closed_site.workflow(TWO_JOBS)

@@ -1,14 +1,20 @@
 """Against a real Slurm with accounts, limits and a submit plugin."""
 
 import os
-import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.backends.login_node import kill_login_processes, leave_alone, listed_status, wait_for_end
-from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, TWO_JOBS, ask, started, wrap
+from tests.backends.steps import (
+    FIRST_ATTEMPT_HANGS,
+    ON_SLURM,
+    TWO_JOBS,
+    ask,
+    preempt_by_signal,
+    started,
+    wrap,
+)
 from tests.project import GATE, job, wait_until, write
 from tests.slurm.sandbox import running_cluster
 
@@ -411,9 +417,7 @@ def test_a_run_goes_on_alone_within_the_limits(site, keys):
     later = "  {}: {{runs-on: linux, needs: {}, steps: [run: echo later >> $TRACE]}}\n"
     workflow.write_text(workflow.read_text() + later.format("b", "a") + later.format("c", "b"))
     assert "needs its coordinator" not in leave_alone(site)
-    step = int(started(site)[2])
-    psutil.Process(step).parents()[1].terminate()
-    os.killpg(step, signal.SIGTERM)
+    preempt_by_signal(site)
     wait_for_end(site)
     assert site.trace[2:] == ["later", "later"] and listed_status(site) == "success"
 

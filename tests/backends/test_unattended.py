@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 
-import psutil
 import pytest
 
 from tests.backends.login_node import (
@@ -17,7 +16,16 @@ from tests.backends.login_node import (
     run_folder,
     wait_for_end,
 )
-from tests.backends.steps import FIRST_ATTEMPT_HANGS, ON_SLURM, REPORT, TWO_JOBS, ask, started, wrap
+from tests.backends.steps import (
+    FIRST_ATTEMPT_HANGS,
+    ON_SLURM,
+    REPORT,
+    TWO_JOBS,
+    ask,
+    preempt_by_signal,
+    started,
+    wrap,
+)
 from tests.project import GATE, ROOST, is_running, job, statuses, wait_until, write
 
 
@@ -149,14 +157,26 @@ def test_a_run_that_is_cancelled_in_slurm_stays_cancelled(site, cancelled):
     assert not list((site.roost_home / "secrets").iterdir())
 
 
+def test_a_look_at_the_run_makes_up_for_a_follow_up_that_could_not_start(site):
+    site.steps(FIRST_ATTEMPT_HANGS)
+    leave_alone(site, *ON_SLURM)
+    own = started(site)[0]
+    (follow_up,) = (id for id, _, _ in jobs_in_slurm(site) if id != own)
+    ask(site, "scontrol", "update", f"JobId={follow_up}", "StdOut=/dev/null/file")
+    preempt_by_signal(site)
+    wait_until(lambda: not jobs_in_slurm(site, "pending,running,completing"))
+    assert len(site.trace) == 1 and listed_status(site) == "running"
+    wait_for_end(site)
+    assert job(site.show())["status"] == "success"
+
+
 def test_a_prune_spares_the_secrets_of_a_run_that_waits_for_its_follow_up(site):
     site.steps(FIRST_ATTEMPT_HANGS)
     leave_alone(site, *ON_SLURM)
-    own, _, step = started(site)
+    own = started(site)[0]
     (follow_up,) = (id for id, _, _ in jobs_in_slurm(site) if id != own)
     ask(site, "scontrol", "hold", follow_up)
-    psutil.Process(int(step)).parents()[1].terminate()
-    os.killpg(int(step), signal.SIGTERM)
+    preempt_by_signal(site)
     wait_until(lambda: not jobs_in_slurm(site, "running,completing"))
     site.roost("prune", "--all", code=None)
     ask(site, "scontrol", "release", follow_up)

@@ -4,6 +4,8 @@ import subprocess
 
 import pytest
 
+from tests.backends.login_node import leave_alone, listed_status, wait_for_end
+from tests.backends.steps import FIRST_ATTEMPT_HANGS, preempt_by_signal
 from tests.slurm.newcomer import EVERYTHING
 
 WHERE = "import os; print('rank', os.environ['RANK'], 'meets at', os.environ['MASTER_ADDR'])"
@@ -57,3 +59,14 @@ def test_a_gpu_job_fits_the_limits_and_a_closed_account_fails_it(user, hidden, s
     assert "the account closed limits jobs to 0" in shown
     user.run("--backend", "slurm", SBATCH_ACCOUNT="project")
     assert user.trace == [f"4:00:00 {share}"]
+
+
+def test_a_run_goes_on_without_the_login_node(user):
+    user.config(OPEN_ACCOUNT)
+    workflow = user.steps(FIRST_ATTEMPT_HANGS)
+    later = "  b: {runs-on: linux, needs: a, steps: [run: echo b >> $TRACE]}\n"
+    workflow.write_text(workflow.read_text() + later)
+    assert "needs its coordinator" not in leave_alone(user)
+    preempt_by_signal(user)
+    wait_for_end(user)
+    assert user.trace[2:] == ["b"] and listed_status(user) == "success"
