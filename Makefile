@@ -20,7 +20,7 @@ demo: .venv/has-roost
 
 test: .venv/has-test
 	$(BIN)/python -m compileall -q src  # The tests start Roost a thousand times.
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 6 --dist worksteal
 
 test-quick: .venv/has-test
 	$(BIN)/python -m compileall -q src

@@ -16,6 +16,11 @@ settings.register_profile(
 settings.load_profile("steady")
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the tests that take minutes, so that no core idles while they end the suite."""
+    items.sort(key=lambda item: not item.get_closest_marker("lengthy"))
+
+
 @pytest.fixture(scope="session")
 def slurm():
     """A real Slurm with three nodes of two GPU slots. Sets SLURM_CONF and yields its path."""

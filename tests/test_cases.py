@@ -36,7 +36,8 @@ def backend(request, project):
 
 
 def parameter(case):
-    return pytest.param(case, id=case.name, marks=[pytest.mark.slow] if case.name in SLOW else [])
+    marks = [pytest.mark.slow, pytest.mark.lengthy] if case.name in SLOW else []
+    return pytest.param(case, id=case.name, marks=marks)
 
 
 @pytest.mark.parametrize("case", [parameter(case) for case in CASES])

@@ -176,7 +176,7 @@ def test_a_run_stays_while_its_job_is_pending_in_slurm(slurm, project, fate):
     """)
     project.steps("- run: ':'")
     coordinator = project.start("run")
-    [job] = wait_until(pending, explain=coordinator.log.read_text)
+    wait_until(lambda: len(pending()) == 2, explain=coordinator.log.read_text)  # and its follow-up
     try:
         coordinator.kill()
         coordinator.wait()
@@ -188,7 +188,7 @@ def test_a_run_stays_while_its_job_is_pending_in_slurm(slurm, project, fate):
             assert project.show()["status"] == "cancelled"
         assert f"Run {run} stays: it is at work" in project.roost("prune", "--all").stdout
     finally:
-        subprocess.run(["scancel", job], check=True)
+        subprocess.run(["scancel", *sorted(pending(), key=int, reverse=True)], check=True)
     wait_until(lambda: project.roost("prune", "--all") and not stored(project))
 
 

@@ -101,7 +101,7 @@ class Faults:
         self.kill(self.processes(job_id))
 
 
-@pytest.mark.slow
+@pytest.mark.lengthy
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ROOST_TEST_SEEDS", "1"))))
 def test_twenty_requeues_under_random_kills_give_the_weights_of_an_unbroken_run(site, seed):
     unbroken = submit(site, 1)

@@ -21,8 +21,7 @@ def requeue_if_due(run: RunView, limit: int, was_asked: bool) -> str:
         return told
     job = os.environ["SLURM_JOB_ID"]
     try:
-        earlier = commands.output_of(["squeue", "--noheader", f"--jobs={job}", "--format=%x"])
-        commands.set_excluded(job, ",".join([*earlier.split()[:1], *bad]))
+        commands.exclude_also(job, bad)
     except commands.SlurmError as error:
         return f"{told}, but may get {', '.join(bad)} again: {error}"
     return f"{told}, without {', '.join(bad)}"

@@ -152,6 +152,12 @@ def set_excluded(job_id: str, nodes: str) -> None:
     output_of(["scontrol", "update", f"JobId={job_id}", f"ExcNodeList={nodes}"])
 
 
+def exclude_also(job_id: str, nodes: Sequence[str]) -> None:
+    """Add to the nodes that a pending job must not get."""
+    earlier = output_of(["squeue", "--noheader", f"--jobs={job_id}", "--format=%x"])
+    set_excluded(job_id, ",".join([*earlier.split()[:1], *nodes]))
+
+
 def list_queue() -> list[QueueEntry]:
     """All this user's jobs, in one request. Slurm lists ended ones for a few minutes."""
     fields = "JobID:|,State:|,Reason:|,Partition:|,NumNodes:|,Account:|,QOS:|,tres-alloc:|,Name:"
