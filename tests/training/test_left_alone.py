@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -68,6 +69,9 @@ class Faults:
                     found.append((len(process.parents()), process.pid, process))
         return [process for *_, process in sorted(found)]
 
+    def supervisor(self, job_id):
+        return next(p for p in self.processes(job_id) if p.name() == "roost-train")
+
     def kill(self, processes):
         for process in processes:
             with suppress(psutil.Error):
@@ -78,7 +82,7 @@ class Faults:
         return self.chance.choice(ask(self.site, "scontrol", "show", "hostnames", nodes).split())
 
     def warning(self, job_id):
-        (supervisor,) = (p for p in self.processes(job_id) if p.name() == "roost-train")
+        supervisor = self.supervisor(job_id)
         supervisor.send_signal(signal.SIGUSR1)
 
     def preemption(self, job_id):
@@ -90,11 +94,14 @@ class Faults:
         doomed = self.processes(job_id, node)
         ask(self.site, "scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
         self.kill(doomed)
-        ask(self.site, "scontrol", "update", f"NodeName={node}", "State=RESUME")
+        with suppress(
+            subprocess.CalledProcessError
+        ):  # Its slurmd may have brought it back already.
+            ask(self.site, "scontrol", "update", f"NodeName={node}", "State=RESUME")
 
     def kill_of_one(self, job_id):
         """Of the keeper, the worker or the supervisor."""
-        (supervisor,) = (p for p in self.processes(job_id) if p.name() == "roost-train")
+        supervisor = self.supervisor(job_id)
         self.kill([self.chance.choice([supervisor, *supervisor.parents()[:2]])])
 
     def kill_of_all(self, job_id):
