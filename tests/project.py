@@ -194,6 +194,8 @@ class Project:
         """A test that failed halfway must not leave a run behind."""
         for run in (self.roost_home / "secrets").glob("2*"):
             self.roost("cancel", "--force", run.name, code=None)
+        for hold in (self.roost_home / "holds").glob("roost-*"):
+            self.roost("cancel", hold.name[6:28], code=None)
         for process in self.started:
             process.kill()
             process.wait()

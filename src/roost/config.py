@@ -9,13 +9,16 @@ import msgspec
 from msgspec import Meta, Struct
 
 from roost.errors import RoostError, suggest
+from roost.planning.adaptations import SKIP
 from roost.planning.runners import Count, Runner, Size
+from roost.workflow.references import parse_reference
 
 ContainerRuntime: TypeAlias = Literal[
     "auto", "host", "docker", "podman", "apptainer", "singularity", "enroot"
 ]
 # Unlike Slurm's other variables, these say where the cluster is, and nothing of an allocation.
 FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET")
+_FOLDER_STARTS = ("/", "~", ".", "$")
 _Settings = TypeVar("_Settings", bound=Struct)
 
 
@@ -64,6 +67,7 @@ class GpuSettings(Section, frozen=True):
     devices: tuple[str, ...] | None = None
     leases: str = ""
     share: bool = False  # with processes outside Roost, however much of a GPU they fill
+    max_hold_minutes: Annotated[float, Meta(ge=0)] | None = None  # here and on Slurm
 
     @property
     def lease_folder(self) -> Path:
@@ -78,6 +82,27 @@ class SlurmSettings(Section, frozen=True):
 
 class WorkflowSettings(Section, frozen=True):
     accept_keys: tuple[str, ...] = ()  # that Roost does not know, to be ignored with a warning
+
+
+class ActionSettings(Section, frozen=True):
+    replace: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        for name, target in self.replace.items():
+            if not re.fullmatch(r"[\w.-]+(/[\w.-]+)+", name):
+                raise ValueError(f'cannot replace "{name}"; write owner/repo, without a version')
+            if not (target == SKIP or target.startswith(_FOLDER_STARTS) or parse_reference(target)):
+                hint = f'write "{SKIP}", owner/repo@ref, or a folder that starts with /, ~ or ./'
+                raise ValueError(f'cannot replace {name} with "{target}"; {hint}')
+
+    def replacements(self, directory: str) -> dict[str, str]:
+        """As a run stores them. A relative folder is in the run's `directory`."""
+        return {
+            name.lower(): os.path.normpath(expand_path(target, directory))
+            if target.startswith(_FOLDER_STARTS)
+            else target
+            for name, target in self.replace.items()
+        }
 
 
 class Environment(Section, frozen=True):
@@ -104,6 +129,7 @@ class Config(Section, frozen=True):
     gpus: GpuSettings = GpuSettings()
     slurm: SlurmSettings = SlurmSettings()
     workflows: WorkflowSettings = WorkflowSettings()
+    actions: ActionSettings = ActionSettings()
 
 
 # Tables that a single command reads, through `load_section`.
@@ -131,8 +157,8 @@ def load_section(name: str, kind: type[_Settings], files: list[Path]) -> _Settin
     return _load(files, kind, name)
 
 
-def expand_path(text: str) -> Path:
-    return Path(os.path.expandvars(os.path.expanduser(text))).absolute()
+def expand_path(text: str, start: str = "") -> Path:
+    return Path(start, os.path.expandvars(os.path.expanduser(text))).absolute()
 
 
 def _load(files: list[Path], kind: type[_Settings], section: str | None) -> _Settings:
@@ -175,6 +201,8 @@ def _merge(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
         elif key == "runner":  # The user's runners are tried first, and replace by name.
             names = {runner["name"] for runner in stronger[key]}
             merged[key] = stronger[key] + [r for r in weaker[key] if r["name"] not in names]
+        elif key == "max-hold-minutes":  # A user may only lower the site's.
+            merged[key] = min(weaker[key], stronger[key])
     return merged
 
 

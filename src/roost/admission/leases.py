@@ -76,6 +76,14 @@ class Ticket:
         return fd is not None
 
 
+def amend_lease(fd: int, run_id: str, marker: str, held_until: float) -> None:
+    """Says in this descriptor's ticket who has the lease now, and until when it is held idle."""
+    with suppress(OSError, msgspec.DecodeError), open(f"/proc/self/fd/{fd}", "r+b") as file:
+        claimant = msgspec.json.decode(file.readline(), type=Claimant)
+        claimant = replace(claimant, run_id=run_id, marker=marker, held_until=held_until)
+        os.pwrite(file.fileno(), msgspec.json.encode(claimant) + b"\n", 0)
+
+
 def claimants(folder: Path) -> list[Claimant]:
     """Who holds a lease and who waits, in order of arrival."""
     return [claimant for _, claimant in _tickets(folder)]

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from roost.admission.capacity import Limit
 from roost.planning.runners import count_of
+from roost.times import clock_time
 
 STILL_LOCKED = "held by a process that is ending"
 _MOST_NAMED = 3
@@ -31,6 +32,7 @@ class Claimant(Struct, frozen=True, omit_defaults=True):
     filled: dict[str, str] = {}  # the candidates that it will not take, and who fills each
     marker: str = ""  # that of its job's processes
     within: str = ""  # the marker of the job that it runs in, and whose lease it shares
+    held_until: float = 0  # Its job has failed, and keeps the lease until then.
 
     @property
     def run(self) -> str:
@@ -97,7 +99,7 @@ class Line:
         by_run: dict[str, list[Claimant]] = {}
         for holder in filter(contends, self.holders):
             by_run.setdefault(holder.run, []).append(holder)
-        reasons = [f"{run} has {holdings(jobs)}" for run, jobs in by_run.items()]
+        reasons = [f"{run} has {holdings(jobs)}{_on_hold(jobs)}" for run, jobs in by_run.items()]
         filled = {gpu: claimant.filled[gpu] for gpu in sorted(gpus) if gpu in claimant.filled}
         reasons += [f"GPU {gpu} {how}" for gpu, how in filled.items()]
         if ahead := [waiter.run for waiter in self._waiters if contends(waiter)]:
@@ -118,6 +120,12 @@ class Line:
 def holdings(jobs: Sequence[Claimant]) -> str:
     gpus = ",".join(sorted(gpu for job in jobs for gpu in job.holds))
     return listed([gpus and f"GPU {gpus}", *_amounts(jobs)])
+
+
+def _on_hold(jobs: Sequence[Claimant]) -> str:
+    if not (until := max(job.held_until for job in jobs)):
+        return ""
+    return f", on hold until {clock_time(until)} or roost cancel {jobs[0].run_id}"
 
 
 def _amounts(jobs: Sequence[Claimant]) -> list[object]:

@@ -37,7 +37,7 @@ def jobs_at_work(run: JournalView) -> list[JobView]:
         if is_starting or attempt.is_alive():
             at_work.append(job)
         elif job.runner and job.runner.backend == "slurm":  # It may be pending or suspended.
-            unseen[attempt_marker(run.folder.id, job.key, len(job.attempts))] = job
+            unseen[attempt_marker(run.folder.id, job.key, job.attempt_number)] = job
     return at_work + _in_slurm(unseen) if unseen else at_work
 
 

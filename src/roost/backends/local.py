@@ -10,6 +10,7 @@ from msgspec import Struct
 from roost import process_table
 from roost.backends.base import Gone, Held, leave_stop_request
 from roost.backends.forking import fork_detached
+from roost.store.holds import Holds
 from roost.store.view import AttemptView
 from roost.worker import keeper
 from roost.worker.spec import JobSecrets, JobSpec
@@ -22,7 +23,9 @@ class _Running(Struct):
     secrets: JobSecrets
     attempt: AttemptView
     since: float
-    child: int | None = None  # None for a keeper that an earlier coordinator started
+    child: int | None = (
+        None  # None for a keeper that a hold has, or that an earlier coordinator started
+    )
     cleared_fd: int | None = None
 
 
@@ -36,7 +39,7 @@ class LocalBackend:
 
     def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
         job = _Running(spec, secrets, AttemptView(spec.record_folder), time.monotonic())
-        if not spec.record_folder.path.exists():
+        if not (spec.hold or spec.record_folder.path.exists()):
             keeper.warm_up(spec, secrets)
             job.cleared_fd, cleared = os.pipe()
 
@@ -82,10 +85,13 @@ class LocalBackend:
         if job.cleared_fd is not None and job.child:
             os.close(job.cleared_fd)
             job.cleared_fd = None
-            self._tidying.append(job.child)
+            if not (job.spec.hold_seconds and Holds(job.spec.home).get(job.spec.marker)):
+                self._tidying.append(job.child)
         job.attempt.refresh()
         if job.attempt.usage is None:
-            being_claimed = not job.attempt.claim and job.attempt.folder.path.exists()
+            being_claimed = not job.attempt.claim and (
+                job.spec.hold or job.attempt.folder.path.exists()
+            )
             is_recent = time.monotonic() - job.since < _CLAIM_SECONDS
             if job.attempt.is_alive() or (being_claimed and is_recent):
                 return False

@@ -12,6 +12,7 @@ import msgspec
 from roost.config import Config, ContainerRuntime
 from roost.errors import RoostError, suggest
 from roost.expressions.values import Object, Value, lookup
+from roost.planning.adaptations import Adaptations
 from roost.planning.inputs import json_as_typed
 from roost.processes import hide_arguments
 from roost.runs.request import Grant, WorkingTree
@@ -26,6 +27,12 @@ from roost.utf8 import is_utf8
 def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run", nargs="?", default="last", metavar="RUN", help="an id, or last (default)"
+    )
+
+
+def add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-C", dest="folder", type=Path, default=Path(), metavar="DIR", help="the repository"
     )
 
 
@@ -58,7 +65,7 @@ def add_workflow_options(parser: argparse.ArgumentParser) -> None:
     """Add the options of `run` and `plan`."""
     add = parser.add_argument
     add("workflows", nargs="*", metavar="WORKFLOW", help="default: all that the event triggers")
-    add("-C", dest="folder", type=Path, default=Path(), metavar="DIR", help="the repository")
+    add_folder(parser)
     add("-e", "--event", default="", metavar="NAME", help="default: push, or the workflow's own")
     add("--type", default="", help="the event's activity type, such as labeled")
     add("--payload", type=Path, metavar="FILE", help="JSON that overrides the event's payload")
@@ -80,7 +87,25 @@ def add_workflow_options(parser: argparse.ArgumentParser) -> None:
     add("--backend", choices=("local", "slurm"), help="run every job there")
     add("--containers", choices=get_args(ContainerRuntime), help="host runs jobs without theirs")
     add("--no-gpu", action="store_true", help="try GPU jobs without their GPUs")
+    add_debugging(parser)
     add_starting(parser)
+
+
+def add_debugging(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `resume` shares with `run`."""
+    text = "leave out the steps whose name or id matches"
+    parser.add_argument("--skip-step", action="append", default=[], metavar="PATTERN", help=text)
+    text = "keep a failed job's GPUs and containers for this long, such as 20m"
+    parser.add_argument("--hold", type=_duration, metavar="TIME", help=text)
+
+
+def _duration(text: str) -> float:
+    from roost.training.request.settings import parse_duration
+
+    try:
+        return parse_duration(text, bare_unit=60)
+    except RoostError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def positive(text: str) -> int:
@@ -136,6 +161,8 @@ def _run_options(args: argparse.Namespace, config: Config) -> RunOptions:
         backend=args.backend,
         containers=args.containers,
         no_gpu=args.no_gpu,
+        adaptations=Adaptations(tuple(args.skip_step)),
+        hold_seconds=args.hold or 0,
     )
 
 

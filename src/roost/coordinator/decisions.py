@@ -29,6 +29,7 @@ class Start(Struct, frozen=True):
     contexts: Object
     secrets: dict[str, str]
     plan: LegPlan
+    follows_new_work: bool = False  # A job that it needs has run in this run.
 
 
 class Stop(Struct, frozen=True):

@@ -13,12 +13,15 @@ from roost.backends.local import LocalBackend
 from roost.coordinator import bad_nodes, endings, local_resources
 from roost.coordinator.decisions import Start, Stop
 from roost.coordinator.fetching import MAX_FETCHERS, Fetch
+from roost.coordinator.held_jobs import enter_hold, find_hold
 from roost.coordinator.job_queue import Job, JobQueue
 from roost.coordinator.local_resources import default_parallelism, needs_lease
 from roost.coordinator.specs import SpecWriter
 from roost.errors import InfrastructureError, RoostError, explain
+from roost.planning.preparation import PREPARATION, Split
 from roost.planning.runners import OtherSystemError, count_of
 from roost.store.files import write_whole
+from roost.store.holds import Hold
 from roost.store.journal import FETCHING_FIRST, JobConcluded, JobLaunched, JobWaiting, JournalEntry
 from roost.store.view import AttemptView
 from roost.worker.refusal import refuse_if_unfit
@@ -93,32 +96,43 @@ class Dispatcher:
         earlier = self._launched.get(start.key)
         try:
             runner, note = self._specs.place(start)
-            attempt = earlier.attempt if earlier else 1
-            if earlier:
+            attempt = PREPARATION if isinstance(self._specs.split(start, runner), Split) else 1
+            attempt = earlier.attempt if earlier else attempt
+            if earlier and attempt != PREPARATION:
                 runner = msgspec.structs.replace(earlier.runner, env=runner.env)
             job = Job(start, note, *self._specs.write(start, runner, attempt))
+            for note in self._specs.notes(start, runner):
+                job.add_note(note)
             if job.is_local and self.is_in_turn:
                 raise LocalJobError(start.name)
             job.waiting_for = self._reasons.get(start.key, "")
-            if earlier and (not job.is_local or job.spec.record_folder.path.exists()):
+            job.hold = find_hold(job.spec)
+            is_claimed = job.spec.record_folder.path.exists()
+            if earlier and (is_claimed or not (job.is_local or job.hold)):
                 self._hand_to_backend(job)
-                return
-            refuse_if_unfit(job.spec)
-            if job.is_local:
-                local_resources.check_fits(runner, self._specs.config.gpus)
-            elif not self.is_in_turn:
-                from roost.worker.prefetch import needs_prefetch
-
-                # Other jobs' outputs may name more than was known for the first fetch.
-                is_known = self._first_fetch and not start.job.needs and start.key.count("/") == 1
-                job.needs_fetch = needs_prefetch(job.spec) and not is_known
-            self._waiting.add(job)
+            else:
+                self._queue(job)
         except OtherSystemError as error:
             self._ended.append(JobConcluded(start.key, "skipped", str(error)))
         except (RoostError, OSError) as error:
             if earlier and isinstance(error, OSError):
                 raise  # The job may be at work, and a later coordinator can take it up.
             self._ended.append(_failure(start.key, error))
+
+    def _queue(self, job: Job) -> None:
+        """Puts the first attempt on a runner in line. Raises RoostError if it could never start."""
+        start = job.start
+        if not job.hold:
+            refuse_if_unfit(job.spec)
+        if job.is_local:
+            local_resources.check_fits(job.spec.runner, self._specs.config.gpus)
+        elif not self.is_in_turn and self._specs.needs_fetch(start):
+            from roost.worker.prefetch import needs_prefetch
+
+            # Other jobs' outputs may name more than was known for the first fetch.
+            is_known = self._first_fetch and not start.job.needs and start.key.count("/") == 1
+            job.needs_fetch = needs_prefetch(job.spec) and not is_known
+        self._waiting.add(job)
 
     def stop(self, stop: Stop) -> None:
         if job := self._running.get(stop.key):
@@ -184,12 +198,27 @@ class Dispatcher:
             self._wait_for_own_run(job, limit)
             return False
         try:
+            if job.hold:
+                return self._try_hold(job, job.hold)
             if not (self._has_reserved(job) and self._has_fetched(job)):
                 return False
             self._launch(job)
             self._waiting.remove(job)
         except (RoostError, OSError) as error:
             self._give_up(job, _failure(job.spec.key, error))
+        return True
+
+    def _try_hold(self, job: Job, hold: Hold) -> bool:
+        """Launches the job in the hold. If that has just ended, it queues like any other."""
+        if self._specs.needs_fetch(job.start) and not self._has_fetched(job):
+            return False
+        job.hold = None
+        if spec := enter_hold(hold, job.spec, job.secrets):
+            job.spec = spec
+            self._launch(job)
+        self._waiting.remove(job)
+        if not spec:
+            self._waiting.add(job)
         return True
 
     def _count(self, job: Job, change: int) -> None:
@@ -285,11 +314,26 @@ class Dispatcher:
         attempt.refresh(wait=False)
         bad_nodes.remember(job.spec, attempt)
         why = endings.reason_to_retry(gone, job.spec, attempt, self._specs.config.slurm.retries)
-        if why and not job.stop_reason:
-            spec = msgspec.structs.replace(job.spec, attempt=number + 1)
-            self._waiting.add(Job(job.start, why, spec, job.secrets))
+        is_prepared = attempt.usage and attempt.end and attempt.end.prepared and not gone.cancelled
+        if is_prepared and not job.stop_reason:
+            self._go_on_after_preparation(job.start)
+        elif why and not job.stop_reason:
+            spec = msgspec.structs.replace(job.spec, attempt=number + 1, hold="")
+            self._waiting.add(
+                Job(job.start, why, self._specs.going_on(spec, job.start), job.secrets)
+            )
         else:
             self._ended.append(endings.conclusion(gone, job.spec, attempt, job.stop_reason))
+
+    def _go_on_after_preparation(self, start: Start) -> None:
+        try:
+            job = Job(start, "", *self._specs.write(start, self._specs.place(start)[0], 1))
+            if job.is_local and self.is_in_turn:
+                raise LocalJobError(start.name)
+            job.hold = find_hold(job.spec)
+            self._queue(job)
+        except (RoostError, OSError) as error:
+            self._ended.append(_failure(start.key, error))
 
     def _give_up(self, job: Job, conclusion: JobConcluded) -> None:
         self._release(job)

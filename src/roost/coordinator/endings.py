@@ -47,6 +47,8 @@ def reason_to_retry(gone: Gone, spec: JobSpec, attempt: AttemptView, retries: in
     against `retries`, and once those are used up against `--requeue`.
     """
     # Slurm runs the user's own allocation again, but for the --time limit, which is Roost's.
+    if spec.is_preparation:  # The attempts that follow it are those on the job's own runner.
+        return ""
     if gone.cancelled or (bad_nodes.in_users_allocation(spec) and not attempt.requeue):
         return ""
     can_move, disruption = bad_nodes.can_move(spec, attempt), _disruption(gone, attempt)

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from roost.coordinator.decisions import Start
 from roost.coordinator.fetching import MAX_FETCHERS, Fetch
 from roost.coordinator.local_resources import needs_lease
+from roost.store.holds import Hold
 from roost.worker.spec import JobSecrets, JobSpec
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Job(Struct):
     spec: JobSpec
     secrets: JobSecrets
     needs_fetch: bool = False
+    hold: Hold | None = None  # that it is to run in
     arrived: int = field(default_factory=time.time_ns)
     line: str = ""
     reservation: "Reservation | None" = None
@@ -58,7 +60,7 @@ class JobQueue:
     def add(self, job: Job) -> None:
         job.line = _line_of(job)
         is_one_too_many = job.line not in self._lines and len(self._lines) >= _MOST_LINES
-        if is_one_too_many and needs_lease(job.spec.runner):
+        if is_one_too_many and needs_lease(job.spec.runner) and not job.hold:
             job.line = "any other lease"
         self._lines.setdefault(job.line, OrderedDict())[job.spec.key] = job
 
@@ -85,6 +87,8 @@ class JobQueue:
 
 
 def _line_of(job: Job) -> str:
+    if job.hold:
+        return "hold"
     if needs_lease(runner := job.spec.runner):
         return f"{runner.gpus} {runner.gpu_type.lower()} {runner.cpus} {runner.memory}"
     return "fetch" if job.needs_fetch else job.spec.runner.backend

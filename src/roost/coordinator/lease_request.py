@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -85,6 +85,12 @@ class LeaseRequest:
             return False
         self.obstacle = STILL_LOCKED  # All else was seen to be free.
         return self.ticket.try_to_take()
+
+    def holds_in_the_way(self, run_ids: Collection[str]) -> list[str]:
+        """The markers of these runs' holds, if they alone leave too little for this job."""
+        held = [h for h in self.ticket.look().holders if h.held_until and h.run_id in run_ids]
+        is_short = not Line(held).has_room_for(replace(self.ticket.claimant, filled={}))
+        return [holder.marker for holder in held] if is_short else []
 
     def _look(self, survey_seconds: float) -> bool:
         line = self.ticket.look()

@@ -20,6 +20,7 @@ from roost.errors import RoostError, explain
 from roost.pacing import pause_after
 from roost.planning.conditions import Conclusion
 from roost.store.files import remove_tree
+from roost.store.holds import Holds
 from roost.store.home import Home
 from roost.store.journal import (
     CancelAsked,
@@ -59,7 +60,8 @@ class Coordinator:
         self._past = lease.run.follow().read(wait=False)
         self._journal = Appender(lease.run.journal)
         roots = root_states(record, loaded, secrets.secrets)
-        self._machine = Machine(roots, loaded.callees, record.options, record.kept)
+        left = record.resumption.left if record.resumption else {}
+        self._machine = Machine(roots, loaded.callees, record.options, record.kept, left)
         specs = SpecWriter(home, record, secrets, config)
         self._groups = RunGroups(home, record, AbsentRuns(home, revive))
         self._dispatcher = Dispatcher(
@@ -78,6 +80,7 @@ class Coordinator:
         self._concluded: set[str] = set()
         self._interruptions: list[CancelAsked] = []
         self._status: Conclusion | None = None
+        self._is_cancelled = False
         self._last_event = time.monotonic()
 
     @property
@@ -157,6 +160,10 @@ class Coordinator:
 
     def _conclude(self, status: Conclusion) -> None:
         self._dispatcher.close()
+        if self._is_cancelled:
+            holds = Holds(self._home)
+            for hold in holds.of_runs([self._record.id]):
+                holds.end(hold)
         remove_tree(self._home.secrets_of(self._record.id))
         with suppress(OSError):
             os.rmdir(self._record.scratch)
@@ -196,6 +203,7 @@ class Coordinator:
                 self._groups.entered.add(entry.key)
                 return self._machine.entered(entry.key)
             case CancelAsked():
+                self._is_cancelled |= not entry.key
                 return self._machine.cancel(entry.key, entry.reason, entry.force)
         return []
 

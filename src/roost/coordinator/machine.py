@@ -48,8 +48,13 @@ class Machine:
         callees: Callees,
         options: RunOptions,
         kept: Mapping[str, dict[str, str]],
+        left: Mapping[str, Conclusion] = {},
     ) -> None:
-        """`kept` has the outputs of jobs that succeeded in the run that this one repeats."""
+        """`kept` has the outputs of jobs that succeeded in the run that this one repeats.
+
+        `left` has the results of those that did not, and are not to run again either.
+        """
+        self._left = left
         self._roots = workflows
         self._callees = callees
         self._options = options
@@ -254,6 +259,9 @@ class Machine:
             return
         try:
             leg.plan = None if job.job.uses else plan_leg(job.job, leg.resolver)
+            if self._is_left(leg):
+                self._end_leg(leg, self._left[leg.key], "left as it was in the earlier run", {})
+                return
             leg.concurrency = self._group(job.job.concurrency, leg.resolver, leg)
         except RoostError as error:
             self._end_leg(leg, "failure", str(error), {})
@@ -263,6 +271,9 @@ class Machine:
         else:
             self._run(leg)
 
+    def _is_left(self, leg: LegState) -> bool:
+        return leg.key in self._left and not leg.owner.follows_new_work
+
     def _run(self, leg: LegState) -> None:
         job, workflow = leg.owner.job, leg.owner.workflow
         leg.stage = "running"
@@ -271,7 +282,7 @@ class Machine:
             name, contexts = leg.listing.name, dict(leg.resolver.scope.contexts)
             job = replace(job, cache_mode=workflow.cache_mode(job))
             start = Start(leg.key, name, workflow.model, job, contexts, workflow.secrets, leg.plan)
-            self._decisions.append(start)
+            self._decisions.append(replace(start, follows_new_work=leg.owner.follows_new_work))
             return
         try:
             path = callee_path(workflow.model, job) or ""
@@ -306,7 +317,8 @@ class Machine:
         if all(other.stage == "ended" for other in job.legs):
             self._end_job(job, worst(other.result for other in job.legs))
             return
-        if leg.result == "failure" and job.strategy and job.strategy.fail_fast:
+        fails_fast = job.strategy and job.strategy.fail_fast and not self._is_left(leg)
+        if leg.result == "failure" and fails_fast:
             for other in job.legs:
                 self._cancel_leg(other, f'fail-fast: "{leg.listing.name}" failed', False)
         self._agenda.append(partial(self._fill, job))

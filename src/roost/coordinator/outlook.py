@@ -10,6 +10,7 @@ from roost.coordinator.loading import LoadedWorkflows, root_states
 from roost.coordinator.specs import SpecWriter, placer_for
 from roost.expressions.values import Unknown, Value, to_number
 from roost.planning.legs import DEFAULT_CANCEL_MINUTES, DEFAULT_TIMEOUT_MINUTES, LegPlan
+from roost.planning.preparation import Split
 from roost.planning.preview import JobPreview, Previewer
 from roost.planning.runners import Placement, RunnerRequest
 from roost.slurm.options import with_defaults
@@ -51,6 +52,8 @@ class ComingJob(Struct, frozen=True):
         job, strategy = self.preview.job, self.preview.contexts.get("strategy")
         if not isinstance(strategy, dict) or not (self.preview.plan or job.uses):
             return "is decided as the run goes"
+        if isinstance(self.preview.split, Split):
+            return "is prepared on another runner"
         if job.concurrency or self.preview.workflow.concurrency:
             return "is in a concurrency group"
         if to_number(strategy["max-parallel"]) < to_number(strategy["job-total"]):
@@ -80,7 +83,8 @@ class Outlook(Struct, frozen=True):
 
     def to_fetch(self, specs: SpecWriter) -> Iterator[tuple[JobSpec, JobSecrets]]:
         for job in self.jobs:
-            yield specs.write(job.start(specs), job.preview.runner or self.slurm_runner, 1)
+            if specs.needs_fetch(start := job.start(specs)):
+                yield specs.write(start, job.preview.runner or self.slurm_runner, 1)
 
 
 def look_ahead(specs: SpecWriter, loaded: LoadedWorkflows) -> Outlook | None:
@@ -104,6 +108,8 @@ def look_ahead(specs: SpecWriter, loaded: LoadedWorkflows) -> Outlook | None:
     places = [
         (job, runner) for job in previews for runner in ([job.runner] if job.runner else runners)
     ]
+    splits = [(job, job.split) for job in previews if not options.direct]
+    places += [(job, split.runner) for job, split in splits if isinstance(split, Split)]
     if not (on_slurm := next((runner for _, runner in places if runner.backend == "slurm"), None)):
         return None
     local_job = next((job.name for job, runner in places if runner.backend == "local"), "")

@@ -12,6 +12,7 @@ from roost.admission.slots import ServerSlots, read_parallel
 from roost.admission.tickets import QueueError, TicketFile
 from roost.config import GpuSettings
 from roost.coordinator.bad_nodes import healthy_gpus
+from roost.coordinator.held_jobs import give_way
 from roost.coordinator.lease_request import LeaseRequest
 from roost.coordinator.local_resources import default_parallelism, needs_lease
 from roost.errors import InfrastructureError
@@ -111,6 +112,8 @@ class Reservation:
             filled = f"GPU {','.join(sorted(claimant.filled))} is still filled outside Roost"
             hint = "end what fills it, or set share = true under [gpus]"
             raise InfrastructureError(f"it has waited for a day, and {filled}; {hint}")
+        if (spec := self._spec).hold_seconds or spec.resumes:  # Or the run would wait for itself.
+            give_way(spec, lease.holds_in_the_way((spec.run_id, *spec.resumes)))
         self._leave_slot()
         self._is_owed, self._ready_since = True, 0.0
         self.wants, self.obstacle = claimant.wants, lease.obstacle

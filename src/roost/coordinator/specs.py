@@ -8,13 +8,19 @@ from msgspec.structs import replace
 from roost.config import Config, Environment, expand_path
 from roost.coordinator.decisions import Start
 from roost.executors.environment import for_other_nodes
+from roost.planning.adaptations import Adaptations, describe_adaptations
 from roost.planning.legs import DEFAULT_CANCEL_MINUTES, LegPlan, has_own_timeout
+from roost.planning.planned_steps import steps_resolver
+from roost.planning.preparation import PREPARATION, Split, split_job
 from roost.planning.runners import NoRunnerError, Placement, Placer, count_of
 from roost.slurm.options import with_defaults
 from roost.store.home import Home
-from roost.store.record import RunOptions, RunRecord
+from roost.store.record import KeptWorkspace, RunOptions, RunRecord
 from roost.store.secrets import RunSecrets, read_secret_file
+from roost.store.view import AttemptView
 from roost.worker.spec import JobSecrets, JobSpec
+from roost.workflow.model import Job
+from roost.workflow.resolver import Resolver
 
 
 def placer_for(config: Config, options: RunOptions) -> Placer:
@@ -43,8 +49,11 @@ class SpecWriter(Struct, frozen=True):
 
     def place(self, start: Start) -> tuple[Placement, str]:
         runner, note = self._choose_runner(start)
+        return self._with_defaults(start, runner), note
+
+    def _with_defaults(self, start: Start, runner: Placement) -> Placement:
         has_timeout = has_own_timeout(start.job, start.plan)
-        return with_defaults(runner, self.record.sbatch_defaults, has_timeout), note
+        return with_defaults(runner, self.record.sbatch_defaults, has_timeout)
 
     def _choose_runner(self, start: Start) -> tuple[Placement, str]:
         if direct := self.record.options.direct:
@@ -56,8 +65,79 @@ class SpecWriter(Struct, frozen=True):
             raise NoRunnerError(f"it asks for {count_of(wanted, 'GPU')}; this run may have {most}")
         return runner, note
 
+    def split(self, start: Start, runner: Placement) -> Split | str:
+        """Where the job is prepared, or else any reason why it is not."""
+        if self.record.options.direct or not runner.prepare_on:
+            return ""
+        if not self.record.options.trusted:
+            return f"it is not prepared on {runner.prepare_on}: it is a fork's"
+        split = split_job(start.job.steps, _resolver(start), runner, self.config.runner)
+        if isinstance(split, str):
+            return split
+        return replace(split, runner=self._with_defaults(start, split.runner))
+
+    def notes(self, start: Start, runner: Placement) -> list[str]:
+        """What the user should know of how the job is run."""
+        options, notes = self.record.options, [str(self.split(start, runner))]
+        if options.adaptations != Adaptations():
+            notes.append(describe_adaptations(self._adapted(start), _resolver(start)))
+        if self._hold_seconds < options.hold_seconds and not self.record.served:
+            notes.append(f"this site allows a hold of {self.config.gpus.max_hold_minutes:g} min")
+        if start.follows_new_work and self._kept_workspace(start.key):
+            notes.append("it starts afresh, since a job that it needs has run again")
+        return notes
+
+    def workspace_to_resume(self, start: Start) -> KeptWorkspace | None:
+        return None if start.follows_new_work else self._kept_workspace(start.key)
+
+    def needs_fetch(self, start: Start) -> bool:
+        """False for a job that does not run, or that resumes with the actions that it had."""
+        resumption, kept = self.record.resumption, self.workspace_to_resume(start)
+        if start.key in self.record.kept or (resumption and start.key in resumption.left):
+            return start.follows_new_work or bool(start.job.needs)
+        return not kept or kept.has_new_actions
+
+    def _kept_workspace(self, key: str) -> KeptWorkspace | None:
+        return self.record.resumption.workspaces.get(key) if self.record.resumption else None
+
+    @property
+    def _hold_seconds(self) -> float:
+        most = self.config.gpus.max_hold_minutes
+        asked = 0 if self.record.served else self.record.options.hold_seconds
+        return asked if most is None else min(asked, 60 * most)
+
+    def _adapted(self, start: Start) -> Job:
+        adaptations = self.record.options.adaptations
+        is_plain = adaptations == Adaptations()
+        return start.job if is_plain else adaptations.of_job(start.job, _resolver(start))
+
+    def going_on(self, spec: JobSpec, start: Start) -> JobSpec:
+        """The spec with the workspace that it takes over: its last attempt's, or another run's."""
+        kept = self.workspace_to_resume(start)
+        if not (kept or spec.prepared_steps):
+            return spec
+        for number in reversed(range(PREPARATION, spec.attempt)):
+            if spec.run.attempt(spec.key, number).resumable.exists():
+                kept = KeptWorkspace(spec.run_id, number)
+                break
+        if spec.is_preparation or not spec.prepared_steps:
+            return replace(spec, takes_over=kept)
+        preparation = AttemptView(spec.run.attempt(spec.key, PREPARATION))
+        preparation.refresh(wait=False)
+        began, end = preparation.started, preparation.end
+        return replace(
+            spec,
+            takes_over=kept or KeptWorkspace(spec.run_id, PREPARATION),
+            logged_before=len(preparation.steps) if spec.attempt == 1 else 0,
+            seconds_spent=end.time - began if began and end else 0,
+        )
+
     def write(self, start: Start, runner: Placement, attempt: int) -> tuple[JobSpec, JobSecrets]:
+        """`runner` is the job's own, even if the attempt is its preparation."""
         record, options, config = self.record, self.record.options, self.config
+        split = self.split(start, runner)
+        if attempt == PREPARATION and isinstance(split, Split):
+            runner = split.runner
         by_name = {name.lower(): value for name, value in config.environments.items()}
         environment = by_name.get(start.plan.environment.lower(), Environment())
         known_vars = start.contexts["vars"]
@@ -73,11 +153,12 @@ class SpecWriter(Struct, frozen=True):
             key=start.key,
             attempt=attempt,
             source=start.workflow.source,
-            job=start.job,
+            job=self._adapted(start),
             workflow_env=start.workflow.env,
             workflow_run_defaults=start.workflow.run_defaults,
             pins=start.workflow.pins,
             accept_keys=config.workflows.accept_keys,
+            adaptations=options.adaptations,
             warnings=tuple(key.located() for key in start.workflow.accepted_keys if record.served),
             contexts=start.contexts | {"vars": {**known_vars, **environment.vars}},
             extra_env=options.env,
@@ -95,12 +176,21 @@ class SpecWriter(Struct, frozen=True):
             trusted=options.trusted,
             requeues=options.direct.requeues if options.direct else 0,
             retries=config.slurm.retries,
+            resumes=record.resumes,
+            is_resumable=record.asked is not None,
+            hold_seconds=0 if attempt == PREPARATION else self._hold_seconds,
+            prepared_steps=split.steps if isinstance(split, Split) else 0,
             direct=options.direct is not None,
             direct_image=options.direct.image if options.direct else "",
             direct_folders=options.direct.folders if options.direct else (),
         )
         masks = (*self.secrets.secrets.values(), *secrets.values())
-        return spec, JobSecrets(secrets, masks, environ, runner.env, self.secrets.actions_url)
+        job_secrets = JobSecrets(secrets, masks, environ, runner.env, self.secrets.actions_url)
+        return self.going_on(spec, start), job_secrets
+
+
+def _resolver(start: Start) -> Resolver:
+    return steps_resolver(start.workflow, start.job, start.contexts)
 
 
 def _capped(plan: LegPlan, minutes: int | None) -> LegPlan:

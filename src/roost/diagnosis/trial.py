@@ -151,7 +151,7 @@ class _TrialRun:
 
     def _name(self, job: JobView) -> str:
         """That of its last attempt in Slurm's queue."""
-        return attempt_marker(self._run.record.id, job.key, len(job.attempts))
+        return attempt_marker(self._run.record.id, job.key, job.attempt_number)
 
     def _interrupt(self, *_: object) -> None:
         self._cancelled.setdefault("", time.monotonic())

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from roost.expressions.tree import access_path, walk
 from roost.planning.preview import JobPreview
+from roost.planning.step_names import step_name
 from roost.workflow.model import Step, flatten
 from roost.workflow.nodes import Node, Span, expressions_in, fields, written
 from roost.workflow.references import RemoteReference
@@ -56,9 +57,11 @@ def forewarnings(
     job_nodes = {path: fields(workflow.root.get("jobs")) for path, workflow in workflows.items()}
     for preview in previews:
         job, path = preview.job, preview.workflow.path
-        if preview.verdict in ("skip", "fail") or (path, preview.id) in seen:
+        # A pattern may match a step's name in only some legs.
+        leg = path, preview.id, tuple(step.adaptation for step in flatten(job.steps))
+        if preview.verdict in ("skip", "fail") or leg in seen:
             continue
-        seen.add((path, preview.id))
+        seen.add(leg)
         environment = preview.plan.environment.lower() if preview.plan else ""
         held = {*secrets, *environment_secrets.get(environment, ())}
         for name, span in _secrets_read(preview.workflow.env, job_nodes[path].get(job.id)):
@@ -69,7 +72,10 @@ def forewarnings(
         if asked := _asks_for_id_token(preview):
             with_effects[asked] = None
         for step in flatten(job.steps):
-            if effects := _effects(step):
+            if step.adaptation:
+                message = f'"{step_name(step)}" {step.adaptation}'
+                with_effects[Forewarning(path, step.span.line, message)] = None
+            if not step.is_skipped and (effects := _effects(step)):
                 message = f"this step {' and '.join(effects)}"
                 with_effects[Forewarning(path, step.span.line, message)] = None
     return [*missing.values(), *with_effects]
@@ -95,7 +101,7 @@ def _secrets_read(*nodes: Node | None) -> Iterator[tuple[str, Span]]:
 
 
 def _effects(step: Step) -> list[str]:
-    if isinstance(step.action, RemoteReference):
+    if isinstance(step.action, RemoteReference) and not step.action.folder:
         name = step.action.repository.lower()
         return [effect for effect, pattern in _IN_ACTION_NAMES.items() if re.search(pattern, name)]
     script = written(step.run)

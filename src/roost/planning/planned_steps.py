@@ -1,28 +1,27 @@
 """Which of a job's steps may run, and what they are given, as far as a plan can tell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from roost.errors import RoostError
 from roost.expressions.evaluator import Scope
 from roost.expressions.values import UNKNOWN, Object, Value
-from roost.planning.preview import JobPreview
 from roost.workflow.action import Action
-from roost.workflow.model import Step, flatten
+from roost.workflow.model import Job, Step, Workflow, flatten
 from roost.workflow.nodes import Node, entries
 from roost.workflow.resolver import NotYetKnownError, Resolver
 
 _OF_THE_RUN = ("success", "failure", "cancelled", "hashfiles")
 
 
-def steps_resolver(preview: JobPreview) -> Resolver:
+def steps_resolver(workflow: Workflow, job: Job, known: Mapping[str, Value]) -> Resolver:
     """The scope of the job's steps. What only a running job has is unknown."""
     contexts: dict[str, Value] = dict.fromkeys(("steps", "job", "secrets"), UNKNOWN)
-    contexts |= {"runner": UNKNOWN, "env": {}, **preview.contexts}
+    contexts |= {"runner": UNKNOWN, "env": {}, **known}
     functions = {name: lambda *_: UNKNOWN for name in _OF_THE_RUN}
     scope = Scope(contexts, {**functions, "always": lambda: True})
-    resolver = Resolver(preview.workflow.source, scope)
-    return _with_env(_with_env(resolver, preview.workflow.env), preview.job.env)
+    resolver = Resolver(workflow.source, scope)
+    return _with_env(_with_env(resolver, workflow.env), job.env)
 
 
 def composite_resolver(action: Action, given: Object, caller: Resolver) -> Resolver:

@@ -20,6 +20,8 @@ from roost.planning.conditions import (
 from roost.planning.inputs import call_inputs, callee_contexts
 from roost.planning.legs import LegPlan, leg_name, plan_leg, runner_request
 from roost.planning.matrix import Leg, expand_strategy
+from roost.planning.planned_steps import steps_resolver
+from roost.planning.preparation import Split, split_job
 from roost.planning.runners import OtherSystemError, Placement, Placer
 from roost.planning.selection import NO_LEG_SELECTED, is_selected, selected_jobs
 from roost.workflow.calls import Callees, callee_path
@@ -48,6 +50,7 @@ class JobPreview(Struct, frozen=True):
     contexts: Mapping[str, Value] = {}
     index: int = 0  # its place in its matrix
     caller: "JobPreview | None" = None
+    split: Split | str = ""  # where it is prepared, or else any reason why it is not
 
 
 class Previewer(Struct, frozen=True):
@@ -121,7 +124,11 @@ class Previewer(Struct, frozen=True):
                 return self._call(base, resolver)
             base = replace(base, plan=(plan := plan_leg(job, resolver)))
             runner, note = self.placer.place(plan.request)
-            return [replace(base, runner=runner, reason=base.reason or note)]
+            split: Split | str = ""
+            if runner.prepare_on:
+                scope = steps_resolver(base.workflow, job, base.contexts)
+                split = split_job(job.steps, scope, runner, self.placer.runners)
+            return [replace(base, runner=runner, reason=base.reason or note, split=split)]
         except NotYetKnownError:
             return [self._placed_if_known(base, resolver)]
         except OtherSystemError as error:

@@ -48,6 +48,9 @@ class Placement(Struct, frozen=True, rename="kebab", omit_defaults=True):
     image: str = ""
     health: str = ""  # a script that fails on a bad node
     health_seconds: int = 60
+    # The runner that does the job's first steps, and a pattern for the last of those.
+    prepare_on: str = ""
+    prepare_until: str = ""
 
 
 class Runner(Placement, frozen=True, forbid_unknown_fields=True):
@@ -71,6 +74,12 @@ class Runner(Placement, frozen=True, forbid_unknown_fields=True):
     max_cpus: Count | None = None
     max_memory: Size | None = None
     max_nodes: Count | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.prepare_on) != bool(self.prepare_until):
+            raise ValueError("set both prepare-on and prepare-until, or neither")
+        if self.prepare_on and self.prepare_on == self.name:
+            raise ValueError("prepare-on must name another runner")
 
     def placement(self) -> Placement:
         return Placement(*(getattr(self, name) for name in Placement.__struct_fields__))
@@ -123,7 +132,7 @@ class Placer(Struct, frozen=True):
             if all(other.backend != "local" for other in self.runners):
                 raise NoRunnerError("roost.toml has no local runner, so nothing may run here")
             runner = replace(runner, nodes=1, cpus=None, memory=None, gpu_type="")
-            runner = replace(runner, setup="", health="")
+            runner = replace(runner, setup="", health="", prepare_on="", prepare_until="")
         runner = replace(runner, backend=self.backend or runner.backend)
         if self.no_gpu and runner.gpus:
             note = f"--no-gpu: it asks for {count_of(runner.gpus, 'GPU')}, and gets none"

@@ -5,12 +5,15 @@ import time
 from collections.abc import Callable
 
 from roost.config import Config
+from roost.errors import RoostError
 from roost.runs.lifecycle import take_over
+from roost.store.holds import Hold, Holds
 from roost.store.home import Home
 from roost.store.lease import SILENCE_SECONDS, coordinator_of, seconds_silent, wake_coordinator
 from roost.store.view import RunView
 
 _SECONDS_TO_ANSWER = 10
+_FOR_HOLD_SECONDS = 300  # Its keeper may have a container's files to save.
 _MOST_TAKEOVERS = 3  # A coordinator that dies at once, as on a full disk, would do so again.
 
 
@@ -59,3 +62,14 @@ class Cancellation:
             return f"{silent}; --force would kill it and take over."
         process.signal(signal.SIGKILL)
         return f"{silent}; it is killed, and a new one takes over."
+
+
+def end_holds(home: Home, run: RunView, waits: bool) -> list[Hold]:
+    """End the holds of the run, of those that it resumes and of those that resume it."""
+    holds = Holds(home)
+    found = holds.of_runs([run.record.id, *run.record.resumes])
+    ended = [hold for hold in found if holds.end(hold)]
+    for hold in ended if waits else ():
+        if not holds.wait_for_end(hold, _FOR_HOLD_SECONDS):
+            raise RoostError(f"the keeper of its hold, on {hold.claim.node}, has yet to let go")
+    return ended

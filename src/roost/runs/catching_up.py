@@ -41,7 +41,7 @@ def _is_behind(run: JournalView, live: dict[str, str]) -> bool:
     if has_requests(run.folder):
         return True
     launched = (job for job in run.jobs if job.attempts and not job.conclusion)
-    names = {attempt_marker(run.folder.id, job.key, len(job.attempts)) for job in launched}
+    names = {attempt_marker(run.folder.id, job.key, job.attempt_number) for job in launched}
     follow_up = run.follow_up.job if run.follow_up else ""
     return not (names <= set(live.values()) and (follow_up in live if follow_up else names))
 

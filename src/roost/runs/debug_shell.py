@@ -18,36 +18,40 @@ from roost.runs.lifecycle import run_secrets
 from roost.slurm.allocation import in_slurm
 from roost.store.avoided import AvoidList
 from roost.store.files import remove_tree
+from roost.store.holds import Hold, Holds
 from roost.store.secrets import write_private
-from roost.store.view import JobView
-from roost.worker.shell import open_shell
+from roost.store.view import RunView
+from roost.worker.shell import bring_in, open_shell
 from roost.worker.spec import JobSecrets, JobSpec
 
 
 def open_debug_shell(
-    job: JobView,
+    spec: JobSpec,
+    name: str,
     secrets: dict[str, str],
     config: Config,
     command: str | None,
     say: Callable[[str], None],
 ) -> int:
     """Open a shell in the job's workspace, or run `command` there. Returns the exit code."""
-    assert job.attempt
-    spec = msgspec.json.decode(job.attempt.folder.spec.read_bytes(), type=JobSpec)
+    hold = Holds(spec.home).of_job([spec.run_id], spec.key)
     own = run_secrets(secrets, config)
     env = runner_env(config, spec.runner)
     masks = tuple(secrets.values())
     job_secrets = JobSecrets(secrets, masks, own.environ, env, own.actions_url)
-    if spec.runner.backend == "slurm" and spec.runner.gpus:
-        say("Asking Slurm for the job's resources.")
+    if spec.runner.backend == "slurm" and (spec.runner.gpus or hold):
+        if not hold:
+            say("Asking Slurm for the job's resources.")
         environ = for_other_nodes(own.environ, spec.host.pass_env)
-        return _on_slurm(spec, msgspec.structs.replace(job_secrets, environ=environ), command)
+        return _on_slurm(spec, msgspec.structs.replace(job_secrets, environ=environ), command, hold)
     if not spec.folders.workspace.is_dir():
         raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")
+    if hold and hold.claim.keeper.is_alive():  # on this host
+        return open_shell(spec, job_secrets, (), command)
     if not spec.runner.gpus:
         return open_shell(msgspec.structs.replace(spec, gpus=()), job_secrets, (), command)
     healthy = tuple if in_slurm(os.environ) else partial(healthy_gpus, spec.home, spec.runner)
-    lease = LeaseRequest(spec, f"shell in {job.name}", config.gpus, healthy=healthy)
+    lease = LeaseRequest(spec, f"shell in {name}", config.gpus, healthy=healthy)
     if not lease.try_to_take():
         say(f"Waiting for {lease.ticket.claimant.wants}: {lease.obstacle}")
         while not lease.try_to_take():
@@ -56,15 +60,35 @@ def open_debug_shell(
     return open_shell(spec, job_secrets, lease.ticket.file.fds, command)
 
 
-def _on_slurm(spec: JobSpec, job_secrets: JobSecrets, command: str | None) -> int:
+def bring_in_edits(run: RunView, spec: JobSpec, config: Config) -> int:
+    """Apply the working tree's edits to the job's workspace. Returns how many files it has so."""
+    from roost.runs.resuming import tree_of
+    from roost.runs.selection import select_workflows
+    from roost.sources.pool import in_use
+
+    selection = select_workflows(spec.home, config, tree_of(run))
+    if not (pool := selection.pool(spec.home)):
+        return 0
+    with in_use(pool):
+        snapshot = selection.freeze(spec.home, lambda _: None)[1]
+        assert snapshot
+        return bring_in(spec, snapshot)
+
+
+def _on_slurm(
+    spec: JobSpec, job_secrets: JobSecrets, command: str | None, hold: Hold | None
+) -> int:
     from roost.slurm import srun
     from roost.slurm.cluster import Cluster
 
-    avoided = [entry.node for entry in AvoidList(spec.home).in_cluster(Cluster().name)]
     file = spec.home.secrets_of(f"shell-{os.getpid()}-{spec.run_id}") / "job"
     write_private(file, job_secrets)
     shell = [*roost_command("roost.worker.shell"), str(spec.record_folder.spec), str(file)]
+    shell += [command] if command else []
     try:
-        return srun.run_interactive(spec.runner, [*shell, command] if command else shell, avoided)
+        if hold:
+            return srun.run_in_job(hold.claim.slurm_job, hold.claim.node, shell)
+        avoided = [entry.node for entry in AvoidList(spec.home).in_cluster(Cluster().name)]
+        return srun.run_interactive(spec.runner, shell, avoided)
     finally:
         remove_tree(file.parent)

@@ -61,10 +61,20 @@ class Rerun(Struct, frozen=True, tag="rerun"):
     failed_only: bool = False
 
 
+class Resume(Struct, frozen=True, tag="resume"):
+    """The failed jobs of a run that has ended, with the working tree as it is now."""
+
+    run_id: str
+    keys: tuple[str, ...] = ()  # of the jobs; none stands for all that did not succeed
+    from_step: str = ""  # a pattern
+    skip_steps: tuple[str, ...] = ()  # beside the run's own
+    hold_seconds: float | None = None  # None keeps the run's own
+
+
 class RunRequest(Struct, frozen=True):
     """What to run. It holds no secret: those go beside it, in a `Grant`."""
 
-    subject: WorkingTree | Frozen | Command | Rerun
+    subject: WorkingTree | Frozen | Command | Rerun | Resume
     run_id: str = ""  # for a caller that must know it before the run exists
     version: int = VERSION
     served: bool = False  # It is a server's, and counts against [serve] parallel.

@@ -13,8 +13,10 @@ from roost.coordinator.loading import LoadedWorkflows, Parsed
 from roost.coordinator.specs import environment_secrets, placer_for
 from roost.errors import RoostError, suggest
 from roost.expressions.values import Object
+from roost.planning.adaptations import Adaptations, check_patterns
 from roost.planning.event import Event, runs_on_default_branch
 from roost.planning.forewarnings import Forewarning, forewarnings
+from roost.planning.planned_steps import steps_resolver
 from roost.planning.preview import JobPreview, Previewer
 from roost.runs.checkouts import checkouts_of
 from roost.runs.private_paths import private_paths
@@ -36,6 +38,7 @@ from roost.store.record import ChosenWorkflow, RunOptions, Snapshot
 from roost.workflow.events import ACTIVITY_TYPES
 from roost.workflow.model import Workflow
 from roost.workflow.problems import Problem, raise_errors
+from roost.workflow.resolver import Resolver
 
 
 class Selection(Struct, frozen=True):
@@ -125,7 +128,19 @@ class Selection(Struct, frozen=True):
         workflow, options = self.loaded.workflows[chosen.path], self.options
         previewer = Previewer(self.loaded.callees, placer_for(config, options), options.matrix)
         contexts = loading.contexts_of(chosen, workflow, self.event, options)
-        return previewer.preview(workflow, contexts, options.jobs)
+        previews = previewer.preview(workflow, contexts, options.jobs)
+        if options.adaptations == Adaptations():
+            return previews
+        return [replace(p, job=options.adaptations.of_job(p.job, _scope(p))) for p in previews]
+
+    def check_skipped_steps(
+        self, previews: Sequence[JobPreview], known: Sequence[str] = ()
+    ) -> None:
+        """Refuse a `--skip-step` that matches no step, unless an earlier run has `known` it."""
+        patterns = [one for one in self.options.adaptations.skip_steps if one not in known]
+        if self.loaded.workflows and patterns:
+            written = [(job, None) for one in self.loaded.all() for job in one.jobs.values()]
+            check_patterns(patterns, [*((p.job, _scope(p)) for p in previews), *written])
 
     def forewarnings(
         self, previews: Sequence[JobPreview], secrets: Collection[str], config: Config
@@ -145,6 +160,16 @@ class Selection(Struct, frozen=True):
             Forewarning(p.source.path, p.span.line, p.message) for p in self.loaded.accepted_keys()
         ]
         return [*broken, *accepted, *forewarnings(previews, secrets, by_environment)]
+
+
+def _scope(preview: JobPreview) -> Resolver:
+    return steps_resolver(preview.workflow, preview.job, preview.contexts)
+
+
+def with_replacements(options: RunOptions, config: Config, directory: str) -> RunOptions:
+    """The options, with the actions that roost.toml replaces now."""
+    adaptations = replace(options.adaptations, replacements=config.actions.replacements(directory))
+    return replace(options, adaptations=adaptations)
 
 
 def select_workflows(
@@ -204,7 +229,7 @@ def select_workflows(
     return Selection(
         repository=repository,
         request=request,
-        options=tree.options,
+        options=with_replacements(tree.options, config, str(root)),
         base=base,
         event=event,
         loaded=loaded,

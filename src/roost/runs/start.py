@@ -12,18 +12,19 @@ from roost.config import Config, expand_path
 from roost.coordinator.loading import choose, load_stored_workflows
 from roost.errors import RoostError
 from roost.executors.path_limits import fault_for_runs
+from roost.planning.event import RunNumbers
 from roost.planning.forewarnings import Forewarning
 from roost.runs.checkpoints import inherited_checkpoints
 from roost.runs.command import as_workflow
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
-from roost.runs.request import Command, Frozen, Grant, Rerun, RunRequest, WorkingTree
-from roost.runs.selection import Selection, select_workflows
+from roost.runs.request import Command, Frozen, Grant, Rerun, Resume, RunRequest, WorkingTree
+from roost.runs.selection import Selection, select_workflows, with_replacements
 from roost.slurm.options import sbatch_defaults
 from roost.store.caches import link_caches
 from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
-from roost.store.record import CODE, RunOptions, RunRecord
+from roost.store.record import CODE, Asked, ChosenWorkflow, Resumption, RunOptions, RunRecord
 from roost.store.run_folder import RunFolder, new_run_id
 from roost.store.secrets import RunSecrets, save_run_secrets
 from roost.store.view import RunView
@@ -74,25 +75,45 @@ def _start(
     until_stored: ExitStack,
 ) -> OwnedRun:
     subject, loaded, grant, inherited = request.subject, None, None, list[Path]()
+    asked = earlier = resumed = None
+    if isinstance(subject, Resume):
+        from roost.runs.resuming import Resumer, tree_to_resume
+
+        earlier, resume = RunView.read(home.run(subject.run_id)), subject
+        subject = tree_to_resume(earlier, resume)
     if isinstance(subject, WorkingTree):
         selection = select_workflows(home, config, subject)
         _refuse_unless_utf8(selection.repository.root)
+        resumed = Resumer(home, earlier, resume, selection).decide() if earlier else None
         loaded, grant = selection.loaded, obtain_grant(subject.options)
+        asked = Asked(asdict(selection.request), subject.inputs)
         _hold(home, selection.pool(home), until_stored)
-        subject = _freeze(home, config, selection, subject.inputs, grant, warn)
+        subject = _freeze(home, config, selection, subject.inputs, grant, warn, earlier)
     elif isinstance(subject, Command):
         _refuse_unless_utf8(Path(subject.folder))
         inherited = [Path(subject.code)] if subject.code else []
         subject = as_workflow(home, subject)
+    elif isinstance(subject, Frozen):
+        options = with_replacements(subject.options, config, subject.directory)
+        subject = replace(subject, options=options)
     run_id = request.run_id or new_run_id()
     scratch = expand_path(config.storage.scratch) if config.storage.scratch else home.work
+    if earlier:  # A workspace moves by a rename, which stays on its file system.
+        scratch = Path(earlier.record.scratch).parent
     if isinstance(subject, Rerun):
         record, inherited = _next_attempt(RunView.read(home.run(subject.run_id)), subject)
         record = replace(record, id=run_id, created=time.time(), scratch=str(scratch / run_id))
     else:
         record = RunRecord(
-            id=run_id, created=time.time(), scratch=str(scratch / run_id), **asdict(subject)
+            id=run_id,
+            created=time.time(),
+            scratch=str(scratch / run_id),
+            asked=asked,
+            **asdict(subject),
         )
+    if earlier and resumed:
+        record = replace(record, kept=resumed.kept, resumption=resumed.resumption)
+        inherited = [earlier.folder.pins, earlier.folder.artifacts, earlier.folder.metrics]
     record = replace(record, sbatch_defaults=sbatch_defaults(os.environ), served=request.served)
     grant = grant or obtain_grant(record.options)
     if isinstance(subject, Rerun) and record.snapshot:
@@ -122,14 +143,24 @@ def _freeze(
     inputs: dict[str, str],
     grant: Grant,
     warn: Warn,
+    resumed: RunView | None,
 ) -> Frozen:
     event, snapshot = selection.freeze(home, warn)
     loaded = selection.loaded
+    numbers = {w.path: _next_numbers(w) for w in resumed.record.workflows} if resumed else {}
     chosen = [
-        choose(workflow, event, selection.options, inputs, numbers_for(home, event, path))
+        choose(
+            workflow,
+            event,
+            selection.options,
+            inputs,
+            numbers.get(path) or numbers_for(home, event, path),
+        )
         for path, workflow in loaded.workflows.items()
     ]
     previews = [job for workflow in chosen for job in selection.preview(workflow, config)]
+    known = resumed.record.options.adaptations.skip_steps if resumed else ()
+    selection.check_skipped_steps(previews, known)
     warn(selection.forewarnings(previews, grant.secrets, config))
     return Frozen(
         directory=str(selection.repository.root),
@@ -150,16 +181,21 @@ def _next_attempt(earlier: RunView, rerun: Rerun) -> tuple[RunRecord, list[Path]
     succeeded = [job for job in earlier.jobs if rerun.failed_only and job.status == "success"]
     record = replace(
         earlier.record,
-        workflows=tuple(
-            replace(w, numbers=replace(w.numbers, attempt=w.numbers.attempt + 1))
-            for w in earlier.record.workflows
-        ),
+        workflows=tuple(replace(w, numbers=_next_numbers(w)) for w in earlier.record.workflows),
         rerun_of=earlier.record.id,
         kept={job.key: job.conclusion.outputs for job in succeeded if job.conclusion},
+        # The results that it keeps are still those of resumed jobs.
+        resumption=Resumption(earlier.record.resumes)
+        if succeeded and earlier.record.resumes
+        else None,
     )
     folder = earlier.folder
     always = [folder.pins, folder.path / CODE]
     return record, [*always, folder.artifacts, folder.metrics] if rerun.failed_only else always
+
+
+def _next_numbers(workflow: ChosenWorkflow) -> RunNumbers:
+    return replace(workflow.numbers, attempt=workflow.numbers.attempt + 1)
 
 
 def _store(

@@ -88,9 +88,19 @@ def _version() -> tuple[int, ...]:
 
 def run_interactive(runner: Placement, command: Sequence[str], avoided: Sequence[str] = ()) -> int:
     """Run a command at this terminal, on one of the runner's nodes. Returns its exit code."""
+    return _call_at_terminal(_one_task_job(runner, avoided), command)
+
+
+def run_in_job(job_id: str, node: str, command: Sequence[str]) -> int:
+    """Run a command at this terminal, on a node of a running job. Returns its exit code."""
+    step = [word for word in brief_step(node) if word != "--input=none"]
+    return _call_at_terminal([*step, f"--jobid={job_id}", "--chdir=/"], command)
+
+
+def _call_at_terminal(srun: Sequence[str], command: Sequence[str]) -> int:
     terminal = ["--pty"] if os.isatty(0) else []
     env = clean_environment() | {"TERM": os.environ.get("TERM", "dumb")}
-    return subprocess.call([*_one_task_job(runner, avoided), *terminal, *command], env=env)
+    return subprocess.call([*srun, *terminal, *command], env=env)
 
 
 def probe(runner: Placement, script: str) -> subprocess.CompletedProcess[str]:

@@ -13,6 +13,8 @@ from roost.backends.activity import is_at_work
 from roost.errors import RoostError
 from roost.sources.pool import needed_by
 from roost.store.files import list_folder
+from roost.store.holds import Holds
+from roost.store.home import Home
 from roost.store.record import Snapshot
 from roost.store.run_folder import AttemptFolder, DamagedRunError, RunFolder
 from roost.store.shells import has_shell
@@ -92,8 +94,10 @@ def read_facts(folder: RunFolder, queue: Callable[[], list[str] | None]) -> RunF
 def may_be_at_work(
     folder: RunFolder, has_ended: bool, queue: Callable[[], list[str] | None] = list
 ) -> bool:
-    """True unless it is certain that the run has no job anywhere, and no shell."""
+    """True unless it is certain that the run has no job anywhere, no hold and no shell."""
     try:
+        if Holds(Home(folder.path.parents[1])).of_runs([folder.id]):
+            return True
         if has_shell(folder) or any(_goes_on(a, folder.id, queue) for a in _attempts(folder)):
             return True
         return not has_ended and is_at_work(folder)

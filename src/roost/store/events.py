@@ -27,6 +27,7 @@ class StepStarted(Entry, frozen=True, tag="StepStarted"):
     name: str
     line: int
     script: str = ""  # of a `run` step
+    reused: bool = False  # It ran in an earlier run or attempt, whose workspace this one has.
 
 
 class StepEnded(Entry, frozen=True, tag="StepEnded"):
@@ -84,6 +85,7 @@ class JobEnded(Entry, frozen=True, tag="JobEnded"):
     terminated: bool = False  # by a SIGTERM from outside Roost
     infrastructure: bool = False  # A failure is the site's, and not the workflow's.
     disrupted: bool = False  # Its training lost a node or its supervisor.
+    prepared: bool = False  # It has not ended, but goes on on its own runner.
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

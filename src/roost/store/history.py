@@ -45,6 +45,7 @@ class RunSummary(Struct, frozen=True):
     measurements: tuple[Measurement, ...]
     failure_kind: FailureKind | None
     direct: bool = False  # It is a command's, and no event's.
+    resumed_from: str | None = None
 
 
 class _Outcome(Struct, frozen=True, array_like=True, gc=False):
@@ -71,6 +72,7 @@ def summarise(folder: RunFolder) -> RunSummary:
         trusted=record.options.trusted,
         failure_kind=run.failure_kind,
         direct=record.options.direct is not None,
+        resumed_from=record.resumed_from,
         measurements=tuple(
             Measurement(
                 record.id,
@@ -84,6 +86,7 @@ def summarise(folder: RunFolder) -> RunSummary:
                 r.data,
             )
             for job in run.jobs
+            if not record.resumption  # Its figures are no baseline.
             for r in (job.attempt.records if job.attempt else ())
         ),
     )

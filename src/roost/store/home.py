@@ -69,6 +69,10 @@ class Home(Struct, frozen=True):
         return self.root / "checkpoints"
 
     @property
+    def holds(self) -> Path:
+        return self.root / "holds"
+
+    @property
     def prune_log(self) -> PruneLog:
         return PruneLog(self.root)
 

@@ -22,7 +22,7 @@ from msgspec import Struct
 from roost import processes
 from roost.errors import RoostError
 from roost.processes import ProcessId
-from roost.store.files import fresh, list_folder, remove_tree, temporary_sibling
+from roost.store.files import fresh, list_folder, remove_tree, temporary_sibling, write_whole
 from roost.store.home import Home
 from roost.store.lease import seems_alive
 from roost.store.lock import folder_lock
@@ -88,6 +88,11 @@ class Slot(Struct, frozen=True):
             self.job_folder.rename(origin)
         remove_tree(self.path.rename(temporary_sibling(origin)))
 
+    def pass_to(self, holder: Holder) -> None:
+        """Gives the slot to the attempt that has taken its holder's folder over."""
+        write_whole(self.path / f"{holder.marker}.json", msgspec.json.encode(holder))
+        (self.path / f"{self.holder.marker}.json").unlink()
+
     def evict(self) -> None:
         """Releases the slot for a holder that has ended, unless another has done that first."""
         with folder_lock(self.path.with_name(f".{self.path.name}.lock")):
@@ -137,11 +142,11 @@ def _claim(home: Home, path: Path, draft: Path) -> bool:
 
 
 def _is_abandoned(home: Home, holder: Holder) -> bool:
-    """Whether the attempt was killed, and keeps nothing for `roost shell`."""
+    """Whether the attempt was killed, and keeps no workspace."""
     is_alive = holder.keeper.is_alive() or holder.worker.is_alive()
     run = home.run(holder.run_id)
     attempt = run.attempt(holder.key, holder.attempt)
-    if is_alive or attempt.failed_step.exists():
+    if is_alive or attempt.was_kept:
         return False
     if is_alive is False or not attempt.events.exists():
         return True
@@ -149,4 +154,4 @@ def _is_abandoned(home: Home, holder: Holder) -> bool:
     if seems_alive(holder.keeper, attempt.events):
         return False
     job = JournalView.read(run).by_key.get(holder.key)
-    return bool(job and (job.conclusion or len(job.attempts) > holder.attempt))
+    return bool(job and (job.conclusion or job.attempt_number > holder.attempt))

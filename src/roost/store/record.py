@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from roost.config import ContainerRuntime
 from roost.expressions.values import Object
+from roost.planning.adaptations import Adaptations
+from roost.planning.conditions import Conclusion
 from roost.planning.event import Event, RunNumbers
 from roost.planning.runners import BackendName, Placement
 
@@ -61,6 +63,32 @@ class RunOptions(Struct, frozen=True, omit_defaults=True):
     max_minutes: int | None = None
     direct: DirectCommand | None = None
     overtaken: bool = False  # Its event came after its branch had moved on, so it cancels no run.
+    adaptations: Adaptations = Adaptations()
+    hold_seconds: float = 0  # how long a failed job keeps its resources
+
+
+class Asked(Struct, frozen=True):
+    """What was asked of a working tree, so that the same can be asked once it has been edited."""
+
+    event: Object  # the fields of an `EventRequest`
+    inputs: dict[str, str]
+
+
+class KeptWorkspace(Struct, frozen=True, omit_defaults=True):
+    """The workspace of a failed attempt, for the job with the same key to take over."""
+
+    run_id: str
+    attempt: int
+    from_step: int | None = None  # the place, among the job's steps, of the user's --from
+    has_new_actions: bool = False
+
+
+class Resumption(Struct, frozen=True, omit_defaults=True):
+    """Marks a run whose results rest on steps that ran on earlier code."""
+
+    earlier: tuple[str, ...]  # the ids of the runs that it goes on from, newest first
+    workspaces: dict[str, KeptWorkspace] = {}  # by key
+    left: dict[str, Conclusion] = {}  # the jobs that did not succeed and were not asked for
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -82,6 +110,17 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     rerun_of: str = ""
     served: bool = False  # A server started it, so its local jobs take that server's slots.
     kept: dict[str, dict[str, str]] = {}  # outputs, by key, of jobs that need not run again
+    asked: Asked | None = None
+    resumption: Resumption | None = None
+
+    @property
+    def resumes(self) -> tuple[str, ...]:
+        """The runs that it goes on from, newest first."""
+        return self.resumption.earlier if self.resumption else ()
+
+    @property
+    def resumed_from(self) -> str | None:
+        return self.resumes[0] if self.resumes else None
 
     @property
     def title(self) -> str:

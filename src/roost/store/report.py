@@ -3,12 +3,13 @@
 import msgspec
 
 from roost.expressions.values import Object, Value
+from roost.store.holds import Hold, holds_by_job
 from roost.store.metrics import Metric, metrics_by_job
 from roost.store.view import JobView, RunView, StepView
 
 
 def run_report(run: RunView) -> Object:
-    record, metrics = run.record, metrics_by_job(run)
+    record, metrics, held = run.record, metrics_by_job(run), holds_by_job(run)
     return {
         "id": record.id,
         "status": run.status,
@@ -21,17 +22,18 @@ def run_report(run: RunView) -> Object:
         "created": record.created,
         "ended": run.conclusion.time if run.conclusion else None,
         "rerun_of": record.rerun_of or None,
+        "resumed_from": record.resumed_from,
         "kept": run.folder.is_kept,
         "workflows": [
             {"path": w.path, "name": w.name, "not_triggered": w.not_triggered or None}
             for w in record.workflows
         ],
-        "jobs": [_job_report(job, metrics.get(job.key, {})) for job in run.jobs],
+        "jobs": [_job_report(job, metrics.get(job.key, {}), held.get(job.key)) for job in run.jobs],
         "unreadable": list(run.unreadable),
     }
 
 
-def _job_report(job: JobView, metrics: dict[str, Metric]) -> Value:
+def _job_report(job: JobView, metrics: dict[str, Metric], hold: Hold | None) -> Value:
     attempt = job.attempt
     claim = attempt.claim if attempt else None
     return {
@@ -56,6 +58,7 @@ def _job_report(job: JobView, metrics: dict[str, Metric]) -> Value:
         "node": claim.node if claim else None,
         "slurm_job": claim.slurm_job or None if claim else None,
         "gpus": list(claim.gpus) if claim else [],
+        "held_until": hold.until if hold else None,
         "usage": _fields(attempt.usage) if attempt and attempt.usage else None,
         "url": attempt.end.url or None if attempt and attempt.end else None,
         "annotations": [_fields(note) for note in attempt.annotations] if attempt else [],

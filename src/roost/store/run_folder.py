@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from roost.errors import RoostError
+from roost.planning.preparation import PREPARATION
 from roost.store.events import JobEvent
 from roost.store.files import fresh, list_folder, safe_name, write_whole
 from roost.store.journal import CancelAsked, JournalEntry
@@ -34,6 +35,11 @@ class AttemptFolder(Struct, frozen=True):
     """
 
     path: Path
+    last_prepared: int = -1  # The steps up to this number ran in the job's preparation.
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name)
 
     @property
     def spec(self) -> Path:
@@ -56,14 +62,37 @@ class AttemptFolder(Struct, frozen=True):
     def failed_step(self) -> Path:
         return fresh(self.path / "failed-step.json")
 
+    @property
+    def resumable(self) -> Path:
+        """The mark of a workspace that has a `JobState`. It holds the number of finished steps."""
+        return fresh(self.path / "resumable")
+
+    @property
+    def taken_by(self) -> Path:
+        """The file with the id of the run that has taken the workspace over."""
+        return fresh(self.path / "taken-by")
+
+    @property
+    def was_kept(self) -> bool:
+        """Whether its workspace was to outlast it, for `roost shell` or for another attempt."""
+        return self.failed_step.exists() or self.resumable.exists()
+
+    @property
+    def can_be_resumed(self) -> bool:
+        return self.resumable.exists() and not self.taken_by.exists()
+
     def log(self, step: int) -> Path:
-        return fresh(self.path / f"{step}.log")
+        return self._of_step(step, "log")
 
     def side_log(self, step: int, name: str) -> Path:
-        return fresh(self.path / f"{step}.{safe_name(name)}.log")
+        return self._of_step(step, f"{safe_name(name)}.log")
 
     def summary(self, step: int) -> Path:
-        return fresh(self.path / f"{step}.md")
+        return self._of_step(step, "md")
+
+    def _of_step(self, step: int, suffix: str) -> Path:
+        folder = self.path if step > self.last_prepared else self.path.with_name(str(PREPARATION))
+        return fresh(folder / f"{step}.{suffix}")
 
     def follow(self) -> Follower[JobEvent]:
         return Follower(self.events, JobEvent)

@@ -6,6 +6,7 @@ from typing import Literal, Self, TypeAlias
 from msgspec import Struct
 
 from roost.planning.conditions import Conclusion
+from roost.planning.preparation import PREPARATION
 from roost.planning.runners import Placement
 from roost.store import events, journal
 from roost.store.lease import has_coordinator, seems_alive
@@ -28,6 +29,7 @@ class StepView(Struct):
     outcome: Status = "running"  # before continue-on-error
     reason: str = ""
     script: str = ""
+    reused: bool = False
 
 
 class AttemptView:
@@ -37,6 +39,7 @@ class AttemptView:
         self.folder = folder
         self.note = note  # why it was made
         self.claim: events.Claimed | None = None
+        self.started: float | None = None
         self.steps: dict[int, StepView] = {}
         self.annotations: list[events.Annotated] = []
         self.records: list[events.Recorded] = []
@@ -58,10 +61,12 @@ class AttemptView:
         for event in self._events.read(wait) if self.usage is None else ():
             match event:
                 case events.Claimed():
-                    self.claim = event
-                case events.StepStarted(number, name, line, script):
-                    self.steps[number] = StepView(number, name, line, event.time, script=script)
-                case events.StepEnded() if step := self.steps.get(event.number):
+                    self.claim, self.started = event, self.started or event.time
+                case events.StepStarted(number, name, line, script, reused):
+                    step = StepView(number, name, line, event.time, script=script, reused=reused)
+                    self.steps[number] = step
+                case events.StepEnded() if event.number in self.steps:
+                    step = self.steps[event.number]
                     step.ended, step.reason = event.time, event.reason
                     step.status, step.outcome = event.conclusion, event.outcome
                 case events.Annotated():
@@ -78,6 +83,12 @@ class AttemptView:
                     self.end = event
                 case events.Cleared():
                     self.usage = event.usage
+
+    def go_on_from(self, preparation: "AttemptView") -> None:
+        """Begin with what the job's preparation shows, so that the two read as one attempt."""
+        self.folder = AttemptFolder(self.folder.path, max(preparation.steps, default=-1))
+        self.started, self.steps = preparation.started, dict(preparation.steps)
+        self.annotations, self.records = list(preparation.annotations), list(preparation.records)
 
     def is_alive(self) -> bool:
         claim = self.claim
@@ -124,6 +135,11 @@ class JobView:
         return self.attempts[-1] if self.attempts else None
 
     @property
+    def attempt_number(self) -> int:
+        """That of the newest attempt. A preparation's is 0, and a job that has neither has -1."""
+        return self.attempt.folder.number if self.attempt else -1
+
+    @property
     def status(self) -> Status:
         if self.conclusion:
             return self.conclusion.status
@@ -150,7 +166,7 @@ class JobView:
         if attempt.end is None:  # Its worker was killed.
             on_slurm = self.runner and self.runner.backend == "slurm"
             return not (on_slurm or any(earlier.requeue_limit for earlier in self.attempts))
-        return not (attempt.end.terminated or attempt.end.disrupted)
+        return not (attempt.end.terminated or attempt.end.disrupted or attempt.end.prepared)
 
     @property
     def reason(self) -> str:
@@ -160,7 +176,7 @@ class JobView:
 
     @property
     def started(self) -> float | None:
-        return self.attempt.claim.time if self.attempt and self.attempt.claim else None
+        return self.attempt.started if self.attempt else None
 
     @property
     def ended(self) -> float | None:
@@ -301,11 +317,13 @@ class JournalView:
             case journal.JobWaiting():
                 job.waiting_for = entry.reason
                 job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
-            case journal.JobLaunched() if entry.attempt > len(job.attempts):
+            case journal.JobLaunched() if entry.attempt > job.attempt_number:
                 if job.attempt:
                     job.attempt.close("failure", entry.time)
-                folder = self.folder.attempt(job.key, entry.attempt)
-                job.attempts.append(AttemptView(folder, entry.note))
+                attempt = AttemptView(self.folder.attempt(job.key, entry.attempt), entry.note)
+                if job.attempt_number == PREPARATION:
+                    attempt.go_on_from(job.attempts.pop())
+                job.attempts.append(attempt)
                 job.runner, job.launched, job.waiting_for = entry.runner, entry.time, ""
                 job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
                 self._active[job.key] = job

@@ -17,15 +17,28 @@ from roost.worker.spec import JobSecrets, JobSpec
 def main(spec_file: str, secrets_file: str) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     spec = msgspec.json.decode(read_when_there(Path(spec_file)), type=JobSpec)
-    if not fresh(spec.record_folder.path).exists():
+    if fresh(spec.record_folder.path).exists():
+        _hand_over(spec)
+    else:
         refresh_tree(spec.folders.checkpoint)  # An earlier attempt may have looked there in vain.
         look_ahead(spec)
-        keep(spec, msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets))
+        secrets = msgspec.json.decode(read_when_there(Path(secrets_file)), type=JobSecrets)
+        spec = keep(spec, secrets, after_attempt=_hand_over)
+    attempt = _read(spec)
+    if not (end := attempt.end):
+        return 1
+    goes_on = end.prepared or (end.status == "cancelled" and attempt.requeue)
+    return 0 if end.status == "success" or goes_on else 1
+
+
+def _hand_over(spec: JobSpec) -> None:
+    hand_over(spec, _read(spec))
+
+
+def _read(spec: JobSpec) -> AttemptView:
     attempt = AttemptView(spec.record_folder)
     attempt.refresh()
-    hand_over(spec, attempt)
-    status = attempt.end and attempt.end.status
-    return 0 if status == "success" or (status == "cancelled" and attempt.requeue) else 1
+    return attempt
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def hand_over(spec: JobSpec, attempt: AttemptView) -> None:
 
 def _has_moved_on(run: JournalView, spec: JobSpec) -> bool:
     job = run.by_key.get(spec.key)
-    is_seen = job and (job.conclusion or len(job.attempts) > spec.attempt)
+    is_seen = job and (job.conclusion or job.attempt_number > spec.attempt)
     return bool(is_seen) and not (run.follow_up and spec.marker in run.follow_up.after)
 
 

@@ -2,28 +2,29 @@
 
 import os
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import count
 
 import msgspec
+from msgspec.structs import replace
 
 from roost.errors import InfrastructureError, RoostError
 from roost.expressions.values import Object, to_string
 from roost.planning.conditions import Conclusion
-from roost.store.events import SET_UP
+from roost.store.events import JobEnded
 from roost.user import node_name
-from roost.worker.containers.selection import open_executor
+from roost.worker.containers.selection import Descriptors, open_executor
+from roost.worker.course import Course
 from roost.worker.failed_step import save_failed_step
 from roost.worker.fixed_path.placing import place
 from roost.worker.health.checks import NodeChecks
 from roost.worker.output.recorder import Recorder, StepLog
+from roost.worker.resuming.state import JobState
 from roost.worker.runtime import contexts
 from roost.worker.runtime.host_setup import runner_environment, user_environment
 from roost.worker.runtime.job_context import Exports, JobContext
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.spec import JobSecrets, JobSpec
-from roost.worker.steps.runner import StepRunner
-from roost.worker.steps.sequence import StepSequence
 from roost.worker.stopping import Interruption, JobStop, StepStoppedError
 from roost.workflow import schema
 from roost.workflow.nodes import entries, fields
@@ -32,53 +33,59 @@ MAX_OUTPUT_CHARACTERS = 512 * 1024  # GitHub's 1 MB for a job, in UTF-16
 
 
 def run_job(
-    spec: JobSpec, secrets: JobSecrets, recorder: Recorder, stop: JobStop, keep_fds: Sequence[int]
+    spec: JobSpec, secrets: JobSecrets, recorder: Recorder, stop: JobStop, lent: Descriptors
 ) -> None:
-    status: Conclusion
-    outputs: dict[str, str] = {}
-    url, failed, infrastructure, disrupted, has_trained = "", None, False, False, False
-    log = recorder.start_step(SET_UP, "Set up job", spec.job.span.line)
+    numbers = count(spec.logged_before)
+    name = f"Set up job on {spec.runner.name}" if spec.logged_before else "Set up job"
+    log = recorder.start_step(next(numbers), name, spec.job.span.line)
     _announce_attempt(spec, log)
     if spec.pins.commits:
         log.say("Actions run at the commits that actions.lock pins.")
     for warning in spec.warnings:
         log.warn(warning)
-    checks = NodeChecks(spec, stop, log)
+    checks, failed, has_trained = NodeChecks(spec, stop, log), None, False
     with ExitStack() as cleanup:
         try:
-            job, scope = _set_up(spec, secrets, stop, keep_fds, log, checks, cleanup)
-            runner = StepRunner(job)
-            pre_tasks = runner.pre_tasks(spec.job.steps, scope, log)
+            job, scope, state = _set_up(spec, secrets, stop, lent, log, checks, cleanup)
+            course = Course(job, scope, recorder, numbers, checks.after_failed_step)
+            course.prepare(state, log)
         except (RoostError, OSError, StepStoppedError) as error:
-            status = "cancelled" if stop.reason else "failure"
-            reason = stop.reason or str(error)
-            infrastructure = isinstance(error, InfrastructureError) and not stop.reason
+            is_the_sites = isinstance(error, InfrastructureError) and not stop.reason
+            status: Conclusion = "cancelled" if stop.reason else "failure"
+            end = JobEnded(status, stop.reason or str(error), infrastructure=is_the_sites)
             log.say(f"##[error]{error}")
-            log.end(status, status, reason)
+            log.end(status, status, end.reason)
         else:
             log.end("success", "success")
-            sequence = StepSequence(runner, scope, recorder, checks.after_failed_step)
-            sequence.run(pre_tasks, spec.job.steps)
-            status, reason = scope.job_status, stop.reason
-            failed, has_trained = sequence.first_failure, sequence.ended_with_training
-            if failed and not reason and (ending := runner.training_error):
-                reason, disrupted = str(ending), ending.is_disruption
-            elif failed:
-                reason = reason or f'"{failed[0]}" failed'
-            try:
-                outputs, url = _results(spec, scope, log)
-            except RoostError as error:
-                status, reason = "failure", str(error)
-    has_failed = failed or status == "failure" or stop.timed_out
-    if has_failed and not infrastructure and (cause := checks.after_failed_job()):
+            end = _run_steps(course, spec, scope, log)
+            failed, has_trained = course.sequence.first_failure, course.sequence.ended_with_training
+    has_failed = failed or end.status == "failure" or stop.timed_out
+    if has_failed and not end.infrastructure and (cause := checks.after_failed_job()):
         reason = f'"{failed[0]}" failed, and {cause}' if failed else cause
-        status, infrastructure = "failure", True
-    if failed and failed[1].process and not checks.fault and spec.origin.exists():
+        end = replace(end, status="failure", reason=reason, infrastructure=True)
+    if checks.fault and not spec.takes_over:
+        spec.record_folder.resumable.unlink(missing_ok=True)
+    elif failed and failed[1].process and not checks.fault and spec.origin.exists():
         save_failed_step(failed[0], failed[1].process)
-    infrastructure |= disrupted
     # Any other step may have exited with 0 only because of the SIGTERM.
-    terminated = stop.terminated and not (has_trained and status == "success")
-    recorder.end_job(status, reason, outputs, url, terminated, infrastructure, disrupted)
+    terminated = stop.terminated and not (has_trained and end.status == "success")
+    infrastructure = end.infrastructure or end.disrupted
+    recorder.end_job(replace(end, terminated=terminated, infrastructure=infrastructure))
+
+
+def _run_steps(course: Course, spec: JobSpec, scope: StepScope, log: StepLog) -> JobEnded:
+    if course.run(log):
+        return JobEnded("cancelled", "it was only prepared", prepared=True)
+    end, failed = JobEnded(scope.job_status, scope.stop.reason), course.sequence.first_failure
+    if failed and not end.reason and (ending := course.runner.training_error):
+        end = replace(end, reason=str(ending), disrupted=ending.is_disruption)
+    elif failed:
+        end = replace(end, reason=end.reason or f'"{failed[0]}" failed')
+    try:
+        outputs, url = _results(spec, scope, log)
+    except RoostError as error:
+        return replace(end, status="failure", reason=str(error))
+    return replace(end, outputs=outputs, url=url)
 
 
 def _announce_attempt(spec: JobSpec, log: StepLog) -> None:
@@ -95,16 +102,21 @@ def _set_up(
     spec: JobSpec,
     secrets: JobSecrets,
     stop: JobStop,
-    keep_fds: Sequence[int],
+    lent: Descriptors,
     log: StepLog,
     checks: NodeChecks,
     cleanup: ExitStack,
-) -> tuple[JobContext, StepScope]:
-    spec = place(spec, secrets, log)
+) -> tuple[JobContext, StepScope, JobState | None]:
+    spec, state = place(spec, secrets, log), None
+    if spec.takes_over:
+        from roost.worker.resuming.restoring import read_state
+
+        state = read_state(spec, secrets, log.masker)
     checks.before_setup()
     folders = spec.folders
     event_file = folders.temp / "_event.json"
     github = contexts.github_context(spec, secrets)
+    folders.temp.mkdir(exist_ok=True)  # A step of an earlier attempt may have removed it.
     event_file.write_bytes(msgspec.json.encode(github["event"]))
     early = contexts.early_resolver(spec, secrets)
 
@@ -113,7 +125,7 @@ def _set_up(
 
     runner_env = runner_environment(spec, secrets, log, watch)
     checks.after_setup(user_environment(spec, secrets) | runner_env)
-    opening = open_executor(spec, secrets, runner_env, keep_fds, log, watch)
+    opening = open_executor(spec, secrets, runner_env, lent, log, watch)
     executor, containers = cleanup.enter_context(opening)
     workspace = executor.inside(spec.mode.workspace)
     github |= {"workspace": workspace, "event_path": executor.inside(event_file)}
@@ -127,8 +139,9 @@ def _set_up(
     defaults = resolver.mapping(spec.workflow_run_defaults, schema.RUN_DEFAULTS, "defaults")
     defaults |= resolver.mapping(spec.job.run_defaults, schema.RUN_DEFAULTS, "defaults")
     variables = contexts.built_in_variables(spec, github, runner, executor)
-    job = JobContext(spec, secrets, executor, workspace, variables, checks, cleanup)
-    return job, StepScope(
+    serial = count(state.serial if state else 1)
+    job = JobContext(spec, secrets, executor, workspace, variables, checks, cleanup, serial)
+    scope = StepScope(
         source=spec.source,
         contexts=known,
         github=github | {"action_ref": "", "action_repository": ""},
@@ -139,6 +152,7 @@ def _set_up(
         origin=contexts.workflow_origin(spec),
         run_defaults={name: to_string(value) for name, value in defaults.items()},
     )
+    return job, scope, state
 
 
 def _results(spec: JobSpec, scope: StepScope, log: StepLog) -> tuple[dict[str, str], str]:

@@ -2,15 +2,15 @@
 
 It claims the attempt, forks the worker, adopts every orphan, passes signals on, and writes the
 attempt's last event once no process is left. It runs none of the workflow's logic, so that there
-is little in it that could fail.
+is little in it that could fail. With `--hold`, it stays after a failure for the next attempt.
 """
 
 import os
 import select
 import signal
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -25,7 +25,7 @@ from roost.store.secrets import job_secrets_file
 from roost.store.view import AttemptView, JournalView
 from roost.user import node_name
 from roost.worker import last_words
-from roost.worker.containers.selection import clear_leftovers
+from roost.worker.containers.selection import Descriptors, clear_leftovers
 from roost.worker.fixed_path import placing
 from roost.worker.job import run_job
 from roost.worker.output.masking import Masker
@@ -57,57 +57,116 @@ def warm_up(spec: JobSpec, secrets: JobSecrets) -> None:
 
 
 def keep(
-    spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int] = (), cleared_fd: int | None = None
-) -> None:
-    """Runs one attempt: claims its folder, forks the worker, then kills what it leaves behind.
+    spec: JobSpec,
+    secrets: JobSecrets,
+    lease_fds: Sequence[int] = (),
+    cleared_fd: int | None = None,
+    after_attempt: Callable[[JobSpec], None] = lambda _: None,
+) -> JobSpec:
+    """Runs an attempt, and in a hold each one that resumes it. Returns the last.
 
     The caller has blocked SIGNALS, so that none is lost before there is a handler.
     `cleared_fd` is closed once the job is over, which is before its workspace is removed. The
     worker holds it too, so that nobody clears up around it after the keeper is killed.
     """
+    lasts = spec.hold_seconds and spec.has_containers and not spec.prepared_steps
+    lent = Descriptors(lease_fds, os.pipe()[0] if lasts else None)  # The other end stays open.
+    holding, own_fds = None, [] if cleared_fd is None else [cleared_fd]
+    while appender := _claim(spec):
+        if holding:
+            holding.hand_on(spec)
+        code, meter = _run_worker(spec, secrets, appender, lent)
+        if spec.hold_seconds and not code:
+            from roost.worker.holding import Holding
+
+            holding = Holding.begin(spec, lease_fds, lent.lifeline is not None)
+        else:
+            holding = None
+        if not holding:
+            _clear(spec, secrets, code, has_containers=bool(code) or lent.lifeline is not None)
+            own_fds = [*lease_fds, *own_fds]
+        _report_cleared(spec, appender, meter, own_fds)
+        _remove_workspace(spec)
+        after_attempt(spec)
+        if not (holding and (successor := holding.wait())):
+            break
+        (spec, secrets), own_fds = successor, []
+    else:
+        after_attempt(spec)
+    if holding:
+        _clear(spec, secrets, 0, has_containers=lent.lifeline is not None)
+        holding.end()
+    return spec
+
+
+def _claim(spec: JobSpec) -> Appender | None:
+    """Makes the attempt's folder, and writes its first event. None if that is not to be."""
     folder = spec.record_folder
-    if (gpus := spec.gpus) is None:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
-        gpus = tuple(filter(None, (visible or "").split(",")))
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
-    root = str(spec.origin)
+    claim = events.Claimed(
+        ProcessId.current(), node_name(), str(spec.origin), _gpus(spec), slurm_job
+    )
     try:
         folder.path.mkdir()
         appender = Appender(folder.events)
-        appender.append(events.Claimed(ProcessId.current(), node_name(), root, gpus, slurm_job))
+        appender.append(claim)
     except FileExistsError:
-        return  # The job was submitted twice, and the other submission runs it.
+        return None  # The job was submitted twice, and the other submission runs it.
     except OSError as error:
         remove_tree(folder.path)
         last_words.leave(folder, error.errno)
-        return
+        return None
+    return appender
+
+
+def _gpus(spec: JobSpec) -> tuple[str, ...]:
+    if spec.gpus is not None:
+        return spec.gpus
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES") or os.environ.get("ROCR_VISIBLE_DEVICES")
+    return tuple(filter(None, (visible or "").split(",")))
+
+
+def _run_worker(
+    spec: JobSpec, secrets: JobSecrets, appender: Appender, lent: Descriptors
+) -> tuple[int, UsageMeter]:
+    """Forks the worker, and returns its exit code once it has ended."""
     process_table.adopt_orphans()
     keeper = os.getpid()
+    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # again, in a hold
     if not (worker := os.fork()):
-        _work(spec, secrets, appender, lease_fds, keeper)
-    meter = UsageMeter(gpus)
-    if code := _watch(worker, spec, meter):
+        _work(spec, secrets, appender, lent, keeper)
+    meter = UsageMeter(_gpus(spec))
+    with _signals_on_a_pipe() as wakeups:
+        return _watch(worker, spec, meter, wakeups), meter
+
+
+def _clear(spec: JobSpec, secrets: JobSecrets, code: int, has_containers: bool) -> None:
+    """Ends all that is left of the job. `code` is its worker's."""
+    if has_containers:
         clear_leftovers(spec, secrets)
     processes.kill_descendants()
     if not processes.IS_LINUX:
         processes.kill_marked(spec.marker)
-    if not _is_kept_for_shell(spec):
+    if not _is_kept(spec):
         placing.release_slot(spec)  # before the last event, so that the next job finds it free
         with suppress(OSError):  # Only if it is empty, and before another attempt can have begun.
             spec.folders.checkpoint.rmdir()
     if code > 1:  # An errno. If the disk is full, this makes room to say so.
         _remove_workspace(spec)
-        last_words.leave(folder, code)
-    if slurm_job:  # Before the last event, after which the next attempt's file may be written.
-        with suppress(OSError):
+        last_words.leave(spec.record_folder, code)
+
+
+def _report_cleared(spec: JobSpec, appender: Appender, meter: UsageMeter, fds: list[int]) -> None:
+    """Writes the last event, and closes these descriptors, for which others wait."""
+    if spec.runner.backend == "slurm" or spec.hold:
+        with suppress(OSError):  # first, since the next attempt's file may follow that event
             job_secrets_file(spec.home, spec.run_id, spec.key).unlink()
-    with suppress(OSError):  # The disk may be full, and the next lines are what frees it.
+    with suppress(OSError):  # The disk may be full, and removing the workspace is what frees it.
         appender.append(events.Cleared(meter.total()))
-    for fd in (*lease_fds, *([] if cleared_fd is None else [cleared_fd])):
+    for fd in fds:
         os.close(fd)
     with suppress(OSError):
         _remove_secrets_if_last(spec)
-    _remove_workspace(spec)
 
 
 def clean_up(spec: JobSpec, secrets: JobSecrets) -> None:
@@ -127,33 +186,43 @@ def _remove_secrets_if_last(spec: JobSpec) -> None:
     run.refresh()
     own = run.by_key.get(spec.key)
     # A journal that lacks this attempt, or has a gap, may lack other jobs too.
-    is_current = own and len(own.attempts) >= spec.attempt and not run.is_waiting
+    is_current = own and own.attempt_number >= spec.attempt and not run.is_waiting
     if is_current and not run.may_start_jobs:
         remove_tree(spec.home.secrets_of(spec.run_id))
 
 
 def _remove_workspace(spec: JobSpec) -> None:
-    if not _is_kept_for_shell(spec):
+    if not _is_kept(spec):
         placing.release_slot(spec, is_holder=False)
         remove_tree(spec.origin)
         with suppress(OSError):
             spec.origin.parent.rmdir()
 
 
-def _is_kept_for_shell(spec: JobSpec) -> bool:
-    return spec.mode.keeps_failed_workspace and spec.record_folder.failed_step.exists()
+def _is_kept(spec: JobSpec) -> bool:
+    return spec.mode.keeps_failed_workspace and spec.record_folder.was_kept
 
 
-def _watch(worker: int, spec: JobSpec, meter: UsageMeter) -> int:
-    """Reaps orphans until the worker ends. Returns its exit code, or minus its signal."""
-    plan, folder = spec.plan, spec.record_folder
-    kill_at = time.time() + 60 * (plan.timeout_minutes + plan.cancel_timeout_minutes + 1)
+@contextmanager
+def _signals_on_a_pipe() -> Iterator[int]:
+    """Lets SIGNALS and SIGCHLD in, each as a byte that the yielded descriptor can read."""
     wakeups, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in (*SIGNALS, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    yield wakeups
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.set_wakeup_fd(-1)
+    os.close(wakeups)
+    os.close(wake)
+
+
+def _watch(worker: int, spec: JobSpec, meter: UsageMeter, wakeups: int) -> int:
+    """Reaps orphans until the worker ends. Returns its exit code, or minus its signal."""
+    plan, folder = spec.plan, spec.record_folder
+    kill_at = time.time() + 60 * (plan.timeout_minutes + plan.cancel_timeout_minutes + 1)
     attempt = AttemptView(folder)
     next_tick = time.time() + _TICK_SECONDS
     while True:
@@ -191,7 +260,7 @@ def _send_logs(attempt: AttemptView) -> None:
 
 
 def _work(
-    spec: JobSpec, secrets: JobSecrets, appender: Appender, lease_fds: Sequence[int], keeper: int
+    spec: JobSpec, secrets: JobSecrets, appender: Appender, lent: Descriptors, keeper: int
 ) -> NoReturn:
     code = 1
     secrets = with_own_token(spec, secrets)
@@ -200,7 +269,12 @@ def _work(
         in_allocation = spec.mode.inherits_environment and "SLURM_JOB_ID" in secrets.environ
         is_batch_job = spec.runner.backend == "slurm"
         under_slurm = is_batch_job or in_allocation
-        stop = JobStop(spec.plan.timeout_minutes, spec.plan.cancel_timeout_minutes, under_slurm)
+        stop = JobStop(
+            spec.plan.timeout_minutes,
+            spec.plan.cancel_timeout_minutes,
+            under_slurm,
+            spec.seconds_spent,
+        )
 
         def take_signal(number: int, _: object = None) -> None:
             stop.take_signal(number)
@@ -216,7 +290,7 @@ def _work(
         if os.getppid() != keeper:  # It died before that took effect.
             take_signal(FORCE)
         try:
-            run_job(spec, secrets, Recorder(spec.record_folder, appender, masker), stop, lease_fds)
+            run_job(spec, secrets, Recorder(spec.record_folder, appender, masker), stop, lent)
         finally:
             # A compute node has no coordinator to do this, should the keeper die a moment later.
             if is_batch_job or os.getppid() != keeper:

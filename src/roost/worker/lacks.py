@@ -92,7 +92,8 @@ class Lacks:
     def _of_job(self, job: JobPreview, machine: _Machine) -> Iterator[tuple[int, str]]:
         image = (job.plan and job.plan.image) or (job.runner and job.runner.image)
         is_boxed = bool(image) and self._uses_containers
-        steps = self._walk(job, machine, job.job.steps, steps_resolver(job), ())
+        resolver = steps_resolver(job.workflow, job.job, job.contexts)
+        steps = self._walk(job, machine, job.job.steps, resolver, ())
         for line, step, given, action in islice(steps, _MOST_STEPS):
             lacks = []
             if action and (major := nodejs.named_major(action.using)):
@@ -160,6 +161,8 @@ class Lacks:
             return _action_in(self._root / reference.path)
         if not isinstance(reference, RemoteReference) or is_built_in(reference):
             return None
+        if reference.folder:
+            return _action_in(Path(reference.folder, reference.path))
         tree = cached_tree(self._home, reference)
         # Fetching takes time, and is worth it only where some actions would lack their Node.
         is_current = any(node.major >= nodejs.GITHUB_MAJORS[-1] for node in machine.nodes)

@@ -8,11 +8,14 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.executors.base import Command
 from roost.store.files import read_when_there
-from roost.worker.containers.selection import open_executor
+from roost.store.holds import Holds
+from roost.store.record import Snapshot
+from roost.worker.containers.selection import Descriptors, open_executor
 from roost.worker.failed_step import FailedStep
 from roost.worker.fixed_path.placing import place_again
 from roost.worker.output.recorder import discarded_log
@@ -25,7 +28,8 @@ def open_shell(
     spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int], command: str | None
 ) -> int:
     step = msgspec.json.decode(spec.record_folder.failed_step.read_bytes(), type=FailedStep)
-    spec = place_again(spec, step.fixed_path)
+    hold = Holds(spec.home).of_job([spec.run_id], spec.key)
+    spec = place_again(replace(spec, hold=hold.marker if hold else ""), step.fixed_path)
     if step.fixed_path not in ("", folder := str(spec.folders.root)):
         print(f"The job had its folder at {step.fixed_path}; here it is {folder}.", file=sys.stderr)
         step = step.moved_to(folder)
@@ -38,7 +42,9 @@ def open_shell(
     with ExitStack() as cleanup:
         with discarded_log(secrets.masks) as log:
             runner_env = runner_environment(spec, secrets, log)
-            opening = open_executor(spec, secrets, runner_env, lease_fds, log, lambda: None)
+            opening = open_executor(
+                spec, secrets, runner_env, Descriptors(lease_fds), log, lambda: None
+            )
             executor, _ = cleanup.enter_context(opening)
         argv = [executor.default_shell()]
         if command:
@@ -52,6 +58,19 @@ def open_shell(
                 cwd = executor.inside(spec.folders.workspace)
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the shell's.
         return executor.interact(Command(argv, cwd, env, step.path))
+
+
+def bring_in(spec: JobSpec, snapshot: Snapshot) -> int:
+    """Applies the working tree's edits to a kept workspace. Returns how many files it has so."""
+    from roost.worker.resuming.edits import bring_in_edits
+    from roost.worker.resuming.state import JobState
+
+    state = JobState.read(spec)
+    faults = bring_in_edits(spec, state, snapshot)
+    state.write(spec)
+    if faults:
+        raise RoostError(f"{faults[0]}; roost resume checks it out again")
+    return len(state.edits)
 
 
 def main(spec_file: str, secrets_file: str, command: str | None = None) -> int:

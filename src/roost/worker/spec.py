@@ -4,14 +4,17 @@ from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.config import ContainerSettings, HostSettings
 from roost.executors.base import JobFolders
 from roost.expressions.values import Object, lookup, to_string
+from roost.planning.adaptations import Adaptations
 from roost.planning.legs import LegPlan
+from roost.planning.preparation import PREPARATION
 from roost.planning.runners import Placement
 from roost.store.home import Home
-from roost.store.record import CODE, Snapshot
+from roost.store.record import CODE, KeptWorkspace, Snapshot
 from roost.store.run_folder import AttemptFolder, RunFolder, job_folder_name
 from roost.workflow.model import Job
 from roost.workflow.nodes import Node
@@ -49,6 +52,7 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     workflow_run_defaults: Node | None
     pins: Pins = Pins()  # from actions.lock
     accept_keys: tuple[str, ...] = ()  # as under [workflows], for its actions
+    adaptations: Adaptations = Adaptations()  # `job` has them already, and its actions do not
     warnings: tuple[str, ...] = ()  # about its workflow, where no terminal has shown them
     contexts: Object  # github, inputs, matrix, needs, strategy and vars
     extra_env: dict[str, str]
@@ -65,6 +69,15 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     requeues: int = 0  # the --requeue of a `roost train` outside a workflow
     retries: int = 0  # as under [slurm]
     fixed_path: str = ""  # of the job's folder, once its worker has put it there
+    # Going on from another attempt.
+    resumes: tuple[str, ...] = ()  # the runs that its run goes on from
+    is_resumable: bool = False  # `roost resume` could take it over.
+    takes_over: KeptWorkspace | None = None
+    hold_seconds: float = 0  # how long it keeps its resources if it fails
+    hold: str = ""  # the marker of the hold that it runs in
+    prepared_steps: int = 0  # how many of its steps run on another runner first
+    logged_before: int = 0  # the number of steps in its preparation's log, set-up included
+    seconds_spent: float = 0  # by its preparation
     # Only `mode` reads these.
     direct: bool
     direct_image: str = ""
@@ -120,6 +133,18 @@ class JobSpec(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def marker(self) -> str:
         return attempt_marker(self.run_id, self.key, self.attempt)
+
+    @property
+    def is_preparation(self) -> bool:
+        return self.attempt == PREPARATION
+
+    @cached_property
+    def predecessor(self) -> "JobSpec":
+        """This spec with the folders and the marker of the attempt that it takes over."""
+        kept = self.takes_over
+        assert kept
+        scratch = str(Path(self.scratch).with_name(kept.run_id))
+        return replace(self, run_id=kept.run_id, attempt=kept.attempt, scratch=scratch)
 
     def github(self, *keys: str) -> str:
         return to_string(lookup(self.contexts, "github", *keys))

@@ -31,9 +31,13 @@ class JobStop:
     """Whether the job must stop, and why. Signal handlers and the clock set it."""
 
     def __init__(
-        self, timeout_minutes: float, cancel_timeout_minutes: float, under_slurm: bool = False
+        self,
+        timeout_minutes: float,
+        cancel_timeout_minutes: float,
+        under_slurm: bool = False,
+        seconds_spent: float = 0,
     ) -> None:
-        self.deadline = time.time() + 60 * timeout_minutes
+        self.deadline = time.time() + 60 * timeout_minutes - seconds_spent
         self.timed_out = False
         self.terminated = False
         self._under_slurm = under_slurm

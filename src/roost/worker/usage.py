@@ -23,7 +23,8 @@ class UsageMeter:
         self._gpus = gpus
         self._family: list[psutil.Process] = []
         self._samples = self._peak_memory = self._next_load = 0
-        self._own_seconds = 0.0  # NVML is asked in a child, whose CPU time is not the job's
+        # Not the job's: the children that ask NVML, and earlier attempts in the same hold.
+        self._own_seconds = _children_seconds()
         self._loads: list[GpuLoad] = []
 
     def sample(self) -> None:

@@ -45,6 +45,9 @@ class Step(Struct, frozen=True, omit_defaults=True):
     inputs: Node | None = None  # with:
     targets: tuple[Scalar, ...] = ()  # of wait and cancel
     members: "tuple[Step, ...]" = ()  # of parallel
+    # What the user has changed about it, outside its file.
+    is_skipped: bool = False
+    adaptation: str = ""  # such as "is skipped, by --skip-step lint"
 
     @property
     def has_own_id(self) -> bool:

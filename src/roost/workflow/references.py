@@ -18,10 +18,11 @@ class SiblingReference(Struct, frozen=True, tag="sibling"):
     path: str
 
 
-class RemoteReference(Struct, frozen=True, tag="remote"):
+class RemoteReference(Struct, frozen=True, tag="remote", omit_defaults=True):
     repository: str
     path: str
     ref: str
+    folder: str = ""  # of this machine, which stands in for the repository. No workflow can set it.
 
     def __str__(self) -> str:
         return f"{self.repository}/{self.path}".rstrip("/") + f"@{self.ref}"

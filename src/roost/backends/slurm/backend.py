@@ -24,6 +24,7 @@ from roost.planning.runners import Placement, count_of
 from roost.slurm import commands as slurm
 from roost.slurm.commands import QueueEntry, SlurmBusyError, SlurmError
 from roost.slurm.request import Request
+from roost.store.holds import Holds
 from roost.store.secrets import job_secrets_file, write_private
 from roost.store.view import AttemptView
 from roost.worker.spec import JobSecrets, JobSpec
@@ -82,13 +83,15 @@ class SlurmBackend:
 
     def start(self, spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int]) -> None:
         file = job_secrets_file(spec.home, spec.run_id, spec.key)
+        hold = Holds(spec.home).get(spec.hold) if spec.hold else None  # It goes after the claim.
         if not spec.record_folder.path.exists():
             write_private(file, secrets)
         python = self._settings.python
         worker = [python, "-m", "roost.worker"] if python else roost_command("roost.worker")
         command = [*worker, str(spec.record_folder.spec), str(file)]
         attempt = AttemptView(spec.record_folder)
-        self._jobs[spec.key] = BatchJob(spec, command, attempt, time.monotonic())
+        held = hold.claim.slurm_job if hold else ""
+        self._jobs[spec.key] = BatchJob(spec, command, attempt, time.monotonic(), held)
         self._submitter.refresh()
         self.queue.ask_soon()
 
@@ -109,16 +112,22 @@ class SlurmBackend:
         news = [report for job in self._jobs.values() if (report := self._advance(job))]
         for gone in (report for report in news if isinstance(report, Gone)):
             job = self._jobs.pop(gone.key)
-            if all(entry.has_ended for entry in self.queue.named(job.spec.marker)):
+            if all(entry.has_ended for entry in self._listed(job)):
                 self.queue.submitted.discard(job.id)
             if self._submitter.is_waiting_for_room:
                 self.queue.ask_soon()
         return [*self._submitter.take_notes(), *news]
 
+    def _listed(self, job: BatchJob) -> list[QueueEntry]:
+        """Slurm's entries for the attempt. One in a hold has an earlier one's batch job."""
+        claim = job.attempt.claim
+        by_name = self.queue.named(job.spec.marker)
+        return by_name or self.queue.with_id(claim.slurm_job if claim else job.id)
+
     def _advance(self, job: BatchJob) -> Held | Gone | None:
         job.attempt.refresh()
         claim = job.attempt.claim
-        listed = self.queue.named(job.spec.marker)
+        listed = self._listed(job)
         withdrawn = job.withdrawn | self.withdrawn.intersection(entry.id for entry in listed)
         entries = [entry for entry in listed if claim or entry.id not in withdrawn]
         live = [entry for entry in entries if not entry.has_ended]

@@ -7,6 +7,7 @@ from roost.backends.slurm.batch_job import BatchJob
 from roost.backends.slurm.queue import QueueWatcher
 from roost.slurm import commands as slurm
 from roost.slurm.commands import ENDED_STATES, QueueEntry
+from roost.store.holds import Holds
 from roost.store.view import AttemptView
 from roost.worker import last_words
 
@@ -35,6 +36,8 @@ def how_it_ended(job: BatchJob, entries: list[QueueEntry], queue: QueueWatcher) 
     key, end, now = job.spec.key, job.attempt.end, time.monotonic()
     # Slurm knows whether a job ran out of memory, but not while that job is the one that asks.
     is_plain = job.attempt.requeue or job.id == queue.own_job
+    if job.attempt.usage and job.spec.hold_seconds:  # A held job does not end.
+        is_plain = is_plain or bool(Holds(job.spec.home).get(job.spec.marker))
     if job.attempt.usage and end and not end.terminated and (end.status != "failure" or is_plain):
         return Gone(key)
     if job.end_reported is None:

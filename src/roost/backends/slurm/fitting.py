@@ -71,7 +71,8 @@ class Fitter:
             self._read = -math.inf
 
     def request(self, spec: JobSpec, avoided: Sequence[str] = ()) -> Request:
-        minutes, lessons = minutes_to_ask(spec.plan.timeout_minutes), self._lessons_for(spec)
+        minutes = minutes_to_ask(spec.plan.timeout_minutes + spec.hold_seconds / 60)
+        lessons = self._lessons_for(spec)
         return make_request(
             spec.runner, minutes, self.cluster, avoided, lessons.with_share, lessons.limits
         )

@@ -22,6 +22,7 @@ class QueueWatcher:
         self.submitted: set[str] = set()  # the ids of the unfinished jobs of all the user's runs
         self.last_queued = self.last_started = -math.inf  # when the user last had any such job
         self._by_name: dict[str, list[QueueEntry]] = {}
+        self._by_id: dict[str, QueueEntry] = {}
         self._interval = _QUICKEST_SECONDS
         self._next_request = 0.0
 
@@ -31,6 +32,9 @@ class QueueWatcher:
 
     def named(self, name: str) -> list[QueueEntry]:
         return self._by_name.get(name, [])
+
+    def with_id(self, id: str) -> list[QueueEntry]:
+        return [self._by_id[id]] if id in self._by_id else []
 
     def had_company(self, since: float) -> bool:
         """Whether a job of the user's may have been running at that time or later."""
@@ -50,6 +54,7 @@ class QueueWatcher:
             self.error = error
         else:
             self._by_name, self.listed, self.error = {}, asked, None
+            self._by_id = {entry.id: entry for entry in entries}
             for entry in entries:
                 self._by_name.setdefault(entry.name, []).append(entry)
             live = [e for e in entries if not (e.has_ended or e.name.endswith(FOLLOW_UP_SUFFIX))]

@@ -1,11 +1,12 @@
-"""`roost cancel`: cancels a run."""
+"""`roost cancel`: cancels a run, and ends its holds."""
 
 import argparse
 from functools import partial
 
+from roost.ansi import printable
 from roost.cli import arguments
 from roost.config import load_config
-from roost.runs.cancellation import Cancellation
+from roost.runs.cancellation import Cancellation, end_holds
 from roost.store.home import Home
 
 
@@ -17,13 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    run = arguments.open_run(args)
+    home, run = Home.locate(), arguments.open_run(args)
     if run.conclusion:
-        print(f"Run {run.record.id} had ended already: {run.status}")
-        return 0
-    cancellation = Cancellation(Home.locate(), load_config(), run, args.force)
-    print(f"Cancelling run {run.record.id}", flush=True)
-    if not args.no_wait:
-        cancellation.wait(partial(print, flush=True))
-        print(f"Run {run.record.id}: {run.status}")
+        print(f"Run {run.record.id} had ended already: {run.status}", flush=True)
+    else:
+        cancellation = Cancellation(home, load_config(), run, args.force)
+        print(f"Cancelling run {run.record.id}", flush=True)
+        if not args.no_wait:
+            cancellation.wait(partial(print, flush=True))
+            print(f"Run {run.record.id}: {run.status}")
+    for hold in end_holds(home, run, waits=not args.no_wait):
+        print(printable(f"Ended the hold of {hold.key.partition('/')[2]}"))
     return int(run.status == "interrupted")

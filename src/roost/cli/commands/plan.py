@@ -13,6 +13,7 @@ from roost.coordinator.loading import choose
 from roost.expressions.values import Unknown, Value, is_known
 from roost.planning.event import RunNumbers
 from roost.planning.forewarnings import Forewarning
+from roost.planning.preparation import Split
 from roost.planning.preview import JobPreview
 from roost.planning.runners import describe_runner
 from roost.runs.selection import Selection, select_workflows
@@ -41,6 +42,7 @@ def main(args: argparse.Namespace) -> int:
             line = workflow.triggers[selection.event.name].span.line
             warnings.append(Forewarning(path, line, f"a run needs --input {name}=VALUE"))
     jobs = [job for listed in previews.values() for job in listed]
+    selection.check_skipped_steps(jobs)
     warnings += selection.forewarnings(jobs, secrets, config)
     has_containers = (options.containers or config.containers.runtime) != "host"
     warnings += Lacks(home, config, selection.repository.root, has_containers).warnings(jobs)
@@ -74,6 +76,7 @@ def _print_plan(pen: Pen, selection: Selection, previews: dict[str, list[JobPrev
             told = pen.paint(printable(" ".join(facts)), "dim")
             pen.line(f"  {pen.symbol(_STATUS_LIKE[job.verdict])} {printable(job.name)} {told}")
             pen.indented(job.reason, 6)
+            pen.indented(str(job.split), 6)
         pen.line()
     for workflow in selection.left_out:
         pen.indented(f"{workflow.path} is not triggered: {workflow.not_triggered}", 0, "dim")
@@ -99,7 +102,7 @@ def _report(
 
 
 def _job_report(job: JobPreview) -> Value:
-    runner = job.runner
+    runner, split = job.runner, job.split if isinstance(job.split, Split) else None
     return {
         "id": job.id,
         "name": job.name,
@@ -114,4 +117,6 @@ def _job_report(job: JobPreview) -> Value:
         "backend": runner.backend if runner else None,
         "gpus": runner.gpus if runner else None,
         "nodes": runner.nodes if runner else None,
+        "prepare_on": split.runner.name if split else None,
+        "prepare_until": split.last if split else None,
     }

@@ -22,11 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--status", choices=("success", "failure", "cancelled", "skipped", "running", "interrupted")
     )
+    parser.add_argument("--here", action="store_true", help="only those of this repository")
+    arguments.add_folder(parser)
     arguments.add_json(parser)
 
 
 def _listed(home: Home, args: argparse.Namespace) -> list[RunSummary]:
     matching = summaries_with(home, args.status) if args.status else summaries(home)
+    if args.here:
+        from roost.runs.failures import is_of_checkout
+        from roost.sources.repository import find_root
+
+        root = find_root(args.folder)
+        matching = (run for run in matching if is_of_checkout(home.run(run.id), root))
     return list(islice(matching, args.limit))
 
 
@@ -52,6 +60,8 @@ def main(args: argparse.Namespace) -> int:
         about = printable(run.title if run.direct else run.title + event)
         status = pen.paint(f"{run.status:11}", COLOURS[run.status])
         mark = pen.paint(" [kept]", "bold") if run.id in kept else ""
+        if run.resumed_from:
+            mark += pen.paint(" [resumed]", "yellow")
         if run.failure_kind == "infrastructure":
             mark += pen.paint(" [infrastructure]", "yellow")
         pen.line(f"{run.id}  {status} {began} {took:>7}  {about}{mark}")

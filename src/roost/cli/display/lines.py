@@ -113,6 +113,7 @@ class LineDisplay:
             if step.number != SET_UP and not (self._bare or self._is_command):
                 skipped = step.status == "skipped"
                 heading = f"- {step.name} (skipped)" if skipped else f"▶ {step.name}"
+                heading = f"- {step.name} (reused)" if step.reused else heading
                 self._say(prefix, heading, step.started)
             follower = LogFollower(attempt.folder.log(step.number))
             if self._drain(prefix, step, follower):

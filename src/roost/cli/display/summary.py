@@ -10,9 +10,11 @@ from roost.cli.display.style import COLOURS, Pen, duration
 from roost.planning.forewarnings import Forewarning
 from roost.planning.runners import count_of, describe_runner
 from roost.sizes import size
+from roost.store.holds import holds_by_job
 from roost.store.logs import last_lines
 from roost.store.record import RunRecord
 from roost.store.view import JobView, RunView, StepView
+from roost.times import clock_time
 
 _LAST_LINES = 15
 _MOST_FAILURES_SHOWN = 5
@@ -23,10 +25,9 @@ _MOST_SUCCESSES_LISTED = 40
 def heading(record: RunRecord) -> str:
     if record.options.direct:
         return printable(f"Run {record.id}: {record.title}")
-    event = record.event
-    return printable(
-        f"Run {record.id}: {record.title} ({event.name}, {event.ref.split('/', 2)[-1]})"
-    )
+    facts = [record.event.name, record.event.ref.split("/", 2)[-1]]
+    facts += [f"resumed from {record.resumed_from}"] if record.resumed_from else []
+    return printable(f"Run {record.id}: {record.title} ({', '.join(facts)})")
 
 
 def print_forewarnings(pen: Pen, warnings: Sequence[Forewarning]) -> None:
@@ -61,7 +62,16 @@ def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
     took = duration(run.record.created, run.conclusion.time if run.conclusion else None)
     passed = sum(job.status == "success" for job in jobs)
     tally = f"{passed} of {count_of(len(jobs), 'job')} succeeded"
-    pen.line(f"{pen.paint(status.upper(), COLOURS[status])} {run.record.id}: {tally}, in {took}")
+    mark = " (resumed)" if run.record.resumption else ""
+    pen.line(
+        f"{pen.paint(status.upper(), COLOURS[status])} {run.record.id}{mark}: {tally}, in {took}"
+    )
+    if run.record.resumption:
+        pen.line("Roost cannot see all that the reused steps read: only a new run proves a pass.")
+    if held := holds_by_job(run):
+        until = clock_time(max(hold.until for hold in held.values()))
+        whose = f"{count_of(len(held), 'job')} on hold until {until}"
+        pen.line(f"{whose}. To let go sooner: roost cancel {run.record.id}")
     if run.failure_kind == "infrastructure":
         again = f"roost rerun --failed {run.record.id}"
         pen.line(f"The infrastructure failed, not the code. Once it is put right: {again}")
@@ -82,8 +92,11 @@ def _print_job(pen: Pen, job: JobView, detailed: bool, is_command: bool) -> None
     attempt = job.attempt
     if attempt is None:
         return
+    if not detailed and (reused := [step.name for step in job.steps if step.reused]):
+        pen.indented(f"Reused: {', '.join(reused)}", 4, "dim")
     for step in job.steps if detailed and not is_command else ():
         took = duration(step.started, step.ended) if step.status != "skipped" else "skipped"
+        took = "reused" if step.reused else took
         excused = " (failed, but may continue)" if step.outcome != step.status else ""
         told = pen.paint(took + excused, "dim")
         pen.line(f"    {pen.symbol(step.status)} {printable(step.name)} {told}")
@@ -144,8 +157,11 @@ def _print_failure(pen: Pen, run: RunView, job: JobView, step: StepView) -> None
         if text := without_marks(f"{line[:500]}\n".encode()).decode():
             pen.line(f"  {pen.paint('│', 'red')} {printable(text).rstrip()}")
     pen.line(pen.paint(f"  All output:  roost logs {address}", "dim"))
-    if job.attempt.folder.failed_step.exists() and not run.record.options.direct:
+    folder = job.attempt.folder
+    if folder.failed_step.exists() and not (run.record.options.direct or folder.taken_by.exists()):
         pen.line(pen.paint(f"  Look around: roost shell {address}", "dim"))
+    if folder.can_be_resumed and run.record.asked:
+        pen.line(pen.paint(f"  After a fix: roost resume {run.record.id}", "dim"))
 
 
 def short_name(run: RunView, job: JobView) -> str:

@@ -53,6 +53,7 @@ class Engine(ABC):
     list_arguments: tuple[str, ...] = ()
     remove_arguments: tuple[str, ...] = ()
     keeping_groups: tuple[str, ...] = ()  # the arguments that leave a container the user's groups
+    keeping_owners: tuple[str, ...] = ()  # those with which `cp` leaves a tar's files their owners
 
     def __init__(self, program: str, env: Mapping[str, str], version: str, rootless: bool) -> None:
         self.version = version
@@ -177,6 +178,12 @@ class Engine(ABC):
 
     def beside(self, container: Container, argv: Sequence[str]) -> Launch:
         return self.command("exec", container.name, *argv)
+
+    def enter(self, container: Container) -> Launch:
+        """Do as `launch`, in the container of that name that is running already."""
+        terminal = ["-t"] if container.stdin == "terminal" else []
+        command = [container.entrypoint, *container.arguments]
+        return self.command("exec", "-i", *terminal, container.name, *command)
 
     def published(self, container: Container) -> Mapping[int, int] | None:
         listing = self.command("container", "inspect", container.name).attempt()

@@ -3,7 +3,9 @@
 import os
 import stat
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from shlex import join, quote
 from threading import RLock
@@ -15,6 +17,8 @@ from msgspec.structs import replace
 from roost.errors import RoostError
 from roost.executors.base import Command
 from roost.executors.container.base import Container, Mount, Runtime
+from roost.executors.container.client import last_line
+from roost.executors.container.engine import Engine
 from roost.executors.container.paths import MountTable
 from roost.executors.container.scripts import SUDO, SURVEY, Tools, command_script
 from roost.executors.container.session import AGENT, PIPES, ContainerProcess, Session
@@ -37,12 +41,22 @@ class ContainerExecutor:
     """Starts the job's container, and runs each command in it."""
 
     def __init__(
-        self, runtime: Runtime, container: Container, own: Path, hooks: JobHooks, is_machine: bool
+        self,
+        runtime: Runtime,
+        container: Container,
+        own: Path,
+        hooks: JobHooks,
+        is_machine: bool,
+        lifeline: int | None = None,
+        is_running: bool = False,
     ) -> None:
         """The container's variables go to each step, and so are never stored with it.
 
         `own` is the folder of the host below which no other job writes. `is_machine` says that
         the job asked for no container, and so expects bash and sudo.
+
+        An engine's container can outlast this process: given a pipe as its `lifeline`, it runs
+        until that is closed. With `is_running`, this enters one that was left so.
         """
         self._own = own
         self._pipes = Path(container.folder, container.role, "pipes")
@@ -65,7 +79,15 @@ class ContainerExecutor:
         self._state: Literal["running", "frozen", "stopped"] = "running"
         self._can_freeze = True
         self._lock = RLock()
-        self._session = Session(runtime.launch(self._container), self._pipes, hooks.check)
+        self.has_earlier_files = True
+        self._is_guest = isinstance(runtime, Engine) and (is_running or lifeline is not None)
+        if isinstance(runtime, Engine) and self._is_guest:
+            if lifeline is not None and not is_running:
+                self._start_idle(lifeline)
+            launch = runtime.enter(self._container)
+        else:
+            launch = runtime.launch(self._container)
+        self._session = Session(launch, self._pipes, hooks.check)
         try:
             self._tools = Tools.read(self._session.ask(SURVEY))
             if container.gpus:
@@ -79,6 +101,11 @@ class ContainerExecutor:
         except BaseException:
             self._session.close(0)
             raise
+
+    @property
+    def mounted(self) -> tuple[str, ...]:
+        """The paths at which the container has files that are not its own."""
+        return tuple(mount.target for mount in self._container.mounts)
 
     @property
     def runs_as_user(self) -> bool:
@@ -117,13 +144,17 @@ class ContainerExecutor:
             return self._session.start(prepare, f"exec {setsid} {run}")
 
     def interact(self, command: Command) -> int:
-        """In a container of its own, since the first one's stdin is not the terminal."""
+        """Beside the session, or else in a container of its own: its stdin is no terminal."""
         prepare, run = self._script(command)
-        self.close()
+        start = self._runtime.launch
+        if isinstance(self._runtime, Engine) and not self._container.confined:
+            start = self._runtime.enter
+        else:
+            self.close()
         script = self._pipes / f"shell-{os.getpid()}"
         script.write_bytes(os.fsencode(f"exec 4>&2\n{prepare}\nexec {run} 4>&-\n"))
         script.chmod(0o644)
-        launch = self._runtime.launch(
+        launch = start(
             replace(
                 self._container,
                 arguments=("-c", f". {quote(PIPES + '/' + script.name)}"),
@@ -141,8 +172,24 @@ class ContainerExecutor:
         if self._state == "frozen":
             self._runtime.set_frozen(self._container, False)
         self._state = "stopped"
-        if not self._session.close(_CLOSE_SECONDS) or self._container.outlives_stop:
+        if self._is_guest:  # The container stays, and what the steps left running must not.
+            groups = " ".join(f"-{pid} {pid}" for pid in self._session.started)
+            with suppress(RoostError):
+                self._session.ask(f"kill -9 {groups} 2>/dev/null")
+            self._session.close(_CLOSE_SECONDS)
+        elif not self._session.close(_CLOSE_SECONDS) or self._container.outlives_stop:
             self._runtime.remove(self._container)
+
+    def _start_idle(self, lifeline: int) -> None:
+        idle, output = replace(self._container, arguments=("-c", "read x")), self._pipes / "../idle"
+        with open(output, "wb") as file:
+            client = self._runtime.launch(idle).start(file, lifeline)
+        while self._runtime.published(idle) is None:
+            if client.poll() is not None:
+                words = last_line(output.read_bytes())
+                raise RoostError(f"the job's container is not running: {words}")
+            self._hooks.check()
+            time.sleep(0.05)
 
     def _script(self, command: Command) -> tuple[str, str]:
         nodes = [node.program for node in self.nodes]

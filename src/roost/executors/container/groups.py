@@ -1,4 +1,4 @@
-"""Names all of a job's containers after its worker, so that any process can tell what is left."""
+"""Names all of a job's containers after a process, so that any other can tell what is left."""
 
 import os
 import re
@@ -12,13 +12,13 @@ from roost import process_table
 from roost.processes import ProcessId
 
 
-def own_group() -> str:
-    me = ProcessId.current()
-    return f"{_prefix()}-{me.pid}-{me.started}"
+def group_of(owner: ProcessId) -> str:
+    """The owner is the job's worker, or its keeper if the containers are to outlast that."""
+    return f"{_prefix()}-{owner.pid}-{owner.started}"
 
 
 def abandoned_groups(names: Iterable[str]) -> set[str]:
-    """Of these containers or groups, the groups whose worker is known to be dead."""
+    """Of these containers or groups, the groups whose owner is known to be dead."""
     me, pattern = ProcessId.current(), re.compile(rf"{_prefix()}-(\d+)-(\d+)\b")
     return {
         match[0]

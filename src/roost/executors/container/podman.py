@@ -35,6 +35,7 @@ class Podman(Engine):
     remove_arguments = ("--time=0", "--depend")  # Others may have joined a container's network.
     # Unlike `--group-add keep-groups`, this goes with other groups. Only crun heeds either.
     keeping_groups = ("--annotation=run.oci.keep_original_groups=1",)
+    keeping_owners = ("--archive=false",)
 
     @classmethod
     def open(cls, program: str, env: Mapping[str, str]) -> "Podman":

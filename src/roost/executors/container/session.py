@@ -111,6 +111,7 @@ class Session:
         self._idle: list[Lane] = []
         self._lock = Lock()
         self.busy = 0
+        self.started: list[int] = []  # the ids of the commands' processes, and so of their groups
         with open(self._output, "wb") as output:
             self._process = launch.start(output, subprocess.PIPE)
 
@@ -146,6 +147,7 @@ class Session:
         finally:
             for n in (1, 2):
                 (self._folder / f"{name}.{n}").unlink()
+        self.started.append(int(answer))
         return ContainerProcess(self, lane, int(answer), stdout, stderr)
 
     def make_pipe(self, name: str, mode: int) -> int:

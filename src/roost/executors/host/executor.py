@@ -50,6 +50,8 @@ class HostExecutor(Struct):
     env: Mapping[str, str]  # what every step starts from
     places: Places  # of the user's own programs
     keep_fds: Sequence[int]
+    has_earlier_files: bool = True
+    path_tail: list[str] = []  # what `extend_path` has added
     _nodes: dict[int, Node | None] = {}
     _borrowed: "BorrowedImports | None" = None
 
@@ -72,6 +74,7 @@ class HostExecutor(Struct):
 
     def extend_path(self, folders: Sequence[str]) -> None:
         """Put the folders at the end of every later step's PATH."""
+        self.path_tail += folders
         path = [*self.env.get("PATH", os.defpath).split(":"), *folders]
         self.env = {**self.env, "PATH": ":".join(dict.fromkeys(path))}
 

@@ -64,7 +64,7 @@ class JobLog:
         outline, side_name = log_file(self.files[key]).outline(), key.partition(".")[2]
         return Section(
             step=key,
-            name=side_name or step.name,
+            name=side_name or step.name + (" (reused)" if step.reused else ""),
             status=None if side_name else step.status,
             started=step.started,
             ended=step.ended,

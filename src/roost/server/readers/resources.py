@@ -22,6 +22,7 @@ from roost.errors import RoostError
 from roost.gpus import Gpu
 from roost.server.readers.run_list import RunList
 from roost.store.avoided import Avoided, AvoidList
+from roost.store.holds import Holds
 from roost.store.home import Home
 from roost.store.view import JobView, RunView
 from roost.user import node_name
@@ -46,6 +47,7 @@ class Occupant(Struct, frozen=True, kw_only=True):
     reason: str = ""
     cpus: int = 0  # that it has reserved on this machine, or waits for
     memory: int = 0  # likewise, in bytes
+    held_until: float | None = None  # if it has failed, and is on hold
 
 
 class GpuUse(Struct, frozen=True):
@@ -72,6 +74,7 @@ class Resources(Struct, frozen=True):
     queued: list[Occupant]
     machine: Reserved
     avoided: list[Avoided]
+    held: list[Occupant]  # this home's holds, and others' on this machine
 
 
 class ResourceReader:
@@ -100,7 +103,10 @@ class ResourceReader:
         reserving = [job for job in holders if job.cpus or job.memory]
         machine = Reserved(machine_cpus(), machine_memory(), reserving)
         gpus = self._gpu_uses({gpu: job for job in holders for gpu in job.gpus}, avoided)
-        return Resources(gpus, running, in_line + waiting, machine, avoided)
+        held = list(_held_jobs(self._home))
+        own = {job.run for job in held}
+        held += [job for job in holders if job.held_until and job.run not in own]
+        return Resources(gpus, running, in_line + waiting, machine, avoided, held)
 
     def _gpu_uses(self, holders: dict[str, Occupant], avoided: list[Avoided]) -> list[GpuUse]:
         here = ("local", node_name())
@@ -146,7 +152,8 @@ def _with_jobs(
         if own := next((job for job in alike if ticket.has_lease or not job.started), None):
             alike.remove(own)
         asked = {"gpus_wanted": ticket.count, "cpus": ticket.cpus, "memory": ticket.memory}
-        yield ticket, replace(own or _ticket_holder(ticket), **asked)
+        held_until = ticket.held_until or None
+        yield ticket, replace(own or _ticket_holder(ticket), held_until=held_until, **asked)
 
 
 def _own_jobs(home: Home, runs: RunList) -> Iterator[Occupant]:
@@ -156,6 +163,14 @@ def _own_jobs(home: Home, runs: RunList) -> Iterator[Occupant]:
                 is_alive = row.status == "running" or (job.attempt and job.attempt.is_alive())
                 if is_alive and job.status in ("running", "queued"):
                     yield _occupant(row.id, row.actor, job)
+
+
+def _held_jobs(home: Home) -> Iterator[Occupant]:
+    for hold in Holds(home).read():
+        with suppress(RoostError, KeyError):
+            run = RunView.read(home.run(hold.runs[0]))
+            job = _occupant(run.record.id, run.record.event.actor, run.by_key[hold.key])
+            yield replace(job, held_until=hold.until)
 
 
 def _occupant(run_id: str, user: str, job: JobView) -> Occupant:

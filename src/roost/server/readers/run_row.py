@@ -27,6 +27,7 @@ class RunRow(Struct, frozen=True, gc=False):
     ended: float | None
     failure_kind: FailureKind | None
     direct: bool  # whether it is a `roost train` outside a workflow
+    resumed_from: str | None = None
 
     @classmethod
     def of(
@@ -56,6 +57,7 @@ class RunRow(Struct, frozen=True, gc=False):
             ended=ended,
             failure_kind=failure_kind,
             direct=bool(record.options.direct),
+            resumed_from=record.resumed_from,
         )
 
 

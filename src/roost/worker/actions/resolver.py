@@ -6,10 +6,11 @@ from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.sources.actions import fetch_tree
-from roost.store.files import published_folder
+from roost.store.files import published_folder, safe_name
 from roost.worker.actions.builtins import is_built_in
 from roost.worker.forge_access import job_access
 from roost.worker.runtime.contexts import workflow_origin
@@ -94,14 +95,18 @@ def _parse(source: Source, spec: JobSpec) -> Action:
     action, problems = load_action(source, spec.accept_keys)
     raise_errors(problems)
     assert action
-    return action
+    return replace(action, steps=spec.adaptations.of_action(action.steps))
 
 
 def _fetch_action(
     reference: RemoteReference, spec: JobSpec, secrets: JobSecrets
 ) -> tuple[Path, Action]:
     """The repository's folder in the cache, and the action in it."""
-    if refusal := spec.pins.refusal(reference):
+    if reference.folder:
+        if not (tree := Path(reference.folder)).is_dir():
+            raise RoostError(f"[actions.replace] names {tree}, which is not a folder")
+        return tree, _read_action(tree / reference.path, str(tree / reference.path), tree, spec)
+    if (refusal := spec.pins.refusal(reference)) and not spec.adaptations.is_replacement(reference):
         raise RoostError(f"{refusal}; {RELOCK}")
     access, called = job_access(spec, secrets), workflow_origin(spec)
     remotes = access.for_action(reference.repository)
@@ -139,10 +144,14 @@ class ActionResolver:
     def _fetch(self, reference: RemoteReference) -> FoundAction:
         job = self._job
         tree, action = _fetch_action(reference, job.spec, job.secrets)
-        if action.using == "composite":  # These often install or build in their own folder.
+        # Composite actions often build in their own folder, and no container sees the user's.
+        if action.using == "composite" or reference.folder:
             import shutil
 
-            copy = self._own_folder(f"{reference.repository}/{tree.name}")
+            version = tree.name
+            if reference.folder:  # It may be edited before the job is resumed.
+                version = safe_name(f"{job.spec.run_id}{tree}")
+            copy = self._own_folder(f"{reference.repository}/{version}")
             if not copy.exists():
                 with published_folder(copy) as draft:
                     shutil.copytree(tree, draft, symlinks=True, dirs_exist_ok=True)

@@ -12,6 +12,7 @@ from roost.executors.container import ownership
 from roost.executors.container.base import Container, Mount, Runtime
 from roost.executors.container.dockerfile import build_image
 from roost.executors.container.executor import HOME, ContainerExecutor
+from roost.executors.container.groups import abandoned_groups
 from roost.executors.container.images import Images
 from roost.executors.container.options import split_words
 from roost.executors.container.paths import MountTable
@@ -105,7 +106,8 @@ def _run(
         raise RoostError(f"{name} runs in a container, which --containers host rules out")
     runner_env = runner_environment(spec, job.secrets, None)
     client = state.client_environment(job.secrets.environ, runner_env)
-    note = Note.read(spec)
+    if (note := Note.read(spec)) and abandoned_groups([note.group]):  # an earlier attempt's
+        note = None
     wanted = note.runtime if note else spec.containers.runtime
     try:
         runtime = choose_runtime(wanted, client, lambda r: objection(spec, r, (), {name: source}))

@@ -3,18 +3,23 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost.errors import RoostError
 from roost.executors.container import ownership
 from roost.executors.container.base import Container, Mount, Network
+from roost.executors.container.engine import Engine
 from roost.executors.container.executor import HOME, ContainerExecutor, JobHooks
 from roost.executors.container.images import Images
+from roost.executors.container.layer import drop_layer, restore_layer
 from roost.executors.container.node import nodes_to_lend, portable_node
 from roost.executors.container.services import ServiceNetwork, Services
 from roost.executors.environment import DEFAULTS, cache_variables, select
 from roost.executors.installed.nodejs import GITHUB_MAJORS, Node, named_major
 from roost.expressions.values import Object
+from roost.store.files import remove_tree
 from roost.worker.actions.builtins import is_built_in
 from roost.worker.actions.resolver import Use, fetch_uses
 from roost.worker.containers import layout, state, survey
@@ -40,7 +45,12 @@ class JobContainers:
         services: Sequence[Request],
         log: StepLog,
         watch: Watch,
+        lifeline: int | None,
     ) -> None:
+        """With a `lifeline`, or in a hold, they are the keeper's to remove."""
+        self._earlier = state.Note.read(spec) if spec.record_folder.resumable.exists() else None
+        self._lifeline = lifeline
+        self._is_held = bool(spec.hold and self._earlier and self._earlier.held is not None)
         self._uses = fetch_uses(spec, secrets)
         of_actions = survey.action_images(self._uses)
         self._client_env = state.client_environment(secrets.environ, runner_env)
@@ -50,13 +60,23 @@ class JobContainers:
         self._runtime, self._log, self._requests = runtime, log, (job, services)
         self._progress = state.progress_of(log, watch)
         self._services = Services(runtime, self._progress)
-        self._note = state.first_note(spec, runtime, on_host=bool(job and job.wants_host_network))
+        on_host = bool(job and job.wants_host_network)
+        self._note = state.first_note(spec, runtime, on_host, lasts=lifeline is not None)
+        if self._earlier and self._is_held:
+            self._note = self._earlier
         self._has_extras = False
+
+    def keep_files(self) -> None:
+        """Call it while the job's own container still runs."""
+        if self._note.held is None:
+            state.keep_files(self._spec, self._runtime, self._note)
 
     def close(self) -> None:
         for name, text in self._services.logs().items():
             with suppress(OSError):  # `roost shell` keeps no log.
                 self._log.write_aside(f"service-{name}", text.removesuffix("\n"))
+        if self._note.held is not None:
+            return
         self._runtime.remove_group(self._note.group)
         self._services.close()
         if self._has_extras:
@@ -68,11 +88,17 @@ class JobContainers:
         """Starts them all. Returns the job's executor, and `job.container` and `job.services`."""
         spec, runtime = self._spec, self._runtime
         job, services = self._requests
+        if self._note.held is not None:
+            self._log.say(f"The job's containers are still running, on {runtime.name}")
+            entered = self._start_own(self._describe(job, layout.JOB_ROLE)) if job else None
+            return entered, self._note.held
         self._log.say(f"Containers run on {runtime.name} {runtime.version}")
+        if self._earlier and services:
+            self._log.say("The services start afresh, without what earlier steps put in them.")
         self._note.write(spec)
         runtime.remove_abandoned()
-        own = self._describe(job, "job") if job else None
-        others = [self._describe(service, f"service-{n}") for n, service in enumerate(services)]
+        own = self._describe(job, layout.JOB_ROLE) if job else None
+        others = [self._describe(s, f"{layout.SERVICE_ROLE}{n}") for n, s in enumerate(services)]
         everyone = [*filter(None, [own]), *others]
         self._note = replace(self._note, image=everyone[0].image)
         self._note.write(spec)
@@ -92,8 +118,36 @@ class JobContainers:
             self._has_extras = True
             runtime.create_bridge(self._note.group)
             self._use(ServiceNetwork(Network("bridge", self._note.group)))
-        executor = self._start_own(own) if own else None
-        return executor, self._context(own, others)
+        executor = self._start_with_earlier_files(own) if own else None
+        context = self._context(own, others)
+        mounted, held = executor.mounted if executor else (), None
+        if self._lifeline is not None:
+            held = context
+            drop_layer(
+                layout.state_folder(spec)
+            )  # It would be out of date, were the keeper killed.
+        self._note = replace(self._note, mounted=mounted, held=held)
+        self._note.write(spec)
+        return executor, context
+
+    def _start_with_earlier_files(self, container: Container) -> ContainerExecutor:
+        """Starts the job's container, with what the steps of any earlier attempt changed in it."""
+        runtime, earlier, folder = self._runtime, self._earlier, Path(container.folder)
+        if not earlier:
+            return self._start_own(container)
+        if isinstance(runtime, Engine):
+            executor = self._start_own(container)
+            try:
+                executor.has_earlier_files = restore_layer(runtime, container.name, folder)
+            except RoostError as error:
+                self._log.warn(f"The container's files could not be restored: {error}")
+                executor.has_earlier_files = False
+            return executor
+        if not (fits := (earlier.runtime, earlier.image) == (runtime.name, container.image)):
+            remove_tree(folder / container.role)
+        executor = self._start_own(container)
+        executor.has_earlier_files = fits
+        return executor
 
     def _use(self, around: ServiceNetwork) -> None:
         self._note = replace(self._note, around=around)
@@ -177,6 +231,8 @@ class JobContainers:
             spec.folders.root.parent,
             hooks,
             is_machine=not spec.plan.image,
+            lifeline=self._lifeline,
+            is_running=self._is_held,
         )
         executor.nodes = [node for _, node in lent]
         note_first_step(spec, container)

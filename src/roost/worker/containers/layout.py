@@ -14,7 +14,7 @@ from roost.executors.container.executor import HOME
 from roost.executors.environment import NETWORK, OF_ONE_LOGIN, package_cache, select, without
 from roost.executors.host import hugging_face
 from roost.expressions.values import lookup
-from roost.store.files import published_folder, safe_name
+from roost.store.files import published_folder, safe_name, write_whole
 from roost.worker.forge_access import is_served, own_clones
 from roost.worker.runtime.host_setup import module_paths, user_environment
 from roost.worker.services import relay
@@ -24,7 +24,8 @@ from roost.workflow.nodes import fields, written
 
 WORK = "/__w"
 PACKAGES = "/__roost/packages"
-TRAINING_ROLE = "train-"  # how the role of each node's container starts, and so its folder's name
+JOB_ROLE = "job"  # A container's role is also its folder's name.
+SERVICE_ROLE, TRAINING_ROLE = "service-", "train-"  # how those of services and of nodes start
 # What a runner's `setup` sets for programs of the host, and would mislead those of an image.
 _OF_THE_HOST = """*PATH *_HOME *_ROOT *_DIR *_PREFIX* LD_* PYTHON* CONDA* _* MODULE* LMOD* LOADED*
     BASH_* VIRTUAL_ENV* PS1 CC CXX FC *FLAGS APPTAINER* SINGULARITY* ENROOT_* DOCKER_*
@@ -91,12 +92,11 @@ def service_mount(spec: JobSpec) -> Mount:
 def event_mount(spec: JobSpec) -> Mount:
     """Puts the event where GitHub does, which container actions often hard-code."""
     folder = state_folder(spec) / "workflow"
-    if not folder.is_dir():
-        with published_folder(folder) as draft:
-            event = lookup(spec.contexts, "github", "event")
-            (draft / "event.json").write_bytes(msgspec.json.encode(event))
-            (draft / "event.json").chmod(0o644)
-            draft.chmod(0o755)
+    event = msgspec.json.encode(lookup(spec.contexts, "github", "event"))
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o755)
+    write_whole(folder / "event.json", event)  # A resumed job has another.
+    (folder / "event.json").chmod(0o644)
     return Mount(str(folder), "/github/workflow", read_only=True)
 
 

@@ -6,6 +6,8 @@ Every run imports this, so all that only containers need is imported when it is 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from msgspec import Struct
+
 from roost.errors import RoostError
 from roost.executors.base import Executor
 from roost.expressions.values import Object
@@ -17,12 +19,19 @@ from roost.worker.stopping import Watch
 from roost.workflow.model import flatten
 
 
+class Descriptors(Struct, frozen=True):
+    """What a job's processes get from its keeper."""
+
+    leases: Sequence[int] = ()
+    lifeline: int | None = None  # a pipe that the keeper keeps open, if containers are to last
+
+
 @contextmanager
 def open_executor(
     spec: JobSpec,
     secrets: JobSecrets,
     runner_env: dict[str, str],
-    keep_fds: Sequence[int],
+    lent: Descriptors,
     log: StepLog,
     watch: Watch,
 ) -> Iterator[tuple[Executor, Object]]:
@@ -31,6 +40,7 @@ def open_executor(
         raise RoostError(reason)
     with ExitStack() as cleanup:
         executor: Executor | None = None
+        containers = None
         context: Object = {}  # `job.container` and `job.services`
         if spec.has_containers and spec.containers.runtime == "host":
             log.warn("--containers host: this job runs on the host, without its containers.")
@@ -41,11 +51,15 @@ def open_executor(
             resolver = early_resolver(spec, secrets)
             own, services = job_request(spec, resolver), service_requests(spec, resolver)
             if own or services:
-                containers = JobContainers(spec, secrets, runner_env, own, services, log, watch)
+                containers = JobContainers(
+                    spec, secrets, runner_env, own, services, log, watch, lent.lifeline
+                )
                 cleanup.callback(containers.close)
                 executor, context = containers.start()
-        executor = executor or open_host(spec, secrets, runner_env, keep_fds)
+        executor = executor or open_host(spec, secrets, runner_env, lent.leases)
         cleanup.callback(executor.close)
+        if containers:
+            cleanup.callback(containers.keep_files)
         yield executor, context
 
 
@@ -65,7 +79,7 @@ def fork_refusal(spec: JobSpec) -> str | None:
 
 
 def clear_leftovers(spec: JobSpec, secrets: JobSecrets) -> None:
-    """Removes the containers of a job whose worker died before it could."""
+    """Removes the containers of a job whose worker died, or left them to its keeper."""
     if (spec.folders.root / "containers").exists():
         from roost.worker.containers.state import remove_containers
 

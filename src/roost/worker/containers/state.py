@@ -1,5 +1,6 @@
 """What a job's own container and its container actions share: a runtime, a network and files."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,14 +13,17 @@ from roost.errors import RoostError
 from roost.executors.container import ownership
 from roost.executors.container.base import Container, Network, Runtime
 from roost.executors.container.client import Progress
+from roost.executors.container.engine import Engine
 from roost.executors.container.enroot_start import UNPACKED
-from roost.executors.container.groups import own_group
+from roost.executors.container.groups import group_of
 from roost.executors.container.image_lock import clear_dead_locks
+from roost.executors.container.layer import save_layer
 from roost.executors.container.options import is_about_health
 from roost.executors.container.runtimes import choose_runtime
 from roost.executors.container.services import ServiceNetwork
 from roost.executors.environment import for_workers
-from roost.processes import MARKER
+from roost.expressions.values import Object
+from roost.processes import MARKER, ProcessId
 from roost.store.files import list_folder, remove_tree, write_whole
 from roost.worker.containers import layout
 from roost.worker.containers.requests import Request, objection
@@ -38,6 +42,8 @@ class Note(Struct, frozen=True):
     group: str
     around: ServiceNetwork
     image: str = ""  # one that can run chown
+    mounted: tuple[str, ...] = ()  # the paths in the job's own container, if it has one
+    held: Object | None = None  # `job.container` and `job.services`, while they outlast the worker
 
     @classmethod
     def read(cls, spec: JobSpec) -> "Note | None":
@@ -75,10 +81,12 @@ def runtime_for(
         raise RoostError(f"no container runtime can run it ({error}){hint}") from None
 
 
-def first_note(spec: JobSpec, runtime: Runtime, on_host: bool = False) -> Note:
+def first_note(spec: JobSpec, runtime: Runtime, on_host: bool = False, lasts: bool = False) -> Note:
+    """With `lasts`, the containers are the keeper's."""
+    owner = ProcessId.of(os.getppid()) if lasts else ProcessId.current()
     on_host = on_host or spec.containers.network == "host" or not runtime.private_networks
     around = ServiceNetwork(Network("host" if on_host else "own"))
-    return Note(runtime.name, own_group(), around)
+    return Note(runtime.name, group_of(owner), around)
 
 
 def progress_of(log: StepLog, watch: Watch) -> Progress:
@@ -102,16 +110,29 @@ def warn_of_unhonoured(runtime: Runtime, container: Container, progress: Progres
 def clear_files(spec: JobSpec, runtime: Runtime, image: str) -> str | None:
     """Clears up once the containers are gone. Returns why some files are still not the user's."""
     state = layout.state_folder(spec)
-    for copies in state.glob(f"*/{UNPACKED}"):  # Whole images are too large to keep.
-        remove_tree(copies)
+    is_resumable = spec.record_folder.resumable.exists()
+    for copies in state.glob(f"*/{UNPACKED}"):  # Whole images are too large to keep for less.
+        if not (is_resumable and copies.parent.name == layout.JOB_ROLE):
+            remove_tree(copies)
     # The image's own chown may do the work, so a fork's is shown no more than its job was.
     folders = [*layout.writable_folders(spec), *([state] if spec.trusted else [])]
     fault = ownership.reclaim(runtime, image, folders) if image else None
-    has_failed = spec.record_folder.failed_step.exists()  # `roost shell` then wants the overlay.
+    is_kept, passing = spec.record_folder.was_kept, (layout.TRAINING_ROLE, layout.SERVICE_ROLE)
     for name in list_folder(state):
-        if (state / name).is_dir() and (name.startswith(layout.TRAINING_ROLE) or not has_failed):
+        if (state / name).is_dir() and (name.startswith(passing) or not is_kept):
             remove_tree(state / name)
     return fault
+
+
+def keep_files(spec: JobSpec, runtime: Runtime, note: Note) -> None:
+    """Stores what steps changed in the job's running container, if the job may go on.
+
+    Without an engine, that is in the job's folder all along. If this fails, all steps run again.
+    """
+    if note.mounted and isinstance(runtime, Engine) and spec.record_folder.resumable.exists():
+        with suppress(RoostError, OSError):
+            name = f"{note.group}-{layout.JOB_ROLE}"
+            save_layer(runtime, name, note.mounted, layout.state_folder(spec))
 
 
 def remove_containers(spec: JobSpec, secrets: JobSecrets) -> None:
@@ -120,6 +141,10 @@ def remove_containers(spec: JobSpec, secrets: JobSecrets) -> None:
         with suppress(RoostError):
             env = client_environment(secrets.environ, runner_environment(spec, secrets, None))
             runtime = choose_runtime(note.runtime, env)
+            if note.held is not None:
+                keep_files(spec, runtime, note)
+                with suppress(OSError):
+                    replace(note, held=None).write(spec)
             for _ in range(2):  # A container that was starting may have escaped the first look.
                 runtime.remove_group(note.group)
                 runtime.remove_extras(note.group)

@@ -105,7 +105,9 @@ def offer_training(
 
 def note_first_step(spec: JobSpec, container: Container) -> None:
     """From now on, what changes in the running container is for `roost train`'s other nodes too."""
-    if spec.trusted and spec.runner.nodes > 1 and not spec.mode.inherits_environment:
+    may_span_nodes = spec.runner.nodes > 1 or spec.is_preparation
+    is_first = not (spec.mode.inherits_environment or _changes_file(spec).exists())
+    if spec.trusted and may_span_nodes and is_first:
         is_own = {"/tmp": True} | {mount.target: not mount.source for mount in container.mounts}
         own = tuple(target for target in is_own if is_own[target])
         changes = Changes(time.clock_gettime_ns(_CLOCK_OF_FILES), own)

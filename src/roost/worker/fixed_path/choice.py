@@ -58,6 +58,8 @@ def against_job(spec: JobSpec, secrets: JobSecrets) -> str:
     """A reason in what this job runs. It fetches the job's actions."""
     if spec.runner.nodes > 1:
         return "it runs on several nodes"
+    if spec.prepared_steps:
+        return "it is prepared on another runner"
     if spec.has_containers and spec.containers.runtime != "host":
         return "it has services"
     reading = read_job(spec, secrets)

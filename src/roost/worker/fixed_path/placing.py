@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.processes import ProcessId
+from roost.store.files import fresh, write_whole
+from roost.store.holds import Holds
 from roost.store.job_slots import Holder, Slot, take_slot
 from roost.worker.fixed_path import choice, namespace
 from roost.worker.health.scratch import using_scratch
@@ -15,6 +17,8 @@ from roost.worker.output.recorder import StepLog
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.workflow.model import flatten
 from roost.workflow.nodes import fields, written
+
+_FOR_HOLD_SECONDS = 900
 
 
 def needs_fixed_path(spec: JobSpec) -> bool:
@@ -31,6 +35,8 @@ def warm_up(spec: JobSpec, secrets: JobSecrets) -> None:
 
 def place(spec: JobSpec, secrets: JobSecrets, log: StepLog) -> JobSpec:
     """Makes the job's folders. Returns the spec with the path at which this process has them."""
+    if spec.takes_over:
+        return _take_over(spec, secrets)
     reason = ""
     if needs_fixed_path(spec):
         reason = _against_machine(spec) or choice.against_job(spec, secrets)
@@ -57,6 +63,39 @@ def place_again(spec: JobSpec, fixed_path: str) -> JobSpec:
             _mount(spec)
             return replace(spec, fixed_path=fixed_path)
     return spec
+
+
+def _take_over(spec: JobSpec, secrets: JobSecrets) -> JobSpec:
+    """Makes an earlier attempt's folder this one's, at the path that it had."""
+    earlier, holds = spec.predecessor, Holds(spec.home)
+    hold = holds.get(earlier.marker)
+    if hold and holds.successor(hold) == "":  # Its keeper is saving the container's files.
+        holds.wait_for_end(hold, _FOR_HOLD_SECONDS)
+    slot = Slot.held_by(earlier.origin)
+    if needs_fixed_path(spec) and not slot and (reason := choice.against_job(spec, secrets)):
+        raise RoostError(f"the job now needs another path, because {reason}; start a new run")
+    with using_scratch(Path(spec.scratch)):
+        _move_folder(earlier, spec)
+        if slot:
+            slot.pass_to(_holder(spec))
+        if earlier.run_id != spec.run_id and (old := fresh(earlier.folders.checkpoint)).is_dir():
+            old.rename(spec.folders.checkpoint)
+            old.symlink_to(spec.folders.checkpoint)  # A step may have written the path in a file.
+        spec.folders.checkpoint.mkdir(exist_ok=True)
+    return place_again(spec, str(spec.home.mount_point) if needs_fixed_path(spec) else "")
+
+
+def _move_folder(earlier: JobSpec, spec: JobSpec) -> None:
+    """Of several attempts, one succeeds. At any moment, whichever has the folder is marked so."""
+    mark = spec.record_folder.resumable
+    spec.origin.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        write_whole(mark, earlier.record_folder.resumable.read_bytes())
+        fresh(earlier.origin).rename(spec.origin)
+    except FileNotFoundError:
+        mark.unlink(missing_ok=True)
+        raise RoostError(f"the workspace of run {earlier.run_id} is no longer there") from None
+    write_whole(earlier.record_folder.taken_by, spec.run_id.encode())
 
 
 def release_slot(spec: JobSpec, is_holder: bool = True) -> None:
@@ -91,9 +130,12 @@ def _mount(spec: JobSpec) -> None:
 
 
 def _take_slot(spec: JobSpec) -> Slot:
+    return take_slot(spec.home, Path(spec.scratch).parent, spec.github("repository"), _holder(spec))
+
+
+def _holder(spec: JobSpec) -> Holder:
     keeper, worker = ProcessId.of(os.getppid()), ProcessId.current()
-    holder = Holder(spec.run_id, spec.key, spec.attempt, spec.marker, keeper, worker)
-    return take_slot(spec.home, Path(spec.scratch).parent, spec.github("repository"), holder)
+    return Holder(spec.run_id, spec.key, spec.attempt, spec.marker, keeper, worker)
 
 
 def _uses_cache(spec: JobSpec) -> bool:

@@ -33,6 +33,10 @@ class Masker:
             self._without_stand_in.append(form)
         self._secrets.add(secret)
 
+    @property
+    def secrets(self) -> frozenset[str]:
+        return frozenset(self._secrets)
+
     def ranges(self, data: bytes) -> list[tuple[int, int]]:
         """Where secrets are, in order. Those that overlap or touch are joined."""
         joined: list[tuple[int, int]] = []
@@ -86,6 +90,10 @@ class Masker:
                 form = self._without_stand_in.pop()
                 self._by_stand_in[_stand_in(form)] = form
         return self._by_stand_in.get(stand_in[0], stand_in[0])
+
+
+def is_disguised(text: str) -> bool:
+    return bool(re.search(_STAND_IN, encode(text)))
 
 
 def _stand_in(form: bytes) -> bytes:

@@ -1,11 +1,14 @@
 """The only way from a job into the store. All that passes is masked first."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
+
+from msgspec.structs import replace
 
 from roost.expressions.values import Value
 from roost.planning.conditions import Conclusion
@@ -43,20 +46,16 @@ class Recorder:
         self.append(events.StepStarted(number, name, line, script))
         return StepLog(self, number)
 
-    def end_job(
-        self,
-        status: Conclusion,
-        reason: str,
-        outputs: dict[str, str],
-        url: str,
-        terminated: bool,
-        infrastructure: bool,
-        disrupted: bool,
+    def list_reused(
+        self, number: int, name: str, line: int, outcome: Conclusion, conclusion: Conclusion
     ) -> None:
-        reason, url = map(self.masker.mask_text, (reason, url))
-        self.append(
-            events.JobEnded(status, reason, outputs, url, terminated, infrastructure, disrupted)
-        )
+        """Lists a step that ran in the attempt whose workspace this one has taken over."""
+        self.append(events.StepStarted(number, self.masker.mask_text(name), line, reused=True))
+        self.append(events.StepEnded(number, outcome, conclusion))
+
+    def end_job(self, end: events.JobEnded) -> None:
+        mask = self.masker.mask_text
+        self.append(replace(end, reason=mask(end.reason), url=mask(end.url), time=time.time()))
 
 
 class StepLog:
@@ -117,6 +116,10 @@ class StepLog:
     def warn(self, message: str) -> None:
         self.say(f"##[warning]{message}")
         self.note("warning", message)
+
+    def notice(self, message: str) -> None:
+        self.say(f"##[notice]{message}")
+        self.note("notice", message)
 
     def write_aside(self, name: str, text: str) -> None:
         """Writes to a log of its own beside the step's, such as one rank's."""

@@ -90,7 +90,7 @@ def built_in_variables(
         "ROOST_CHECKPOINT_DIR": executor.inside(spec.folders.checkpoint),
         "ROOST_GPUS": str(spec.runner.gpus),
         "ROOST_HOME": spec.home_root,
-        "ROOST_JOB_ATTEMPT": str(spec.attempt),
+        "ROOST_JOB_ATTEMPT": str(max(spec.attempt, 1)),
         "ROOST_NODES": str(spec.runner.nodes),
         "ROOST_RUN_ID": spec.run_id,
     }

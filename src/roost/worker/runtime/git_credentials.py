@@ -11,6 +11,7 @@ from roost.executors.base import JobFolders
 from roost.sources.git import add_config, config_text
 from roost.store.files import write_whole
 from roost.worker.runtime.step_process import StepProcess
+from roost.worker.runtime.traces import Login
 
 _FILES = "git-credentials-*.config"
 _LINES = re.compile(
@@ -23,7 +24,8 @@ class Credentials:
     """One checkout's header. It is empty without a token, so that scripts can still unset it."""
 
     def __init__(self, process: StepProcess, server: str, token: str, in_own_file: bool) -> None:
-        self._job = process.job
+        self._job, self._login = process.job, Login(server, token, in_own_file)
+        self._job.traces.logins.append(self._login)
         self._settings = [(f"http.{server}/.extraheader", "")]
         if token:
             encoded = b64encode(f"x-access-token:{token}".encode()).decode()
@@ -44,6 +46,7 @@ class Credentials:
     def persist(self, git_dir: Path, with_worktrees: bool = False) -> None:
         """Gives the header to a repository, until the job ends."""
         self._job.cleanup.callback(remove_credentials, git_dir)
+        self._login.git_dirs[os.path.relpath(git_dir, self._job.spec.folders.root)] = with_worktrees
         add_config(
             git_dir, self._includes(git_dir, with_worktrees) if self._file else self._settings
         )
@@ -59,6 +62,15 @@ class Credentials:
             for folder, file in files.items()
             for ending in endings
         ]
+
+
+def log_in_again(process: StepProcess, login: Login) -> None:
+    """Gives back the credentials that were removed when an earlier attempt ended."""
+    credentials = Credentials(process, login.server, login.token, login.in_own_file)
+    for folder, with_worktrees in login.git_dirs.items():
+        if (git_dir := process.job.spec.folders.root / folder).is_dir():
+            remove_credentials(git_dir)  # That attempt may have been killed.
+            credentials.persist(git_dir, with_worktrees)
 
 
 def remove_credentials(git_dir: Path) -> None:

@@ -13,6 +13,7 @@ from roost.executors.base import Executor
 from roost.expressions.values import Value, to_string
 from roost.worker.output.matchers import Matcher
 from roost.worker.runtime.artifact_subjects import Subject
+from roost.worker.runtime.traces import Traces
 from roost.worker.runtime.training_status import Health
 from roost.worker.spec import JobSecrets, JobSpec
 
@@ -37,6 +38,7 @@ class JobContext(Struct, frozen=True):
     subjects: dict[str, Subject] = {}  # what steps have declared in GITHUB_ARTIFACTS, by name
     cache_keys: dict[str, str] = {}  # of the entries read so far, by the name of their folder
     artifact_folders: dict[str, Path] = {}  # of the artifacts seen so far, by their id
+    traces: Traces = field(default_factory=Traces)
 
     def temporary_name(self, suffix: str) -> str:
         """An unused path in RUNNER_TEMP, as the job sees it."""
@@ -67,6 +69,7 @@ class JobContext(Struct, frozen=True):
         follow_links = texts[0].lower() == "--follow-symbolic-links"
         if texts[0].startswith("--") and not follow_links:
             raise RoostError(f'hashFiles has no option "{texts[0]}", only --follow-symbolic-links')
+        self.traces.mention("\n".join(texts), self.workspace)
         digests = []
         glob = self.glob("\n".join(texts[follow_links:]), check=check)
         for path, host in glob.files(follow_links):
@@ -106,8 +109,14 @@ class Exports:
         """For a background step, whose changes count only once it has been waited for."""
         return Exports(dict(self.env), self.path)
 
-    def absorb(self, fork: "Exports") -> None:
-        for name, value in fork._set.items():
+    def take_changes(self) -> tuple[dict[str, str], list[str]]:
+        """The variables that were set, and the folders that were added, since the last call."""
+        changes = self._set, self._added
+        self._set, self._added = {}, []
+        return changes
+
+    def apply(self, variables: dict[str, str], folders: list[str]) -> None:
+        for name, value in variables.items():
             self.set_env(name, value)
-        for folder in fork._added:
+        for folder in folders:
             self.add_path(folder)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.expressions.values import Object
 from roost.planning.conditions import Conclusion
@@ -93,7 +94,7 @@ SKIPPED = Result("skipped", "skipped")
 
 def absolute_reference(step: Step, origin: RemoteReference | None) -> Reference | None:
     if isinstance(step.action, SiblingReference) and origin:
-        return RemoteReference(origin.repository, step.action.path, origin.ref)
+        return replace(origin, path=step.action.path)
     return step.action
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from roost.worker.output.recorder import StepLog
 from roost.worker.spec import JobSpec
-from roost.workflow.model import CACHE_ACCESS
+from roost.workflow.model import CACHE_ACCESS, flatten
 
 # Only these write the default branch's caches unasked. Strangers can cause most of the others.
 _TRUSTED_EVENTS = (
@@ -20,6 +20,10 @@ def cache_mode(spec: JobSpec) -> str:
 def denial(spec: JobSpec, access: Literal["restore", "save"]) -> str:
     """Why the job may not do this, or "" if it may."""
     mode = cache_mode(spec)
+    if access == "save" and spec.resumes:
+        return "this is a resumed run"
+    if access == "save" and any(step.is_skipped for step in flatten(spec.job.steps)):
+        return "the job has steps that you skipped"
     if access in CACHE_ACCESS[mode]:
         return ""
     default = "" if spec.job.cache_mode else f", the default for {spec.github('event_name')}"

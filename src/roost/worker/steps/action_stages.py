@@ -1,5 +1,7 @@
 """`uses:` steps, in the three stages of an action: pre, main and post."""
 
+import os
+import shlex
 from collections.abc import Iterator
 from typing import Literal
 
@@ -22,7 +24,7 @@ from roost.worker.services.relay import is_mounted
 from roost.worker.steps import composite
 from roost.workflow.action import Hook
 from roost.workflow.model import Step
-from roost.workflow.nodes import Expression
+from roost.workflow.nodes import Expression, written
 from roost.workflow.references import ImageReference, LocalReference, RemoteReference
 from roost.workflow.resolver import Resolver
 
@@ -64,6 +66,8 @@ class ActionStages:
         task, resolver = prepared.task, prepared.resolver
         reference = absolute_reference(task.step, task.scope.origin)
         assert reference
+        if task.step.adaptation:
+            process.log.say(f"In place of {written(task.step.uses)}, this {task.step.adaptation}.")
         if isinstance(reference, ImageReference):
             from roost.worker.containers.actions import run_image
 
@@ -73,7 +77,7 @@ class ActionStages:
         if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
             given = resolver.variables(task.step.inputs, "with")
             locked = self._job.spec.pins.commit(reference)
-            self._register_built_in_post(task, reference)
+            self.register_post(task)
             builtins.run(reference, process, given, task.scope.source, locked)
             return
         found = self._resolver.find(reference)
@@ -81,12 +85,30 @@ class ActionStages:
         inputs, warnings = _inputs(task, found, resolver)
         if found.action.pre and isinstance(reference, LocalReference):
             warnings.append("GitHub does not run the pre script of a local action.")
+        self._trace(found, inputs)
         for warning in warnings:
             process.log.warn(warning)
         if found.action.using == "composite":
             composite.run_composite(self._runner, prepared, found, inputs, process, limits)
         else:
             self._run_entry_point(process, found, found.action.main, inputs, True)
+
+    def register_post(self, task: Task) -> None:
+        """Queues the step's post stage, if its action has one."""
+        reference = absolute_reference(task.step, task.scope.origin)
+        if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
+            self._register_built_in_post(task, reference)
+        elif reference and not isinstance(reference, ImageReference):
+            self._register_post(task, self._resolver.find(reference))
+
+    def _trace(self, found: FoundAction, inputs: dict[str, str]) -> None:
+        """Notes the files that the step may read: its inputs', and a local action's own."""
+        job, action = self._job, found.action
+        job.traces.mention("\n".join(inputs.values()), job.workspace)
+        if not found.origin:
+            folder = os.path.dirname(action.source.path)
+            own = [folder, action.source.path, os.path.join(folder, action.main)]
+            job.traces.mention(shlex.join(own), job.workspace)
 
     def _staged(
         self, task: Task, name: Literal["Pre", "Post"], found: FoundAction, hook: Hook

@@ -12,6 +12,7 @@ from roost.worker.runtime.step_process import StepProcess
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import Limits, Prepared, Result, Task
 from roost.worker.stopping import Interruption, StepStoppedError
+from roost.workflow.nodes import written
 
 
 class Runner(Protocol):
@@ -77,6 +78,8 @@ def run_composite(
                 process.env, process.cwd = result.process.env, result.process.cwd
         elif result.outcome == "failure":
             process.log.say(f"##[error]{reason}")
+        elif step.is_skipped:
+            process.log.warn(f"Inside this action, {written(step.uses)} {step.adaptation}.")
         if result is begun and result.outcome == "failure":
             break  # On GitHub, not even always() steps follow a condition that cannot be evaluated.
     resolver = scope.resolver(scope.environment(), {})

@@ -39,6 +39,7 @@ def run_script(task: Task, process: StepProcess, resolver: Resolver) -> None:
     seen_as = job.temporary_name(f"script{extension}")
     path = process.host_path(seen_as)
     cwd = os.path.normpath(os.path.join(job.workspace, folder))
+    job.traces.mention(script, cwd, process.environment())
     create_file(path, encode(script))
     try:
         process.run([argument.replace("{0}", seen_as) for argument in argv], cwd)

@@ -34,27 +34,33 @@ class StepRunner:
     def __init__(self, job: JobContext) -> None:
         self.training_error: TrainingError | None = None
         self._job = job
-        self._posts: dict[tuple[str, ...], Task] = {}
-        self._states: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+        self.posts: dict[tuple[str, ...], Task] = {}  # by the key of their step
+        self.states: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
 
     @cached_property
     def _actions(self) -> "ActionStages":
         from roost.worker.steps.action_stages import ActionStages
 
-        return ActionStages(self._job, self, self._posts)
+        return ActionStages(self._job, self, self.posts)
 
     def pre_tasks(self, steps: tuple[Step, ...], scope: StepScope, log: StepLog) -> list[Task]:
         if not any(step.action for step in flatten(steps)):
             return []  # without importing what only actions need
         return list(self._actions.pre_tasks(steps, scope, log))
 
+    def register_post(self, task: Task) -> None:
+        """Queues the post stage of a step that ran in an earlier attempt."""
+        self._actions.register_post(task)
+
     def post_tasks(self, scope: StepScope) -> Iterator[Task]:
         """The post stages, last first. Those of background steps now see the job's own scope."""
-        for task in reversed(self._posts.values()):
+        for task in reversed(self.posts.values()):
             yield replace(task, scope=task.scope.rejoined(scope))
 
     def begin(self, task: Task) -> Prepared | Result:
         """The task made ready to run, or its result if it is not to run."""
+        if task.step.is_skipped:
+            return replace(SKIPPED, reason=f"this step {task.step.adaptation}")
         try:
             prepared = prepare(task, self._job)
             return _with_stoppable_hashing(prepared) if task.holds(prepared.resolver) else SKIPPED
@@ -65,6 +71,8 @@ class StepRunner:
         task, scope = prepared.task, prepared.task.scope
         if task.step.timeout_minutes and (minutes := _timeout_minutes(prepared, log)):
             limits = Limits(limits.outer, min(limits.deadline, time.time() + 60 * minutes))
+        if prepared.own_env:
+            self._job.traces.mention("\n".join(prepared.own_env.values()), self._job.workspace)
         process = StepProcess(
             job=self._job,
             log=log,
@@ -72,7 +80,7 @@ class StepRunner:
             env=prepared.env,
             variables=_variables(prepared, min(limits.deadline, scope.stop.deadline)),
             watch=_watch(prepared, limits),
-            state=self._states[task.key],
+            state=self.states[task.key],
             files=prepared.files,
         )
         try:

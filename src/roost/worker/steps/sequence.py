@@ -1,14 +1,15 @@
 """Takes a job through its steps in order, with some of them left running in the background."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
 from threading import Event, Semaphore, Thread
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from roost.errors import RoostError
+from roost.expressions.values import Object
+from roost.planning.conditions import Conclusion
+from roost.planning.step_names import CONTROL_NAMES, step_name
 from roost.worker.output.recorder import Recorder, StepLog
 from roost.worker.runtime.step_scope import StepScope
 from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task
@@ -16,16 +17,9 @@ from roost.worker.steps.runner import StepRunner
 from roost.worker.steps.shown_script import shown_script
 from roost.worker.stopping import Interruption, StepStoppedError
 from roost.workflow.model import Step
-from roost.workflow.nodes import written
 from roost.workflow.resolver import Resolver
 
 MAX_BACKGROUND_STEPS = 10
-_CONTROL_NAMES = {
-    "wait": "Wait",
-    "wait-all": "Wait for all",
-    "cancel": "Cancel",
-    "parallel": "Parallel group",
-}
 
 
 class _Background(Struct):
@@ -37,6 +31,15 @@ class _Background(Struct):
     collected: bool = False
 
 
+class StepResult(Struct, frozen=True, array_like=True):
+    """How one of the job's own steps has ended."""
+
+    id: str
+    outputs: Object
+    outcome: Conclusion
+    conclusion: Conclusion
+
+
 class StepSequence:
     """Runs a job's pre stages, steps and post stages, and notes the first failure."""
 
@@ -46,27 +49,40 @@ class StepSequence:
         scope: StepScope,
         recorder: Recorder,
         after_failure: Callable[[], None],
+        numbers: Iterator[int],
     ) -> None:
+        """`numbers` are those under which the steps log."""
+        self.results: list[StepResult] = []  # in the order in which they became known
+        self.ran_posts: list[Task] = []
         self.first_failure: tuple[str, Result] | None = None  # with the step's name
         self.ended_with_training = False  # The last step was a training, which finished.
         self._runner = runner
         self._scope = scope
         self._recorder = recorder
         self._after_failure = after_failure
-        self._numbers = count(1)
+        self._numbers = numbers
         self._background: dict[str, _Background] = {}
         self._slots = Semaphore(MAX_BACKGROUND_STEPS)
 
-    def run(self, pre_tasks: list[Task], steps: tuple[Step, ...]) -> None:
-        for task in pre_tasks:
+    @property
+    def is_going_well(self) -> bool:
+        stop = self._scope.stop
+        return not (self.first_failure or stop.reason or stop.terminated)
+
+    def run_pre_stages(self, tasks: list[Task]) -> None:
+        for task in tasks:
             self._run_task(task)
-        for step in steps:
-            for member in step.members:
-                self._run_task(Task(member, self._scope))
-            if step.kind in _CONTROL_NAMES:
-                self._control(step)
-            else:
-                self._run_task(Task(step, self._scope))
+
+    def run_step(self, step: Step) -> None:
+        for member in step.members:
+            self._run_task(Task(member, self._scope))
+        if step.kind in CONTROL_NAMES:
+            self._control(step)
+        else:
+            self._run_task(Task(step, self._scope))
+
+    def finish(self) -> None:
+        """Waits for the background steps, and runs the post stages."""
         for name, result in self._collect(list(self._background.values())):
             self._count(name, result)
         for task in self._runner.post_tasks(self._scope):
@@ -93,9 +109,16 @@ class StepSequence:
         result = begun if isinstance(begun, Result) else self._runner.perform(begun, log, limits)
         _end(log, result)
         if not task.stage:
-            self._scope.record(step, result.outputs, result.outcome, result.conclusion)
+            self._record(step, result)
             self.ended_with_training = bool(result.process and result.process.has_trained)
+        elif task.stage.name == "Post" and result.process:
+            self.ran_posts.append(task)
         self._count(name, result)
+
+    def _record(self, step: Step, result: Result) -> None:
+        outputs = result.outputs if step.has_own_id else {}
+        self._scope.record(step, outputs, result.outcome, result.conclusion)
+        self.results.append(StepResult(step.id, outputs, result.outcome, result.conclusion))
 
     def _count(self, name: str, result: Result) -> None:
         if result.conclusion == "failure":
@@ -142,7 +165,7 @@ class StepSequence:
         elif step.kind != "cancel" and any(e.result.conclusion == "cancelled" for e in entries):
             result = Result("cancelled", "cancelled")
         _end(log, result)
-        self._scope.record(step, {}, result.outcome, result.conclusion)
+        self._record(step, result)
 
     def _collect(self, entries: list[_Background]) -> list[tuple[str, Result]]:
         """Waits for the steps, and only now lets later ones see their outputs and variables."""
@@ -150,8 +173,8 @@ class StepSequence:
             assert entry.thread
             entry.thread.join()
             entry.collected, result = True, entry.result
-            self._scope.exports.absorb(entry.task.scope.exports)
-            self._scope.record(entry.task.step, result.outputs, result.outcome, result.conclusion)
+            self._scope.exports.apply(*entry.task.scope.exports.take_changes())
+            self._record(entry.task.step, result)
             if result.outcome == "success":  # Lets go of its copies of `env` and `steps`.
                 entry.task = Task(entry.task.step, self._scope)
                 entry.result = replace(result, process=None)
@@ -159,15 +182,10 @@ class StepSequence:
 
 
 def _name(task: Task, resolver: Resolver | None) -> str:
-    step = task.step
-    resolver = resolver or task.scope.resolver(task.scope.environment(), {})
     try:
-        name = resolver.text(step.name, "name")
-        subject = "" if name else written(step.uses) or resolver.text(step.run, "run")
-    except (RoostError, OSError, StepStoppedError):
-        name, subject = written(step.name), written(step.uses or step.run)
-    first_line = subject.strip().partition("\n")[0]
-    name = name.strip() or _CONTROL_NAMES.get(step.kind) or f"Run {first_line}".strip()
+        name = step_name(task.step, resolver or task.scope.resolver(task.scope.environment(), {}))
+    except StepStoppedError:
+        name = step_name(task.step)
     return f"{task.stage.name} {name}" if task.stage else name
 
 

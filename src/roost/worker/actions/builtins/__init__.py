@@ -56,7 +56,9 @@ def _name(reference: RemoteReference) -> str:
 
 
 def is_built_in(reference: Reference) -> bool:
-    return isinstance(reference, RemoteReference) and _name(reference) in _FUNCTIONS
+    if not isinstance(reference, RemoteReference) or reference.folder:
+        return False
+    return _name(reference) in _FUNCTIONS
 
 
 def has_versions(reference: RemoteReference) -> bool:

@@ -1,5 +1,6 @@
 """actions/checkout. This repository comes from the run's snapshot; others are fetched."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from roost.worker.forge_access import checkout_access, is_own_repository
 from roost.worker.runtime.git_credentials import Credentials
 from roost.worker.runtime.job_context import JobContext
 from roost.worker.runtime.step_process import StepProcess
+from roost.worker.runtime.traces import Checkout
 from roost.worker.spec import JobSpec
 
 
@@ -72,10 +74,23 @@ def checkout(process: StepProcess, inputs: Inputs) -> None:
             credentials.persist(git_dir)
 
     commit = git(folder, "rev-parse", "HEAD")
+    if is_own:
+        _trace(job, request, target, folder, commit)
     if inputs.release >= (4, 2, 0):
         process.outputs |= {"ref": target.ref and (request.ref or target.ref), "commit": commit}
     shown = f" ({ref})" if (ref := target.full_ref(source.snapshot.refs)) else ""
     process.log.say(f"Checked out {request.repository} at {commit[:12]}{shown}")
+
+
+def _trace(job: JobContext, request: Request, target: Target, folder: Path, commit: str) -> None:
+    """Notes a checkout that would have had any edit of the working tree."""
+    spec, github = job.spec, job.spec.github
+    assert spec.snapshot
+    is_event = request.ref in ("", github("sha"), github("ref"), github("ref_name"))
+    is_head = commit == spec.snapshot.head and (target.commit or request.ref == github("head_ref"))
+    if is_event or is_head:
+        place = os.path.relpath(folder, spec.folders.root)
+        job.traces.checkouts.append(Checkout(place, commit, not is_event))
 
 
 def _folder(job: JobContext, inputs: Inputs, request: Request) -> Path:

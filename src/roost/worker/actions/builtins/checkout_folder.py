@@ -9,12 +9,12 @@ from roost.worker.actions.builtins.checkout_request import Request, local_name
 from roost.worker.runtime.git_credentials import remove_credentials
 
 # A step may have installed hooks, which are for its environment and not the worker's.
-_NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
+NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=")
 PLAIN = NO_USER_CONFIG | {"GIT_LFS_SKIP_SMUDGE": "1"}
 
 
 def _git(folder: Path, *arguments: str, env: dict[str, str] = PLAIN) -> str:
-    return git(folder, *_NO_HOOKS, *arguments, env=env)
+    return git(folder, *NO_HOOKS, *arguments, env=env)
 
 
 def holds_checkout(folder: Path, url: str) -> bool:

@@ -1,0 +1,1 @@
+"""Stops a job between two steps, and goes on elsewhere or later."""

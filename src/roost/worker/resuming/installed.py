@@ -1,0 +1,101 @@
+"""Finds the Python packages that were installed from local files, and removes them.
+
+    python installed.py find OUTPUT    writes those of the system's own folders to a file, as JSON
+    python installed.py remove INFO...
+
+In a container it runs under the image's Python, back to 3.6, and so imports nothing of Roost's.
+"""
+
+import csv
+import glob
+import json
+import os
+import shutil
+import sys
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+_DEEPEST = 10
+_PASSED_OVER = (".git", "node_modules", "__pycache__", "pkgs")
+_SYSTEM = "/usr/lib /usr/lib64 /usr/local /opt /root /tmp"
+
+
+def find(folders: "list[str]") -> "list[dict[str, object]]":
+    """The fields of a `Package` for each one below the folders."""
+    found = []
+    pending = [(folder, 0) for folder in folders]
+    while pending:
+        folder, depth = pending.pop()
+        holds_packages = folder.endswith("-packages")
+        goes_deeper = depth < _DEEPEST and not holds_packages
+        with suppress(OSError):
+            for entry in list(os.scandir(folder)):
+                is_egg = holds_packages and entry.name.endswith((".egg", ".egg-info"))
+                if is_egg or entry.name.endswith(".dist-info"):
+                    with suppress(OSError, ValueError, KeyError):
+                        found.append(_read_egg(entry.path) if is_egg else _read(entry.path))
+                elif goes_deeper and entry.is_dir(follow_symlinks=False):
+                    pending += [] if entry.name in _PASSED_OVER else [(entry.path, depth + 1)]
+    return found
+
+
+def remove(info: str) -> None:
+    """Removes a package, so that no installer can take it for up to date."""
+    with suppress(OSError):
+        for file in _files(info):
+            with suppress(OSError):
+                os.unlink(os.path.join(os.path.dirname(info), file))
+        shutil.rmtree(info)
+
+
+def _read(info: str) -> "dict[str, object]":
+    with open(f"{info}/direct_url.json", encoding="utf-8") as file:
+        origin, time = json.load(file), os.fstat(file.fileno()).st_mtime_ns
+    url = urlsplit(origin["url"])
+    if url.scheme != "file":
+        raise ValueError
+    files = _files(info)
+    # The first name in a module's path, and the last in that of a script.
+    names = {file.split("/")[-1 if file.startswith("../") else 0] for file in files}
+    return {
+        "info": info,
+        "time": time,
+        "names": sorted(names),
+        "source": unquote(url.path),
+        "is_folder": "dir_info" in origin,
+        "is_editable": origin.get("dir_info", {}).get("editable", False),
+        "is_compiled": any(file.endswith(".so") for file in files),
+    }
+
+
+def _read_egg(info: str) -> "dict[str, object]":
+    """What `setup.py install` leaves, which does not say where it came from."""
+    folder = f"{info}/EGG-INFO" if info.endswith(".egg") else info
+    with open(f"{folder}/top_level.txt", encoding="utf-8") as file:
+        names = [name + suffix for name in file.read().split() for suffix in ("", ".py")]
+    return {"info": info, "time": os.stat(info).st_mtime_ns, "names": names}
+
+
+def _files(info: str) -> "list[str]":
+    with open(f"{info}/RECORD", encoding="utf-8", newline="") as file:
+        return [row[0] for row in csv.reader(file) if row]
+
+
+def _system_folders() -> "list[str]":
+    above_path = {os.path.dirname(folder) for folder in os.environ["PATH"].split(":")}
+    virtualenvs = map(os.path.dirname, glob.glob("/*/pyvenv.cfg"))
+    libraries = [f"{prefix}/lib" for prefix in {*above_path, *virtualenvs} - {"", "/", "/usr"}]
+    return [*_SYSTEM.split(), *libraries]
+
+
+def main(order: str, *paths: str) -> None:
+    if order == "find":
+        with open(paths[0], "w") as file:
+            json.dump(find(_system_folders()), file)
+    else:
+        for info in paths:
+            remove(info)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
