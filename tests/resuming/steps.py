@@ -1,6 +1,12 @@
 """Steps and projects for the tests of `roost resume`, holds and preparation."""
 
 import json
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+from tests.project import wheel, write
 
 CHECKOUT = "- uses: actions/checkout@v4"
 TEST = "- {name: Test, run: 'echo \"test $(cat answer)\" >> $TRACE; grep -qx right answer'}"
@@ -64,3 +70,35 @@ def write_package(project):
     project.write("backend.py", _BACKEND)
     project.write("lib/__init__.py", "ANSWER = 1\n")
     project.write("tests/check.py", "import lib\nassert lib.ANSWER == 2\n")
+
+
+@contextmanager
+def index_with(folder, name):
+    """Serves a package index on loopback, with one package. Yields pip's options for it."""
+    (folder / name).mkdir(parents=True)
+    wheel(folder / name, name, "1", {f"{name}.py": "WORD = 'installed'"})
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        yield f"--quiet --disable-pip-version-check --no-cache-dir --retries 0 -i {address}"
+        server.shutdown()
+
+
+def closed_nodes(project, python):
+    """roost.toml for a Slurm whose jobs have no network, and which are prepared on this machine."""
+    script = f'#!/bin/sh\nexec unshare --map-current-user --net {python} "$@"\n'
+    write(wrapper := project.folder / "python-on-node", script).chmod(0o755)
+    return f"""
+[slurm]
+python = "{wrapper}"
+[[runner]]
+name = "nodes"
+backend = "slurm"
+gpus = 1
+prepare-on = "login"
+prepare-until = "install*"
+[[runner]]
+name = "login"
+labels = []
+"""

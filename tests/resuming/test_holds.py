@@ -91,7 +91,7 @@ def test_a_resume_in_a_hold_can_be_cancelled(backend, box):
 
 
 def test_a_hold_whose_keeper_is_killed_is_gone(box):
-    failing(box, "- run: sleep 600 &", TEST, job=GPU_JOB, options=("--hold", "10m"))
+    failing(box, "- run: sleep 600 >&- 2>&- &", TEST, job=GPU_JOB, options=("--hold", "10m"))
     os.kill(holds(box)[0].claim.keeper.pid, signal.SIGKILL)
     wait_until(lambda: not is_taken(box, "local"))
     fix(box)

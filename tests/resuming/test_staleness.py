@@ -83,7 +83,7 @@ def test_it_refuses_a_package_that_another_job_built(project):
         ("- {name: It, uses: ./action}", "action/action.yml", "it reads action/action.yml"),
         ("- {name: It, uses: ./action}", "data/needs.txt", "it reads data/needs.txt"),
         ("- {name: It, run: 'sleep .1; date >> $(echo nrev | rev)'}", "vern", "it changed vern"),
-        ("- {name: It, run: 'sleep 600 &'}", "other", "it left sleep running"),
+        ("- {name: It, run: 'sleep 600 >&- 2>&- &'}", "other", "it left sleep running"),
         ("- {name: It, background: true, run: ':'}", "other", "it was still running"),
     ],
 )

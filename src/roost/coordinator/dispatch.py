@@ -314,8 +314,7 @@ class Dispatcher:
         attempt.refresh(wait=False)
         bad_nodes.remember(job.spec, attempt)
         why = endings.reason_to_retry(gone, job.spec, attempt, self._specs.config.slurm.retries)
-        is_prepared = attempt.usage and attempt.end and attempt.end.prepared and not gone.cancelled
-        if is_prepared and not job.stop_reason:
+        if attempt.is_prepared and not (gone.cancelled or job.stop_reason):
             self._go_on_after_preparation(job.start)
         elif why and not job.stop_reason:
             spec = msgspec.structs.replace(job.spec, attempt=number + 1, hold="")

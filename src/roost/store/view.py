@@ -56,6 +56,11 @@ class AttemptView:
         """Whether it stands before an event that is not yet readable."""
         return self._events.is_waiting
 
+    @property
+    def is_prepared(self) -> bool:
+        """Whether it has prepared the job, whose next attempt can now take the workspace."""
+        return bool(self.usage and self.end and self.end.prepared)
+
     def refresh(self, wait: bool = True) -> None:
         """Read the new events. Without `wait`, also those after one that is not yet readable."""
         for event in self._events.read(wait) if self.usage is None else ():
@@ -143,7 +148,7 @@ class JobView:
     def status(self) -> Status:
         if self.conclusion:
             return self.conclusion.status
-        if self.attempt and self.attempt.claim:
+        if self.attempt and self.attempt.claim and not self.attempt.is_prepared:
             return "running"
         return "queued" if self.attempt or self.waiting_for else "pending"
 
@@ -161,12 +166,12 @@ class JobView:
         if self.conclusion:
             return True
         attempt = self.attempt
-        if not (attempt and attempt.usage) or attempt.requeue or attempt.faults:
+        if not (attempt and attempt.usage) or attempt.requeue or attempt.faults or attempt.is_prepared:
             return False
         if attempt.end is None:  # Its worker was killed.
             on_slurm = self.runner and self.runner.backend == "slurm"
             return not (on_slurm or any(earlier.requeue_limit for earlier in self.attempts))
-        return not (attempt.end.terminated or attempt.end.disrupted or attempt.end.prepared)
+        return not (attempt.end.terminated or attempt.end.disrupted)
 
     @property
     def reason(self) -> str:

@@ -32,7 +32,7 @@ def save_layer(engine: Engine, name: str, mounted: Collection[str], folder: Path
     draft, tar = folder / "layer.draft", ("tar", "-cf", "-", "--no-recursion", "-T", "-")
     with open(draft, "wb") as file:
         try:
-            _pipe(engine.command("exec", "-i", "-u0", name, *tar), _lines(changed), file.fileno())
+            _pipe(_as_root(engine, name, *tar), _lines(changed), file.fileno())
         except RoostError:  # The image has no tar, or a file changed as it was read.
             _pick_from_export(engine, name, set(changed), draft)
     draft.rename(folder / _CHANGED)
@@ -43,9 +43,13 @@ def restore_layer(engine: Engine, name: str, folder: Path) -> bool:
     if not (folder / _CHANGED).exists():
         return False
     if deleted := (folder / _DELETED).read_bytes():
-        _pipe(engine.command("exec", "-i", "-u0", name, "sh", "-c", _DELETE), deleted)
-    with open(folder / _CHANGED, "rb") as file:
-        _pipe(engine.command("cp", *engine.keeping_owners, "-", f"{name}:/"), file.fileno())
+        _pipe(_as_root(engine, name, "sh", "-c", _DELETE), deleted)
+    with open(folder / _CHANGED, "rb", buffering=0) as file:
+        try:
+            _pipe(_as_root(engine, name, "tar", "-xpf", "-", "-C", "/"), file.fileno())
+        except RoostError:  # The image has no tar.
+            file.seek(0)
+            _pipe(engine.command("cp", *engine.keeping_owners, "-", f"{name}:/"), file.fileno())
     return True
 
 
@@ -66,6 +70,10 @@ def _pick_from_export(engine: Engine, name: str, paths: set[str], file: Path) ->
                 part.addfile(member, whole.extractfile(member) if member.isreg() else None)
     except tarfile.TarError as error:
         raise RoostError(f"{engine.name} export: {error}") from None
+
+
+def _as_root(engine: Engine, name: str, *argv: str) -> Launch:
+    return engine.command("exec", "--interactive", "--user=0", name, *argv)
 
 
 def _lines(paths: list[str]) -> bytes:

@@ -63,7 +63,7 @@ class JobContainers:
         on_host = bool(job and job.wants_host_network)
         self._note = state.first_note(spec, runtime, on_host, lasts=lifeline is not None)
         if self._earlier and self._is_held:
-            self._note = self._earlier
+            self._note = self._earlier.moved_to(layout.state_folder(spec))
         self._has_extras = False
 
     def keep_files(self) -> None:
@@ -90,6 +90,7 @@ class JobContainers:
         job, services = self._requests
         if self._note.held is not None:
             self._log.say(f"The job's containers are still running, on {runtime.name}")
+            self._note.write(spec)
             entered = self._start_own(self._describe(job, layout.JOB_ROLE)) if job else None
             return entered, self._note.held
         self._log.say(f"Containers run on {runtime.name} {runtime.version}")

@@ -51,6 +51,12 @@ class Note(Struct, frozen=True):
             return msgspec.json.decode((layout.state_folder(spec) / "note").read_bytes(), type=cls)
         return None
 
+    def moved_to(self, folder: Path) -> "Note":
+        """The note of running containers, whose job's folder another attempt has taken over."""
+        if not (file := self.around.hosts_file):
+            return self
+        return replace(self, around=replace(self.around, hosts_file=str(folder / Path(file).name)))
+
     def write(self, spec: JobSpec) -> None:
         layout.state_folder(spec).mkdir(exist_ok=True)
         write_whole(layout.state_folder(spec) / "note", msgspec.json.encode(self))
