@@ -41,7 +41,7 @@ def with_pip(project):
         missing("this Python has no wheel of pip")
     shutil.copy(wheels[0], project.shared / "pip.whl")
     volumes = f"['{project.shared}:/shared']"
-    keys = f"container: {{image: '{project.site.image('python')}', volumes: {volumes}}}"
+    keys = f"container: {{image: '{project.site.image('python_without_tar')}', volumes: {volumes}}}"
     return keys, "python3 /shared/pip.whl/pip install --root-user-action=ignore"
 
 
@@ -53,15 +53,6 @@ def test_the_containers_own_files_are_there_at_each_resume_and_in_a_shell(boxed)
     resume(boxed)
     assert "got layer temporary 1 2 2 ." in log(boxed)
     assert boxed.site.leftovers() == boxed.site.processes_with(boxed.folder.name) == []
-
-
-def test_an_image_without_tar_keeps_its_files_too(engine):
-    install = "- run: python3 -m compileall -q /usr/lib/*/email /usr/lib/*/json; echo it > /left"
-    test = "- run: echo got $(cat /left); grep -qx right answer"
-    failing(engine, install, test, job=f"container: {engine.site.image('python_without_tar')}")
-    fix(engine)
-    assert len(reused(job(resume(engine)))) == 2
-    assert "got it" in log(engine)
 
 
 @only_on("podman")
@@ -100,8 +91,8 @@ def test_a_hold_keeps_the_container_and_its_services_and_without_it_they_start_a
     assert boxed.site.leftovers() == []
 
 
-@only_on("podman", "apptainer")
-def test_an_edit_reaches_a_package_that_pip_copied_into_the_image(boxed):
+@only_on("podman", "docker", "apptainer")
+def test_an_edit_reaches_a_package_that_pip_copied_into_an_image_without_tar(boxed):
     write_package(boxed)
     keys, pip = with_pip(boxed)
     install = f"- {{name: Install, run: {pip} -q --no-index --no-build-isolation .}}"

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from tests.backends.steps import FIRST_ATTEMPT_HANGS, preempt_by_signal
-from tests.project import GATE, job, wait_until
+from tests.project import job, wait_until
 from tests.resuming.steps import (
     CHECKOUT,
     TEST,
@@ -110,7 +110,7 @@ def test_both_parts_share_one_time_limit(split):
 
 def test_a_failed_preparation_ends_the_job_there_and_can_be_resumed(split):
     tidy = "- {if: always(), run: echo tidy $WHERE >> $TRACE}"
-    run = failing(split, at("first"), at("install", "grep -q right a\"\"nswer"), at("train"), tidy)
+    run = failing(split, at("first"), at("install", 'grep -q right a""nswer'), at("train"), tidy)
     assert (split.trace[1:], job(run)["runner"]) == (["install login", "tidy login"], "login")
     fix(split)
     resume(split)
@@ -119,7 +119,9 @@ def test_a_failed_preparation_ends_the_job_there_and_can_be_resumed(split):
 
 def test_a_job_that_is_cancelled_between_its_parts_does_not_pass(split):
     leases = f'[gpus]\ndevices = ["0"]\nleases = "{split.folder}/leases"\n'
-    split.config(leases + TWO_RUNNERS.format("local", "local").replace('"own"\n', '"own"\ngpus=1\n'))
+    split.config(
+        leases + TWO_RUNNERS.format("local", "local").replace('"own"\n', '"own"\ngpus=1\n')
+    )
     failing(split, at("install"), TEST, options=("--hold", "10m"))
     process = split.start("run")
     wait_until(lambda: "waiting for 1 GPU" in process.log.read_text())

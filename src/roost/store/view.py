@@ -166,7 +166,12 @@ class JobView:
         if self.conclusion:
             return True
         attempt = self.attempt
-        if not (attempt and attempt.usage) or attempt.requeue or attempt.faults or attempt.is_prepared:
+        if (
+            not (attempt and attempt.usage)
+            or attempt.requeue
+            or attempt.faults
+            or attempt.is_prepared
+        ):
             return False
         if attempt.end is None:  # Its worker was killed.
             on_slurm = self.runner and self.runner.backend == "slurm"

@@ -4,6 +4,7 @@ An image made by `commit` would be on one node only, and would outlive the folde
 """
 
 import os
+import re
 import subprocess
 import tarfile
 from collections.abc import Collection
@@ -16,6 +17,8 @@ from roost.executors.container.engine import Engine
 _CHANGED, _DELETED = "layer.tar", "layer.deleted"
 _OF_THE_ENGINE = """/dev /proc /sys /.dockerenv /run/.containerenv /run/secrets /etc/hostname
     /etc/hosts /etc/mtab /etc/resolv.conf"""
+# Podman's `cp` may stop reading at the end of a tar's last file, and then take that for an error.
+_ONLY_PADDING = re.compile(rb"1 error occurred:\s*\* io: read/write on closed pipe")
 _DELETE = 'while IFS= read -r path; do rm -rf "$path" || exit; done'
 
 
@@ -85,6 +88,6 @@ def _pipe(command: Launch, given: bytes | int = b"", output: int = subprocess.PI
     stdin = given if isinstance(given, int) else subprocess.PIPE
     process = command.start(output, stdin, subprocess.PIPE)
     printed, errors = process.communicate(None if isinstance(given, int) else given)
-    if process.returncode:
+    if process.returncode and not _ONLY_PADDING.search(errors):
         raise RoostError(last_line(errors) or f"exit code {process.returncode}")
     return printed
