@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from roost.admission.leases import claimants
+from roost.admission.leases import Ticket, claimants
+from roost.admission.line import Claimant
 from roost.store.holds import Holds
 from roost.store.home import Home
 from tests.backends.steps import ask
@@ -133,3 +134,17 @@ def test_a_site_caps_the_hold_and_a_user_cannot_raise_that(project):
     project.config("[gpus]\nmax-hold-minutes = 0")
     assert job(json.loads(project.roost("rerun", "--json", code=1).stdout))["held_until"] is None
     assert "not a duration" in project.roost("run", "--hold", "soon", code=2).stderr
+
+
+def test_no_prune_takes_a_workspace_for_which_a_resume_waits(box):
+    failing(box, says("install"), TEST, job=GPU_JOB)
+    other = Ticket(box.folder / "leases", Claimant("ada", "A", "job", 1, ("3",)))
+    assert other.try_to_take()
+    fix(box)
+    process = box.start("resume")
+    wait_until(lambda: "waiting for 1 GPU" in process.log.read_text())
+    box.roost("prune", "--all")
+    other.close()
+    assert process.wait() == 0
+    box.roost("prune", "--keep", "1")
+    assert len(os.listdir(box.roost_home / "runs")) == 1

@@ -127,6 +127,7 @@ def test_a_job_that_is_cancelled_between_its_parts_does_not_pass(split):
     wait_until(lambda: "waiting for 1 GPU" in process.log.read_text())
     split.roost("cancel")
     assert (process.wait(), job(split.show())["status"]) == (1, "cancelled")
+    assert len(list(split.roost_home.glob("work/slot-*"))) == 1  # the first run's
 
 
 def test_a_job_that_cannot_be_split_runs_whole_and_says_why(split):

@@ -213,6 +213,17 @@ def test_a_resume_that_is_cancelled_loses_nothing(project):
     assert project.trace == ["in"]
 
 
+def test_a_resume_whose_worker_is_killed_keeps_the_workspace_and_no_secret(project):
+    kill = "- run: 'grep -qx right answer; : ${{ secrets.GITHUB_TOKEN }}; ! rm $TRACE.go || kill -9 $PPID'"
+    project.env["GITHUB_TOKEN"] = "token-token"
+    failing(project, says("install"), kill, options=("-s", "GITHUB_TOKEN"))
+    fix(project)
+    project.release()
+    assert job(resume(project, code=1))["reason"] == "its worker was killed"
+    assert not project.stored_files_with("token-token") + project.stored_files_with("basic ")
+    assert len(reused(job(resume(project)))) == 2
+
+
 def test_of_two_resumes_at_once_one_gets_the_workspace(project):
     run = failing(project, says("install"), TEST)
     fix(project)

@@ -38,12 +38,12 @@ def test_an_editable_install_is_reused(project):
     assert project.trace == []
 
 
-def test_a_wheel_is_built_again_and_installed_over_the_same_version(project):
+def test_a_wheel_is_built_again_and_the_failed_step_installs_it_over_the_same_version(project):
     write_package(project)
     build = says(
         "build", 'mkdir -p dist; python -c "import backend; backend.build_wheel(\\"dist\\")"'
     )
-    failing(project, build, says("install", f"{PIP} dist/*.whl"), CHECK)
+    failing(project, build, says("install", f"{PIP} dist/*.whl; python tests/check.py"))
     project.write("lib/__init__.py", "ANSWER = 2\n")
     resume(project)
     assert project.trace == ["build", "install"]
@@ -138,6 +138,7 @@ def test_a_checkout_that_a_step_has_moved_is_made_again(project):
         ("pip install '.[tests]'", "tests/test_a.py", False),
         ("pip install -e ./app", "app/a.py", False),
         ("echo preparing tests  # for tests", "tests/test_a.py", False),
+        ("apt-get install make cmake", "kernel.cu", False),
         ("ruff check .", "a.py", False),
         ("ls .. / *", "a.py", False),
     ],

@@ -143,6 +143,20 @@ def test_a_slurm_job_is_listed_with_its_node_and_gpus(slurm, project, served):
     assert job["slurm_job"].isdigit() and f"Slurm job {job['slurm_job']}" in page
 
 
+def test_a_hold_shows_on_the_gpus_page_and_a_resumed_run_is_marked(backend, project, served):
+    project.config(f'[gpus]\ndevices = ["0"]\nleases = "{project.folder}/leases"')
+    project.steps("- run: 'true'\n- run: 'false'", "runs-on: [self-hosted, gpu]")
+    first = project.run("--backend", backend, "--hold", "10m", code=1)["id"]
+    project.roost("resume", code=1)
+    [job], resumed = served.get("/api/gpus")["held"], served.get("/api/runs")[0]
+    assert (job["run"], job["backend"], job["gpus"]) == (resumed["id"], backend, ["0"])
+    assert "On hold" in served.get("/gpus") and job["held_until"] > resumed["ended"]
+    assert resumed["resumed_from"] == first and ">resumed<" in served.get("/")
+    assert "Only a new run proves a pass" in served.get(f"/runs/{resumed['id']}")
+    project.roost("cancel")
+    assert served.get("/api/gpus")["held"] == [] and "On hold" not in served.get("/gpus")
+
+
 def test_a_damaged_run_is_left_out_and_explained(project, served):
     project.steps("- run: 'true'")
     whole, damaged = project.run()["id"], project.run()["id"]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,6 +25,7 @@ from roost.store.files import write_whole
 from roost.store.holds import Hold
 from roost.store.journal import FETCHING_FIRST, JobConcluded, JobLaunched, JobWaiting, JournalEntry
 from roost.store.view import AttemptView
+from roost.worker.keeper import discard_preparation
 from roost.worker.refusal import refuse_if_unfit
 from roost.worker.spec import JobSecrets, JobSpec
 
@@ -322,7 +324,7 @@ class Dispatcher:
                 Job(job.start, why, self._specs.going_on(spec, job.start), job.secrets)
             )
         else:
-            self._ended.append(endings.conclusion(gone, job.spec, attempt, job.stop_reason))
+            self._conclude(job, endings.conclusion(gone, job.spec, attempt, job.stop_reason))
 
     def _go_on_after_preparation(self, start: Start) -> None:
         try:
@@ -337,6 +339,14 @@ class Dispatcher:
     def _give_up(self, job: Job, conclusion: JobConcluded) -> None:
         self._release(job)
         self._waiting.remove(job)
+        self._conclude(job, conclusion)
+
+    def _conclude(self, job: Job, conclusion: JobConcluded) -> None:
+        spec = job.spec
+        is_for_resume = spec.resumes or (spec.is_resumable and conclusion.status == "failure")
+        if spec.prepared_steps and not is_for_resume:
+            with suppress(OSError):
+                discard_preparation(spec)
         self._ended.append(conclusion)
 
     def _release(self, job: Job) -> None:

@@ -113,6 +113,9 @@ def _start(
         )
     if earlier and resumed:
         record = replace(record, kept=resumed.kept, resumption=resumed.resumption)
+        for giver in {home.run(kept.run_id) for kept in resumed.resumption.workspaces.values()}:
+            giver.resumed_by.mkdir(exist_ok=True)  # No prune takes it while this run waits.
+            (giver.resumed_by / run_id).touch()
         inherited = [earlier.folder.pins, earlier.folder.artifacts, earlier.folder.metrics]
     record = replace(record, sbatch_defaults=sbatch_defaults(os.environ), served=request.served)
     grant = grant or obtain_grant(record.options)

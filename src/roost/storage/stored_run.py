@@ -94,9 +94,11 @@ def read_facts(folder: RunFolder, queue: Callable[[], list[str] | None]) -> RunF
 def may_be_at_work(
     folder: RunFolder, has_ended: bool, queue: Callable[[], list[str] | None] = list
 ) -> bool:
-    """True unless it is certain that the run has no job anywhere, no hold and no shell."""
+    """True unless it is certain that the run has no job anywhere, no hold, shell or resume."""
     try:
-        if Holds(Home(folder.path.parents[1])).of_runs([folder.id]):
+        home = Home(folder.path.parents[1])
+        takers = map(home.run, list_folder(folder.resumed_by))
+        if Holds(home).of_runs([folder.id]) or any(map(is_at_work, takers)):
             return True
         if has_shell(folder) or any(_goes_on(a, folder.id, queue) for a in _attempts(folder)):
             return True

@@ -146,6 +146,11 @@ class RunFolder(Struct, frozen=True):
         """Whether the user has protected the run from pruning."""
         return os.path.exists(fresh(self.path / "kept"))
 
+    @property
+    def resumed_by(self) -> Path:
+        """A folder with an empty file for each run that is to take a workspace of this one."""
+        return self.path / "resumed-by"
+
     def set_kept(self, kept: bool) -> None:
         if kept:
             write_whole(self.path / "kept", b"", durable=True)

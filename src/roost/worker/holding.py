@@ -24,7 +24,7 @@ class Holding:
     """One hold, from a failure until the job is resumed or its time is up."""
 
     def __init__(self, spec: JobSpec, hold: Hold, lease_fds: Sequence[int]) -> None:
-        self._spec, self._hold, self._lease_fds = spec, hold, lease_fds
+        self._hold, self._lease_fds = hold, lease_fds
         self._holds, self._is_terminated = Holds(spec.home), False
 
     @classmethod
@@ -77,8 +77,7 @@ class Holding:
         self._holds.remove(self._hold)
 
     def end(self) -> None:
-        """Lets go of the lease. Any `roost shell` in the hold ends first, since it has the GPUs."""
-        processes.kill_marked(self._spec.marker)
+        """Lets go of the lease, once nothing of the job is left."""
         for fd in self._lease_fds:
             os.close(fd)
         self._holds.remove(self._hold)

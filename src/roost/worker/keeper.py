@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from roost import process_table, processes
 from roost.processes import ProcessId
 from roost.store import events
@@ -31,6 +33,7 @@ from roost.worker.job import run_job
 from roost.worker.output.masking import Masker
 from roost.worker.output.recorder import Recorder
 from roost.worker.own_token import with_own_token
+from roost.worker.runtime.git_credentials import remove_all_credentials
 from roost.worker.runtime.host_setup import job_shims
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import CANCEL, FORCE, JobStop
@@ -71,7 +74,7 @@ def keep(
     """
     lasts = spec.hold_seconds and spec.has_containers and not spec.prepared_steps
     lent = Descriptors(lease_fds, os.pipe()[0] if lasts else None)  # The other end stays open.
-    holding, own_fds = None, [] if cleared_fd is None else [cleared_fd]
+    holding, own_fds, held = None, [] if cleared_fd is None else [cleared_fd], list[str]()
     while appender := _claim(spec):
         if holding:
             holding.hand_on(spec)
@@ -82,8 +85,10 @@ def keep(
             holding = Holding.begin(spec, lease_fds, lent.lifeline is not None)
         else:
             holding = None
-        if not holding:
-            _clear(spec, secrets, code, has_containers=bool(code) or lent.lifeline is not None)
+        if holding:
+            held.append(spec.marker)
+        else:
+            _clear(spec, secrets, code, lent, held)
             own_fds = [*lease_fds, *own_fds]
         _report_cleared(spec, appender, meter, own_fds)
         _remove_workspace(spec)
@@ -94,7 +99,7 @@ def keep(
     else:
         after_attempt(spec)
     if holding:
-        _clear(spec, secrets, 0, has_containers=lent.lifeline is not None)
+        _clear(spec, secrets, 0, lent, held)
         holding.end()
     return spec
 
@@ -140,13 +145,18 @@ def _run_worker(
         return _watch(worker, spec, meter, wakeups), meter
 
 
-def _clear(spec: JobSpec, secrets: JobSecrets, code: int, has_containers: bool) -> None:
-    """Ends all that is left of the job. `code` is its worker's."""
-    if has_containers:
+def _clear(
+    spec: JobSpec, secrets: JobSecrets, code: int, lent: Descriptors, held: list[str]
+) -> None:
+    """Ends all that is left of the job. `code` is its worker's, and `held` its holds' markers."""
+    for marker in held:  # A `roost shell` in a hold has the GPUs too.
+        processes.kill_marked(marker)
+    if code or lent.lifeline is not None:
         clear_leftovers(spec, secrets)
     processes.kill_descendants()
     if not processes.IS_LINUX:
         processes.kill_marked(spec.marker)
+    _remove_secrets_from_kept(spec, secrets)
     if not _is_kept(spec):
         placing.release_slot(spec)  # before the last event, so that the next job finds it free
         with suppress(OSError):  # Only if it is empty, and before another attempt can have begun.
@@ -174,7 +184,26 @@ def clean_up(spec: JobSpec, secrets: JobSecrets) -> None:
     processes.kill_marked(spec.marker)
     with suppress(OSError):
         clear_leftovers(spec, secrets)
+    _remove_secrets_from_kept(spec, secrets)
     _remove_workspace(spec)
+
+
+def discard_preparation(spec: JobSpec) -> None:
+    """Removes the workspace that a job has kept for an attempt which is not to come."""
+    for attempt in (replace(spec, attempt=number) for number in range(spec.attempt + 1)):
+        if attempt.record_folder.can_be_resumed and not attempt.record_folder.failed_step.exists():
+            attempt.record_folder.resumable.unlink()
+            _remove_workspace(attempt)
+
+
+def _remove_secrets_from_kept(spec: JobSpec, secrets: JobSecrets) -> None:
+    """A workspace that was taken over stays even if its worker is killed halfway through a step."""
+    folder = spec.record_folder
+    if spec.takes_over and secrets.secrets and _is_kept(spec) and not folder.failed_step.exists():
+        remove_all_credentials(spec.folders)
+        for file in spec.folders.temp.glob("_[0-9]*_*"):  # its script, GITHUB_ENV and the like
+            with suppress(OSError):
+                file.unlink()
 
 
 def _remove_secrets_if_last(spec: JobSpec) -> None:

@@ -3,7 +3,9 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from roost.cli import arguments
 from roost.config import load_config
@@ -12,11 +14,14 @@ from roost.planning.runners import count_of
 from roost.runs.debug_shell import bring_in_edits, open_debug_shell
 from roost.runs.failures import kept_attempt, read_spec, runs_of_checkout
 from roost.sources.repository import find_root
+from roost.store.files import fresh
 from roost.store.home import Home
 from roost.store.run_folder import AttemptFolder
 from roost.store.secrets import obtain_secrets
 from roost.store.shells import shell_marked
 from roost.store.view import JobView, RunView
+
+_Failure = tuple[RunView, JobView, AttemptFolder]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,28 +48,30 @@ def main(args: argparse.Namespace) -> int:
         return open_debug_shell(spec, job.name, secrets, config, args.command, say)
 
 
-def _find_failure(home: Home, args: argparse.Namespace) -> tuple[RunView, JobView, AttemptFolder]:
+def _find_failure(home: Home, args: argparse.Namespace) -> _Failure:
     """Where `last` has nothing to open, this repository's newest run that has stands in for it."""
     run = arguments.open_run(args)
-    if found := _failure_in(home, run, args.job):
-        return found
-    for other in runs_of_checkout(home, find_root(args.folder)) if args.run == "last" else ():
-        if (found := _failure_in(home, other, args.job)) and not found[2].taken_by.exists():
-            print(
-                f"Opening run {other.record.id}, this repository's newest failure.", file=sys.stderr
-            )
-            return found
+    others = runs_of_checkout(home, find_root(args.folder)) if args.run == "last" else ()
+    for one in chain([run], others):
+        for failure in filter(_has_workspace, _failures(home, one, args.job)):
+            if one is not run:
+                print(f"Opening run {one.record.id}, the newest failure here.", file=sys.stderr)
+            return failure
     if args.job:
         arguments.find_jobs(run, args.job)
+    for failure in _failures(home, run, args.job):  # Opening it says what has become of that.
+        return failure
     whose = f'"{args.job}"' if args.job else f"run {run.record.id}"
     raise RoostError(f"no step of {whose} failed, and only a failed job's workspace is kept")
 
 
-def _failure_in(
-    home: Home, run: RunView, name: str | None
-) -> tuple[RunView, JobView, AttemptFolder] | None:
-    """The first of the jobs whose step failed, and by preference one that is not resumed."""
-    jobs = [job for job in (run.find_jobs(name) if name else run.jobs) if job.status != "success"]
-    kept = [(job, kept_attempt(home, run, job)) for job in jobs]
-    failed = [(run, job, folder) for job, folder in kept if folder and folder.failed_step.exists()]
-    return min(failed, key=lambda found: found[2].taken_by.exists(), default=None)
+def _failures(home: Home, run: RunView, name: str | None) -> Iterator[_Failure]:
+    for job in run.find_jobs(name) if name else run.jobs:
+        attempt = kept_attempt(home, run, job) if job.status != "success" else None
+        if attempt and attempt.failed_step.exists():
+            yield run, job, attempt
+
+
+def _has_workspace(failure: _Failure) -> bool:
+    attempt = failure[2]
+    return not attempt.taken_by.exists() and fresh(read_spec(attempt).origin).is_dir()

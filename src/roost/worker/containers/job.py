@@ -48,9 +48,9 @@ class JobContainers:
         lifeline: int | None,
     ) -> None:
         """With a `lifeline`, or in a hold, they are the keeper's to remove."""
-        self._earlier = state.Note.read(spec) if spec.record_folder.resumable.exists() else None
-        self._lifeline = lifeline
-        self._is_held = bool(spec.hold and self._earlier and self._earlier.held is not None)
+        self._goes_on, self._lifeline = spec.record_folder.was_kept, lifeline
+        earlier = state.Note.read(spec) if self._goes_on else None
+        self._is_held = bool(spec.hold and earlier and earlier.held is not None)
         self._uses = fetch_uses(spec, secrets)
         of_actions = survey.action_images(self._uses)
         self._client_env = state.client_environment(secrets.environ, runner_env)
@@ -62,8 +62,10 @@ class JobContainers:
         self._services = Services(runtime, self._progress)
         on_host = bool(job and job.wants_host_network)
         self._note = state.first_note(spec, runtime, on_host, lasts=lifeline is not None)
-        if self._earlier and self._is_held:
-            self._note = self._earlier.moved_to(layout.state_folder(spec))
+        if earlier and self._is_held:
+            self._note = earlier.moved_to(layout.state_folder(spec))
+        elif earlier:  # Should this attempt fail to start, the next must still know of the files.
+            self._note = replace(self._note, kept=earlier.kept)
         self._has_extras = False
 
     def keep_files(self) -> None:
@@ -94,7 +96,7 @@ class JobContainers:
             entered = self._start_own(self._describe(job, layout.JOB_ROLE)) if job else None
             return entered, self._note.held
         self._log.say(f"Containers run on {runtime.name} {runtime.version}")
-        if self._earlier and services:
+        if self._goes_on and services:
             self._log.say("The services start afresh, without what earlier steps put in them.")
         self._note.write(spec)
         runtime.remove_abandoned()
@@ -119,7 +121,12 @@ class JobContainers:
             self._has_extras = True
             runtime.create_bridge(self._note.group)
             self._use(ServiceNetwork(Network("bridge", self._note.group)))
-        executor = self._start_with_earlier_files(own) if own else None
+        executor, kept = None, ""
+        if job and own:
+            # An engine's name for an image differs from node to node.
+            image = job.image.reference if isinstance(runtime, Engine) else own.image
+            kept = f"{runtime.name} {image}"
+            executor = self._start_with_earlier_files(own, fits=self._note.kept in ("", kept))
         context = self._context(own, others)
         mounted, held = executor.mounted if executor else (), None
         if self._lifeline is not None:
@@ -127,26 +134,22 @@ class JobContainers:
             drop_layer(
                 layout.state_folder(spec)
             )  # It would be out of date, were the keeper killed.
-        self._note = replace(self._note, mounted=mounted, held=held)
+        self._note = replace(self._note, mounted=mounted, held=held, kept=kept)
         self._note.write(spec)
         return executor, context
 
-    def _start_with_earlier_files(self, container: Container) -> ContainerExecutor:
-        """Starts the job's container, with what the steps of any earlier attempt changed in it."""
-        runtime, earlier, folder = self._runtime, self._earlier, Path(container.folder)
-        if not earlier:
-            return self._start_own(container)
-        if isinstance(runtime, Engine):
-            executor = self._start_own(container)
-            try:
-                executor.has_earlier_files = restore_layer(runtime, container.name, folder)
-            except RoostError as error:
-                self._log.warn(f"The container's files could not be restored: {error}")
-                executor.has_earlier_files = False
-            return executor
-        if not (fits := (earlier.runtime, earlier.image) == (runtime.name, container.image)):
+    def _start_with_earlier_files(self, container: Container, fits: bool) -> ContainerExecutor:
+        """Starts the job's container, with what any earlier attempt changed in it, if that fits."""
+        runtime, folder = self._runtime, Path(container.folder)
+        if not fits:
             remove_tree(folder / container.role)
         executor = self._start_own(container)
+        try:
+            if fits and self._goes_on and isinstance(runtime, Engine):
+                fits = restore_layer(runtime, container.name, folder)
+        except RoostError as error:
+            self._log.warn(f"The container's files could not be restored: {error}")
+            fits = False
         executor.has_earlier_files = fits
         return executor
 

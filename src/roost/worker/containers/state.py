@@ -42,6 +42,7 @@ class Note(Struct, frozen=True):
     group: str
     around: ServiceNetwork
     image: str = ""  # one that can run chown
+    kept: str = ""  # the runtime and image that the container's files in the job's folder belong to
     mounted: tuple[str, ...] = ()  # the paths in the job's own container, if it has one
     held: Object | None = None  # `job.container` and `job.services`, while they outlast the worker
 

@@ -1,4 +1,4 @@
-"""Finds the Python packages that were installed from local files, and removes them.
+"""Finds wheels, and the Python packages that were installed from local files, and removes them.
 
     python installed.py find OUTPUT    writes those of the system's own folders to a file, as JSON
     python installed.py remove INFO...
@@ -12,6 +12,7 @@ import json
 import os
 import shutil
 import sys
+import zipfile
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
@@ -30,10 +31,10 @@ def find(folders: "list[str]") -> "list[dict[str, object]]":
         goes_deeper = depth < _DEEPEST and not holds_packages
         with suppress(OSError):
             for entry in list(os.scandir(folder)):
-                is_egg = holds_packages and entry.name.endswith((".egg", ".egg-info"))
-                if is_egg or entry.name.endswith(".dist-info"):
-                    with suppress(OSError, ValueError, KeyError):
-                        found.append(_read_egg(entry.path) if is_egg else _read(entry.path))
+                suffix = os.path.splitext(entry.name)[1]
+                if suffix in _READERS and (holds_packages or "egg" not in suffix):
+                    with suppress(OSError, ValueError, KeyError, zipfile.BadZipFile):
+                        found.append({"info": entry.path, **_READERS[suffix](entry.path)})
                 elif goes_deeper and entry.is_dir(follow_symlinks=False):
                     pending += [] if entry.name in _PASSED_OVER else [(entry.path, depth + 1)]
     return found
@@ -42,27 +43,26 @@ def find(folders: "list[str]") -> "list[dict[str, object]]":
 def remove(info: str) -> None:
     """Removes a package, so that no installer can take it for up to date."""
     with suppress(OSError):
+        if info.endswith(".whl"):
+            os.unlink(info)
+            return
         for file in _files(info):
             with suppress(OSError):
                 os.unlink(os.path.join(os.path.dirname(info), file))
         shutil.rmtree(info)
 
 
-def _read(info: str) -> "dict[str, object]":
+def _read_installed(info: str) -> "dict[str, object]":
     with open(f"{info}/direct_url.json", encoding="utf-8") as file:
         origin, time = json.load(file), os.fstat(file.fileno()).st_mtime_ns
     url = urlsplit(origin["url"])
     if url.scheme != "file":
         raise ValueError
     files = _files(info)
-    # The first name in a module's path, and the last in that of a script.
-    names = {file.split("/")[-1 if file.startswith("../") else 0] for file in files}
     return {
-        "info": info,
-        "time": time,
-        "names": sorted(names),
-        "source": unquote(url.path),
-        "is_folder": "dir_info" in origin,
+        "times": [time],
+        "names": _top_names(files),
+        "project": unquote(url.path) if "dir_info" in origin else "",
         "is_editable": origin.get("dir_info", {}).get("editable", False),
         "is_compiled": any(file.endswith(".so") for file in files),
     }
@@ -73,7 +73,28 @@ def _read_egg(info: str) -> "dict[str, object]":
     folder = f"{info}/EGG-INFO" if info.endswith(".egg") else info
     with open(f"{folder}/top_level.txt", encoding="utf-8") as file:
         names = [name + suffix for name in file.read().split() for suffix in ("", ".py")]
-    return {"info": info, "time": os.stat(info).st_mtime_ns, "names": names}
+    return {"times": [os.stat(info).st_mtime_ns], "names": names}
+
+
+def _read_wheel(path: str) -> "dict[str, object]":
+    """A wheel that a step has copied may have kept the time at which it was built."""
+    about = os.stat(path)
+    with zipfile.ZipFile(path) as wheel:
+        names = _top_names(wheel.namelist())
+    return {"times": [about.st_mtime_ns, about.st_ctime_ns], "names": names}
+
+
+_READERS = {
+    ".dist-info": _read_installed,
+    ".egg": _read_egg,
+    ".egg-info": _read_egg,
+    ".whl": _read_wheel,
+}
+
+
+def _top_names(files: "list[str]") -> "list[str]":
+    """The first name in each module's path, and the last in that of a script."""
+    return sorted({file.split("/")[-1 if file.startswith("../") else 0] for file in files})
 
 
 def _files(info: str) -> "list[str]":

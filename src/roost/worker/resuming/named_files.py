@@ -102,9 +102,12 @@ def _paths_in(mention: Mention) -> Iterator[str]:
 
 
 def _words(program: str, arguments: list[str]) -> Iterator[str]:
+    installs = False
     for before, word in pairwise(["", program, *arguments]):
         if before == "-m":
             yield f"{word.replace('.', '/')}.py"
-        elif not (before in ("-e", "--editable") and "install" in arguments):
+        elif not (installs and before in ("-e", "--editable")):
             yield word.partition("::")[0]  # as in pytest's file::test
-        yield from _READ_BY.get(word, "").split()
+        if not installs or word.startswith("-"):  # To install cmake is not to run it.
+            yield from _READ_BY.get(word, "").split()
+        installs |= word == "install"

@@ -23,13 +23,12 @@ _BESIDE_THE_PACKAGE = {"test", "tests", "docs", "examples", "benchmarks", ".gith
 
 
 class Package(Struct, frozen=True):
-    """A package that was installed from a local folder or file."""
+    """A wheel, or a package that was installed from a local folder or file."""
 
-    info: str  # the folder of its metadata
-    time: int  # of its installation, in nanoseconds
+    info: str  # the wheel, or the folder of the package's metadata
+    times: list[int]  # at which it may have been made, in nanoseconds; the likeliest first
     names: list[str]  # of its top modules and packages, and its scripts
-    source: str = ""  # as the job sees it
-    is_folder: bool = False
+    project: str = ""  # the folder that it was installed from, as the job sees it
     is_editable: bool = False
     is_compiled: bool = False
 
@@ -56,13 +55,6 @@ class InstalledPackages:
             if edit := next(self._edits_of(package, edits), ""):
                 yield package, edit
 
-    def made_at(self, package: Package) -> int:
-        """When its code was copied: as it was installed, or before that into a wheel."""
-        with suppress(RoostError, OSError):
-            if package.source and not package.is_folder:
-                return self._job.locate(package.source).stat().st_ctime_ns
-        return package.time
-
     def remove(self, package: Package) -> None:
         """Sees that the next installation builds and copies it anew."""
         if package in self._in_folder:
@@ -70,17 +62,16 @@ class InstalledPackages:
         else:
             self._run_in_container("remove", package.info)
         with suppress(RoostError, OSError):
-            if package.is_folder:
-                project = self._job.locate(package.source)
-                if any(project.glob("build/bdist.*")):  # setuptools keeps deleted modules there.
-                    for folder in project.glob("build/lib*"):
-                        remove_tree(folder)
-                os.utime(project / "pyproject.toml")  # uv's cache goes by this time.
+            project = self._job.locate(package.project or ".")
+            if any(project.glob("build/bdist.*")):  # setuptools keeps deleted modules there.
+                for folder in project.glob("build/lib*"):
+                    remove_tree(folder)
+            os.utime(project / "pyproject.toml")  # uv's cache goes by this time.
 
     def _edits_of(self, package: Package, edits: Collection[str]) -> Iterator[str]:
-        project = PurePosixPath(package.source if package.is_folder else self._job.workspace)
+        project = PurePosixPath(package.project or self._job.workspace)
         names = set(package.names) - _BESIDE_THE_PACKAGE
-        is_renamed = package.is_folder and not self._has_any(project, names)
+        is_renamed = package.project and not self._has_any(project, names)
         for edit in edits:
             if not (path := PurePosixPath(self._job.workspace, edit)).is_relative_to(project):
                 continue
@@ -91,7 +82,7 @@ class InstalledPackages:
             is_built_in = inner.suffix in COMPILED_SUFFIXES and not is_beside
             if package.is_editable:  # Its compiled modules are in the checkout, and not listed.
                 is_copied = is_built_in
-            is_recipe = package.is_folder and str(inner) in _BUILD_FILES.split()
+            is_recipe = package.project and str(inner) in _BUILD_FILES.split()
             if is_copied or is_recipe or (is_built_in and package.is_compiled):
                 yield edit
 

@@ -27,7 +27,7 @@ def setting_of(spec: JobSpec) -> str:
     """A fingerprint of what the job gives all of its steps."""
     contexts = [spec.contexts.get(name) for name in ("inputs", "matrix", "needs", "vars")]
     nodes = (spec.workflow_env, spec.workflow_run_defaults, spec.job.env, spec.job.run_defaults)
-    return fingerprint(contexts, nodes)
+    return fingerprint(contexts, nodes, "" if spec.prepared_steps else spec.runner.setup)
 
 
 def step_fingerprint(spec: JobSpec, step: Step) -> str:
@@ -43,7 +43,7 @@ def find_doubts(
     """What speaks against the finished steps. `effects` are None where they cannot be unsealed."""
     spec = process.job.spec
     if state.setting != setting_of(spec):
-        yield Doubt(0, "the job's env, defaults, inputs or variables have changed")
+        yield Doubt(0, "the job's env, defaults or inputs, or its runner's setup, have changed")
     for place, finished in enumerate(state.steps):
         step = spec.job.steps[place : place + 1]
         if not step or finished.fingerprint != step_fingerprint(spec, *step):
@@ -76,15 +76,24 @@ def _from_edits(
         if known and (path := edited.named_in(known.mentions)):
             yield Doubt(place, f"it reads {path}, which you have edited")
             break
-    packages = InstalledPackages(process)
-    for package, path in list(packages.missing(state.edits)):
-        if (place := state.step_at(package.time)) is None:
-            continue
-        if (built := state.step_at(packages.made_at(package))) is not None:
-            place = min(place, built)
-        _refuse_if_downloaded(job.spec.job.steps[place : place + 1], path)
+    yield from _from_packages(process, state)
+
+
+def _from_packages(process: StepProcess, state: JobState) -> list[Doubt]:
+    """Also removes the stale ones, including those of the step that failed."""
+    packages, steps = InstalledPackages(process), process.job.spec.job.steps
+    stale, doubts = [], []
+    for package, path in packages.missing(state.edits):
+        places = [place for place in map(state.step_at, package.times) if place is not None]
+        if places:
+            _refuse_if_downloaded(steps[places[0] : places[0] + 1], path)
+            verb = "built a wheel" if package.info.endswith(".whl") else "installed a copy"
+            doubts.append(Doubt(places[0], f"it {verb} of the package that {path} belongs to"))
+        if places or (state.steps and package.times[0] > state.steps[-1].ended):
+            stale.append(package)
+    for package in stale:
         packages.remove(package)
-        yield Doubt(place, f"it installed a copy of the package that {path} belongs to")
+    return doubts
 
 
 def _refuse_if_downloaded(steps: tuple[Step, ...], path: str) -> None:

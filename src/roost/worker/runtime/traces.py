@@ -5,6 +5,8 @@ from string import Template
 
 from msgspec import Struct
 
+_LONGEST_PATH = 4096
+
 
 class Mention(Struct, frozen=True, array_like=True):
     """A text in which a step may name files: its script, an input, a variable or a pattern."""
@@ -38,7 +40,10 @@ class Traces(Struct):
     logins: list[Login] = []
 
     def mention(self, text: str, folder: str, env: Mapping[str, str] = {}) -> None:
-        self.mentions.append(Mention(Template(text).safe_substitute(env), folder))
+        if "$" in text:
+            short = {name: value for name, value in env.items() if len(value) <= _LONGEST_PATH}
+            text = Template(text).safe_substitute(short)
+        self.mentions.append(Mention(text, folder))
 
     def take(self) -> "Traces":
         taken = Traces(self.mentions, self.checkouts, self.logins)
