@@ -133,7 +133,7 @@ class Config(Section, frozen=True):
 
 
 # Tables that a single command reads, through `load_section`.
-_COMMAND_SECTIONS = ("check", "serve")
+_COMMAND_SECTIONS = ("check", "remotes", "serve")
 
 
 def user_file() -> Path:

@@ -28,6 +28,9 @@ COMMANDS = {
     "doctor": "say what this machine can run, and what is missing",
     "completion": "print a shell completion script",
 }
+# These also take --remote.
+_ON_OTHER_MACHINES = "plan run resume train runs show logs attach cancel rerun shell artifacts keep"
+_ON_OTHER_MACHINES += " nodes du prune doctor"
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:
@@ -41,5 +44,8 @@ def build_parser(only: str | None = None) -> argparse.ArgumentParser:
             module = import_module(f"{__name__}.{name}")
             command = commands.add_parser(name, help=summary, description=summary)
             module.add_arguments(command)
+            if name in _ON_OTHER_MACHINES.split():
+                text = "do this on another machine, through ssh"
+                command.add_argument("--remote", metavar="HOST", help=text)
             command.set_defaults(main=module.main)
     return parser

@@ -1,0 +1,1 @@
+"""Runs a command of Roost on another machine, through ssh."""
