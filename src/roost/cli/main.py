@@ -5,11 +5,14 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from roost.cli import streams
 from roost.cli.commands import COMMANDS, build_parser
 from roost.errors import BAD_USAGE, INTERRUPTED, RoostError, explain
+from roost.remote import ENTRY
 from roost.utf8 import restart_in_utf8
 
 _LAST_WORDS_SECONDS = 1  # how long a command that was interrupted waits for its reader
@@ -18,17 +21,21 @@ _LAST_WORDS_SECONDS = 1  # how long a command that was interrupted waits for its
 def main() -> int:
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     streams.open_standard_streams()
+    return _run_to_end(partial(_parse_and_run, sys.argv[1:] or ["--help"]))
+
+
+def _run_to_end(command: Callable[[], int]) -> int:
     try:
-        code = _run_command(sys.argv[1:] or ["--help"])
+        code = _run_command(command)
         streams.finish(_LAST_WORDS_SECONDS if code == INTERRUPTED else None)
     except KeyboardInterrupt:
         return INTERRUPTED
     return code
 
 
-def _run_command(arguments: list[str]) -> int:
+def _run_command(command: Callable[[], int]) -> int:
     try:
-        code = _parse_and_run(arguments)
+        code = command()
         sys.stdout.flush()
     except RoostError as error:
         return _fail(error.report())
@@ -42,11 +49,19 @@ def _run_command(arguments: list[str]) -> int:
 
 
 def _parse_and_run(arguments: list[str]) -> int:
+    if arguments == [ENTRY]:
+        from roost.cli import remote_entry
+
+        return remote_entry.main(_run_to_end)
     parser = build_parser(arguments[0] if arguments[0] in COMMANDS else None)
     try:
         args = parser.parse_args(arguments)
     except SystemExit as leaving:  # It has printed the help, or a complaint.
         return int(leaving.code or 0)
+    if getattr(args, "remote", None) is not None:
+        from roost.cli import remote
+
+        return remote.main(arguments, args)
     return int(args.main(args))
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
@@ -25,6 +26,27 @@ class RunSecrets(Struct, frozen=True):
     # The environment that the run began in. Proxy and mirror addresses often hold passwords.
     environ: dict[str, str] = {}
     actions_url: str = ""
+
+
+class Caller(Protocol):
+    """The machine that a command with `--remote` came from. Its secrets come before this one's."""
+
+    def look_up(self, name: str, may_ask: bool) -> str | None:
+        """A secret of its environment, or with `may_ask` of its user. None if it gives none."""
+
+    def read_file(self, path: str) -> dict[str, str] | None:
+        """The secrets in one of its files. None if it gives none."""
+
+    def hear_of_run(self, run_id: str) -> None:
+        """Learn that a run has its source and its secrets, and needs no more of the caller."""
+
+
+_caller: Caller | None = None
+
+
+def set_caller(caller: Caller) -> None:
+    global _caller
+    _caller = caller
 
 
 def read_secret_file(path: Path) -> dict[str, str]:
@@ -53,7 +75,8 @@ def obtain_secrets(given: Iterable[str], files: Iterable[str]) -> dict[str, str]
     """Read secrets. `given` holds NAME=value, or NAME to take it from the environment or ask."""
     secrets: dict[str, str] = {}
     for file in files:
-        secrets |= read_secret_file(Path(file))
+        lent = _lent_file(file)
+        secrets |= read_secret_file(Path(file)) if lent is None else lent
     for text in given:
         name, has_value, value = text.partition("=")
         if not _NAME.fullmatch(name):
@@ -64,9 +87,24 @@ def obtain_secrets(given: Iterable[str], files: Iterable[str]) -> dict[str, str]
     return secrets
 
 
+def _lent_file(file: str) -> dict[str, str] | None:
+    return _caller.read_file(file) if _caller else None
+
+
+def _is_there(file: str) -> bool:
+    return _lent_file(file) is not None or os.path.exists(file)
+
+
+def _value_of(name: str, may_ask_caller: bool) -> str | None:
+    lent = _caller.look_up(name, may_ask_caller) if _caller else None
+    return os.environ.get(name) if lent is None else lent
+
+
 def _look_up(name: str) -> str:
-    if name in os.environ:
-        return os.environ[name]
+    if (value := _value_of(name, may_ask_caller=True)) is not None:
+        return value
+    if _caller:
+        raise RoostError(f"the run needs the secret {name}; pass it with --secret {name}")
     if not os.isatty(0):
         raise RoostError(f"the secret {name} is not set; export it, or pass it in a --secret-file")
     from getpass import getpass
@@ -87,6 +125,8 @@ def save_run_secrets(
     if job_tokens:
         write_private(job_tokens_file(home, run_id), job_tokens)
     write_private(_run_secrets_file(home, run_id), secrets)
+    if _caller:
+        _caller.hear_of_run(run_id)
 
 
 def has_run_secrets(home: Home, run_id: str) -> bool:
@@ -138,8 +178,17 @@ def obtain_secrets_again(
     options: RunOptions, given: Iterable[str], files: Iterable[str]
 ) -> dict[str, str]:
     """An earlier run's secrets, from where they came then, unless they are given now."""
-    secrets = obtain_secrets(given, [*filter(os.path.exists, options.secret_files), *files])
+    secrets = obtain_secrets(given, [*filter(_is_there, options.secret_files), *files])
     lacking = [name for name in options.secret_names if name.upper() not in secrets]
-    if not files and (gone := [file for file in options.secret_files if not os.path.exists(file)]):
+    if not files and (gone := [file for file in options.secret_files if not _is_there(file)]):
         raise RoostError(f"the secret file {gone[0]} is gone; name another with --secret-file")
     return obtain_secrets(lacking, []) | secrets
+
+
+def obtain_secrets_at_hand(
+    options: RunOptions, given: Iterable[str], files: Iterable[str]
+) -> dict[str, str]:
+    """Those of an earlier run's secrets that can be had without asking, and those given now."""
+    values = {name: _value_of(name, may_ask_caller=False) for name in options.secret_names}
+    at_hand = [f"{name}={value}" for name, value in values.items() if value is not None]
+    return obtain_secrets([*at_hand, *given], [*filter(_is_there, options.secret_files), *files])

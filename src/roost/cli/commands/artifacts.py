@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="default: all")
     parser.add_argument("-o", "--output", type=Path, metavar="DIR", help="copy each to DIR/NAME")
     arguments.add_json(parser)
+    parser.set_defaults(copy_out=None)  # With --remote, it copies to a path below the user's DIR.
 
 
 def main(args: argparse.Namespace) -> int:
@@ -33,10 +34,14 @@ def main(args: argparse.Namespace) -> int:
         if args.output:
             # Two workflows of one run may each have an artifact of this name.
             workflow = job.partition("/")[0] if names.count(name) > 1 else ""
-            path = args.output / workflow / (name if name.strip(".") else artifact.folder.name)
-            if path.exists():
+            inside = Path(workflow, name if name.strip(".") else artifact.folder.name)
+            path = args.output / inside
+            if args.copy_out:
+                args.copy_out(artifact.root, inside)
+            elif path.exists():
                 raise RoostError(f"{path} exists already; remove it, or name another folder")
-            shutil.copytree(artifact.root, path)
+            else:
+                shutil.copytree(artifact.root, path)
         count, total = len(list(artifact.files())), tree_size(artifact.root)
         row = {"name": name, "job": job, "files": count, "bytes": total, "path": str(path)}
         rows.append(row | {"digest": artifact.about.digest})

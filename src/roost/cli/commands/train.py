@@ -171,6 +171,7 @@ def _arguments_of_step(args: argparse.Namespace) -> list[str]:
         raise RoostError(f"the argument {word!a} is not UTF-8, so the run cannot be stored")
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     _add_submission(parser)
+    parser.add_argument("--remote")
     return [*parser.parse_known_args(words[: -len(args.command)])[1], *args.command]
 
 
