@@ -43,7 +43,7 @@ def _serve(dialogue: Dialogue) -> int:
             os.chdir(mirror.working_folder if mirror.working_folder.is_dir() else mirror.root)
             os.environ["PWD"] = os.getcwd()
         if words[0] == "train":
-            words = [_in_mirror(word, os.fsdecode(request.root), mirror.root) for word in words]
+            words = [_in_mirror(word, request.roots, mirror.root) for word in words]
         sys.argv[1:] = words
         try:
             args = build_parser(words[0]).parse_args(words)
@@ -79,12 +79,13 @@ def _write_files(contents: dict[bytes, bytes], folder: Path) -> dict[bytes, Path
     return files
 
 
-def _in_mirror(word: str, root: str, mirror: Path) -> str:
+def _in_mirror(word: str, roots: list[bytes], mirror: Path) -> str:
     """The argument, with the mirror in place of the client's checkout if it is a path in that.
 
     It stays if only this machine has that path, as with ignored data on a shared file system.
     """
-    found = re.fullmatch(rf"([\w.-]+=|)({re.escape(root)}(/.*|))", word, re.DOTALL)
+    root = "|".join(re.escape(os.fsdecode(each)) for each in roots)
+    found = re.fullmatch(rf"([\w.-]+=|)((?:{root})(/.*|))", word, re.DOTALL)
     if not found or (os.path.exists(found[2]) and not os.path.exists(f"{mirror}{found[3]}")):
         return word
     return f"{found[1]}{mirror}{found[3]}"

@@ -55,7 +55,7 @@ class Errand:
             arguments=list(map(os.fsencode, words)),
             environ={name: os.environ[name] for name in _FOR_DISPLAY if name in os.environ},
             mirror=_mirror_name(self._home, root),
-            root=os.fsencode(root),
+            roots=[bytes(path) for path in (root, *_paths_through_links(root))],
             folder=os.fsencode(inside.relative_to(root)),
         )
         self._named: list[str] = []  # the workflows, as paths from the top
@@ -144,6 +144,12 @@ def _root(command: str, folder: Path, workflows: list[str]) -> Path:
     if command == "train" and ((top := project_of(folder.resolve())) / ".git").exists():
         return top
     return root_for(folder, workflows)
+
+
+def _paths_through_links(root: Path) -> list[Path]:
+    """The shell's name for the checkout, which the user's absolute paths are likely to have."""
+    working = Path(os.environ.get("PWD", "/"))
+    return [path for path in (working, *working.parents) if root == path.resolve() != path]
 
 
 def _mirror_name(home: Home, root: Path) -> str:

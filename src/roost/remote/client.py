@@ -180,8 +180,7 @@ class Client:
         while self._signals:
             number = signal.Signals(self._signals.pop(0))
             is_resize = number == signal.SIGWINCH
-            size = terminal.size_of(self._wiring)
-            self._link.send(Resize(*size) if is_resize else Signal(number.name))
+            self._link.send(Resize(*terminal.size()) if is_resize else Signal(number.name))
 
 
 @contextmanager

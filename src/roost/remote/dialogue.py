@@ -39,7 +39,7 @@ class Request(Struct, frozen=True):
     arguments: list[bytes]
     environ: dict[str, str]  # that says how to show output
     mirror: str  # names the pair of machine and checkout
-    root: bytes  # the checkout's top, on the client's machine
+    roots: list[bytes]  # the checkout's top on the client's machine, and any other path to it
     folder: bytes  # where the command works, from there
     checkouts: list[Checkout] = []  # none if the command reads no file
     ignored: dict[bytes, bytes] = {}  # workflows that git ignores, by their path from the top

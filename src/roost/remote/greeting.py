@@ -15,10 +15,10 @@ PULSE_SECONDS = 2  # how often the far side shows that it is there
 class Wiring(Struct, frozen=True):
     """How the user's standard streams are connected. The far command's are made alike."""
 
-    terminal: tuple[int, ...] = ()  # the descriptors that are one terminal
-    is_merged: bool = False  # Standard error goes where standard output does.
-    has_input: bool = False
-    size: tuple[int, int] = (24, 80)
+    terminal: tuple[int, ...]  # the descriptors that are one terminal
+    is_merged: bool  # Standard error goes where standard output does.
+    has_input: bool
+    size: tuple[int, int]
 
 
 class Hello(Struct, frozen=True):

@@ -35,15 +35,17 @@ def hold(listener: socket.socket, hello: Hello, command: Command) -> None:
     signal.set_wakeup_fd(waking)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     entry: socket.socket | None = None
-    next_pulse = 0.0
-    while link.reader is not None or time.monotonic() < link.heard_at + hello.patience:
+    next_pulse = connected_at = time.monotonic()
+    while (now := time.monotonic()) < connected_at + hello.patience or link.reader is not None:
+        if link.reader is not None:
+            connected_at = now
         if (code := child.reap()) is not None:
             streams.send_the_rest()
             link.send(Ended(code))
-        if time.monotonic() >= next_pulse:
+        if now >= next_pulse:
             link.pulse()
-            next_pulse = time.monotonic() + PULSE_SECONDS
-        messages, ready = streams.step(PULSE_SECONDS, [listener.fileno(), wake_up])
+            next_pulse = now + PULSE_SECONDS
+        messages, ready = streams.step(next_pulse - now, [listener.fileno(), wake_up])
         for message in messages:
             match message:
                 case Signal(name):

@@ -85,13 +85,12 @@ class Link:
         """None while there is nothing to write."""
         return self._writer if self._outgoing else None
 
-    def connect(self, reader: int, writer: int, already_read: bytes = b"") -> None:
+    def connect(self, reader: int, writer: int) -> None:
         """Go on over these descriptors, and close them when that connection is over."""
         self.disconnect()
         for fd in (reader, writer):
             os.set_blocking(fd, False)
         self.reader, self._writer, self.heard_at = reader, writer, time.monotonic()
-        self._incoming += already_read
         for number, body in self._unconfirmed:
             self._queue(number, body)
 

@@ -25,6 +25,7 @@ from roost.sources.git import (
     object_format,
     try_git,
 )
+from roost.storage.inventory import MIRRORS
 from roost.store.files import (
     fresh,
     published_folder,
@@ -35,6 +36,7 @@ from roost.store.files import (
 from roost.store.home import Home
 from roost.store.lock import folder_lock, holder_of
 
+LOCK = "lock"
 _PATIENCE_SECONDS = 600
 _QUIET_SECONDS = 2  # for which a command waits for another without saying so
 _LFS_FILTER = [
@@ -48,7 +50,7 @@ class _Held(Struct, frozen=True):
 
     tips: list[str] = []
     shallow: list[str] = []
-    ignored: list[bytes] = []  # the files that came beside git
+    extras: list[bytes] = []  # the files that git did not write, and so will not remove
 
 
 class Mirror:
@@ -56,9 +58,9 @@ class Mirror:
 
     def __init__(self, home: Home, request: Request) -> None:
         self._request = request
-        self._folder = home.root / "mirrors" / safe_name(request.mirror)
+        self._folder = home.root / MIRRORS / safe_name(request.mirror)
         # Without an origin, a repository is named for its folder.
-        self.root = self._folder / "tree" / (Path(os.fsdecode(request.root)).name or "root")
+        self.root = self._folder / "tree" / (Path(os.fsdecode(request.roots[0])).name or "root")
         self.working_folder = self.root / os.fsdecode(request.folder)
 
     def fetch(self, dialogue: Dialogue) -> None:
@@ -75,8 +77,7 @@ class Mirror:
                 lacking = _lacking(git_dir, offered)
                 dialogue.say(b"\n".join(lacking))
                 if lacking:
-                    is_partial = "remote.origin.promisor" in dict(checkout.settings)
-                    receive_pack(git_dir, len(lacking), is_partial, dialogue)
+                    receive_pack(git_dir, len(lacking), dialogue)
             for name in checkout.large_files:
                 if not (path := large_file_in(git_dir, name)).exists():
                     dialogue.say(SendLargeFile(number, name))
@@ -88,7 +89,7 @@ class Mirror:
 
         Yields a folder for temporary files.
         """
-        lock = self._folder / "lock"
+        lock = self._folder / LOCK
         with folder_lock(lock, _PATIENCE_SECONDS, _patience(lock, say)) as own:
             try:
                 self._update()
@@ -104,7 +105,8 @@ class Mirror:
 
     def _update(self) -> None:
         request = self._request
-        for path in _read_held(self._git_dir(request.checkouts[0])).ignored:
+        extras = [*request.ignored, *(each.path + b"/.git" for each in request.checkouts[1:])]
+        for path in set(_read_held(self._git_dir(request.checkouts[0])).extras) - set(extras):
             with suppress(OSError):
                 (self.root / os.fsdecode(path)).unlink()
         for checkout in request.checkouts:
@@ -112,7 +114,7 @@ class Mirror:
             _check_out(checkout, git_dir, self.root / os.fsdecode(checkout.path))
             detached = [] if checkout.head.startswith("ref: ") else [checkout.head]
             tips = dict.fromkeys([checkout.commit, *detached, *checkout.refs.values()])
-            held = _Held(list(tips), list(checkout.shallow), list(request.ignored))
+            held = _Held(list(tips), list(checkout.shallow), extras)
             _write_if_changed(git_dir / "held", msgspec.msgpack.encode(held))
         for path, content in request.ignored.items():
             _write_if_changed(self.root / os.fsdecode(path), content)

@@ -32,11 +32,9 @@ def send_pack(git_dir: Path, listing: Path, dialogue: Dialogue) -> None:
         dialogue.send_file(git.stdout)
 
 
-def receive_pack(git_dir: Path, count: int, is_partial: bool, dialogue: Dialogue) -> None:
+def receive_pack(git_dir: Path, count: int, dialogue: Dialogue) -> None:
     arguments = ["index-pack", "--stdin", "--fix-thin"]
-    if is_partial:
-        arguments.append("--promisor")
-    elif count < _MOST_LOOSE:
+    if count < _MOST_LOOSE:
         arguments = ["unpack-objects", "-q"]
     with _running(git_dir, arguments, subprocess.PIPE) as git:
         assert git.stdin

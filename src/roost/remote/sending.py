@@ -116,11 +116,13 @@ class Freezer(Struct, frozen=True):
         repository = start_reading(root)()
         changes = repository.changes
         if not repository.git_dir:
+            if Path.home().resolve().is_relative_to(root):
+                raise RoostError(f"--remote would send all of {root}; work in your code's folder")
             with repository.as_work_tree() as env:
                 changes = RunningStatus(root, env).changes()
             if len(changes.included) > _MOST_LOOSE_FILES and not (root / WORKFLOWS).is_dir():
                 fault = f"{root} is no git repository, and has {len(changes.included):,} files"
-                raise RoostError(f"{fault} to send; work in the folder of your code")
+                raise RoostError(f"{fault} to send; list data and environments in a .gitignore")
         committed = repository.committed_among(self.named_secrets)
         changes = replace(self.private.sort_out(root, changes), committed_secrets=committed)
         repository = replace(repository, changes=changes)
@@ -128,7 +130,7 @@ class Freezer(Struct, frozen=True):
             self.warn(f"the secret file {path} is committed, so git's history takes it along")
         for folder in changes.unreadable_folders:
             self.warn(f"cannot read the folder {folder}; jobs get only what git has")
-        if repository.git_dir and (warning := large_untracked(repository, is_copied=True)):
+        if warning := large_untracked(repository, is_copied=True):
             self.warn(warning)
         return repository
 

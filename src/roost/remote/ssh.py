@@ -63,7 +63,7 @@ class Connection:
             write_fully(self._writer, msgspec.json.encode(hello) + b"\n")
         if self._next_line(has_greeted=True) != FOUND:
             return False
-        link.connect(os.dup(self._reader), os.dup(self._writer), self._output)
+        link.connect(os.dup(self._reader), os.dup(self._writer))
         return True
 
     def read_errors(self) -> None:
@@ -89,9 +89,9 @@ class Connection:
         for pipe in self._pipes:
             pipe.close()
 
-    def _read_output(self) -> bool:
+    def _read_output(self, size: int = CHUNK) -> bool:
         try:
-            content = os.read(self._reader, CHUNK)
+            content = os.read(self._reader, size)
         except BlockingIOError:
             return True
         self._output = self._output[-CHUNK:] + content
@@ -109,7 +109,7 @@ class Connection:
                 raise UnreachableError(fault + self._last_words())
             if set(ready) & set(self.error_fds):
                 self.read_errors()
-            elif ready and not self._read_output():
+            elif ready and not self._read_output(1 if has_greeted else CHUNK):  # The link follows.
                 raise self._failure(has_greeted)
         self._output = self._output[found.end() :]
         return found[1].decode(errors="replace")

@@ -14,14 +14,15 @@ def read_wiring(has_input: bool) -> Wiring:
     terminal = [fd for fd in (1, 2) if os.isatty(fd)][: 2 if is_merged else 1]
     if has_input and 1 in terminal and os.isatty(0):
         terminal.append(0)
-    wiring = Wiring(tuple(terminal), is_merged, has_input)
-    return Wiring(wiring.terminal, is_merged, has_input, size_of(wiring))
+    return Wiring(tuple(terminal), is_merged, has_input, size())
 
 
-def size_of(wiring: Wiring) -> tuple[int, int]:
-    with suppress(termios.error, IndexError):
-        return termios.tcgetwinsize(wiring.terminal[0])
-    return wiring.size
+def size() -> tuple[int, int]:
+    """The rows and columns, or zeros if there is no terminal."""
+    for fd in (1, 2):
+        with suppress(termios.error):
+            return termios.tcgetwinsize(fd)
+    return 0, 0
 
 
 @contextmanager

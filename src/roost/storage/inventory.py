@@ -21,10 +21,19 @@ from roost.store.home import Home
 from roost.store.job_slots import Slot, slot_paths
 
 Kind: TypeAlias = Literal[
-    "runs", "workspaces", "checkpoints", "sources", "serve", "leftovers", "other", "caches"
+    "runs",
+    "workspaces",
+    "checkpoints",
+    "sources",
+    "serve",
+    "mirrors",
+    "leftovers",
+    "other",
+    "caches",
 ]
 
 TRASH_SUFFIX = ".pruned"
+MIRRORS = "mirrors"  # the folder of the checkouts that --remote has brought from other machines
 _DRAFT_OR_TRASH = re.compile(r"\.[0-9a-f]+\.(tmp|pruned)")
 _RUN_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")
 _CHECKPOINTS_LINK = ".roost-checkpoints-"  # as training's agent names it
@@ -109,6 +118,8 @@ class Inventory:
         ]
         pools = filter(_is_folder, self._entries(home.sources))
         self.pools = [self._add("sources", pool) for pool in pools]
+        mirrors = filter(_is_folder, self._entries(home.root / MIRRORS))
+        self.mirrors = [self._add("mirrors", mirror) for mirror in mirrors]
         self._find_the_rest()
         self.meter.finish()
 

@@ -20,6 +20,7 @@ _KINDS = {
     "runs": "logs and artifacts",
     "sources": "copies of your repositories, for runs and reruns",
     "serve": "the mirrors and state of roost serve",
+    "mirrors": "checkouts that --remote has sent here, with what trainings wrote in them",
     "leftovers": "of killed processes, for the next prune",
     "other": "whatever else is in ROOST_HOME and the scratch folder",
     "caches": "actions, images, packages and actions/cache",

@@ -6,9 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import chain
 
 from roost.config import load_config
 from roost.errors import RoostError
+from roost.remote.pruning import prune_mirrors
 from roost.sizes import size
 from roost.storage.deletion import Removal, planned
 from roost.storage.inventory import Inventory
@@ -32,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("runs", nargs="*", metavar="RUN", help="delete just these runs, with their checkpoints")
     add("--keep", type=_count, metavar="N", help="keep only the newest N runs")
     add("--older-than", type=_age, metavar="AGE", help="delete runs older than, say, 12h or 30d")
-    add("--all", action="store_true", help="delete every cache and run, checkpoints included")
+    add("--all", action="store_true", help="delete every cache, run and mirror, checkpoints too")
     add("--checkpoints", action="store_true", help="do not spare the runs that have checkpoints")
     add("-n", "--dry-run", action="store_true", help="only say what would be deleted")
 
@@ -54,10 +56,15 @@ def main(args: argparse.Namespace) -> int:
     request = _request(home, args)
     if args.dry_run or not home.root.exists():
         plan = Plan(Inventory(home, settings), request)
-        return _report(plan, planned(plan), args)
+        return _report(plan, chain(planned(plan), _mirrors(plan, args)), args)
     with pruning(home, _patience()):
         plan = Plan(Inventory(home, settings), request)
-        return _report(plan, prune(plan, "roost prune"), args)
+        return _report(plan, chain(prune(plan, "roost prune"), _mirrors(plan, args)), args)
+
+
+def _mirrors(plan: Plan, args: argparse.Namespace) -> Iterable[Removal]:
+    """A mirror may hold checkpoints, so only --all takes it."""
+    return prune_mirrors(plan, args.dry_run) if args.all else ()
 
 
 def _request(home: Home, args: argparse.Namespace) -> Request:
