@@ -66,7 +66,8 @@ def test_only_what_is_lacking_is_sent(laptop, far):
         return far.network.bytes_up - before
 
     laptop.steps("- run: ':'")
-    laptop.write("committed", os.urandom(300_000).hex())
+    for number in range(150):
+        laptop.write(f"committed/{number}", os.urandom(2000).hex())
     laptop.commit()
     text = os.urandom(300_000).hex()
     laptop.write("untracked", text)

@@ -53,7 +53,10 @@ def _running(
             argv, env=env, stdin=stdin, stdout=subprocess.PIPE, stderr=errors
         ) as git:
             yield git
+            assert git.stdout
+            git.stdout.read()  # Git dies if it cannot say what it has done.
         if git.returncode:
             errors.seek(0)
             cause = "; ".join(errors.read().decode(errors="replace").splitlines())
+            cause = cause or f"exit code {git.returncode}"
             raise GitError(f"git {arguments[0]} failed in {git_dir}: {cause}", git.returncode)
