@@ -66,6 +66,8 @@ def main():
     args = parser.parse_args()
     account = Account()
     far = FarSide(account)
+    # The tests choose a quick key exchange, and users get ssh's default.
+    far.ssh_config.write_text(far.ssh_config.read_text().replace("KexAlgorithms", "#"))
     try:
         with tempfile.TemporaryDirectory() as folder:
             benchmark(Laptop(Path(folder), far), args)

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from roost.remote.greeting import PROTOCOL
 from tests.project import GATE, wait_until, write
 from tests.real_parts import program
 
@@ -83,6 +84,12 @@ def test_dropped_connections_lose_and_repeat_no_output(laptop, far):
     lines = process.log.read_text().replace(notice, "").splitlines()
     numbers = [word for line in lines if (word := line.rpartition(" ")[2]).isdigit()]
     assert numbers == [str(number) for number in range(1, 200_001)]
+
+
+def test_a_connection_that_drops_right_after_the_greeting_is_replaced(laptop, far):
+    once = rf"[ -e greeted ] || {{ touch greeted; printf '\0roost-remote\0%s\n' '{PROTOCOL} 0'; exit; }}"
+    far.login_script.write_text(once)
+    assert laptop.roost("runs", "--json").stdout == "[]\n"
 
 
 def test_a_connection_that_goes_silent_is_replaced(laptop, far):

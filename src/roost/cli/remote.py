@@ -16,7 +16,7 @@ from roost.remote.settings import find_remote
 _HUNG_UP = 128 + signal.SIGHUP
 _MOST_TAKEOVERS = 5
 _HINT = re.compile(
-    rb"roost (?:attach|cancel|du|keep|logs|nodes|prune|rerun|resume|runs?|shell|show)\b(?! -f has)"
+    rb"(?:: +|look with |see )roost (?:attach|cancel|du|keep|logs|nodes|prune|re|run|shell|show)"
 )
 _JUST_OUTPUT = ("logs", "shell")  # Any hint in what these print is a job's own text.
 

@@ -33,13 +33,11 @@ def _serve(dialogue: Dialogue) -> int:
         os.environ[name] = os.path.abspath(os.path.expanduser(os.environ[name]))
     mirror, words = Mirror(home, request), list(map(os.fsdecode, request.arguments))
     with ExitStack() as until_read:
-        files: dict[bytes, Path] = {}
         if request.checkouts:
             home.prepare()
             mirror.fetch(dialogue)
-            own = until_read.enter_context(mirror.updated(partial(print, file=sys.stderr)))
-            files = _write_files(request.files, own)
-        if has_mirror := mirror.root.is_dir():
+            until_read.enter_context(mirror.updated(partial(print, file=sys.stderr)))
+        if mirror.root.is_dir():
             os.chdir(mirror.working_folder if mirror.working_folder.is_dir() else mirror.root)
             os.environ["PWD"] = os.getcwd()
         if words[0] == "train":
@@ -49,34 +47,24 @@ def _serve(dialogue: Dialogue) -> int:
             args = build_parser(words[0]).parse_args(words)
         except SystemExit as leaving:  # This release lacks an option, and has said so.
             return int(leaving.code or 0)
-        _adapt(args, request, files, Path() if has_mirror else Path("/"))
+        _adapt(args, request, mirror)
         args.copy_out = partial(send_folder, dialogue=dialogue)
         args.release_checkout = until_read.close
         set_caller(FarCaller(request, dialogue, until_read.close))
         return int(args.main(args))
 
 
-def _adapt(
-    args: argparse.Namespace, request: Request, files: dict[bytes, Path], folder: Path
-) -> None:
+def _adapt(args: argparse.Namespace, request: Request, mirror: Mirror) -> None:
     """Replace the options that name something on the client's machine."""
+    files = {path: mirror.copy_of(path) for path in request.files}
     replacements = {
-        "folder": folder,
+        "folder": Path() if mirror.root.is_dir() else Path("/"),  # which no run is of
         "workflows": [str(files.get(name) or os.fsdecode(name)) for name in request.workflows],
         "payload": files.get(request.payload),
         "secret_file": list(request.secret_files),
         "freeze": True,  # The next command changes the mirror.
     }
     vars(args).update({name: value for name, value in replacements.items() if name in args})
-
-
-def _write_files(contents: dict[bytes, bytes], folder: Path) -> dict[bytes, Path]:
-    files = {}
-    for number, (path, content) in enumerate(contents.items()):
-        (folder / str(number)).mkdir()
-        files[path] = folder / str(number) / os.fsdecode(os.path.basename(path))
-        files[path].write_bytes(content)
-    return files
 
 
 def _in_mirror(word: str, roots: list[bytes], mirror: Path) -> str:

@@ -82,7 +82,7 @@ class Errand:
             bytes(p) if bytes(p) in files else os.fsencode(os.path.relpath(p, inside))
             for p in paths
         ]
-        payload = bytes(args.payload.absolute()) if args.payload else b""
+        payload = os.fsencode(os.path.abspath(args.payload)) if args.payload else b""
         if payload:
             if args.payload.is_file():  # Its errors then name it. A pipe can be read only once.
                 arguments.working_tree(args, load_config())

@@ -41,7 +41,7 @@ class Client:
         self.write_error: OSError | None = None
         self._name, self._remote, self._on_output = name, remote, on_output
         self._wiring, self._holder = terminal.read_wiring(has_input), os.urandom(12).hex()
-        self._link = Link()
+        self._link, self._is_new = Link(), True
         self._connection: Connection | None = None
         self._signals: list[int] = []
         self._signalled_at = 0.0
@@ -60,7 +60,7 @@ class Client:
         try:
             with terminal.modes_restored():
                 talk.start()
-                self._connect(is_new=True)
+                self._connect_first()
                 with self._taking_signals() as wake_up:
                     while (code := self._follow(streams, wake_up)) is None:
                         self._reconnect()
@@ -86,16 +86,26 @@ class Client:
         if stream != DIALOGUE:
             self._on_output(content)
 
-    def _connect(self, is_new: bool) -> None:
+    def _connect_first(self) -> None:
+        try:
+            self._connect(shows_login=os.isatty(2))
+        except UnreachableError:
+            if not (self._connection and self._connection.has_greeted):
+                raise
+            self._reconnect()
+
+    def _connect(self, shows_login: bool = False) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None
-        # It waits longer than this client tries, whose last login may be a slow one.
-        hello = Hello(self._holder, is_new, self._wiring, 2 * self._remote.reconnect_seconds + 30)
-        self._connection = Connection(self._name, self._remote, is_new and os.isatty(2))
+        # The holder waits longer than this client tries, whose last login may be a slow one.
+        patience = 2 * self._remote.reconnect_seconds + 30
+        hello = Hello(self._holder, self._is_new, self._wiring, patience)
+        self._connection = Connection(self._name, self._remote, shows_login)
         if not self._connection.open(hello, self._link):
             fault = "it was killed, or is on another login node"
             raise GoneError(f"the command on {self._name} is out of reach: {fault}")
+        self._is_new = False
 
     def _follow(self, streams: Multiplexer, wake_up: int) -> int | None:
         """Serve one connection. Returns the exit code, or None if the connection is lost."""
@@ -128,7 +138,7 @@ class Client:
         with _notice(f"roost: {lost}; reconnecting", is_passing=2 in self._wiring.terminal):
             while True:
                 try:
-                    return self._connect(is_new=False)
+                    return self._connect()
                 except LostError:
                     raise
                 except RoostError as error:

@@ -45,7 +45,12 @@ def _start_holder(address: str, hello: Hello, command: Command) -> None:
         listener.bind(address)
         listener.listen()
         errors = Home.locate().root / "remote-errors.log"
-        fork_detached(partial(hold, listener, hello, command), errors, [listener.fileno()])
+        detach = partial(fork_detached, output=errors, keep_fds=[listener.fileno()])
+
+        def start_and_leave() -> None:  # So the holder is no descendant of this login.
+            detach(partial(hold, listener, hello, command))
+
+        os.waitpid(detach(start_and_leave), 0)
 
 
 def _tell(text: str) -> None:

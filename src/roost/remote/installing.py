@@ -25,9 +25,10 @@ def how_to_install(name: str, remote: Remote) -> str:
         steps = [f"cat > {source}", *steps, f"rm {source}"]
     command = sending + shlex.join([*ssh_command(), remote.host, " && ".join(steps)])
     table = name if name.replace("-", "_").isidentifier() else json.dumps(name)
+    advice = "Then name it" if remote.roost else "Or, if it is there already, give its path"
     return (
         f"To install this release there, with Python 3.11 or later:\n  {command}\n"
-        f"Then name it, or one that is there already, in roost.toml on this machine:\n"
+        f"{advice} in roost.toml on this machine:\n"
         f'  [remotes.{table}]\n  roost = "{_VENV}/bin/roost"'
     )
 

@@ -54,7 +54,7 @@ class _Held(Struct, frozen=True):
 
 
 class Mirror:
-    """The folder `mirrors/NAME`, with the files in `tree` and their repositories in `git`."""
+    """The folder `mirrors/NAME`, with the checkout in `tree` and its repositories in `git`."""
 
     def __init__(self, home: Home, request: Request) -> None:
         self._request = request
@@ -84,20 +84,21 @@ class Mirror:
                     _receive_whole(path, dialogue)
 
     @contextmanager
-    def updated(self, say: Callable[[str], None]) -> Iterator[Path]:
-        """Give the mirror the client's files, and keep other commands from changing them.
-
-        Yields a folder for temporary files.
-        """
+    def updated(self, say: Callable[[str], None]) -> Iterator[None]:
+        """Give the mirror the client's files, and keep other commands from changing them."""
         lock = self._folder / LOCK
-        with folder_lock(lock, _PATIENCE_SECONDS, _patience(lock, say)) as own:
+        with folder_lock(lock, _PATIENCE_SECONDS, _patience(lock, say)):
             try:
                 self._update()
             except GitError as error:
                 hint = f"if it is damaged, delete {self._folder / 'git'} there"
                 raise RoostError(f"cannot update the mirror {self.root}: {error}; {hint}") from None
             self.working_folder.mkdir(parents=True, exist_ok=True)
-            yield own
+            yield
+
+    def copy_of(self, path: bytes) -> Path:
+        """Where one of the request's `files` is."""
+        return self._folder / "files" / os.fsdecode(path).lstrip("/")
 
     def _git_dir(self, checkout: Checkout) -> Path:
         name = f"{object_format(checkout.commit)}+{os.fsdecode(checkout.path)}"
@@ -118,6 +119,8 @@ class Mirror:
             _write_if_changed(git_dir / "held", msgspec.msgpack.encode(held))
         for path, content in request.ignored.items():
             _write_if_changed(self.root / os.fsdecode(path), content)
+        for path, content in request.files.items():
+            _write_if_changed(self.copy_of(path), content)
 
 
 def _read_held(git_dir: Path) -> _Held:

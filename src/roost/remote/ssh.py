@@ -37,6 +37,7 @@ class Connection:
     def __init__(self, name: str, remote: Remote, shows_login: bool) -> None:
         self._name, self._remote, self._shows_login = name, remote, shows_login
         self._output = self._complaints = b""
+        self.has_greeted = False
         argv = [*ssh_command(), "-T", remote.host, _far_command(remote.roost)]
         pipe = subprocess.PIPE
         try:
@@ -58,10 +59,10 @@ class Connection:
             fault = f"{self._remote.host} has Roost {printable(release)} with protocol"
             ours = f"this one is {__version__} with protocol {PROTOCOL}"
             raise self._needs_roost(f"{fault} {printable(protocol)}, and {ours}.")
-        self._shows_login = False
+        self.has_greeted, self._shows_login = True, False
         with suppress(BrokenPipeError):
             write_fully(self._writer, msgspec.json.encode(hello) + b"\n")
-        if self._next_line(has_greeted=True) != FOUND:
+        if self._next_line() != FOUND:
             return False
         link.connect(os.dup(self._reader), os.dup(self._writer))
         return True
@@ -97,9 +98,10 @@ class Connection:
         self._output = self._output[-CHUNK:] + content
         return bool(content)
 
-    def _next_line(self, has_greeted: bool = False) -> str:
+    def _next_line(self) -> str:
         seconds = _LOGIN_SECONDS_AT_A_TERMINAL if any(map(os.isatty, (0, 2))) else _LOGIN_SECONDS
         give_up = time.monotonic() + seconds
+        size = 1 if self.has_greeted else CHUNK  # What follows the last line is the link's.
         while not (found := re.search(re.escape(MARK) + rb"(.*)\n", self._output)):
             left = max(0, give_up - time.monotonic())
             ready = select.select([*self.error_fds, self._reader], [], [], left)[0]
@@ -109,24 +111,25 @@ class Connection:
                 raise UnreachableError(fault + self._last_words())
             if set(ready) & set(self.error_fds):
                 self.read_errors()
-            elif ready and not self._read_output(1 if has_greeted else CHUNK):  # The link follows.
-                raise self._failure(has_greeted)
+            elif ready and not self._read_output(size):
+                raise self._failure()
         self._output = self._output[found.end() :]
         return found[1].decode(errors="replace")
 
-    def _failure(self, has_greeted: bool) -> RoostError:
+    def _failure(self) -> RoostError:
         """Why ssh has ended too early."""
         with suppress(subprocess.TimeoutExpired):
             self._ssh.wait(5)
         while select.select(self.error_fds, [], [], 0)[0]:
             self.read_errors()
         host, code, words = self._remote.host, self._ssh.returncode, self._last_words()
-        if has_greeted or code is None or code < 0 or code == _SSH_FAILED:
+        if self.has_greeted or code is None or code < 0 or code == _SSH_FAILED:
             # To try a refused login again could lock the account.
             kind = RoostError if _REFUSALS.search(words) else UnreachableError
             return kind(f"cannot connect to {host} by ssh{words and ':'}{words}")
         if code in _NOT_A_PROGRAM:
-            place = f"at {self._remote.roost}" if self._remote.roost else "on its PATH"
+            roost = self._remote.roost
+            place = f"at {roost}" if roost else "on PATH or in ~/.local/bin"
             return self._needs_roost(f"Roost is not installed on {host}: found none {place}.")
         fault = f"the Roost on {host} is incompatible: it is too old for --remote, or cannot start"
         return self._needs_roost(f"{fault} (exit code {code}).{words}")
