@@ -1,4 +1,4 @@
-"""Times what --remote adds to a run. docs/remote.md has the figures.
+"""Times what --remote adds to a run. docs/benchmarks.md has the figures.
 
 It runs one job that checks out a repository of many files: on this machine, and in turn through a
 real sshd on loopback. Run it from the top of a clone: python -m benchmarks.remote

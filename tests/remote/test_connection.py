@@ -33,6 +33,16 @@ def test_a_noisy_login_to_tcsh_through_a_named_remote_does_no_harm(laptop, far):
     assert len(json.loads(laptop.roost("runs", "--json").stdout)) == 1
 
 
+def test_ssh_settings_for_a_jump_host_and_a_shared_connection_are_used(laptop, far):
+    direct = far.ssh_config.read_text()
+    settings = "ProxyJump gate\nControlMaster auto\nControlPersist 20\nControlPath"
+    shared = f"Host far\n{settings} {far.folder}/master\n"
+    far.ssh_config.write_text(shared + direct.replace("Host far", "Host far gate"))
+    laptop.steps("- run: 'true'")
+    assert laptop.run()["id"] == laptop.show()["id"]
+    assert (far.folder / "sshd.log").read_text().count("Accepted publickey") == 2
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [

@@ -141,6 +141,9 @@ def test_matchers_and_checkpoints_are_kept(project):
     )
     fix(project)
     assert [note["message"] for note in job(resume(project))["annotations"]] == ["7 7"]
+    resumed = project.show()["id"]
+    project.roost("prune", "--keep", "0")
+    assert [run["id"] for run in json.loads(project.roost("runs", "--json").stdout)] == [resumed]
 
 
 def test_secrets_are_not_kept_but_obtained_again(project):

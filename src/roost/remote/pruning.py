@@ -23,7 +23,7 @@ def prune_mirrors(plan: Plan, is_dry_run: bool) -> Iterator[Removal]:
         # A command holds the lock until its run is stored, so the lock is looked at first.
         if holder_of(folder / LOCK) or _is_used(home, folder, going):
             continue
-        removal = Removal("mirror", str(folder), part.size)  # type: ignore[arg-type]
+        removal = Removal("mirror", str(folder), part.size)
         if not is_dry_run:
             remove_tree(folder.rename(temporary_sibling(folder).with_suffix(TRASH_SUFFIX)))
             home.prune_log.add(f"roost prune deleted {removal}")

@@ -35,7 +35,7 @@ _TAKEN_BACK = "it was kept or came into use meanwhile, so what is left of it sta
 class Removal(Struct, frozen=True):
     """One step of a prune."""
 
-    kind: Literal["leftover", "cache", "workspaces", "run", "sources"]
+    kind: Literal["leftover", "cache", "workspaces", "run", "sources", "mirror"]
     name: str  # a run's id, or a path
     size: int
     remark: str = ""

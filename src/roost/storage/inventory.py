@@ -231,10 +231,10 @@ def _slots_by_run(scratch: Path) -> dict[str, list[Slot]]:
 def _holds_checkpoints(path: Path) -> bool:
     """Whether this is a job's ROOST_CHECKPOINT_DIR, or an attempt that trained into its workspace.
 
-    An empty folder does not count.
+    An empty folder does not count, nor does the link that a resume leaves in the folder's place.
     """
     if path.name == CHECKPOINT:
-        return Meter().measure(path).has_files
+        return not path.is_symlink() and Meter().measure(path).has_files
     path = _resolved(path)  # It may be a link to a slot.
     temp = JobFolders.under(path, "").temp
     named = (_resolved(temp / name) for name in _names(temp) if name.startswith(_CHECKPOINTS_LINK))

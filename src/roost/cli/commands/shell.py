@@ -1,7 +1,6 @@
 """`roost shell`: opens a shell where a job failed."""
 
 import argparse
-import os
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +16,7 @@ from roost.sources.repository import find_root
 from roost.store.files import fresh
 from roost.store.home import Home
 from roost.store.run_folder import AttemptFolder
-from roost.store.secrets import obtain_secrets
+from roost.store.secrets import obtain_secrets_at_hand
 from roost.store.shells import shell_marked
 from roost.store.view import JobView, RunView
 
@@ -31,20 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sync", action="store_true", help="bring the working tree's edits in")
     arguments.add_folder(parser)
     arguments.add_secrets(parser)
+    parser.set_defaults(release_checkout=lambda: None)  # With --remote, others wait for this.
 
 
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
     say, config = partial(print, file=sys.stderr), load_config()
     run, job, attempt = _find_failure(Home.locate(), args)
-    spec, options = read_spec(attempt), run.record.options
-    at_hand = [name for name in options.secret_names if name in os.environ]
-    files = [*filter(os.path.exists, options.secret_files), *args.secret_file]
-    secrets = obtain_secrets([*at_hand, *args.secret], files)
+    spec = read_spec(attempt)
+    secrets = obtain_secrets_at_hand(run.record.options, args.secret, args.secret_file)
     with shell_marked(spec.run):
         if args.sync:
             edits = count_of(bring_in_edits(run, spec, config), "edited file")
             say(f"The workspace has {edits}.")
+            args.release_checkout()
         return open_debug_shell(spec, job.name, secrets, config, args.command, say)
 
 
