@@ -48,6 +48,7 @@ class Bench:
         git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
         for arguments in (
             ["init", "-qb", "main"],
+            ["config", "gc.auto", "0"],
             ["add", "-A"],
             ["commit", "-qm", "Load"],
             ["gc", "-q"],

@@ -211,13 +211,14 @@ def install_and_train(project, slurm, train, image="python", ranks=2, code=0):
 
 @only_on("podman", "apptainer", "enroot")
 def test_ranks_on_every_node_see_what_earlier_steps_installed(boxed, slurm):
-    """Even their Python. After a failure only the job's own files stay, for `roost shell`."""
+    """Even their Python. After a failure only the job's own files stay, for a resume or shell."""
     train = "roost train --python /opt/tool/bin/python script rank.py; exit 1"
     secret, shown = install_and_train(boxed, slurm, train, "python_with_gnu_tar", code=1)
     assert "lacks some" not in shown
     search = ["podman", "unshare", "grep", "-rlsF", "-e", secret, boxed.folder]
     holders = boxed.site.call(*search, check=False).splitlines()
-    assert [file for file in holders if "/containers/job/" not in file] == []
+    own = ("/1/containers/job/", "/1/containers/layer.tar")
+    assert [file for file in holders if not any(part in file for part in own)] == []
     assert not boxed.site.leftovers()
 
 
