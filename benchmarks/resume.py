@@ -17,11 +17,15 @@ from pathlib import Path
 from run import ON_HOST
 
 # act's quickest way is --bind with --reuse: the job works in the checkout itself, and nothing is
-# copied. It still runs every step, so with --guard the install skips itself once it has been done.
+# copied. On the host, --bind leaves the job in an empty folder, so BOUND leads it to the checkout.
+# act still runs every step, so with GUARD the install skips itself once it has been done.
 WORKFLOW = """on: push
 jobs:
   test:
     runs-on: [ubuntu-latest]
+    defaults:
+      run:
+        working-directory: ${{{{ vars.BOUND || '.' }}}}
     steps:
       - uses: actions/checkout@v4
       - name: Install
@@ -88,8 +92,9 @@ def main():
             measure("resume, failing again", "roost", "resume", passes=False)
             measure("resume, passing", "roost", "resume", passes=True)
             if shutil.which("act") and not args.slurm:
-                measure("act", *ACT, passes=True)
-                measure("act, with a guard on the install", *ACT, "--env", "GUARD=1", passes=True)
+                act = [*ACT, "--var", f"BOUND={bench.root}"]
+                measure("act", *act, passes=True)
+                measure("act, with a guard on the install", *act, "--env", "GUARD=1", passes=True)
                 (bench.root / "installed").unlink(missing_ok=True)
     for title, runs in results.items():
         reached, whole = ([run[n] for run in runs] for n in (0, 1))
