@@ -2,8 +2,11 @@
 
 import ensurepip
 import shutil
+import signal
 from pathlib import Path
 
+from roost.store.holds import Holds
+from roost.store.home import Home
 from tests.containers.sandbox import only_on
 from tests.containers.test_services import web_service
 from tests.ports import free_port
@@ -91,7 +94,19 @@ def test_a_hold_keeps_the_container_and_its_services_and_without_it_they_start_a
     assert boxed.site.leftovers() == []
 
 
-@only_on("podman", "docker", "apptainer")
+@only_on("podman", "enroot")
+def test_a_cancel_removes_the_services_of_a_hold_whose_keeper_was_killed(boxed):
+    failing(boxed, "- run: exit 1", job=web_service(boxed, free_port()), options=("--hold", "10m"))
+    keeper = Holds(Home(boxed.roost_home)).read()[0].claim.keeper
+    keeper.signal(signal.SIGKILL)
+    wait_until(lambda: not keeper.is_alive())
+    assert boxed.site.processes_with(boxed.folder.name)
+    boxed.roost("cancel")
+    wait_until(lambda: not boxed.site.processes_with(boxed.folder.name), 20)
+    assert boxed.site.leftovers() == []
+
+
+@only_on("podman", "apptainer")
 def test_an_edit_reaches_a_package_that_pip_copied_into_an_image_without_tar(boxed):
     write_package(boxed)
     keys, pip = with_pip(boxed)

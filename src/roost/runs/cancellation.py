@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 from roost.config import Config
 from roost.errors import RoostError
-from roost.runs.lifecycle import take_over
+from roost.runs.failures import read_spec
+from roost.runs.lifecycle import secrets_after_run, take_over
 from roost.store.holds import Hold, Holds
 from roost.store.home import Home
 from roost.store.lease import SILENCE_SECONDS, coordinator_of, seconds_silent, wake_coordinator
 from roost.store.view import RunView
+from roost.worker.keeper import clear_held_containers
 
 _SECONDS_TO_ANSWER = 10
 _FOR_HOLD_SECONDS = 300  # Its keeper may have a container's files to save.
@@ -73,3 +75,12 @@ def end_holds(home: Home, run: RunView, waits: bool) -> list[Hold]:
         if not holds.wait_for_end(hold, _FOR_HOLD_SECONDS):
             raise RoostError(f"the keeper of its hold, on {hold.claim.node}, has yet to let go")
     return ended
+
+
+def clear_killed_holds(config: Config, run: RunView) -> None:
+    """Remove the containers of the run's holds whose keepers were killed on this host."""
+    for attempt in filter(None, (job.attempt for job in run.jobs)):
+        is_dead = attempt.claim and attempt.claim.keeper.is_alive() is False
+        if is_dead and attempt.folder.can_be_resumed:
+            spec = read_spec(attempt.folder)
+            clear_held_containers(spec, secrets_after_run(spec, {}, config))

@@ -10,11 +10,10 @@ import msgspec
 from roost.config import Config
 from roost.coordinator.bad_nodes import healthy_gpus
 from roost.coordinator.lease_request import LeaseRequest
-from roost.coordinator.specs import runner_env
 from roost.errors import RoostError
 from roost.executors.environment import for_other_nodes
 from roost.executors.host.shims import roost_command
-from roost.runs.lifecycle import run_secrets
+from roost.runs.lifecycle import secrets_after_run
 from roost.slurm.allocation import in_slurm
 from roost.store.avoided import AvoidList
 from roost.store.files import remove_tree
@@ -35,14 +34,11 @@ def open_debug_shell(
 ) -> int:
     """Open a shell in the job's workspace, or run `command` there. Returns the exit code."""
     hold = Holds(spec.home).of_job([spec.run_id], spec.key)
-    own = run_secrets(secrets, config)
-    env = runner_env(config, spec.runner)
-    masks = tuple(secrets.values())
-    job_secrets = JobSecrets(secrets, masks, own.environ, env, own.actions_url)
+    job_secrets = secrets_after_run(spec, secrets, config)
     if spec.runner.backend == "slurm" and (spec.runner.gpus or hold):
         if not hold:
             say("Asking Slurm for the job's resources.")
-        environ = for_other_nodes(own.environ, spec.host.pass_env)
+        environ = for_other_nodes(job_secrets.environ, spec.host.pass_env)
         return _on_slurm(spec, msgspec.structs.replace(job_secrets, environ=environ), command, hold)
     if not spec.folders.workspace.is_dir():
         raise RoostError(f"the job's workspace {spec.folders.workspace} is no longer there")

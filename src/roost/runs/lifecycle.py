@@ -14,7 +14,7 @@ from roost.config import Config
 from roost.coordinator.loading import LoadedWorkflows, load_stored_workflows
 from roost.coordinator.loop import Coordinator
 from roost.coordinator.outlook import look_ahead
-from roost.coordinator.specs import SpecWriter
+from roost.coordinator.specs import SpecWriter, runner_env
 from roost.errors import RoostError
 from roost.executors.environment import for_workers
 from roost.executors.host import modules
@@ -29,6 +29,7 @@ from roost.store.run_folder import RunFolder
 from roost.store.secrets import RunSecrets, load_run_secrets, save_run_secrets
 from roost.store.view import RunView
 from roost.utf8 import is_utf8
+from roost.worker.spec import JobSecrets, JobSpec
 
 
 class OwnedRun(Struct, frozen=True):
@@ -96,6 +97,12 @@ def run_secrets(
             hint = "; give it another value, such as a link in place of a path"
             raise RoostError(fault + hint if kind == "variable" else fault)
     return RunSecrets(secrets, environ, actions_url())
+
+
+def secrets_after_run(spec: JobSpec, secrets: dict[str, str], config: Config) -> JobSecrets:
+    """What a job of an ended run is given, with this process's environment and settings."""
+    own, env = run_secrets(secrets, config), runner_env(config, spec.runner)
+    return JobSecrets(secrets, tuple(secrets.values()), own.environ, env, own.actions_url)
 
 
 def numbers_for(home: Home, event: Event, path: str) -> RunNumbers:

@@ -188,6 +188,14 @@ def clean_up(spec: JobSpec, secrets: JobSecrets) -> None:
     _remove_workspace(spec)
 
 
+def clear_held_containers(spec: JobSpec, secrets: JobSecrets) -> None:
+    """Removes any containers that a keeper was holding when it was killed."""
+    from roost.worker.containers.state import Note
+
+    if (note := Note.read(spec)) and note.held is not None:
+        clear_leftovers(spec, secrets)
+
+
 def discard_preparation(spec: JobSpec) -> None:
     """Removes the workspace that a job has kept for an attempt which is not to come."""
     for attempt in (replace(spec, attempt=number) for number in range(spec.attempt + 1)):

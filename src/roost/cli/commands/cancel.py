@@ -6,7 +6,7 @@ from functools import partial
 from roost.ansi import printable
 from roost.cli import arguments
 from roost.config import load_config
-from roost.runs.cancellation import Cancellation, end_holds
+from roost.runs.cancellation import Cancellation, clear_killed_holds, end_holds
 from roost.store.home import Home
 
 
@@ -29,4 +29,6 @@ def main(args: argparse.Namespace) -> int:
             print(f"Run {run.record.id}: {run.status}")
     for hold in end_holds(home, run, waits=not args.no_wait):
         print(printable(f"Ended the hold of {hold.key.partition('/')[2]}"))
+    if run.record.options.hold_seconds:
+        clear_killed_holds(load_config(), run)
     return int(run.status == "interrupted")
