@@ -30,6 +30,15 @@ def test_an_edit_to_an_installed_package_reaches_the_test_and_one_to_the_test_is
     ]
 
 
+def test_a_copy_in_a_target_folder_is_replaced(project):
+    write_package(project)
+    check = "- run: PYTHONPATH=vendor python tests/check.py"
+    failing(project, says("install", f"{PIP} --target vendor ."), check)
+    project.write("lib/__init__.py", "ANSWER = 2\n")
+    resume(project)
+    assert project.trace == ["install"]
+
+
 def test_an_editable_install_is_reused(project):
     write_package(project)
     failing(project, says("install", f"{PIP} -e ."), CHECK)

@@ -14,6 +14,7 @@ import shutil
 import sys
 import zipfile
 from contextlib import suppress
+from pathlib import PurePath
 from urllib.parse import unquote, urlsplit
 
 _DEEPEST = 10
@@ -46,10 +47,17 @@ def remove(info: str) -> None:
         if info.endswith(".whl"):
             os.unlink(info)
             return
-        for file in _files(info):
+        top, files = os.path.dirname(info), _files(info)
+        for file in files:
             with suppress(OSError):
-                os.unlink(os.path.join(os.path.dirname(info), file))
+                os.unlink(os.path.join(top, file))
         shutil.rmtree(info)
+        # `pip install --target` leaves a folder as it is, even an empty one.
+        folders = {str(up) for file in files for up in PurePath(file).parents} - {"."}
+        for folder in sorted((f for f in folders if not f.startswith("..")), reverse=True):
+            shutil.rmtree(os.path.join(top, folder, "__pycache__"), ignore_errors=True)
+            with suppress(OSError):
+                os.rmdir(os.path.join(top, folder))
 
 
 def _read_installed(info: str) -> "dict[str, object]":
