@@ -90,6 +90,7 @@ def main():
         for _ in range(args.rounds):
             measure("a new run", *start, passes=False)
             measure("resume, failing again", "roost", "resume", passes=False)
+            measure("shell --sync", "roost", "shell", "--sync", "-c", "sh test.sh", passes=False)
             measure("resume, passing", "roost", "resume", passes=True)
             if shutil.which("act") and not args.slurm:
                 act = [*ACT, "--var", f"BOUND={bench.root}"]
