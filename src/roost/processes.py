@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 
 from msgspec import Struct
@@ -123,3 +124,17 @@ def hide_arguments(secrets: list[str]) -> None:
             arguments = arguments.replace(b"=%s\0" % secret, b"=%s\0" % (b"*" * len(secret)))
         memory.seek(start)
         memory.write(arguments)
+
+
+@contextmanager
+def wakeup_pipe() -> Iterator[int]:
+    """Yields a descriptor on which each signal that has a handler arrives as a byte."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    try:
+        yield reader
+    finally:
+        signal.set_wakeup_fd(-1)
+        os.close(reader)
+        os.close(writer)

@@ -13,6 +13,7 @@ from roost.backends.forking import fork_detached
 from roost.store.holds import Holds
 from roost.store.view import AttemptView
 from roost.worker import keeper
+from roost.worker.clearing import clear_after_killed_keeper
 from roost.worker.spec import JobSecrets, JobSpec
 
 _CLAIM_SECONDS = 10  # from a keeper's mkdir to its first event, at the very worst
@@ -95,6 +96,6 @@ class LocalBackend:
             is_recent = time.monotonic() - job.since < _CLAIM_SECONDS
             if job.attempt.is_alive() or (being_claimed and is_recent):
                 return False
-            keeper.clean_up(job.spec, job.secrets)
+            clear_after_killed_keeper(job.spec, job.secrets)
         del self._running[job.spec.key]
         return True

@@ -25,7 +25,7 @@ from roost.store.files import write_whole
 from roost.store.holds import Hold
 from roost.store.journal import FETCHING_FIRST, JobConcluded, JobLaunched, JobWaiting, JournalEntry
 from roost.store.view import AttemptView
-from roost.worker.keeper import discard_preparation
+from roost.worker.clearing import discard_preparation
 from roost.worker.refusal import refuse_if_unfit
 from roost.worker.spec import JobSecrets, JobSpec
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from roost.errors import RoostError
+from roost.processes import wakeup_pipe
 from roost.remote import terminal
 from roost.remote.dialogue import Dialogue, DialogueEndedError
 from roost.remote.greeting import PULSE_SECONDS, Hello
@@ -61,7 +62,7 @@ class Client:
             with terminal.modes_restored():
                 talk.start()
                 self._connect_first()
-                with self._taking_signals() as wake_up:
+                with wakeup_pipe() as wake_up, self._taking_signals():
                     while (code := self._follow(streams, wake_up)) is None:
                         self._reconnect()
         finally:
@@ -157,23 +158,16 @@ class Client:
             self._connection.close(seconds)
 
     @contextmanager
-    def _taking_signals(self) -> Iterator[int]:
-        """Yields a descriptor that each signal makes readable."""
-        wake_up, waking = os.pipe()
-        os.set_blocking(waking, False)
-        signal.set_wakeup_fd(waking)
+    def _taking_signals(self) -> Iterator[None]:
         numbers = [*_PASSED_ON, signal.SIGWINCH]
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             numbers.append(signal.SIGHUP)
         earlier = {number: signal.signal(number, self._take) for number in numbers}
         try:
-            yield wake_up
+            yield
         finally:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
-            signal.set_wakeup_fd(-1)
-            os.close(wake_up)
-            os.close(waking)
 
     def _take(self, number: int, _: FrameType | None) -> None:
         if number == signal.SIGHUP:

@@ -18,6 +18,7 @@ from contextlib import suppress
 from typing import NoReturn, TypeAlias
 
 from roost.backends.forking import close_other_fds
+from roost.processes import wakeup_pipe
 from roost.remote.dialogue import Dialogue
 from roost.remote.greeting import PULSE_SECONDS, Hello, Wiring
 from roost.remote.link import Ended, Leave, Link, Resize, Signal
@@ -28,15 +29,18 @@ Command: TypeAlias = Callable[[Dialogue], int]
 
 def hold(listener: socket.socket, hello: Hello, command: Command) -> None:
     """Run the command, and serve the connections that `listener` brings until the client leaves."""
-    child, link = _Child(hello.wiring, command), Link()
+    child = _Child(hello.wiring, command)
+    with wakeup_pipe() as wake_up:
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        _serve(listener, child, hello.patience, wake_up)
+
+
+def _serve(listener: socket.socket, child: "_Child", patience: float, wake_up: int) -> None:
+    link = Link()
     streams = Multiplexer(link, child.outputs, child.inputs)
-    wake_up, waking = os.pipe()
-    os.set_blocking(waking, False)
-    signal.set_wakeup_fd(waking)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
     entry: socket.socket | None = None
     next_pulse = connected_at = time.monotonic()
-    while (now := time.monotonic()) < connected_at + hello.patience or link.reader is not None:
+    while (now := time.monotonic()) < connected_at + patience or link.reader is not None:
         if link.reader is not None:
             connected_at = now
         if (code := child.reap()) is not None:

@@ -12,7 +12,7 @@ from roost.store.holds import Hold, Holds
 from roost.store.home import Home
 from roost.store.lease import SILENCE_SECONDS, coordinator_of, seconds_silent, wake_coordinator
 from roost.store.view import RunView
-from roost.worker.keeper import clear_held_containers
+from roost.worker.clearing import clear_held_containers
 
 _SECONDS_TO_ANSWER = 10
 _FOR_HOLD_SECONDS = 300  # Its keeper may have a container's files to save.

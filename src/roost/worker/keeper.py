@@ -14,26 +14,23 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import NoReturn
 
-from msgspec.structs import replace
-
 from roost import process_table, processes
 from roost.processes import ProcessId
 from roost.store import events
 from roost.store.files import remove_tree
 from roost.store.json_lines import Appender
-from roost.store.lease import coordinator_of, is_suspended
 from roost.store.line_times import times_file
 from roost.store.secrets import job_secrets_file
-from roost.store.view import AttemptView, JournalView
+from roost.store.view import AttemptView
 from roost.user import node_name
 from roost.worker import last_words
-from roost.worker.containers.selection import Descriptors, clear_leftovers
+from roost.worker.clearing import clear_attempt, remove_secrets_if_last, remove_workspace
+from roost.worker.containers.selection import Descriptors
 from roost.worker.fixed_path import placing
 from roost.worker.job import run_job
 from roost.worker.output.masking import Masker
 from roost.worker.output.recorder import Recorder
 from roost.worker.own_token import with_own_token
-from roost.worker.runtime.git_credentials import remove_all_credentials
 from roost.worker.runtime.host_setup import job_shims
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import CANCEL, FORCE, JobStop
@@ -88,10 +85,10 @@ def keep(
         if holding:
             held.append(spec.marker)
         else:
-            _clear(spec, secrets, code, lent, held)
+            clear_attempt(spec, secrets, code, lent, held)
             own_fds = [*lease_fds, *own_fds]
         _report_cleared(spec, appender, meter, own_fds)
-        _remove_workspace(spec)
+        remove_workspace(spec)
         after_attempt(spec)
         if not (holding and (successor := holding.wait())):
             break
@@ -99,7 +96,7 @@ def keep(
     else:
         after_attempt(spec)
     if holding:
-        _clear(spec, secrets, 0, lent, held)
+        clear_attempt(spec, secrets, 0, lent, held)
         holding.end()
     return spec
 
@@ -145,27 +142,6 @@ def _run_worker(
         return _watch(worker, spec, meter, wakeups), meter
 
 
-def _clear(
-    spec: JobSpec, secrets: JobSecrets, code: int, lent: Descriptors, held: list[str]
-) -> None:
-    """Ends all that is left of the job. `code` is its worker's, and `held` its holds' markers."""
-    for marker in held:  # A `roost shell` in a hold has the GPUs too.
-        processes.kill_marked(marker)
-    if code or lent.lifeline is not None:
-        clear_leftovers(spec, secrets)
-    processes.kill_descendants()
-    if not processes.IS_LINUX:
-        processes.kill_marked(spec.marker)
-    _remove_secrets_from_kept(spec, secrets)
-    if not _is_kept(spec):
-        placing.release_slot(spec)  # before the last event, so that the next job finds it free
-        with suppress(OSError):  # Only if it is empty, and before another attempt can have begun.
-            spec.folders.checkpoint.rmdir()
-    if code > 1:  # An errno. If the disk is full, this makes room to say so.
-        _remove_workspace(spec)
-        last_words.leave(spec.record_folder, code)
-
-
 def _report_cleared(spec: JobSpec, appender: Appender, meter: UsageMeter, fds: list[int]) -> None:
     """Writes the last event, and closes these descriptors, for which others wait."""
     if spec.runner.backend == "slurm" or spec.hold:
@@ -176,84 +152,18 @@ def _report_cleared(spec: JobSpec, appender: Appender, meter: UsageMeter, fds: l
     for fd in fds:
         os.close(fd)
     with suppress(OSError):
-        _remove_secrets_if_last(spec)
-
-
-def clean_up(spec: JobSpec, secrets: JobSecrets) -> None:
-    """Removes the processes, containers and workspace of an attempt whose keeper was killed."""
-    processes.kill_marked(spec.marker)
-    with suppress(OSError):
-        clear_leftovers(spec, secrets)
-    _remove_secrets_from_kept(spec, secrets)
-    _remove_workspace(spec)
-
-
-def clear_held_containers(spec: JobSpec, secrets: JobSecrets) -> None:
-    """Removes any containers that a keeper was holding when it was killed."""
-    from roost.worker.containers.state import Note
-
-    if (note := Note.read(spec)) and note.held is not None:
-        clear_leftovers(spec, secrets)
-
-
-def discard_preparation(spec: JobSpec) -> None:
-    """Removes the workspace that a job has kept for an attempt which is not to come."""
-    for attempt in (replace(spec, attempt=number) for number in range(spec.attempt + 1)):
-        if attempt.record_folder.can_be_resumed and not attempt.record_folder.failed_step.exists():
-            attempt.record_folder.resumable.unlink()
-            _remove_workspace(attempt)
-
-
-def _remove_secrets_from_kept(spec: JobSpec, secrets: JobSecrets) -> None:
-    """A workspace that was taken over stays even if its worker is killed halfway through a step."""
-    folder = spec.record_folder
-    if spec.takes_over and secrets.secrets and _is_kept(spec) and not folder.failed_step.exists():
-        remove_all_credentials(spec.folders)
-        for file in spec.folders.temp.glob("_[0-9]*_*"):  # its script, GITHUB_ENV and the like
-            with suppress(OSError):
-                file.unlink()
-
-
-def _remove_secrets_if_last(spec: JobSpec) -> None:
-    """Removes the run's secrets if no job is left, and no coordinator is sure to do that."""
-    coordinator = coordinator_of(spec.run)
-    if coordinator and coordinator.is_alive() and not is_suspended(coordinator):
-        return
-    run = JournalView(spec.run)
-    run.refresh()
-    own = run.by_key.get(spec.key)
-    # A journal that lacks this attempt, or has a gap, may lack other jobs too.
-    is_current = own and own.attempt_number >= spec.attempt and not run.is_waiting
-    if is_current and not run.may_start_jobs:
-        remove_tree(spec.home.secrets_of(spec.run_id))
-
-
-def _remove_workspace(spec: JobSpec) -> None:
-    if not _is_kept(spec):
-        placing.release_slot(spec, is_holder=False)
-        remove_tree(spec.origin)
-        with suppress(OSError):
-            spec.origin.parent.rmdir()
-
-
-def _is_kept(spec: JobSpec) -> bool:
-    return spec.mode.keeps_failed_workspace and spec.record_folder.was_kept
+        remove_secrets_if_last(spec)
 
 
 @contextmanager
 def _signals_on_a_pipe() -> Iterator[int]:
     """Lets SIGNALS and SIGCHLD in, each as a byte that the yielded descriptor can read."""
-    wakeups, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (*SIGNALS, signal.SIGCHLD):
-        signal.signal(number, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
-    yield wakeups
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    signal.set_wakeup_fd(-1)
-    os.close(wakeups)
-    os.close(wake)
+    with processes.wakeup_pipe() as wakeups:
+        for number in (*SIGNALS, signal.SIGCHLD):
+            signal.signal(number, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        yield wakeups
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
 
 def _watch(worker: int, spec: JobSpec, meter: UsageMeter, wakeups: int) -> int:
@@ -333,7 +243,7 @@ def _work(
             if is_batch_job or os.getppid() != keeper:
                 processes.kill_marked(spec.marker)
         if is_batch_job and os.getppid() != keeper:
-            _remove_workspace(spec)
+            remove_workspace(spec)
         code = 0
     except Exception as error:
         import traceback
