@@ -158,7 +158,7 @@ def test_a_run_that_is_cancelled_in_slurm_stays_cancelled(site, cancelled):
 
 
 def test_a_look_at_the_run_makes_up_for_a_follow_up_that_could_not_start(site):
-    site.steps(FIRST_ATTEMPT_HANGS)
+    site.steps(f"{FIRST_ATTEMPT_HANGS}    - run: {GATE}")  # The retry could end during the look.
     leave_alone(site, *ON_SLURM)
     own = started(site)[0]
     (follow_up,) = (id for id, _, _ in jobs_in_slurm(site) if id != own)
@@ -166,6 +166,7 @@ def test_a_look_at_the_run_makes_up_for_a_follow_up_that_could_not_start(site):
     preempt_by_signal(site)
     wait_until(lambda: not jobs_in_slurm(site, "pending,running,completing"))
     assert len(site.trace) == 1 and listed_status(site) == "running"
+    site.release()
     wait_for_end(site)
     assert job(site.show())["status"] == "success"
 
