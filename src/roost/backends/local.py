@@ -24,9 +24,7 @@ class _Running(Struct):
     secrets: JobSecrets
     attempt: AttemptView
     since: float
-    child: int | None = (
-        None  # None for a keeper that a hold has, or that an earlier coordinator started
-    )
+    child: int | None = None  # None for a hold's keeper, or an earlier coordinator's
     cleared_fd: int | None = None
 
 

@@ -20,7 +20,7 @@ from roost.coordinator.local_resources import default_parallelism, needs_lease
 from roost.coordinator.specs import SpecWriter
 from roost.errors import InfrastructureError, RoostError, explain
 from roost.planning.preparation import PREPARATION, Split
-from roost.planning.runners import OtherSystemError, count_of
+from roost.planning.runners import OtherSystemError, Placement, count_of
 from roost.store.files import write_whole
 from roost.store.holds import Hold
 from roost.store.journal import FETCHING_FIRST, JobConcluded, JobLaunched, JobWaiting, JournalEntry
@@ -102,13 +102,10 @@ class Dispatcher:
             attempt = earlier.attempt if earlier else attempt
             if earlier and attempt != PREPARATION:
                 runner = msgspec.structs.replace(earlier.runner, env=runner.env)
-            job = Job(start, note, *self._specs.write(start, runner, attempt))
+            job = self._new_job(start, runner, attempt, note)
             for note in self._specs.notes(start, runner):
                 job.add_note(note)
-            if job.is_local and self.is_in_turn:
-                raise LocalJobError(start.name)
             job.waiting_for = self._reasons.get(start.key, "")
-            job.hold = find_hold(job.spec)
             is_claimed = job.spec.record_folder.path.exists()
             if earlier and (is_claimed or not (job.is_local or job.hold)):
                 self._hand_to_backend(job)
@@ -120,6 +117,13 @@ class Dispatcher:
             if earlier and isinstance(error, OSError):
                 raise  # The job may be at work, and a later coordinator can take it up.
             self._ended.append(_failure(start.key, error))
+
+    def _new_job(self, start: Start, runner: Placement, attempt: int, note: str = "") -> Job:
+        job = Job(start, note, *self._specs.write(start, runner, attempt))
+        if job.is_local and self.is_in_turn:
+            raise LocalJobError(start.name)
+        job.hold = find_hold(job.spec)
+        return job
 
     def _queue(self, job: Job) -> None:
         """Puts the first attempt on a runner in line. Raises RoostError if it could never start."""
@@ -328,11 +332,7 @@ class Dispatcher:
 
     def _go_on_after_preparation(self, start: Start) -> None:
         try:
-            job = Job(start, "", *self._specs.write(start, self._specs.place(start)[0], 1))
-            if job.is_local and self.is_in_turn:
-                raise LocalJobError(start.name)
-            job.hold = find_hold(job.spec)
-            self._queue(job)
+            self._queue(self._new_job(start, self._specs.place(start)[0], 1))
         except (RoostError, OSError) as error:
             self._ended.append(_failure(start.key, error))
 

@@ -80,9 +80,7 @@ class Executor(Protocol):
     """Runs a job's commands, and translates paths between the job and the host."""
 
     env: Mapping[str, str]  # what every command starts from
-    has_earlier_files: (
-        bool  # all that the attempt before it left, if it has taken one's folder over
-    )
+    has_earlier_files: bool  # all that an attempt left, whose folder this one has taken over
 
     def inside(self, path: Path) -> str:
         """Return a path of the host as the job sees it."""

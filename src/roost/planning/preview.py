@@ -52,6 +52,9 @@ class JobPreview(Struct, frozen=True):
     caller: "JobPreview | None" = None
     split: Split | str = ""  # where it is prepared, or else any reason why it is not
 
+    def steps_resolver(self) -> Resolver:
+        return steps_resolver(self.workflow, self.job, self.contexts)
+
 
 class Previewer(Struct, frozen=True):
     """Walks a workflow and those that it calls, as a run would."""
@@ -126,8 +129,7 @@ class Previewer(Struct, frozen=True):
             runner, note = self.placer.place(plan.request)
             split: Split | str = ""
             if runner.prepare_on:
-                scope = steps_resolver(base.workflow, job, base.contexts)
-                split = split_job(job.steps, scope, runner, self.placer.runners)
+                split = split_job(job.steps, base.steps_resolver(), runner, self.placer.runners)
             return [replace(base, runner=runner, reason=base.reason or note, split=split)]
         except NotYetKnownError:
             return [self._placed_if_known(base, resolver)]

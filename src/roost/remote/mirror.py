@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from roost.errors import RoostError
 from roost.remote.dialogue import Checkout, Dialogue, Request, SendLargeFile, SendObjects
-from roost.remote.objects import large_file_in, receive_pack, store_env
+from roost.remote.objects import large_file_in, receive_pack
 from roost.sources.git import (
     GitError,
     RunningGit,
@@ -23,6 +23,7 @@ from roost.sources.git import (
     create_repository,
     git,
     object_format,
+    store_env,
     try_git,
 )
 from roost.storage.inventory import MIRRORS

@@ -9,14 +9,9 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from roost.remote.dialogue import Dialogue
-from roost.sources.git import NO_USER_CONFIG, GitError
+from roost.sources.git import GitError, store_env
 
 _MOST_LOOSE = 100  # As in a fetch, fewer objects are not worth a pack of their own.
-
-
-def store_env(git_dir: Path) -> dict[str, str]:
-    """The variables with which git works on one of Roost's own repositories."""
-    return NO_USER_CONFIG | {"GIT_DIR": str(git_dir)}
 
 
 def large_file_in(git_dir: Path, name: str) -> Path:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from roost.errors import RoostError
 from roost.remote.mirror import LOCK
-from roost.storage.deletion import Removal
-from roost.storage.inventory import TRASH_SUFFIX
+from roost.storage.deletion import Removal, to_trash
 from roost.storage.plan import Plan
-from roost.store.files import remove_tree, temporary_sibling
+from roost.store.files import remove_tree
 from roost.store.home import Home
 from roost.store.lock import break_if_dead, holder_of
 
@@ -25,7 +24,7 @@ def prune_mirrors(plan: Plan, is_dry_run: bool) -> Iterator[Removal]:
             continue
         removal = Removal("mirror", str(folder), part.size)
         if not is_dry_run:
-            remove_tree(folder.rename(temporary_sibling(folder).with_suffix(TRASH_SUFFIX)))
+            remove_tree(to_trash(folder))
             home.prune_log.add(f"roost prune deleted {removal}")
         yield removal
 

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from roost.errors import RoostError
 from roost.remote.dialogue import Checkout, Dialogue, SendObjects
-from roost.remote.objects import large_file_in, send_pack, store_env
+from roost.remote.objects import large_file_in, send_pack
 from roost.sources.changes import PrivatePaths, RunningStatus
 from roost.sources.events.comparison import Comparison, Placing
-from roost.sources.git import RunningGit, git, try_git
-from roost.sources.pool import in_use, pool_of
+from roost.sources.git import RunningGit, git, store_env, try_git
+from roost.sources.pool import in_use, pool_of, possible_pointers
 from roost.sources.remotes import without_password
 from roost.sources.repository import NO_COMMIT, WORKFLOWS, Repository, start_reading
 from roost.sources.snapshot import Wanted, freeze
@@ -23,7 +23,6 @@ from roost.sources.untracked_data import large_untracked
 from roost.store.home import Home
 
 _MOST_LOOSE_FILES = 20_000
-_LONGEST_POINTER = 1024  # in bytes, by the specification of Git LFS
 
 
 class Source(Struct, frozen=True):
@@ -178,8 +177,7 @@ def _large_files(repository: Repository, pool: Path, commit: str) -> tuple[str, 
         return ()
     env = store_env(pool)
     rows = (line.split() for line in git(pool, "ls-tree", "-rl", commit, env=env).split("\n"))
-    small = [row[2] for row in rows if row[1:2] == ["blob"] and int(row[3]) <= _LONGEST_POINTER]
-    texts = git(pool, "cat-file", "--batch", env=env, stdin="\n".join(small))
+    texts = possible_pointers(pool, ((row[2], int(row[3])) for row in rows if row[1:2] == ["blob"]))
     names = set(re.findall(r"^oid sha256:([0-9a-f]{64})$", texts, re.MULTILINE))
     return tuple(name for name in sorted(names) if _large_file(repository, pool, name))
 

@@ -33,7 +33,7 @@ def open_debug_shell(
     say: Callable[[str], None],
 ) -> int:
     """Open a shell in the job's workspace, or run `command` there. Returns the exit code."""
-    hold = Holds(spec.home).of_job([spec.run_id], spec.key)
+    hold = Holds(spec.home).of_job(spec.run_id, spec.key)
     job_secrets = secrets_after_run(spec, secrets, config)
     if spec.runner.backend == "slurm" and (spec.runner.gpus or hold):
         if not hold:

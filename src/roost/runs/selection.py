@@ -16,7 +16,6 @@ from roost.expressions.values import Object
 from roost.planning.adaptations import Adaptations, check_patterns
 from roost.planning.event import Event, runs_on_default_branch
 from roost.planning.forewarnings import Forewarning, forewarnings
-from roost.planning.planned_steps import steps_resolver
 from roost.planning.preview import JobPreview, Previewer
 from roost.runs.checkouts import checkouts_of
 from roost.runs.private_paths import private_paths
@@ -38,7 +37,6 @@ from roost.store.record import ChosenWorkflow, RunOptions, Snapshot
 from roost.workflow.events import ACTIVITY_TYPES
 from roost.workflow.model import Workflow
 from roost.workflow.problems import Problem, raise_errors
-from roost.workflow.resolver import Resolver
 
 
 class Selection(Struct, frozen=True):
@@ -131,7 +129,9 @@ class Selection(Struct, frozen=True):
         previews = previewer.preview(workflow, contexts, options.jobs)
         if options.adaptations == Adaptations():
             return previews
-        return [replace(p, job=options.adaptations.of_job(p.job, _scope(p))) for p in previews]
+        return [
+            replace(p, job=options.adaptations.of_job(p.job, p.steps_resolver())) for p in previews
+        ]
 
     def check_skipped_steps(
         self, previews: Sequence[JobPreview], known: Sequence[str] = ()
@@ -140,7 +140,7 @@ class Selection(Struct, frozen=True):
         patterns = [one for one in self.options.adaptations.skip_steps if one not in known]
         if self.loaded.workflows and patterns:
             written = [(job, None) for one in self.loaded.all() for job in one.jobs.values()]
-            check_patterns(patterns, [*((p.job, _scope(p)) for p in previews), *written])
+            check_patterns(patterns, [*((p.job, p.steps_resolver()) for p in previews), *written])
 
     def forewarnings(
         self, previews: Sequence[JobPreview], secrets: Collection[str], config: Config
@@ -160,10 +160,6 @@ class Selection(Struct, frozen=True):
             Forewarning(p.source.path, p.span.line, p.message) for p in self.loaded.accepted_keys()
         ]
         return [*broken, *accepted, *forewarnings(previews, secrets, by_environment)]
-
-
-def _scope(preview: JobPreview) -> Resolver:
-    return steps_resolver(preview.workflow, preview.job, preview.contexts)
 
 
 def with_replacements(options: RunOptions, config: Config, directory: str) -> RunOptions:

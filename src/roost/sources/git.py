@@ -98,6 +98,11 @@ def try_git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None)
     return RunningGit(folder, *arguments, env=env).output_if_any()
 
 
+def store_env(git_dir: Path) -> dict[str, str]:
+    """The variables with which git works on one of Roost's own repositories."""
+    return NO_USER_CONFIG | {"GIT_DIR": str(git_dir)}
+
+
 def object_format(sha: str) -> str:
     """The hash function of the repository that an object's id is from."""
     return "sha256" if len(sha) == 64 else "sha1"

@@ -21,7 +21,7 @@ from msgspec.structs import astuple, replace
 
 from roost.errors import RoostError
 from roost.processes import ProcessId
-from roost.sources.git import NO_USER_CONFIG, GitError, RunningGit, git
+from roost.sources.git import GitError, RunningGit, git, store_env
 from roost.store.files import disk_usage, list_folder, remove_tree, safe_name
 from roost.store.home import Home
 from roost.store.record import RunRecord, Snapshot
@@ -185,13 +185,11 @@ def _sweep(pool: Path, snapshots: Collection[Snapshot], sweep: Path) -> None:
 def _repack(pool: Path, objects: set[str], sweep: Path) -> list[Path]:
     listing = "".join(f"{sha}\n" for sha in objects)
     options = ("--quiet", "--window=0", "--delta-base-offset")
-    names = git(pool, "pack-objects", *options, str(sweep / "pack"), env=_env(pool), stdin=listing)
+    names = git(
+        pool, "pack-objects", *options, str(sweep / "pack"), env=store_env(pool), stdin=listing
+    )
     files = [f"pack-{name}{suffix}" for name in names.split() for suffix in (".pack", ".idx")]
     return [(sweep / file).rename(pool / "objects/pack" / file) for file in files]
-
-
-def _env(pool: Path) -> dict[str, str]:
-    return NO_USER_CONFIG | {"GIT_DIR": str(pool)}
 
 
 def _plan(pool: Path, snapshots: Collection[Snapshot]) -> _Plan:
@@ -219,7 +217,7 @@ def reachable(pool: Path, snapshots: Iterable[Snapshot]) -> set[str]:
     found: set[str] = set()
     for shallow, shas in tips.items():
         with ExitStack() as stack:
-            env, stdin = _env(pool), "".join(f"{sha}\n" for sha in shas)
+            env, stdin = store_env(pool), "".join(f"{sha}\n" for sha in shas)
             if shallow:
                 from tempfile import NamedTemporaryFile
 
@@ -258,10 +256,16 @@ def _plan_packs(pool: Path, needed: set[str]) -> _Plan:
 
 def _packed_sizes(pool: Path, pack: Path) -> dict[str, int]:
     index = pack.with_suffix(".idx").read_bytes()
-    listing = RunningGit(pool, "show-index", env=_env(pool)).output_bytes(index).decode()
+    listing = RunningGit(pool, "show-index", env=store_env(pool)).output_bytes(index).decode()
     rows = sorted((int(offset), sha) for offset, sha, *_ in map(str.split, listing.splitlines()))
     ends = [*(offset for offset, _ in rows[1:]), pack.stat().st_size]
     return {sha: end - offset for (offset, sha), end in zip(rows, ends, strict=False)}
+
+
+def possible_pointers(pool: Path, blobs: Iterable[tuple[str, int]]) -> str:
+    """The texts of the blobs, given by id and size, that are small enough to point into Git LFS."""
+    small = "\n".join(sha for sha, size in blobs if size <= _LONGEST_POINTER)
+    return git(pool, "cat-file", "--batch", env=store_env(pool), stdin=small)
 
 
 def _unneeded_large_files(pool: Path, needed: set[str]) -> list[Path]:
@@ -270,9 +274,8 @@ def _unneeded_large_files(pool: Path, needed: set[str]) -> list[Path]:
     if not files:
         return []
     columns = "--batch-check=%(objectname) %(objecttype) %(objectsize)"
-    listing = git(pool, "cat-file", columns, env=_env(pool), stdin="\n".join(needed))
+    listing = git(pool, "cat-file", columns, env=store_env(pool), stdin="\n".join(needed))
     blobs = (line.split() for line in listing.splitlines() if " blob " in line)
-    small = "\n".join(sha for sha, _, size in blobs if int(size) <= _LONGEST_POINTER)
-    texts = git(pool, "cat-file", "--batch", env=_env(pool), stdin=small)
+    texts = possible_pointers(pool, ((sha, int(size)) for sha, _, size in blobs))
     wanted = set(re.findall(r"sha256:([0-9a-f]{64})", texts))
     return [file for file in files if file.name not in wanted]

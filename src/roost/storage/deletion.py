@@ -149,7 +149,7 @@ def _delete_run(run: StoredRun) -> int | None:
         _remove_wholly(scratch)
     if not _is_still_free(run):
         raise RoostError(_TAKEN_BACK)
-    trash = _to_trash(folder)
+    trash = to_trash(folder)
     if RunFolder(trash).is_kept:  # Only now can no `roost keep` succeed any more.
         trash.rename(folder)
         raise RoostError(_TAKEN_BACK)
@@ -166,7 +166,7 @@ def _delete_unless_kept(run: StoredRun, paths: Iterable[Path]) -> None:
         if slot := slots.get(path):  # By now, that path may be another job's.
             slot.evict()
             path = slot.origin
-        _remove_wholly(_to_trash(path))
+        _remove_wholly(to_trash(path))
 
 
 def _sweep(garbage: Garbage) -> int | None:
@@ -184,11 +184,12 @@ def _is_still_free(run: StoredRun) -> bool:
 
 def _delete(part: Part) -> int:
     for path in part.paths:
-        _remove_wholly(_to_trash(path))
+        _remove_wholly(to_trash(path))
     return part.size
 
 
-def _to_trash(path: Path) -> Path:
+def to_trash(path: Path) -> Path:
+    """Rename it to a name that the next prune removes, should this one be killed."""
     if not path.name.endswith(TRASH_SUFFIX) or not path.name.startswith("."):
         with suppress(FileNotFoundError):
             return path.rename(temporary_sibling(path).with_suffix(TRASH_SUFFIX))

@@ -122,7 +122,7 @@ def _goes_on(folder: AttemptFolder, run_id: str, queue: Callable[[], list[str] |
         return True
     if attempt.usage or not (spec := _read_spec(folder)) or spec.runner.backend != "slurm":
         return False
-    marker = attempt_marker(run_id, spec.key, int(folder.path.name))
+    marker = attempt_marker(run_id, spec.key, folder.number)
     return (names := queue()) is None or marker in names
 
 

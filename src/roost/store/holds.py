@@ -63,9 +63,9 @@ class Holds(Struct, frozen=True):
         """Those of these runs, and of any that have resumed them."""
         return [hold for hold in self.read() if any(run in run_ids for run in hold.runs)]
 
-    def of_job(self, run_ids: Collection[str], key: str) -> Hold | None:
-        """The job's hold in one of these runs, if an attempt could still run in it."""
-        holds = (hold for hold in self.read() if hold.key == key and hold.runs[0] in run_ids)
+    def of_job(self, run_id: str, key: str) -> Hold | None:
+        """The job's hold in this run, if an attempt could still run in it."""
+        holds = (hold for hold in self.read() if hold.key == key and hold.runs[0] == run_id)
         return next((hold for hold in holds if self.successor(hold) is None), None)
 
     def successor(self, hold: Hold) -> str | None:

@@ -23,7 +23,7 @@ from roost.executors.installed import (
 from roost.executors.installed.places import Places
 from roost.expressions.values import Object
 from roost.planning.forewarnings import Forewarning
-from roost.planning.planned_steps import action_steps, composite_resolver, steps_resolver
+from roost.planning.planned_steps import action_steps, composite_resolver
 from roost.planning.preview import JobPreview
 from roost.sources.actions import actions_url, cached_tree, fetch_tree
 from roost.sources.remotes import Access, is_folder
@@ -92,8 +92,7 @@ class Lacks:
     def _of_job(self, job: JobPreview, machine: _Machine) -> Iterator[tuple[int, str]]:
         image = (job.plan and job.plan.image) or (job.runner and job.runner.image)
         is_boxed = bool(image) and self._uses_containers
-        resolver = steps_resolver(job.workflow, job.job, job.contexts)
-        steps = self._walk(job, machine, job.job.steps, resolver, ())
+        steps = self._walk(job, machine, job.job.steps, job.steps_resolver(), ())
         for line, step, given, action in islice(steps, _MOST_STEPS):
             lacks = []
             if action and (major := nodejs.named_major(action.using)):

@@ -28,7 +28,7 @@ def open_shell(
     spec: JobSpec, secrets: JobSecrets, lease_fds: Sequence[int], command: str | None
 ) -> int:
     step = msgspec.json.decode(spec.record_folder.failed_step.read_bytes(), type=FailedStep)
-    hold = Holds(spec.home).of_job([spec.run_id], spec.key)
+    hold = Holds(spec.home).of_job(spec.run_id, spec.key)
     spec = place_again(replace(spec, hold=hold.marker if hold else ""), step.fixed_path)
     if step.fixed_path not in ("", folder := str(spec.folders.root)):
         print(f"The job had its folder at {step.fixed_path}; here it is {folder}.", file=sys.stderr)

@@ -131,9 +131,8 @@ class JobContainers:
         mounted, held = executor.mounted if executor else (), None
         if self._lifeline is not None:
             held = context
-            drop_layer(
-                layout.state_folder(spec)
-            )  # It would be out of date, were the keeper killed.
+            # It would be out of date, were the keeper killed.
+            drop_layer(layout.state_folder(spec))
         self._note = replace(self._note, mounted=mounted, held=held, kept=kept)
         self._note.write(spec)
         return executor, context
