@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from roost.server import api
+from roost.server.app import ROUTES
 from tests.project import wait_until
 from tests.server.served import MARKUP
 
@@ -180,10 +180,11 @@ def test_a_known_entry_that_cannot_be_read_is_reported(project, served):
 
 
 def test_the_manual_has_every_route():
-    manual = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text()
+    manual = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/*.md"))
     routes = {
-        f"{method} /api" + re.sub(r"{(\w+)}", lambda name: name[1].upper(), route.path_format)
-        for route in api.ROUTES
+        f"{method} " + re.sub(r"{(\w+)}", lambda name: name[1].upper(), route.path_format)
+        for route in ROUTES
+        if route.path.startswith("/api/")
         for method in route.methods - {"HEAD"}
     }
     assert set(re.findall(r"^\| `(\w+ /api/[^`]*)`", manual, re.MULTILINE)) == routes

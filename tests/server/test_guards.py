@@ -2,16 +2,15 @@ import httpx
 import psutil
 import pytest
 
-from roost.server import api, pages
+from roost.server.app import ROUTES
 from roost.server.middleware import MAX_REQUEST_BYTES, MAX_WEBHOOK_BYTES, Hosts
 from tests.server.served import TOKEN, Served
 
 
 def every_route(run_id):
     names = {"run": run_id, "job": "ci/build", "artifact": "a", "path": "b", "approval": "c"}
-    for prefix, routes in (("", pages.ROUTES), ("/api", api.ROUTES)):
-        for route in routes:
-            yield from ((m, prefix + route.path_format.format(**names)) for m in route.methods)
+    for route in ROUTES:
+        yield from ((method, route.path_format.format(**names)) for method in route.methods)
 
 
 def cookie_of(served):

@@ -10,10 +10,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from starlette.requests import Request
 from starlette.responses import Response
 
+from roost.server.principals import Principal
 from roost.server.readers import BLOCK_BYTES
-from roost.server.streaming import BlockResponse, SpoolMiddleware, get_route
+from roost.server.routing import get
+from roost.server.streaming import BlockResponse, SpoolMiddleware
 from tests.project import wait_until
 from tests.server.served import TOKEN
 
@@ -83,8 +86,9 @@ def test_few_replies_of_a_route_are_made_at_once():
         at_work.remove(threading.get_ident())
 
     async def ask_at_once():
-        route = get_route("/", endpoint)
-        await asyncio.gather(*(route.endpoint(None) for _ in range(30)))
+        route = get("/", "viewer", endpoint)
+        request = Request({"type": "http", "user": Principal(role="viewer")})
+        await asyncio.gather(*(route.endpoint(request) for _ in range(30)))
 
     asyncio.run(ask_at_once())
     assert len(counts) == 30 and max(counts) <= 4

@@ -172,18 +172,23 @@ class Service:
         return found
 
     def dispatch(
-        self, repository: str, workflow_path: str, ref: str, inputs: Mapping[str, str]
+        self,
+        repository: str,
+        workflow_path: str,
+        ref: str,
+        inputs: Mapping[str, str],
+        actor: str = "",
     ) -> str:
         if not (loop := self._loops.get(repository.lower())):
             raise RoostError(f'roost.toml has no [[serve.repository]] named "{repository}"')
-        return launch.dispatch(loop.repo, workflow_path, ref, inputs)
+        return launch.dispatch(loop.repo, workflow_path, ref, inputs, actor)
 
-    def rerun(self, run: RunRecord, failed_only: bool) -> str | None:
+    def rerun(self, run: RunRecord, failed_only: bool, actor: str = "") -> str | None:
         """Run an ended run again, and return the new id. None if it is not a forge's run."""
         loop = self._loops.get(run.event.repository.lower())
         if not loop or not loop.repo.has_made(run):
             return None
-        return launch.rerun(loop.repo, run, failed_only)
+        return launch.rerun(loop.repo, run, failed_only, actor)
 
 
 def _open_forge(settings: ForgeSettings) -> Forge:

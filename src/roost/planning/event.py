@@ -34,6 +34,11 @@ class Event(Struct, frozen=True):
     server_url: str = SERVER_URL
     api_url: str = API_URL
     level: int = 0  # how many `workflow_run` events, one after another, have led to its run
+    triggering_actor: str = ""  # who ran it again
+
+    @property
+    def started_by(self) -> str:
+        return self.triggering_actor or self.actor
 
     def read(self, *keys: str) -> str:
         """A field of the payload, as text."""
@@ -79,7 +84,7 @@ def github_context(event: Event, workflow: Workflow, numbers: RunNumbers, inputs
         "secret_source": "Actions",
         "server_url": event.server_url,
         "sha": event.sha,
-        "triggering_actor": event.actor,
+        "triggering_actor": event.started_by,
         "workflow": workflow.name,
         "workflow_ref": f"{event.repository}/{workflow.path}@{event.ref}",
         "workflow_sha": event.sha,

@@ -34,6 +34,7 @@ class Frozen(Struct, frozen=True, tag="frozen"):
     options: RunOptions
     snapshot: Snapshot | None
     origins: dict[str, tuple[str, str]] = {}  # full ref and commit of other repositories' texts
+    approved_by: str = ""
 
 
 class Command(Struct, frozen=True, tag="command"):
@@ -59,6 +60,7 @@ class Rerun(Struct, frozen=True, tag="rerun"):
 
     run_id: str
     failed_only: bool = False
+    actor: str = ""  # who asks for it; empty stands for the user of this process
 
 
 class Resume(Struct, frozen=True, tag="resume"):

@@ -28,6 +28,7 @@ from roost.store.record import CODE, Asked, ChosenWorkflow, Resumption, RunOptio
 from roost.store.run_folder import RunFolder, new_run_id
 from roost.store.secrets import RunSecrets, save_run_secrets
 from roost.store.view import RunView
+from roost.user import login_name
 from roost.utf8 import is_utf8
 
 Warn = Callable[[Sequence[Forewarning]], None]
@@ -185,6 +186,7 @@ def _next_attempt(earlier: RunView, rerun: Rerun) -> tuple[RunRecord, list[Path]
     record = replace(
         earlier.record,
         workflows=tuple(replace(w, numbers=_next_numbers(w)) for w in earlier.record.workflows),
+        event=replace(earlier.record.event, triggering_actor=rerun.actor or login_name()),
         rerun_of=earlier.record.id,
         kept={job.key: job.conclusion.outputs for job in succeeded if job.conclusion},
         # The results that it keeps are still those of resumed jobs.

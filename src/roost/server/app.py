@@ -14,12 +14,26 @@ from starlette.staticfiles import StaticFiles
 
 from roost.ci.settings import ServeSettings
 from roost.errors import RoostError
-from roost.server import api, pages
 from roost.server.app_state import AppState, state_of
 from roost.server.auth import cookie_name
 from roost.server.middleware import MAX_WEBHOOK_BYTES, Hosts, SecurityMiddleware, read_body
 from roost.server.rendering import make_templates, render
+from roost.server.routes import (
+    approvals,
+    artifacts,
+    dispatch,
+    gpus,
+    logs,
+    run,
+    runs,
+    session,
+    throughput,
+)
+from roost.server.routing import as_json
 from roost.server.streaming import SpoolMiddleware
+
+_TOPICS = (runs, run, logs, artifacts, dispatch, approvals, gpus, throughput, session)
+ROUTES = [route for topic in _TOPICS for route in topic.ROUTES]
 
 
 def make_app(state: AppState, settings: ServeSettings) -> Starlette:
@@ -27,8 +41,7 @@ def make_app(state: AppState, settings: ServeSettings) -> Starlette:
     prefix = urlsplit(settings.url).path.rstrip("/")
     app = Starlette(
         routes=[
-            *pages.ROUTES,
-            Mount("/api", routes=api.ROUTES),
+            *ROUTES,
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
             Route("/webhooks/{forge}", _webhook, methods=["POST"]),
         ],
@@ -57,7 +70,7 @@ def _error_response(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(error)
     path, status, message = request.scope["path"], refusal.status_code, refusal.detail
     if path.startswith(("/api/", "/webhooks/")):
-        response = api.as_json({"error": message})
+        response = as_json({"error": message})
     elif status == 401:
         response = render(request, "sign_in.html")
     elif status == 400 or path.startswith("/static/"):  # At a wrong host, styles do not load.

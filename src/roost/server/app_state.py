@@ -11,10 +11,13 @@ from starlette.requests import Request
 from roost.ci.service import Service
 from roost.server.auth import Token
 from roost.server.controls import Controls
+from roost.server.dispatcher import Dispatcher
+from roost.server.principals import principal_of
 from roost.server.readers.resources import Resources
 from roost.server.readers.run_list import RunList
 from roost.store.files import safe_name
 from roost.store.home import Home
+from roost.store.record import RunRecord
 from roost.store.view import AttemptView, JobView, RunView
 
 _Query = TypeVar("_Query", bound=Struct)
@@ -27,6 +30,7 @@ class AppState(Struct, frozen=True):
     token: Token
     service: Service
     controls: Controls
+    dispatcher: Dispatcher
     runs: RunList
     resources: Callable[[], Resources]
 
@@ -43,12 +47,25 @@ def query_of(request: Request, kind: type[_Query]) -> _Query:
         raise HTTPException(400, f"the query is not valid: {error}") from None
 
 
-def find_run(request: Request) -> RunView:
+def runs_of(request: Request) -> RunList:
+    """The runs that the request's principal may read."""
+    return state_of(request).runs.seen_by(principal_of(request).sees)
+
+
+def find_record(request: Request) -> RunRecord:
     run_id = request.path_params["run"]
     folder = state_of(request).home.run(run_id)
-    if run_id != safe_name(run_id) or not folder.path.is_dir():
+    record = folder.read_record() if run_id == safe_name(run_id) and folder.path.is_dir() else None
+    if not (record and principal_of(request).sees(record.directory)):
         raise HTTPException(404, f'there is no run "{run_id}"; it may have been pruned')
-    return RunView.read(folder)
+    return record
+
+
+def find_run(request: Request) -> RunView:
+    record = find_record(request)
+    run = RunView(state_of(request).home.run(request.path_params["run"]), record)
+    run.refresh(wait=False)
+    return run
 
 
 def find_job(run: RunView, key: str) -> JobView:

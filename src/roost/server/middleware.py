@@ -16,7 +16,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roost.server.auth import Token, cookie_name
+from roost.server.principals import Principal
 from roost.server.readers import BLOCK_BYTES
+from roost.user import login_name
 
 MAX_REQUEST_BYTES = 1024**2
 MAX_WEBHOOK_BYTES = 25 * 1024**2  # GitHub sends none larger.
@@ -110,6 +112,7 @@ class SecurityMiddleware(Struct, frozen=True):
         if self.token.accepts_header(authorization) or (
             only_reads and self.token.accepts_cookie(cookie)
         ):
+            request.scope["user"] = Principal(name=login_name(), role="maintainer")
             return
         message = "the token is wrong" if authorization else "send the token as a bearer token"
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})

@@ -12,6 +12,7 @@ from roost import __version__
 from roost.admission.line import memory_size
 from roost.expressions.values import to_string
 from roost.planning.runners import count_of
+from roost.server.principals import principal_of
 from roost.server.readers.summaries import as_html
 from roost.times import clock_time, timestamp
 
@@ -41,7 +42,8 @@ def make_templates(prefix: str) -> jinja2.Environment:
 
 def render(request: Request, template: str, **values: object) -> Response:
     templates: jinja2.Environment = request.app.state.templates
-    return HTMLResponse(templates.get_template(template).render(values).encode(errors="replace"))
+    page = templates.get_template(template).render(values, principal=principal_of(request))
+    return HTMLResponse(page.encode(errors="replace"))
 
 
 def duration(start: float | None, end: float | None) -> str:

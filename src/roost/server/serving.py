@@ -22,6 +22,7 @@ from roost.server.app import make_app
 from roost.server.app_state import AppState
 from roost.server.auth import Token
 from roost.server.controls import Controls
+from roost.server.dispatcher import Dispatcher
 from roost.server.readers import BLOCK_BYTES
 from roost.server.readers.resources import ResourceReader
 from roost.server.readers.run_list import RunList
@@ -41,10 +42,11 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
     with _listen(settings.host, settings.port) as listener:
         settings = replace(settings, port=listener.getsockname()[1])
         service = Service(home, config, settings)
-        controls, runs = Controls(home, service, folder), RunList(home)
+        controls, dispatcher = Controls(home, service), Dispatcher(home, service, folder)
+        runs = RunList(home)
         gpus, leases = find_gpus(config.gpus.devices), config.gpus.lease_folder
         read_resources = ResourceReader(home, runs, gpus, leases).read
-        state = AppState(home, token, service, controls, runs, read_resources)
+        state = AppState(home, token, service, controls, dispatcher, runs, read_resources)
         options = uvicorn.Config(
             make_app(state, settings),
             log_config=None,

@@ -1,34 +1,20 @@
 """Keeps replies out of memory while they wait for a client, which may never read them."""
 
-import asyncio
 import tempfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import BinaryIO
+from urllib.parse import quote
 
 from msgspec import Struct
-from starlette.concurrency import iterate_in_threadpool, run_in_threadpool
-from starlette.requests import Request
+from starlette.concurrency import iterate_in_threadpool
 from starlette.responses import FileResponse, Response, StreamingResponse
-from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from roost.server.readers import BLOCK_BYTES
 
-_REPLIES_MADE_AT_ONCE = 4  # for each route
 _LARGEST_BLOCK = 16 * BLOCK_BYTES
 _downloads: set[Response] = set()  # those under way
-
-
-def get_route(path: str, endpoint: Callable[[Request], Response]) -> Route:
-    """A route whose requests take turns, since a reply is whole in memory while it is made."""
-    turns = asyncio.Semaphore(_REPLIES_MADE_AT_ONCE)
-
-    async def in_turn(request: Request) -> Response:
-        async with turns:
-            return await run_in_threadpool(endpoint, request)
-
-    return Route(path, in_turn)
 
 
 @contextmanager
@@ -65,6 +51,15 @@ class BlockResponse(StreamingResponse):
         with _block_size(self) as size, closing(self._parts):
             self.body_iterator = iterate_in_threadpool(_in_blocks(self._parts, size))
             await super().__call__(scope, receive, send)
+
+
+def download(content: Generator[bytes, None, None], name: str, media_type: str) -> Response:
+    return BlockResponse(content, media_type, attachment(name))
+
+
+def attachment(name: str) -> dict[str, str]:
+    encoded = quote(name.replace("/", "-"), errors="replace")
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{encoded}"}
 
 
 def _in_blocks(parts: Iterable[bytes], least: int) -> Iterator[bytes]:

@@ -56,6 +56,7 @@ class CancelAsked(Entry, frozen=True, tag="CancelAsked"):
     key: str  # empty for the whole run
     reason: str
     force: bool = False
+    by: str = ""  # the person who asked, if one did
 
 
 class JobConcluded(Entry, frozen=True, tag="JobConcluded"):

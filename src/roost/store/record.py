@@ -112,6 +112,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     kept: dict[str, dict[str, str]] = {}  # outputs, by key, of jobs that need not run again
     asked: Asked | None = None
     resumption: Resumption | None = None
+    approved_by: str = ""  # who allowed this commit of a fork to run
 
     @property
     def resumes(self) -> tuple[str, ...]:

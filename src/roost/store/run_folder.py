@@ -178,11 +178,11 @@ class RunFolder(Struct, frozen=True):
         except OSError as error:
             raise RoostError(f"cannot read {file}: {error.strerror}") from None
 
-    def ask_to_cancel(self, reason: str, force: bool = False, key: str = "") -> None:
+    def ask_to_cancel(self, reason: str, force: bool = False, key: str = "", by: str = "") -> None:
         """Leave a request for the coordinator, which alone writes the journal."""
         requests = self.path / "requests"
         requests.mkdir(exist_ok=True)
-        request = CancelAsked(key, reason, force)
+        request = CancelAsked(key, reason, force, by)
         write_whole(requests / new_run_id(), msgspec.json.encode(request))
 
     def take_requests(self) -> list[CancelAsked]:

@@ -207,12 +207,16 @@ class JournalView:
         self.folder = folder
         self.by_key: dict[str, JobView] = {}
         self.conclusion: journal.RunConcluded | None = None
-        self.cancelling = False
+        self.cancels: list[journal.CancelAsked] = []  # of the whole run
         self.follow_up: journal.FollowUpChanged | None = None
         self._roots: list[JobView] = []
         self._active: dict[str, JobView] = {}
         self._journal = folder.follow()
         self._unapplied: deque[journal.JournalEntry] = deque()
+
+    @property
+    def cancelling(self) -> bool:
+        return bool(self.cancels)
 
     @property
     def may_start_jobs(self) -> bool:
@@ -314,7 +318,7 @@ class JournalView:
             self.follow_up = entry
             return None
         if isinstance(entry, journal.CancelAsked) and not entry.key:
-            self.cancelling = True
+            self.cancels.append(entry)
         if isinstance(entry, journal.JobListed) and entry.key not in self.by_key:
             parent = self.by_key.get(entry.parent)
             self.by_key[entry.key] = JobView(entry)

@@ -113,7 +113,9 @@ def launch(
     return run_id
 
 
-def dispatch(repo: ServedRepository, path: str, ref: str, inputs: Mapping[str, str]) -> str:
+def dispatch(
+    repo: ServedRepository, path: str, ref: str, inputs: Mapping[str, str], actor: str
+) -> str:
     mirror, forge = repo.mirror, repo.forge
     mirror.refresh(time.time())
     revision = of_ref(mirror, ref or mirror.default_branch)
@@ -125,18 +127,18 @@ def dispatch(repo: ServedRepository, path: str, ref: str, inputs: Mapping[str, s
     payload: Object = {
         "ref": revision.ref,
         "inputs": dict(inputs),
-        "sender": {"login": forge.own_login()},
+        "sender": {"login": actor or forge.own_login()},
     }
     delivery = Delivery(event_key(new_run_id()), "workflow_dispatch", payload)
     event = event_of(repo, delivery.event, whole_payload(repo, delivery, revision), revision)
     return launch(repo, delivery.key, event, revision, [file.workflow], trusted=True)
 
 
-def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool) -> str:
+def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool, actor: str) -> str:
     """Run again, with today's secrets and a new token. A fork's run stays untrusted."""
     trusted = record.options.trusted
     grant = _grant(repo, loading.load_stored_workflows(record)) if trusted else Grant()
-    request = RunRequest(Rerun(record.id, failed_only))
+    request = RunRequest(Rerun(record.id, failed_only, actor))
     run_id = start_detached(repo.home, repo.config, request, grant)
     follow(repo, run_id, record)
     return run_id

@@ -1,7 +1,8 @@
 """The list of runs. A page of it opens only the folders of runs that are new or unfinished."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from itertools import islice
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from roost.store.catalogue import Catalogue
 from roost.store.history import Measurement, summarise
 from roost.store.home import Home
 
+_RUNS_FOR_CHOICES = 100  # Filters offer what these newest runs have.
 _SHORTEST_COMMIT = 4  # As in git, a commit is named by at least so much of its start.
 
 
@@ -58,6 +60,24 @@ class RunList:
         self._catalogue = Catalogue(home, "rows", Entry)
         self._ended = {entry.id: entry for entry in self._catalogue.read(home.run_ids())}
         self._measurements: dict[str, tuple[Measurement, ...]] = {}
+        self._sees: Callable[[str], bool] = lambda _: True
+
+    def seen_by(self, sees: Callable[[str], bool]) -> "RunList":
+        """The runs whose `directory` passes `sees`. The two lists share what they have read."""
+        part = copy(self)
+        part._sees = sees
+        return part
+
+    def choices(self) -> dict[str, list[str]]:
+        """What each filter offers."""
+        recent = self.page(RunFilter(), "", _RUNS_FOR_CHOICES).runs
+        return {
+            "status": ["running", "success", "failure", "cancelled", "skipped", "interrupted"],
+            "workflow": sorted({name for run in recent for name in run.workflows}),
+            "event": sorted({run.event for run in recent if not run.direct}),
+            "branch": sorted({run.branch for run in recent}),
+            "repository": sorted({run.repository for run in recent}),
+        }
 
     def page(self, wanted: RunFilter, before: str, limit: int) -> RunPage:
         ids = (run_id for run_id in self._ids() if not before or run_id < before)
@@ -86,7 +106,8 @@ class RunList:
         return ids
 
     def _entries(self, ids: Iterable[str]) -> Iterator[Entry]:
-        return filter(None, (self._ended.get(run_id) or self._read(run_id) for run_id in ids))
+        entries = (self._ended.get(run_id) or self._read(run_id) for run_id in ids)
+        return (entry for entry in entries if entry and self._sees(entry.directory))
 
     def _read(self, run_id: str) -> Entry | None:
         try:

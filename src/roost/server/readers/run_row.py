@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from roost.store.history import summarise
 from roost.store.record import RunRecord
 from roost.store.run_folder import RunFolder
-from roost.store.view import FailureKind, Status
+from roost.store.view import FailureKind, RunView, Status
 
 
 class RunRow(Struct, frozen=True, gc=False):
@@ -50,7 +50,7 @@ class RunRow(Struct, frozen=True, gc=False):
             branch=event.read("pull_request", "head", "ref") or event.ref.split("/", 2)[-1],
             pull_request=event.read("pull_request", "number"),
             sha=event.sha,
-            actor=event.actor,
+            actor=event.started_by,
             workflows=tuple(w.name for w in record.workflows if not w.not_triggered),
             trusted=record.options.trusted,
             created=record.created,
@@ -60,11 +60,18 @@ class RunRow(Struct, frozen=True, gc=False):
             resumed_from=record.resumed_from,
         )
 
+    @classmethod
+    def of_view(cls, run: RunView) -> "RunRow":
+        status = run.status
+        ended = run.conclusion.time if run.conclusion else None
+        return cls.of(run.record, status, ended, run.failure_kind)
+
 
 class Entry(Struct, frozen=True, gc=False):
     row: RunRow
     is_base: bool  # whether it is of the default branch
     measured: tuple[str, ...]  # the kinds of its measurements
+    directory: str  # decides who may read it
 
     @property
     def id(self) -> str:
@@ -77,4 +84,4 @@ class Entry(Struct, frozen=True, gc=False):
         row = replace(row, id=folder.id)
         base = f"refs/heads/{record.event.read('repository', 'default_branch')}"
         kinds = tuple({measurement.kind for measurement in summary.measurements})
-        return cls(row, row.ref == base and not row.pull_request, kinds)
+        return cls(row, row.ref == base and not row.pull_request, kinds, record.directory)

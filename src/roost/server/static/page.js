@@ -1,22 +1,16 @@
 // What every page does: buttons that act, filters, the dispatch form, the theme, live updates.
 
-import { act, explain, repeat, root, takeTokenFromAddress, token } from "./api.js";
+import { act, explain, repeat, root } from "./api.js";
 import { isLive, refresh } from "./live.js";
 import { obeyShortcut } from "./shortcuts.js";
 
 const on = (id, type, listener) => document.getElementById(id)?.addEventListener(type, listener);
 let toastTimer;
 
-function toast(text) {
+export function toast(text) {
   const box = Object.assign(document.getElementById("toast"), { hidden: false, textContent: text });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => (box.hidden = true), 4000 + 50 * text.length);
-}
-
-async function signOut() {
-  await act(`${root}api/session`, "{}", "DELETE").catch(() => {});
-  token.forget();
-  location.reload();
 }
 
 // Without a `data-done` to say, the action started a run, and that is where the user goes.
@@ -67,7 +61,6 @@ function switchTheme() {
   else localStorage.setItem("roost-theme", theme);
 }
 
-takeTokenFromAddress();
 on("main", "click", (event) => {
   const button = event.target.closest("button[data-post]");
   if (button) press(button, button.dataset.post, button.dataset.body, toast);
@@ -76,7 +69,6 @@ on("dispatch", "submit", dispatch);
 on("filters", "input", filter);
 on("filters", "submit", filter);
 on("theme", "click", switchTheme);
-on("sign-out", "click", signOut);
 on("show-keys", "click", () => document.getElementById("keys").showModal());
 addEventListener("keydown", obeyShortcut);
 document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest" });

@@ -1,0 +1,51 @@
+"""The list of runs."""
+
+from typing import Annotated
+
+from msgspec import Meta, structs
+from starlette.requests import Request
+from starlette.responses import Response
+
+from roost.server.app_state import query_of, runs_of
+from roost.server.readers.run_list import RunFilter
+from roost.server.rendering import render
+from roost.server.routes.approvals import pending_approvals
+from roost.server.routing import as_json, get
+
+_RUNS_PER_PAGE = 25
+
+
+class _RunQuery(RunFilter, frozen=True):
+    before: str = ""
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+
+
+def _list_runs(request: Request) -> Response:
+    query = query_of(request, _RunQuery)
+    page = runs_of(request).page(query, query.before, query.limit)
+    response = as_json(page.runs)
+    if page.next:
+        following = request.url.include_query_params(before=page.next).query
+        response.headers["Link"] = f'<runs?{following}>; rel="next"'
+    return response
+
+
+def _runs(request: Request) -> Response:
+    wanted = query_of(request, RunFilter)
+    before = request.query_params.get("before", "")
+    return render(
+        request,
+        "runs.html",
+        page=runs_of(request).page(wanted, before, _RUNS_PER_PAGE),
+        before=before,
+        wanted=structs.asdict(wanted),
+        choices=runs_of(request).choices(),
+        approvals=pending_approvals(request),
+    )
+
+
+ROUTES = [
+    get("/", "guest", _runs),
+    get("/runs", "guest", _runs),
+    get("/api/runs", "guest", _list_runs),
+]
