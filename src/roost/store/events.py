@@ -45,6 +45,7 @@ class Annotated(Entry, frozen=True, tag="Annotated"):
     file: str = ""
     line: int | None = None
     column: int | None = None
+    log_line: int | None = None  # where it is in its step's log
 
 
 class Recorded(Entry, frozen=True, tag="Recorded"):
