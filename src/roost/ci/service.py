@@ -87,6 +87,10 @@ class Service:
             self._loops[repository.name.lower()] = RepositoryLoop(repo)
         self._lock: ServerLock | None = None
 
+    @property
+    def repositories(self) -> list[ServedRepository]:
+        return [loop.repo for loop in self._loops.values()]
+
     def start(self) -> None:
         """Start the background threads. They report through the logger `roost.ci`."""
         if self._loops:

@@ -11,6 +11,7 @@ from roost.expressions.values import Object
 from roost.forges.payloads import Comment, Review
 
 Access: TypeAlias = Literal["read", "write"]
+Level: TypeAlias = Literal["none", "read", "write", "admin"]  # Each allows more than the last.
 State: TypeAlias = Literal["pending", "success", "failure", "error", "skipped"]
 Url: TypeAlias = Annotated[str, Meta(pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")]
 
@@ -27,6 +28,8 @@ class ForgeSettings(Section, frozen=True):
     app_key_file: str = ""
     bot_token_file: str = ""
     webhook_secret_file: str = ""  # without one, the forge is polled
+    oauth_client_id: str = ""
+    oauth_secret_file: str = ""
     poll_seconds: Annotated[float, Meta(gt=0)] = 30
     seconds_between_writes: Annotated[float, Meta(ge=0)] | None = None
 
@@ -37,6 +40,8 @@ class ForgeSettings(Section, frozen=True):
             raise ValueError("an App needs both app-id and app-key-file")
         if bool(self.app_id) == bool(self.token_file):
             raise ValueError("give either token-file, or app-id and app-key-file")
+        if bool(self.oauth_client_id) != bool(self.oauth_secret_file):
+            raise ValueError("signing in needs both oauth-client-id and oauth-secret-file")
 
 
 class UnavailableError(RoostError):
@@ -56,6 +61,13 @@ class Status(Struct, frozen=True):
     state: State
     description: str
     url: str = ""
+
+
+class Permission(Struct, frozen=True):
+    """What a user may do in a repository."""
+
+    level: Level
+    user_id: int = 0
 
 
 class Webhook(Struct, frozen=True):
@@ -110,6 +122,9 @@ class Forge(Protocol):
 
     def reviews(self, repository: str, number: int) -> list[Review]:
         """List every review of a pull request, dismissed ones too."""
+
+    def permission(self, repository: str, login: str) -> Permission:
+        """Find what the user may do, through teams too. An unknown user may do nothing."""
 
     def can_write(self, repository: str, login: str) -> bool:
         """Say whether the user may push to the repository. False for an unknown user."""

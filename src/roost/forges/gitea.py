@@ -1,15 +1,19 @@
 """The client of Gitea. It converts Gitea's payloads to GitHub's shape."""
 
+import logging
 import re
 from collections.abc import Mapping
 from hashlib import sha256
+from typing import get_args
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from roost.expressions.values import Object, lookup, to_string
-from roost.forges.base import ForgeSettings, RefusedError, Webhook
+from roost.forges.base import ForgeSettings, Level, Permission, RefusedError, Webhook
 from roost.forges.http import Client
 from roost.forges.payloads import PayloadError, is_no_commit
-from roost.forges.rest import RestForge, as_object, decode_payload, json_of
+from roost.forges.rest import RestForge, as_object, decode_payload, json_of, level_of
 
 _ACTIONS = {
     "synchronized": "synchronize",
@@ -24,6 +28,8 @@ _REVIEW_STATES = {
 }
 _LISTS = ("assignees", "labels", "requested_reviewers")
 _DRAFT_TITLE = re.compile(r"WIP:|\[WIP\]", re.IGNORECASE)
+_rank = get_args(Level).index
+_log = logging.getLogger(__name__)
 
 
 class Gitea(RestForge):
@@ -38,6 +44,7 @@ class Gitea(RestForge):
         gap = settings.seconds_between_writes or 0
         client = Client(self.api_url, {"Accept": "application/json"}, gap)
         super().__init__(settings, client, {"limit": 50})
+        self._closed_teams: set[str] = set()  # those that a warning has named
 
     def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
         # Of a form, Gitea signs the payload rather than the body.
@@ -66,6 +73,41 @@ class Gitea(RestForge):
 
     def pull(self, repository: str, number: int) -> Object:
         return _normalise_pull(super().pull(repository, number))
+
+    def permission(self, repository: str, login: str) -> Permission:
+        # Gitea's answer leaves out what comes from a team, unless that is one of administrators.
+        found = super().permission(repository, login)
+        for team in self._teams(repository) if found.level != "admin" else ():
+            level = level_of(lookup(team, "units_map", "repo.code"))
+            level = "write" if level == "admin" else level  # of that unit alone
+            if _rank(level) > _rank(found.level) and self._is_in(repository, team, login):
+                found = replace(found, level=level)
+        return found
+
+    def _teams(self, repository: str) -> list[Object]:
+        try:
+            return self._list(repository, "/teams")
+        except RefusedError as error:
+            if error.status not in (404, 405):  # The repository is no organisation's.
+                raise
+            return []
+
+    def _is_in(self, repository: str, team: Object, login: str) -> bool:
+        team_id = to_string(team.get("id"))
+        path = f"/teams/{team_id}/members/{quote(login, safe='')}"
+        try:
+            return bool(self._client.get(path, self.own_token(repository)))
+        except RefusedError as error:
+            if error.status != 404 and team_id not in self._closed_teams:
+                self._closed_teams.add(team_id)
+                _log.warning(
+                    '%s: the team "%s" does not count, since Gitea does not say who is in it; give '
+                    "the server's token read:organization, and make its account an owner of the "
+                    "organisation or a member of that team",
+                    repository,
+                    team.get("name"),
+                )
+            return False
 
     def pusher(self, repository: str, ref: str, sha: str) -> Object | None:
         feed = self._get(repository, "/activities/feeds", limit=50)

@@ -7,11 +7,20 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 
 from roost.expressions.values import Object, Value, lookup, to_string
-from roost.forges.base import Access, ForgeSettings, RefusedError, Status, read_credential
+from roost.forges.base import (
+    Access,
+    ForgeSettings,
+    Level,
+    Permission,
+    RefusedError,
+    Status,
+    read_credential,
+)
 from roost.forges.http import Client
 from roost.forges.payloads import Comment, PayloadError, Review, User, read_as
 
 _LONGEST_DESCRIPTION = 140
+_LEVELS: dict[str, Level] = {"read": "read", "write": "write", "admin": "admin", "owner": "admin"}
 
 
 class RestForge:
@@ -60,14 +69,19 @@ class RestForge:
     def reviews(self, repository: str, number: int) -> list[Review]:
         return read_as(list[Review], self._list(repository, f"/pulls/{number}/reviews"))
 
-    def can_write(self, repository: str, login: str) -> bool:
+    def permission(self, repository: str, login: str) -> Permission:
         try:
             answer = self._get(repository, f"/collaborators/{quote(login, safe='')}/permission")
         except RefusedError as error:
             if error.status == 404:
-                return False
+                return Permission("none")
             raise
-        return lookup(answer, "permission") in ("write", "admin", "owner")
+        is_maintainer = lookup(answer, "role_name") == "maintain"  # GitHub calls that "write" too.
+        level = "admin" if is_maintainer else level_of(lookup(answer, "permission"))
+        return Permission(level, read_as(int, lookup(answer, "user", "id") or 0))
+
+    def can_write(self, repository: str, login: str) -> bool:
+        return self.permission(repository, login).level in ("write", "admin")
 
     def set_status(self, repository: str, sha: str, status: Status) -> None:
         text = _within_bmp(" ".join(status.description.split()))
@@ -105,6 +119,10 @@ class RestForge:
     def _send(self, method: str, repository: str, path: str, body: Object) -> Value:
         token = self.own_token(repository)
         return self._client.send(method, f"/repos/{repository}{path}", token, body)
+
+
+def level_of(word: Value) -> Level:
+    return _LEVELS.get(to_string(word), "none")
 
 
 def as_object(value: Value) -> Object:

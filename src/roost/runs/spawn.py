@@ -1,4 +1,4 @@
-"""Starts and takes over runs for a server, from a short-lived process.
+"""Starts, takes over and cancels runs for a server, from a short-lived process.
 
 A coordinator is forked, and a process with threads must not fork. The order goes to the new
 process on standard input, so no secret is in its arguments, and the reply comes back as JSON.
@@ -7,6 +7,7 @@ process on standard input, so no secret is in its arguments, and the reply comes
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -19,8 +20,10 @@ from roost.runs import claims, lifecycle
 from roost.runs.request import Grant, RunRequest, decode_request
 from roost.runs.start import start
 from roost.store.home import Home
+from roost.store.lease import wake_coordinator
 from roost.store.record import RunOptions
 from roost.store.secrets import obtain_secrets_again
+from roost.store.view import RunView
 from roost.utf8 import UTF8_MODE
 
 _SECONDS_TO_START = 300
@@ -75,6 +78,17 @@ def take_over_detached(
 ) -> None:
     """Give a run a new coordinator, if its own has died. `grant` replaces secrets that are gone."""
     _send(_Order(str(home.root), config, _TakeOver(run_id, needs_secrets, grant)))
+
+
+def cancel_detached(
+    home: Home, obtain_config: Callable[[], Config], run: RunView, reason: str, force: bool, by: str
+) -> None:
+    """Ask a run to end, without waiting. If its coordinator has died, a new one sees to that."""
+    lacks_coordinator = run.lacks_coordinator
+    run.folder.ask_to_cancel(reason, force, by=by)
+    wake_coordinator(run.folder)
+    if lacks_coordinator:
+        take_over_detached(home, obtain_config(), run.folder.id, needs_secrets=False)
 
 
 def _send(order: _Order) -> str:
