@@ -20,8 +20,10 @@ function update(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
   } else if (!node.hasAttribute("data-keep") && !node.isEqualNode(fresh)) {
+    const choice = fresh.value;
     updateAttributes(node, fresh);
     updateChildren(node, fresh);
+    if (node.nodeName === "SELECT") node.value = choice; // Its options may have shifted.
   }
 }
 
@@ -35,27 +37,27 @@ function updateAttributes(node, fresh) {
   }
 }
 
-// Nodes that stay are never moved, since that would take their focus and scroll position.
+// A node is moved only if another has passed it, since a move takes its focus and scroll position.
 function updateChildren(parent, fresh) {
   const wanted = [...fresh.childNodes];
-  const ids = new Set(wanted.map((child) => child.id));
+  const tags = new Map(wanted.map((child) => [child.id, child.nodeName]));
   const kept = new Map();
   for (const child of [...parent.children]) {
-    if (child.id && ids.has(child.id)) kept.set(child.id, child);
+    if (child.id && tags.get(child.id) === child.nodeName) kept.set(child.id, child);
     else if (child.id) child.remove();
   }
   let next = parent.firstChild;
   for (const child of wanted) {
     const isAlike = next && !next.id && next.nodeName === child.nodeName;
     const match = child.id ? kept.get(child.id) : isAlike && next;
+    kept.delete(child.id);
     if (match?.isConnected) {
       removeUpTo(next, match);
       next = match.nextSibling;
-      kept.delete(child.id);
-      update(match, child);
     } else {
-      parent.insertBefore(child, next);
+      parent.insertBefore(match || child, next);
     }
+    if (match) update(match, child);
   }
   removeUpTo(next, null);
 }

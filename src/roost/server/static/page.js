@@ -20,8 +20,12 @@ async function press(button, address, body, complain) {
   button.ariaBusy = "true";
   try {
     const result = await act(address, body);
-    if (button.dataset.done) toast(button.dataset.done);
-    else location.assign(`${root}runs/${encodeURIComponent(result.id)}`);
+    if (button.dataset.done) {
+      toast(result.message ?? button.dataset.done);
+      await refresh().catch(() => {}); // The action is done, and the next update tries again.
+    } else {
+      location.assign(`${root}runs/${encodeURIComponent(result.id)}`);
+    }
   } catch (error) {
     if (error.status === 401) location.reload();
     else complain(explain(error));
