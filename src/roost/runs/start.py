@@ -25,6 +25,7 @@ from roost.store.files import remove_tree, temporary_sibling
 from roost.store.home import Home
 from roost.store.lease import Lease
 from roost.store.record import CODE, Asked, ChosenWorkflow, Resumption, RunOptions, RunRecord
+from roost.store.reruns import note_rerun
 from roost.store.run_folder import RunFolder, new_run_id
 from roost.store.secrets import RunSecrets, save_run_secrets
 from roost.store.view import RunView
@@ -127,6 +128,7 @@ def _start(
     if (cache := Home(home.root, scratch).cache) != home.own_cache and not record.options.direct:
         link_caches(home.own_cache, cache)
     resumes = isinstance(subject, Rerun) and subject.failed_only
+    note_rerun(home, record)
     with inherited_checkpoints(home, record, say) if resumes else nullcontext():
         lease = _store(home, record, secrets, grant.job_tokens, inherited)
     return OwnedRun(home, lease, record, loaded, secrets, config)

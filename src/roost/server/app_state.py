@@ -18,6 +18,7 @@ from roost.server.readers.run_list import RunList
 from roost.store.files import safe_name
 from roost.store.home import Home
 from roost.store.record import RunRecord
+from roost.store.reruns import as_it_ran
 from roost.store.view import AttemptView, JobView, RunView
 
 _Query = TypeVar("_Query", bound=Struct)
@@ -69,9 +70,10 @@ def find_run(request: Request) -> RunView:
 
 
 def find_job(run: RunView, key: str) -> JobView:
+    """The run's job. For a kept one, the earlier run's job that has its logs."""
     if key not in run.by_key:
         raise HTTPException(404, f'run {run.record.id} has no job "{key}"')
-    return run.by_key[key]
+    return as_it_ran(run, run.by_key[key])
 
 
 def find_attempt(job: JobView, number: int) -> AttemptView | None:

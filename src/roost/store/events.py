@@ -20,6 +20,7 @@ class Claimed(Entry, frozen=True, tag="Claimed"):
     folder: str  # holds the workspace
     gpus: tuple[str, ...] = ()
     slurm_job: str = ""
+    gpu_count: int | None = None  # on all its nodes, less those lent by a job that it runs in
 
 
 class StepStarted(Entry, frozen=True, tag="StepStarted"):

@@ -73,6 +73,11 @@ class Home(Struct, frozen=True):
         return self.root / "holds"
 
     @property
+    def usage_ledger(self) -> Path:
+        """The GPU time of the runs that have been pruned."""
+        return self.root / "usage.jsonl"
+
+    @property
     def prune_log(self) -> PruneLog:
         return PruneLog(self.root)
 

@@ -5,11 +5,13 @@ import msgspec
 from roost.expressions.values import Object, Value
 from roost.store.holds import Hold, holds_by_job
 from roost.store.metrics import Metric, metrics_by_job
+from roost.store.reruns import Origin, origins, reruns_of
 from roost.store.view import JobView, RunView, StepView
 
 
 def run_report(run: RunView) -> Object:
     record, metrics, held = run.record, metrics_by_job(run), holds_by_job(run)
+    kept = origins(run)
     return {
         "id": record.id,
         "status": run.status,
@@ -22,19 +24,26 @@ def run_report(run: RunView) -> Object:
         "created": record.created,
         "ended": run.conclusion.time if run.conclusion else None,
         "rerun_of": record.rerun_of or None,
+        "reruns": [rerun.record.id for rerun in reruns_of(run)],
         "resumed_from": record.resumed_from,
         "kept": run.folder.is_kept,
         "workflows": [
             {"path": w.path, "name": w.name, "not_triggered": w.not_triggered or None}
             for w in record.workflows
         ],
-        "jobs": [_job_report(job, metrics.get(job.key, {}), held.get(job.key)) for job in run.jobs],
+        "jobs": [
+            _job_report(job, metrics.get(job.key, {}), held.get(job.key), kept.get(job.key))
+            for job in run.jobs
+        ],
         "unreadable": list(run.unreadable),
     }
 
 
-def _job_report(job: JobView, metrics: dict[str, Metric], hold: Hold | None) -> Value:
+def _job_report(
+    job: JobView, metrics: dict[str, Metric], hold: Hold | None, origin: Origin | None
+) -> Value:
     attempt = job.attempt
+    ran = (origin.job if origin and origin.job else job).attempt
     claim = attempt.claim if attempt else None
     return {
         "id": job.listing.id,
@@ -53,6 +62,7 @@ def _job_report(job: JobView, metrics: dict[str, Metric], hold: Hold | None) -> 
         "started": job.started,
         "ended": job.ended,
         "attempts": len(job.attempts),
+        "kept_from": origin.run_id if origin else None,
         "runner": job.runner.name if job.runner else None,
         "backend": job.runner.backend if job.runner else None,
         "node": claim.node if claim else None,
@@ -61,7 +71,7 @@ def _job_report(job: JobView, metrics: dict[str, Metric], hold: Hold | None) -> 
         "held_until": hold.until if hold else None,
         "usage": _fields(attempt.usage) if attempt and attempt.usage else None,
         "url": attempt.end.url or None if attempt and attempt.end else None,
-        "annotations": [_fields(note) for note in attempt.annotations] if attempt else [],
+        "annotations": [_fields(note) for note in ran.annotations] if ran else [],
         "records": [_fields(record) for record in attempt.records] if attempt else [],
     }
 

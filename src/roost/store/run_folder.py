@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -71,6 +72,11 @@ class AttemptFolder(Struct, frozen=True):
     def taken_by(self) -> Path:
         """The file with the id of the run that has taken the workspace over."""
         return fresh(self.path / "taken-by")
+
+    @property
+    def held_until(self) -> Path:
+        """The file with the last time at which its hold is known to have lasted."""
+        return fresh(self.path / "held-until")
 
     @property
     def was_kept(self) -> bool:
@@ -184,6 +190,15 @@ class RunFolder(Struct, frozen=True):
         requests.mkdir(exist_ok=True)
         request = CancelAsked(key, reason, force, by)
         write_whole(requests / new_run_id(), msgspec.json.encode(request))
+
+    def waiting_requests(self) -> list[CancelAsked]:
+        """The requests that the coordinator has yet to take."""
+        requests = []
+        for name in list_folder(self.path / "requests"):
+            with suppress(FileNotFoundError):  # It has taken this one meanwhile.
+                content = (self.path / "requests" / name).read_bytes()
+                requests.append(msgspec.json.decode(content, type=CancelAsked))
+        return requests
 
     def take_requests(self) -> list[CancelAsked]:
         requests = []
