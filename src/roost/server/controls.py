@@ -7,9 +7,8 @@ from roost.ci.service import Service
 from roost.config import load_config
 from roost.errors import RoostError
 from roost.runs.request import Rerun, RunRequest
-from roost.runs.spawn import start_detached, take_over_detached
+from roost.runs.spawn import cancel_detached, start_detached
 from roost.store.home import Home
-from roost.store.lease import wake_coordinator
 from roost.store.view import RunView
 
 
@@ -21,14 +20,11 @@ class Controls:
         self._service = service
 
     def cancel(self, run: RunView, force: bool, by: str) -> None:
-        lacks_coordinator = run.lacks_coordinator
         if run.conclusion:
             raise RoostError("the run has ended already")
-        run.folder.ask_to_cancel("the run was cancelled from the dashboard", force, by=by)
-        wake_coordinator(run.folder)
-        if lacks_coordinator:
-            with as_refusal():
-                take_over_detached(self._home, load_config(), run.folder.id, needs_secrets=False)
+        reason = "the run was cancelled from the dashboard"
+        with as_refusal():
+            cancel_detached(self._home, load_config, run, reason, force, by)
 
     def rerun(self, run: RunView, failed_only: bool, actor: str) -> str:
         if not run.conclusion:
