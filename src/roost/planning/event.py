@@ -35,6 +35,11 @@ class Event(Struct, frozen=True):
     api_url: str = API_URL
     level: int = 0  # how many `workflow_run` events, one after another, have led to its run
     triggering_actor: str = ""  # who ran it again
+    # Of a simulated event. Earlier releases stored none of these.
+    head: str = ""  # the user's own commit that it runs on, without any edits or merge
+    has_edits: bool = False  # It runs uncommitted changes.
+    tree: str = ""  # of its commit
+    base: str = ""  # the branch that it is compared with
 
     @property
     def started_by(self) -> str:
