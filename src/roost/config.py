@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from roost.errors import RoostError, suggest
 from roost.planning.adaptations import SKIP
+from roost.planning.environments import Protection
 from roost.planning.runners import Count, Runner, Size
 from roost.workflow.references import parse_reference
 
@@ -19,6 +20,8 @@ ContainerRuntime: TypeAlias = Literal[
 # Unlike Slurm's other variables, these say where the cluster is, and nothing of an allocation.
 FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_SACK_SOCKET")
 _FOLDER_STARTS = ("/", "~", ".", "$")
+# An environment's rules, each with the keys that make it up.
+_RULES = (("reviewers",), ("prevent-self-review",), ("branches", "tags"))
 _Settings = TypeVar("_Settings", bound=Struct)
 
 
@@ -105,7 +108,9 @@ class ActionSettings(Section, frozen=True):
         }
 
 
-class Environment(Section, frozen=True):
+class Environment(Protection, frozen=True):
+    """An `[environments.NAME]` table: what its jobs get, and its rules."""
+
     vars: dict[str, str] = {}
     secrets: dict[str, str] = {}
     secret_file: str = ""
@@ -130,6 +135,11 @@ class Config(Section, frozen=True):
     slurm: SlurmSettings = SlurmSettings()
     workflows: WorkflowSettings = WorkflowSettings()
     actions: ActionSettings = ActionSettings()
+
+    @property
+    def environments_by_name(self) -> dict[str, Environment]:
+        """The environments by their names in lower case, since a job's may be in any."""
+        return {name.lower(): environment for name, environment in self.environments.items()}
 
 
 # Tables that a single command reads, through `load_section`.
@@ -175,6 +185,8 @@ def _load(files: list[Path], kind: type[_Settings], section: str | None) -> _Set
             msgspec.convert(table, kind)
         except msgspec.ValidationError as error:
             raise _located(path, text, str(error), kind, section) from None
+        if kind is Config:
+            _merge_environments(merged, table.pop("environments", {}), path, text)
         merged = _merge(merged, table)
         settings = msgspec.convert(merged, kind)
     return kind() if settings is None else settings
@@ -204,6 +216,22 @@ def _merge(weaker: dict[str, Any], stronger: dict[str, Any]) -> dict[str, Any]:
         elif key == "max-hold-minutes":  # A user may only lower the site's.
             merged[key] = min(weaker[key], stronger[key])
     return merged
+
+
+def _merge_environments(
+    merged: dict[str, Any], tables: dict[str, Any], path: Path, text: str
+) -> None:
+    """Add a file's environments. Their names ignore case, and a rule that is set stays as it is."""
+    known = merged.setdefault("environments", {})
+    for name, table in tables.items():
+        spelled = next((other for other in known if other.lower() == name.lower()), name)
+        earlier = known.get(spelled, {})
+        for keys in (keys for keys in _RULES if any(map(earlier.get, keys))):
+            for key in (key for key in keys if key in table and table[key] != earlier.get(key)):
+                fault = f'the environment "{spelled}" has its {" and ".join(keys)} already'
+                line = _line_of(text, ["environments", name, key])
+                raise RoostError(f"{path}:{line}: {fault}; only the site's roost.toml changes that")
+        known[spelled] = _merge(earlier, table)
 
 
 def _located(

@@ -89,6 +89,12 @@ def claimants(folder: Path) -> list[Claimant]:
     return [claimant for _, claimant in _tickets(folder)]
 
 
+def arrivals(folder: Path) -> list[tuple[float, Claimant]]:
+    """The same, each with the time from which its place counts."""
+    stamps = ((name.split("-")[1], claimant) for name, claimant in _tickets(folder))
+    return [(int(stamp) / 1e9 if stamp.isdecimal() else 0, claimant) for stamp, claimant in stamps]
+
+
 def _tickets(folder: Path) -> Iterator[tuple[str, Claimant]]:
     for name in list_folder(folder):
         if name.startswith("ticket-") and (ticket := read_ticket(f"{folder}/{name}")):

@@ -87,26 +87,34 @@ class Line:
     def has_room_for(self, claimant: Claimant) -> bool:
         return len(self.free_gpus(claimant)) >= claimant.count and not self._exceeded(claimant)
 
-    def obstacle(self, claimant: Claimant) -> str:
-        """Who has what the claimant lacks, and who is ahead."""
-        is_short = len(self.free_gpus(claimant)) < claimant.count
-        gpus, limits = set(claimant.candidates if is_short else ()), self._exceeded(claimant)
+    def rivals(self, claimant: Claimant) -> tuple[list[Claimant], list[Claimant]]:
+        """The holders of what the claimant lacks, and those ahead of it who want the same."""
+        gpus, limits = self._lacking(claimant), self._exceeded(claimant)
 
         def contends(other: Claimant) -> bool:
             wants_the_same = not gpus.isdisjoint(other.holds or other.candidates)
             return wants_the_same or any(map(other.share_of, limits))
 
+        return list(filter(contends, self.holders)), list(filter(contends, self._waiters))
+
+    def obstacle(self, claimant: Claimant) -> str:
+        """Who has what the claimant lacks, and who is ahead."""
+        gpus, (holders, waiters) = self._lacking(claimant), self.rivals(claimant)
         by_run: dict[str, list[Claimant]] = {}
-        for holder in filter(contends, self.holders):
+        for holder in holders:
             by_run.setdefault(holder.run, []).append(holder)
         reasons = [f"{run} has {holdings(jobs)}{_on_hold(jobs)}" for run, jobs in by_run.items()]
         filled = {gpu: claimant.filled[gpu] for gpu in sorted(gpus) if gpu in claimant.filled}
         reasons += [f"GPU {gpu} {how}" for gpu, how in filled.items()]
-        if ahead := [waiter.run for waiter in self._waiters if contends(waiter)]:
+        if ahead := [waiter.run for waiter in waiters]:
             reasons.append(f"{len(ahead)} ahead in the queue: {first_few(ahead)}")
         if filled:
             reasons.append("to use a filled GPU anyway, set share = true under [gpus]")
         return "; ".join(reasons) or STILL_LOCKED
+
+    def _lacking(self, claimant: Claimant) -> set[str]:
+        """The GPUs that would do for it, unless enough of them are free."""
+        return set(claimant.candidates if len(self.free_gpus(claimant)) < claimant.count else ())
 
     def _exceeded(self, claimant: Claimant) -> list[Limit]:
         everyone = [*self.holders, *self._next, claimant]

@@ -36,6 +36,11 @@ class _Name(NamedTuple):
         return "_".join(self)
 
 
+def title_of(run_id: str) -> str:
+    """What a run's tickets say. Other repositories' runs store it, so it names no branch."""
+    return f"run {run_id}"
+
+
 def set_parallel(home: Home, parallel: int | None) -> None:
     """Tell the server's runs its setting, those that it began before a restart included."""
     if parallel != read_parallel(home):
@@ -53,8 +58,8 @@ def read_parallel(home: Home) -> int | None:
 class ServerSlots:
     """The slots as one run sees them."""
 
-    def __init__(self, home: Home, folder: Path, party: str, title: str) -> None:
-        """`title` is what others call this run while they wait for it."""
+    def __init__(self, home: Home, folder: Path, party: str = "", title: str = "") -> None:
+        """`title` is what others call this run while they wait for it. An onlooker has none."""
         self._folder, self._title = folder, title
         self._server = f"slot-{os.getuid()}-{_digest(str(home.root.resolve()))}"
         self._party = _digest(party)
@@ -89,6 +94,14 @@ class ServerSlots:
             self._turns_file.parent.mkdir(exist_ok=True)
             write_whole(self._turns_file, " ".join([*turns, own.party]).encode())
         return ""
+
+    def look(self) -> tuple[list[str], list[str]]:
+        """The titles of those that hold a slot, and of those that wait, next first."""
+        with suppress(OSError):
+            holders, waiters = self._holders(), self._names(_OWED, _WAITS)
+            order = _in_order(waiters, holders, self._turns(waiters))
+            return list(holders.values()), [title for _, title in self._live(order)]
+        return [], []
 
     def sweep(self) -> None:
         """Remove the tickets of jobs that have ended."""

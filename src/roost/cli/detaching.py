@@ -18,6 +18,7 @@ def wait_for_slurm(home: Home, run: RunView, pen: Pen) -> None:
         time.sleep(0.05)
         run.refresh()
         news = [note for job in run.jobs for note in job.notes]
+        news += [job.reason for job in run.jobs if job.awaited_review]
         if run.follow_up and run.follow_up.obstacle:
             news.append(needs_coordinator(run.record.id, run.follow_up.obstacle))
         if any(job.reason == FETCHING_FIRST for job in run.jobs):
@@ -26,12 +27,19 @@ def wait_for_slurm(home: Home, run: RunView, pen: Pen) -> None:
         for text in (text for text in news if text not in told):
             pen.indented(f"! {text}", 0, "yellow")
             told.add(text)
+        if _waits_only_for_reviews(run):
+            return
     if run.status == "running" and not run.follow_up:
         reason = next((job.reason for job in run.jobs if job.reason), "Slurm is slow to answer")
         warning = "! the run needs its coordinator on this machine until Slurm has its jobs"
         pen.indented(f"{warning}: {reason}", 0, "yellow")
     elif run.follow_up and run.follow_up.job and is_untested(home):
         pen.line(_UNTESTED)
+
+
+def _waits_only_for_reviews(run: RunView) -> bool:
+    begun = [job for job in run.jobs if job.status in ("queued", "running")]
+    return {job.cause for job in begun} - {"max-parallel"} == {"review"}
 
 
 def _is_settled(run: RunView) -> bool:

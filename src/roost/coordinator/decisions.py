@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from roost.expressions.values import Object
 from roost.planning.legs import Concurrency, LegPlan
-from roost.store.journal import JobConcluded, JobListed, RunConcluded
+from roost.store.journal import JobConcluded, JobListed, JobWaiting, RunConcluded
 from roost.workflow.model import Job, Workflow
 
 
@@ -39,5 +39,5 @@ class Stop(Struct, frozen=True):
 
 
 Decision: TypeAlias = (
-    JobListed | JobConcluded | RunConcluded | JoinGroup | LeaveGroup | Start | Stop
+    JobListed | JobWaiting | JobConcluded | RunConcluded | JoinGroup | LeaveGroup | Start | Stop
 )

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -17,13 +16,20 @@ from roost.coordinator.fetching import MAX_FETCHERS, Fetch
 from roost.coordinator.held_jobs import enter_hold, find_hold
 from roost.coordinator.job_queue import Job, JobQueue
 from roost.coordinator.local_resources import default_parallelism, needs_lease
-from roost.coordinator.specs import SpecWriter
+from roost.coordinator.specs import SpecWriter, is_of_a_forge
 from roost.errors import InfrastructureError, RoostError, explain
 from roost.planning.preparation import PREPARATION, Split
 from roost.planning.runners import OtherSystemError, Placement, count_of
 from roost.store.files import write_whole
 from roost.store.holds import Hold
-from roost.store.journal import FETCHING_FIRST, JobConcluded, JobLaunched, JobWaiting, JournalEntry
+from roost.store.journal import (
+    FETCHING_FIRST,
+    Cause,
+    JobConcluded,
+    JobLaunched,
+    JobWaiting,
+    JournalEntry,
+)
 from roost.store.view import AttemptView
 from roost.worker.clearing import discard_preparation
 from roost.worker.refusal import refuse_if_unfit
@@ -52,7 +58,10 @@ class Dispatcher:
         self._journal = journal
         self._launched = {entry.key: entry for entry in past if isinstance(entry, JobLaunched)}
         waits = [entry for entry in past if isinstance(entry, JobWaiting | JobLaunched)]
-        self._reasons = {e.key: e.reason if isinstance(e, JobWaiting) else "" for e in waits}
+        self._reasons = {
+            e.key: e.reason if isinstance(e, JobWaiting) and e.cause != "max-parallel" else ""
+            for e in waits
+        }
         self._notes = {entry.note for entry in waits}
         self._is_barred = is_barred
         self.is_in_turn = False  # so it is on some node, which may have no network
@@ -64,7 +73,7 @@ class Dispatcher:
         self._server_slots = None
         home, record = specs.home, specs.record
         # The second is a forge's run that `roost rerun` repeats.
-        if record.served or Path(record.directory).is_relative_to(home.root / "serve"):
+        if record.served or is_of_a_forge(home, record):
             from roost.coordinator.reservation import server_slots
 
             self._server_slots = server_slots(home, record, specs.config.gpus)
@@ -137,7 +146,8 @@ class Dispatcher:
 
             # Other jobs' outputs may name more than was known for the first fetch.
             is_known = self._first_fetch and not start.job.needs and start.key.count("/") == 1
-            job.needs_fetch = needs_prefetch(job.spec) and not is_known
+            was_fetched = is_known and not self._specs.is_protected(start)
+            job.needs_fetch = needs_prefetch(job.spec) and not was_fetched
         self._waiting.add(job)
 
     def stop(self, stop: Stop) -> None:
@@ -155,7 +165,7 @@ class Dispatcher:
             elif isinstance(news, Noted):
                 self._journal(JobWaiting(news.key, self._running[news.key].waiting_for, news.note))
             else:
-                self._report_waiting(self._running[news.key], news.reason)
+                self._report_waiting(self._running[news.key], news.reason, "slurm")
         ended, self._ended = self._ended, []
         return ended
 
@@ -168,6 +178,10 @@ class Dispatcher:
     @property
     def has_news(self) -> bool:
         return bool(self._ended)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._running or self._waiting)
 
     @property
     def has_children(self) -> bool:
@@ -239,13 +253,13 @@ class Dispatcher:
     def _wait_for_own_run(self, front: Job, limit: str) -> None:
         self._leave_lines(front)  # Others must not wait behind a job that cannot start.
         reason = f"waiting for another job of this run to end: {limit}"
-        self._report_waiting(front, reason)
+        self._report_waiting(front, reason, "run")
         if needs_lease(front.spec.runner):
             self._last_full = time.time_ns()
             self._report_behind(front, "its turn")  # What holds the front back may change.
         else:
             for later, _ in self._waiting.without_reason(front):
-                self._report_waiting(later, reason)
+                self._report_waiting(later, reason, "run")
 
     def _has_reserved(self, job: Job) -> bool:
         """Whether a local job has got its lease and its server's slot, if it needs either."""
@@ -279,25 +293,30 @@ class Dispatcher:
             job.spec = msgspec.structs.replace(job.spec, gpus=reservation.gpus or job.spec.gpus)
             job.add_note(reservation.shortfall)
         else:
-            self._report_waiting(job, f"waiting for {reservation.wants}: {reservation.obstacle}")
+            reason = f"waiting for {reservation.wants}: {reservation.obstacle}"
+            self._report_waiting(job, reason, reservation.cause)
             self._report_behind(job, reservation.wants)
         return has_all
 
     def _report_behind(self, front: Job, wants: str) -> None:
         for later, earlier in self._waiting.without_reason(front):
             behind = f'behind "{earlier.start.name}" of this run'
-            self._report_waiting(later, f"waiting for {wants}: {behind}")
+            self._report_waiting(later, f"waiting for {wants}: {behind}", front.cause)
 
     def _has_fetched(self, job: Job) -> bool:
         if self.is_fetching:
-            self._report_waiting(job, FETCHING_FIRST)
+            self._wait_for_fetch(job, FETCHING_FIRST)
             return False
         if not job.needs_fetch:
             return True
         job.fetch = job.fetch or Fetch([(job.spec, job.secrets)])
         if not (is_done := job.fetch.is_done()):
-            self._report_waiting(job, "fetching its actions and images")
+            self._wait_for_fetch(job, "fetching its actions and images")
         return is_done
+
+    def _wait_for_fetch(self, job: Job, reason: str) -> None:
+        self._report_waiting(job, reason, "fetch")
+        self._report_behind(job, "its turn")
 
     def _launch(self, job: Job) -> None:
         self._journal(JobLaunched(job.spec.key, job.spec.attempt, job.spec.runner, job.note))
@@ -359,10 +378,11 @@ class Dispatcher:
             job.reservation.close()
         job.reservation = None
 
-    def _report_waiting(self, job: Job, reason: str) -> None:
+    def _report_waiting(self, job: Job, reason: str, cause: Cause) -> None:
+        job.cause, runner = cause, job.spec.runner
         if reason != job.waiting_for:
             job.waiting_for = reason
-            self._journal(JobWaiting(job.spec.key, reason))
+            self._journal(JobWaiting(job.spec.key, reason, "", cause, runner.gpus * runner.nodes))
 
 
 def _failure(key: str, error: RoostError | OSError) -> JobConcluded:

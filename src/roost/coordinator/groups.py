@@ -77,6 +77,10 @@ class RunGroups:
         if not (places.tickets or places.joining):
             del self._by_name[places.group.name.lower()]
 
+    @property
+    def any_waits(self) -> bool:
+        return bool(self._lost) or not self.entered.issuperset(self._by_key)
+
     def is_barred(self, key: str) -> bool:
         """Whether a job must not start. This looks afresh: the process may just have resumed."""
         return any(
@@ -112,7 +116,7 @@ class RunGroups:
         reason = f'waiting for the concurrency group "{group.name}", which run {behind} holds'
         for key in joined if behind == places.behind else places.in_line:
             if behind and key != places.held and key in places.in_line:
-                yield JobWaiting(key, reason)
+                yield JobWaiting(key, reason, cause="group")
         places.behind = behind
 
     def _take_tickets(self, places: _Places) -> dict[str, str]:

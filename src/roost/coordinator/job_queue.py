@@ -12,6 +12,7 @@ from roost.coordinator.decisions import Start
 from roost.coordinator.fetching import MAX_FETCHERS, Fetch
 from roost.coordinator.local_resources import needs_lease
 from roost.store.holds import Hold
+from roost.store.journal import Cause
 from roost.worker.spec import JobSecrets, JobSpec
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Job(Struct):
     reservation: "Reservation | None" = None
     fetch: Fetch | None = None
     waiting_for: str = ""
+    cause: Cause = ""
     stop_reason: str = ""
 
     @property
@@ -56,6 +58,9 @@ class JobQueue:
 
     def __init__(self) -> None:
         self._lines: dict[str, OrderedDict[str, Job]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._lines)
 
     def add(self, job: Job) -> None:
         job.line = _line_of(job)

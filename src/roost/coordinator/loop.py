@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from roost.config import Config
 from roost.coordinator.absent_runs import AbsentRuns
 from roost.coordinator.decisions import Decision, JoinGroup, LeaveGroup, Start, Stop
@@ -15,6 +17,7 @@ from roost.coordinator.groups import RunGroups
 from roost.coordinator.loading import LoadedWorkflows, root_states
 from roost.coordinator.machine import Machine
 from roost.coordinator.outlook import look_ahead
+from roost.coordinator.protection import ProtectedJobs
 from roost.coordinator.specs import SpecWriter
 from roost.errors import RoostError, explain
 from roost.pacing import pause_after
@@ -67,6 +70,7 @@ class Coordinator:
         self._dispatcher = Dispatcher(
             specs, self._journal.append, self._past, self._groups.is_barred
         )
+        self._protected = ProtectedJobs(specs, self._journal.append, self._past)
         self._unattended: Unattended | None = None
         outlook = look_ahead(specs, loaded)
         self.uses_slurm = outlook is not None
@@ -74,7 +78,7 @@ class Coordinator:
             from roost.coordinator import unattended
 
             self._unattended = unattended.Unattended(
-                specs, outlook, self._dispatcher, self._journal.append, self._past
+                specs, outlook, self._dispatcher, self._journal.append, self._past, self._is_at_rest
             )
         self._listed: dict[str, JobListed] = {}
         self._concluded: set[str] = set()
@@ -131,7 +135,7 @@ class Coordinator:
             return False
 
         if unattended:
-            unattended.prepare()
+            unattended.prepare(self._protected.approved)
         self._run(on_tick, is_done)
         assert self._status
         self._conclude(self._status)
@@ -145,18 +149,34 @@ class Coordinator:
             if time.monotonic() >= next_tick:
                 self._lease.renew()
                 self._interruptions += self._lease.run.take_requests()
+                self._follow_reviews()
                 on_tick()
                 next_tick = time.monotonic() + pause_after(time.monotonic() - self._last_event)
             while self._interruptions:
                 self._take(self._interruptions.pop(0))
-            for conclusion in self._dispatcher.collect():
+            for conclusion in [*self._protected.collect(), *self._dispatcher.collect()]:
                 self._take(conclusion)
             self._follow_groups()
             self._dispatcher.admit()
-            if self._status is None and not self._dispatcher.has_news:
+            if self._status is None and not (self._dispatcher.has_news or self._protected.has_news):
                 if is_done():
                     return
                 self._sleep(next_tick - time.monotonic())
+
+    def _follow_reviews(self) -> None:
+        self._protected.expire()
+        if (
+            self._dispatcher.is_in_turn
+        ):  # The stored settings lack a protected environment's secrets.
+            return
+        store_settings = self._unattended.store_settings if self._unattended else lambda _: None
+        for start in self._protected.take_reviews(store_settings):
+            self._last_event = time.monotonic()
+            self._dispatcher.start(start)
+
+    def _is_at_rest(self) -> bool:
+        """Whether only a review can take the run further."""
+        return self._protected.any_waits and self._dispatcher.is_idle and not self._groups.any_waits
 
     def _conclude(self, status: Conclusion) -> None:
         self._dispatcher.close()
@@ -181,10 +201,12 @@ class Coordinator:
                 self._listed[entry.key] = entry
         self._concluded = {entry.key for entry in self._past if isinstance(entry, JobConcluded)}
         left = {decision.key for decision in decisions if isinstance(decision, LeaveGroup)}
+        waits = _unjournalled_waits(decisions, self._past)
         return [
             decision
             for decision in decisions
             if not (isinstance(decision, Start | Stop) and decision.key in self._concluded)
+            and not (isinstance(decision, JobWaiting) and waits.get(decision.key) is not decision)
             and not (isinstance(decision, JoinGroup) and decision.key in left)
         ]
 
@@ -204,6 +226,7 @@ class Coordinator:
                 return self._machine.entered(entry.key)
             case CancelAsked():
                 self._is_cancelled |= not entry.key
+                self._protected.cancel(entry)
                 return self._machine.cancel(entry.key, entry.reason, entry.force)
         return []
 
@@ -218,9 +241,12 @@ class Coordinator:
                 case JobConcluded() if decision.key not in self._concluded:
                     self._concluded.add(decision.key)
                     self._journal.append(decision)
-                case Start():
+                case JobWaiting():
+                    self._journal.append(decision)
+                case Start() if self._protected.admits(decision):
                     self._dispatcher.start(decision)
                 case Stop():
+                    self._protected.stop(decision)
                     self._dispatcher.stop(decision)
                 case JoinGroup(key, concurrency):
                     self._groups.join(key, concurrency, displaces=not is_replay)
@@ -235,17 +261,31 @@ class Coordinator:
         while news := self._groups.follow():
             for entry in news:
                 if isinstance(entry, JobWaiting):
-                    self._say_waiting(entry.key, entry.reason)
+                    self._say_waiting(entry)
                 else:
                     self._take(entry)
 
-    def _say_waiting(self, key: str, reason: str) -> None:
+    def _say_waiting(self, wait: JobWaiting) -> None:
+        key = wait.key
         jobs = [job for job in self._listed if job.startswith(key)] if key.endswith("/") else [key]
         for job in jobs:
-            self._journal.append(JobWaiting(job, reason))
+            self._journal.append(replace(wait, key=job))
 
     def _sleep(self, seconds: float) -> None:
         poller = select.poll()
         for fd in self._dispatcher.wakeups():
             poller.register(fd, select.POLLIN)
         poller.poll(max(0.0, 1000 * seconds))
+
+
+def _unjournalled_waits(
+    decisions: list[Decision], past: list[JournalEntry]
+) -> dict[str, JobWaiting]:
+    """By key, the last that a replay says of `max-parallel`, where the journal says otherwise."""
+    said = {entry.key: entry.cause for entry in past if isinstance(entry, JobWaiting)}
+    last = {decision.key: decision for decision in decisions if isinstance(decision, JobWaiting)}
+    return {
+        key: wait
+        for key, wait in last.items()
+        if (said.get(key) == "max-parallel") != (wait.cause == "max-parallel")
+    }

@@ -31,8 +31,9 @@ from roost.planning.conditions import (
 from roost.planning.inputs import call_inputs, call_secrets, callee_contexts
 from roost.planning.legs import Concurrency, leg_name, plan_leg, resolve_concurrency
 from roost.planning.matrix import expand_strategy
+from roost.planning.runners import count_of
 from roost.planning.selection import NO_LEG_SELECTED, is_selected, selected_jobs
-from roost.store.journal import JobConcluded, RunConcluded
+from roost.store.journal import JobConcluded, JobWaiting, RunConcluded
 from roost.store.record import RunOptions
 from roost.workflow.calls import Callees, callee_path
 from roost.workflow.nodes import Node
@@ -224,6 +225,14 @@ class Machine:
             self._legs[state.key] = state
             self._decisions.append(state.listing)
         self._fill(job)
+        self._agenda.append(partial(self._say_held_back, job))
+
+    def _say_held_back(self, job: JobState) -> None:
+        limit = count_of((job.strategy and job.strategy.max_parallel) or 0, "job")
+        reason = f"waiting for another job of its matrix to end: max-parallel allows {limit}"
+        for leg in (leg for leg in job.legs if leg.stage == "queued"):
+            leg.is_held_back = True
+            self._decisions.append(JobWaiting(leg.key, reason, cause="max-parallel"))
 
     def _end_unexpanded(self, job: JobState, status: Conclusion, reason: str) -> None:
         self._decisions.append(JobConcluded(job.key, status, reason))
@@ -254,6 +263,8 @@ class Machine:
     def _gate(self, leg: LegState) -> None:
         job = leg.owner
         leg.stage = "gated"
+        if leg.is_held_back:
+            self._decisions.append(JobWaiting(leg.key, ""))
         if leg.key in self._kept and not job.follows_new_work:
             self._end_leg(leg, "success", "kept from the earlier run", self._kept[leg.key])
             return

@@ -54,6 +54,8 @@ class ComingJob(Struct, frozen=True):
             return "is decided as the run goes"
         if isinstance(self.preview.split, Split):
             return "is prepared on another runner"
+        if self.preview.review:
+            return "waits for a review"
         if job.concurrency or self.preview.workflow.concurrency:
             return "is in a concurrency group"
         if to_number(strategy["max-parallel"]) < to_number(strategy["job-total"]):
@@ -83,7 +85,7 @@ class Outlook(Struct, frozen=True):
 
     def to_fetch(self, specs: SpecWriter) -> Iterator[tuple[JobSpec, JobSecrets]]:
         for job in self.jobs:
-            if specs.needs_fetch(start := job.start(specs)):
+            if specs.needs_fetch(start := job.start(specs)) and not specs.is_protected(start):
                 yield specs.write(start, job.preview.runner or self.slurm_runner, 1)
 
 
@@ -96,7 +98,9 @@ def look_ahead(specs: SpecWriter, loaded: LoadedWorkflows) -> Outlook | None:
     if all(runner.backend == "local" for runner in runners):
         return None
     placer = placer_for(config, options)
-    previewer = Previewer(loaded.callees, placer, options.matrix, expects_success=False)
+    previewer = Previewer(
+        loaded.callees, placer, options.matrix, config.environments_by_name, expects_success=False
+    )
     jobs = [
         _coming(replace(job, runner=None) if options.direct else job, root.key)
         for root in root_states(record, loaded, {})

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from roost.admission.slots import ServerSlots, read_parallel
+from roost.admission.slots import ServerSlots, read_parallel, title_of
 from roost.admission.tickets import QueueError, TicketFile
 from roost.config import GpuSettings
 from roost.coordinator.bad_nodes import healthy_gpus
@@ -18,6 +18,7 @@ from roost.coordinator.local_resources import default_parallelism, needs_lease
 from roost.errors import InfrastructureError
 from roost.planning.runners import count_of
 from roost.store.home import Home
+from roost.store.journal import Cause
 from roost.store.record import RunRecord
 from roost.worker.spec import JobSpec
 
@@ -32,8 +33,7 @@ def server_slots(home: Home, record: RunRecord, settings: GpuSettings) -> Server
         party = f"pull request {number}"
         if event.read("pull_request", "head", "repo", "full_name") == event.repository:
             party = f"refs/heads/{event.read('pull_request', 'head', 'ref')}"  # as its pushes have
-    # It is stored with other repositories' runs, so it names no repository or branch.
-    title = f"run {record.id}"
+    title = title_of(record.id)
     return ServerSlots(home, settings.lease_folder, f"{event.repository} {party}", title)
 
 
@@ -55,6 +55,7 @@ class Reservation:
         self._patience, self._ready_since = _FIRST_PATIENCE_SECONDS, 0.0
         self._lease: LeaseRequest | None = None
         self.wants = self.obstacle = ""
+        self.cause: Cause = ""
 
     @property
     def gpus(self) -> tuple[str, ...]:
@@ -102,7 +103,7 @@ class Reservation:
         count = parallel or default_parallelism()
         self._slot = self._slot or self._slots.join(self._since, self._is_owed)
         self.wants = f"a slot ([serve] parallel allows {count_of(count, 'job')})"
-        self.obstacle = self._slots.try_to_take(self._slot, count)
+        self.obstacle, self.cause = self._slots.try_to_take(self._slot, count), "slot"
         return not self.obstacle
 
     def _wait_for_lease(self, lease: LeaseRequest) -> bool:
@@ -116,7 +117,7 @@ class Reservation:
             give_way(spec, lease.holds_in_the_way((spec.run_id, *spec.resumes)))
         self._leave_slot()
         self._is_owed, self._ready_since = True, 0.0
-        self.wants, self.obstacle = claimant.wants, lease.obstacle
+        self.wants, self.obstacle, self.cause = claimant.wants, lease.obstacle, "lease"
         return False
 
     def _stand_aside_in_time(self) -> None:

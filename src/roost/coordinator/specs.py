@@ -1,6 +1,7 @@
 """Turns a decision to start a job into what its worker is told."""
 
 import sys
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -39,6 +40,11 @@ def environment_secrets(environment: Environment) -> dict[str, str]:
     return (read_secret_file(expand_path(file)) if file else {}) | inline
 
 
+def is_of_a_forge(home: Home, record: RunRecord) -> bool:
+    """Whether the run is of a repository that `roost serve` mirrors."""
+    return Path(record.directory).is_relative_to(home.root / "serve")
+
+
 class SpecWriter(Struct, frozen=True):
     """Places a run's jobs, and writes the spec and the secrets that each worker gets."""
 
@@ -46,6 +52,13 @@ class SpecWriter(Struct, frozen=True):
     record: RunRecord
     secrets: RunSecrets
     config: Config
+
+    def environment(self, name: str) -> Environment:
+        return self.config.environments_by_name.get(name.lower(), Environment())
+
+    def is_protected(self, start: Start) -> bool:
+        """Whether its environment may turn the job away, so nothing is done for it in advance."""
+        return not self.environment(start.plan.environment).is_open_to(self.record.event.ref)
 
     def place(self, start: Start) -> tuple[Placement, str]:
         runner, note = self._choose_runner(start)
@@ -138,8 +151,7 @@ class SpecWriter(Struct, frozen=True):
         split = self.split(start, runner)
         if attempt == PREPARATION and isinstance(split, Split):
             runner = split.runner
-        by_name = {name.lower(): value for name, value in config.environments.items()}
-        environment = by_name.get(start.plan.environment.lower(), Environment())
+        environment = self.environment(start.plan.environment)
         known_vars = start.contexts["vars"]
         assert isinstance(known_vars, dict)
         secrets = start.secrets | (environment_secrets(environment) if options.trusted else {})

@@ -89,6 +89,7 @@ class LegState(Struct, eq=False):
     resolver: Resolver
     # queued: behind max-parallel. gated: behind its concurrency group.
     stage: Literal["queued", "gated", "running", "ended"] = "queued"
+    is_held_back: bool = False  # It was said to wait for max-parallel.
     concurrency: Concurrency | None = None
     plan: LegPlan | None = None
     callee: WorkflowState | None = None

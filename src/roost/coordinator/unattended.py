@@ -6,13 +6,13 @@ is kept in Slurm's queue. Where nodes cannot submit jobs, the run has bookings i
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from roost.backends.slurm.follow_up import FollowUp
-from roost.config import Config, Environment
+from roost.config import Config
 from roost.coordinator.bookings import Bookings
 from roost.coordinator.dispatch import Dispatcher
 from roost.coordinator.outlook import Outlook
@@ -41,8 +41,14 @@ class Unattended:
         dispatcher: Dispatcher,
         journal: Callable[[FollowUpChanged], None],
         entries: Sequence[JournalEntry],
+        is_at_rest: Callable[[], bool],
     ) -> None:
-        """`entries` are what earlier coordinators journalled."""
+        """`entries` are what earlier coordinators journalled.
+
+        A run `is_at_rest` while only a review can take it further. It then has nothing in Slurm's
+        queue, and whoever reviews it gives it a coordinator if it has none.
+        """
+        self._is_at_rest = is_at_rest
         changes = [entry for entry in entries if isinstance(entry, FollowUpChanged)]
         past = changes[-1] if changes else FollowUpChanged("")
         self._specs, self._outlook, self._dispatcher = specs, outlook, dispatcher
@@ -63,22 +69,31 @@ class Unattended:
 
     # On the login node
 
-    def prepare(self) -> None:
+    def prepare(self, approved: Collection[str]) -> None:
         """Store the settings and begin to fetch, unless the run has a job for this machine."""
         if job := self._outlook.local_job:
             self._obstacle = f'"{job}" may run on this machine'
             return
         specs = self._specs
-        save_run_config(specs.home, specs.record.id, self._portable_config())
+        self.store_settings(approved)
         self._slurm.after_submission = self._claim_a_place
         if not self._has_had_one:
             with suppress(RoostError):  # The job meets the fault again, and reports it.
                 jobs = [job for job in self._outlook.to_fetch(specs) if needs_prefetch(job[0])]
                 self._dispatcher.fetch_first(jobs)
 
+    def store_settings(self, approved: Collection[str]) -> None:
+        """Store them for turns. `approved` are the environments that a reviewer has opened."""
+        if not self._outlook.local_job:
+            specs = self._specs
+            save_run_config(specs.home, specs.record.id, self._portable_config(approved))
+
     def keep_up(self) -> None:
         """Have Slurm wait for what the run now waits for."""
         if self.tidy():
+            return
+        if self._is_at_rest():
+            self._follow_up.withdraw()
             return
         now, is_fetching = time.monotonic(), self._dispatcher.is_fetching
         if self._is_settled or is_fetching:
@@ -124,7 +139,9 @@ class Unattended:
 
     def end_turn(self) -> None:
         self._has_had_one = False  # So a refusal is told: nobody will try again.
-        if self._obstacle or (self._objection and not self._slurm.has_all_submitted):
+        if self._is_at_rest():
+            self._follow_up.withdraw()
+        elif self._obstacle or (self._objection and not self._slurm.has_all_submitted):
             self._give_up(self._obstacle or self._objection)
         elif not self._objection:
             self._renew()
@@ -161,15 +178,22 @@ class Unattended:
         """Whether a limit on submitting keeps all of the run's jobs out of Slurm."""
         return self._slurm.is_waiting_for_room and not self._slurm.awaited
 
-    def _portable_config(self) -> Config:
-        """The settings, with the secrets of the jobs' environments: no node may see their files."""
-        config, environments = self._specs.config, dict(self._specs.config.environments)
+    def _portable_config(self, approved: Collection[str]) -> Config:
+        """The settings, with the secrets of the jobs' environments: no node may see their files.
+
+        A protected environment has none until it is approved.
+        """
+        config, record = self._specs.config, self._specs.record
+        environments = config.environments_by_name
         plans = (job.preview.plan for job in self._outlook.jobs)
         used = {plan.environment.lower() for plan in plans if plan}
-        for name, known in config.environments.items():
-            if name.lower() in used and self._specs.record.options.trusted:
+        for name, known in environments.items():
+            if not (name in approved or known.is_open_to(record.event.ref)):
+                environments[name] = replace(known, secrets={}, secret_file="")
+            elif (name in used or name in approved) and record.options.trusted:
                 with suppress(RoostError):  # The job meets the fault again, and reports it.
-                    environments[name] = Environment(known.vars, environment_secrets(known))
+                    secrets = environment_secrets(known)
+                    environments[name] = replace(known, secrets=secrets, secret_file="")
         return replace(config, environments=environments)
 
     def _claim_a_place(self) -> None:

@@ -75,13 +75,17 @@ def runner_request(job: Job, resolver: Resolver) -> RunnerRequest:
     return RunnerRequest(tuple(labels), resolver.source.path, job.id, options)
 
 
+def environment_name(job: Job, resolver: Resolver) -> str:
+    return _part(job.environment, "name", schema.ENVIRONMENT, resolver, "environment")
+
+
 def plan_leg(job: Job, resolver: Resolver) -> LegPlan:
     cancel_minutes = resolver.number(job.cancel_timeout_minutes, "cancel-timeout-minutes")
     return LegPlan(
         request=runner_request(job, resolver),
         image=_part(job.container, "image", schema.CONTAINER, resolver, "container"),
         has_services=job.services is not None,
-        environment=_part(job.environment, "name", schema.ENVIRONMENT, resolver, "environment"),
+        environment=environment_name(job, resolver),
         timeout_minutes=_minutes(resolver.number(job.timeout_minutes, "timeout-minutes"))
         or DEFAULT_TIMEOUT_MINUTES,
         cancel_timeout_minutes=_minutes(cancel_minutes) or DEFAULT_CANCEL_MINUTES,

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.errors import RoostError
-from roost.expressions.values import UNKNOWN, Object, Unknown, Value
+from roost.expressions.values import UNKNOWN, Object, Unknown, Value, lookup, to_string
 from roost.planning.conditions import (
     Conclusion,
     JobResult,
@@ -17,8 +17,9 @@ from roost.planning.conditions import (
     upstream_results,
     why_skipped,
 )
+from roost.planning.environments import Protection, awaited_review
 from roost.planning.inputs import call_inputs, callee_contexts
-from roost.planning.legs import LegPlan, leg_name, plan_leg, runner_request
+from roost.planning.legs import LegPlan, environment_name, leg_name, plan_leg, runner_request
 from roost.planning.matrix import Leg, expand_strategy
 from roost.planning.planned_steps import steps_resolver
 from roost.planning.preparation import Split, split_job
@@ -51,6 +52,8 @@ class JobPreview(Struct, frozen=True):
     index: int = 0  # its place in its matrix
     caller: "JobPreview | None" = None
     split: Split | str = ""  # where it is prepared, or else any reason why it is not
+    review: str = ""  # which it would or may wait for
+    is_refused: bool = False  # by its environment, as it would be on GitHub
 
     def steps_resolver(self) -> Resolver:
         return steps_resolver(self.workflow, self.job, self.contexts)
@@ -62,6 +65,7 @@ class Previewer(Struct, frozen=True):
     callees: Callees
     placer: Placer
     matrix: Mapping[str, Sequence[str]]
+    environments: Mapping[str, Protection] = {}  # by name, in lower case
     expects_success: bool = True  # Without it, a job that runs only after a failure may run.
 
     def preview(
@@ -130,13 +134,34 @@ class Previewer(Struct, frozen=True):
             split: Split | str = ""
             if runner.prepare_on:
                 split = split_job(job.steps, base.steps_resolver(), runner, self.placer.runners)
-            return [replace(base, runner=runner, reason=base.reason or note, split=split)]
+            base = replace(base, runner=runner, reason=base.reason or note, split=split)
+            return [self._protected(base, resolver)]
         except NotYetKnownError:
-            return [self._placed_if_known(base, resolver)]
+            return [self._protected(self._placed_if_known(base, resolver), resolver)]
         except OtherSystemError as error:
             return [replace(base, verdict="skip", reason=str(error))]
         except RoostError as error:
             return [replace(base, verdict="fail", reason=str(error))]
+
+    def _protected(self, base: JobPreview, resolver: Resolver) -> JobPreview:
+        """Adds what the job's environment would say to it."""
+        if base.verdict in ("skip", "fail"):
+            return base
+        ref = to_string(lookup(base.contexts.get("github"), "ref"))
+        try:
+            name = environment_name(base.job, resolver)
+        except NotYetKnownError:
+            if all(rules.is_open_to(ref) for rules in self.environments.values()):
+                return base
+            review = "its environment is decided as the run goes, and may be a protected one"
+            return replace(base, review=review)
+        rules = self.environments.get(name.lower(), Protection())
+        if refusal := rules.refusal(name, ref):
+            return replace(base, verdict="fail", reason=refusal, is_refused=base.verdict == "run")
+        if not rules.reviewers:
+            return base
+        others = ", but not by whoever starts the run" if rules.prevent_self_review else ""
+        return replace(base, review=f"it waits for {awaited_review(name, rules.reviewers)}{others}")
 
     def _placed_if_known(self, base: JobPreview, resolver: Resolver) -> JobPreview:
         """Places a job by `runs-on` alone, which is often known when its image is not."""
@@ -173,8 +198,10 @@ def _called(preview: JobPreview, caller: JobPreview) -> JobPreview:
 def _expected_result(job: Job, legs: list[JobPreview], upstream: frozenset[Value]) -> JobResult:
     verdicts = {leg.verdict for leg in legs}
     result: Conclusion | Unknown = "skipped"
+    if any(leg.is_refused and not (leg.plan and leg.plan.continue_on_error) for leg in legs):
+        result = "failure"
     # A job that no runner here serves would run elsewhere, so it does not hide its dependents.
-    if "run" in verdicts or any(leg.verdict == "fail" and leg.plan for leg in legs):
+    elif "run" in verdicts or any(leg.verdict == "fail" and leg.plan for leg in legs):
         result = "success"
     elif verdicts & {"maybe", "fail"}:
         result = UNKNOWN

@@ -124,7 +124,8 @@ class Selection(Struct, frozen=True):
     def preview(self, chosen: ChosenWorkflow, config: Config) -> list[JobPreview]:
         """What can be known of one workflow's jobs before they run."""
         workflow, options = self.loaded.workflows[chosen.path], self.options
-        previewer = Previewer(self.loaded.callees, placer_for(config, options), options.matrix)
+        placer, environments = placer_for(config, options), config.environments_by_name
+        previewer = Previewer(self.loaded.callees, placer, options.matrix, environments)
         contexts = loading.contexts_of(chosen, workflow, self.event, options)
         previews = previewer.preview(workflow, contexts, options.jobs)
         if options.adaptations == Adaptations():
@@ -148,9 +149,9 @@ class Selection(Struct, frozen=True):
         """What is likely to go wrong, such as a secret that a job reads and was not given."""
         used = {preview.plan.environment.lower() for preview in previews if preview.plan}
         by_environment = {
-            name.lower(): environment_secrets(environment)
-            for name, environment in config.environments.items()
-            if name.lower() in used
+            name: environment_secrets(environment)
+            for name, environment in config.environments_by_name.items()
+            if name in used and environment.allows(self.event.ref)
         }
         broken = [
             Forewarning(p.source.path, p.span.line, f"GitHub would refuse this file: {p.message}")

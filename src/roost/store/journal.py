@@ -1,6 +1,7 @@
 """`journal.jsonl`: what a run's coordinator learned and decided, in order."""
 
 from time import time as now
+from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
 
@@ -9,6 +10,12 @@ from roost.planning.conditions import Conclusion
 from roost.planning.runners import Placement
 
 FETCHING_FIRST = "fetching the actions and images of the run's jobs"  # a reason to wait
+# What holds a job back. "run" is a limit of the run's own, "slot" the server's, and "lease" this
+# machine's GPUs, CPUs or memory.
+Cause: TypeAlias = Literal[
+    "", "max-parallel", "group", "review", "run", "slot", "lease", "fetch", "slurm"
+]
+ReviewState: TypeAlias = Literal["approved", "rejected"]
 
 
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -37,6 +44,34 @@ class JobWaiting(Entry, frozen=True, tag="JobWaiting"):
     key: str
     reason: str
     note: str = ""  # stays with the job, once it no longer waits
+    cause: Cause = ""
+    gpus: int = 0  # that it is in line for; none while its workflow still holds it back
+
+
+class ReviewAsked(Entry, frozen=True, tag="ReviewAsked"):
+    """A job waits for one of its environment's reviewers."""
+
+    key: str
+    environment: str
+    reviewers: tuple[str, ...]
+    reason: str
+    barred: tuple[str, ...] = ()  # the reviewers who may not, since they started the run
+    gpus: int = 0  # that it will ask for
+
+
+class Reviewed(Entry, frozen=True, tag="Reviewed"):
+    """A person has approved or rejected a job that waited for a review."""
+
+    key: str
+    state: ReviewState
+    by: str
+    comment: str = ""
+    bypassed: bool = False  # They are no reviewer, but run the server or own the run's files.
+
+    def describe(self, environment: str) -> str:
+        told = f'{self.by} {self.state} it for the environment "{environment}"'
+        told += ", bypassing its reviewers" if self.bypassed else ""
+        return f"{told}: {self.comment}" if self.comment else told
 
 
 class GroupEntered(Entry, frozen=True, tag="GroupEntered"):
@@ -101,6 +136,8 @@ def needs_coordinator(run_id: str, obstacle: str) -> str:
 JournalEntry = (
     JobListed
     | JobWaiting
+    | ReviewAsked
+    | Reviewed
     | GroupEntered
     | JobLaunched
     | CancelAsked

@@ -48,6 +48,7 @@ class AttemptView:
         self.faults: list[events.NodeFaulted] = []
         self.end: events.JobEnded | None = None
         self.usage: events.Usage | None = None  # set once no process is left
+        self.cleared: float | None = None  # when that was
         self._events = folder.follow()
         self.unreadable = self._events.unreadable
 
@@ -87,7 +88,7 @@ class AttemptView:
                 case events.JobEnded():
                     self.end = event
                 case events.Cleared():
-                    self.usage = event.usage
+                    self.usage, self.cleared = event.usage, event.time
 
     def go_on_from(self, preparation: "AttemptView") -> None:
         """Begin with what the job's preparation shows, so that the two read as one attempt."""
@@ -121,6 +122,9 @@ class JobView:
         self.listing = listing
         self.children: list[JobView] = []
         self.waiting_for = ""
+        self.wait: journal.JobWaiting | None = None  # the first entry with the present cause
+        self.review_asked: journal.ReviewAsked | None = None
+        self.review: journal.Reviewed | None = None
         self.runner: Placement | None = None
         self.notes: list[str] = []
         self.attempts: list[AttemptView] = []
@@ -145,10 +149,21 @@ class JobView:
         return self.attempt.folder.number if self.attempt else -1
 
     @property
+    def cause(self) -> journal.Cause:
+        """What holds it back, while it is queued."""
+        return self.wait.cause if self.wait and self.status == "queued" else ""
+
+    @property
+    def awaited_review(self) -> journal.ReviewAsked | None:
+        return None if self.review or self.conclusion else self.review_asked
+
+    @property
     def status(self) -> Status:
         if self.conclusion:
             return self.conclusion.status
-        if self.attempt and self.attempt.claim and not self.attempt.is_prepared:
+        # Only Slurm holds back an attempt that was launched, so any other wait is the next one's.
+        waits_again = self.wait and self.wait.cause in ("run", "slot", "lease")
+        if self.attempt and self.attempt.claim and not (self.attempt.is_prepared or waits_again):
             return "running"
         return "queued" if self.attempt or self.waiting_for else "pending"
 
@@ -196,6 +211,18 @@ class JobView:
     def steps(self) -> list[StepView]:
         return self.attempt.shown_steps() if self.attempt else []
 
+    def note(self, text: str) -> None:
+        if text and text not in self.notes:
+            self.notes.append(text)
+
+    def wait_for(self, entry: journal.JobWaiting | None) -> None:
+        """Take a new reason to wait, or with None or an empty one end the wait."""
+        self.waiting_for = entry.reason if entry else ""
+        if not (entry and entry.reason):
+            self.wait = None
+        elif not self.wait or entry.cause not in ("", self.wait.cause):
+            self.wait = entry
+
     def leaves(self) -> "list[JobView]":
         return [leaf for child in self.children for leaf in child.leaves()] or [self]
 
@@ -208,6 +235,7 @@ class JournalView:
         self.by_key: dict[str, JobView] = {}
         self.conclusion: journal.RunConcluded | None = None
         self.cancels: list[journal.CancelAsked] = []  # of the whole run
+        self.partial_cancels: list[journal.CancelAsked] = []  # of one workflow or job
         self.follow_up: journal.FollowUpChanged | None = None
         self._roots: list[JobView] = []
         self._active: dict[str, JobView] = {}
@@ -317,8 +345,8 @@ class JournalView:
         if isinstance(entry, journal.FollowUpChanged):
             self.follow_up = entry
             return None
-        if isinstance(entry, journal.CancelAsked) and not entry.key:
-            self.cancels.append(entry)
+        if isinstance(entry, journal.CancelAsked):
+            (self.partial_cancels if entry.key else self.cancels).append(entry)
         if isinstance(entry, journal.JobListed) and entry.key not in self.by_key:
             parent = self.by_key.get(entry.parent)
             self.by_key[entry.key] = JobView(entry)
@@ -329,8 +357,17 @@ class JournalView:
             case journal.JobListed():
                 job.listing = entry
             case journal.JobWaiting():
-                job.waiting_for = entry.reason
-                job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
+                if not job.awaited_review:
+                    job.wait_for(entry)
+                job.note(entry.note)
+            case journal.ReviewAsked(key, reason=reason, gpus=gpus):
+                job.review_asked = entry
+                job.wait_for(journal.JobWaiting(key, reason, "", "review", gpus, time=entry.time))
+            case journal.Reviewed() if job.review_asked:
+                job.review = entry
+                job.wait_for(None)
+                if entry.state == "approved":  # A rejection is the job's reason.
+                    job.note(entry.describe(job.review_asked.environment))
             case journal.JobLaunched() if entry.attempt > job.attempt_number:
                 if job.attempt:
                     job.attempt.close("failure", entry.time)
@@ -338,8 +375,9 @@ class JournalView:
                 if job.attempt_number == PREPARATION:
                     attempt.go_on_from(job.attempts.pop())
                 job.attempts.append(attempt)
-                job.runner, job.launched, job.waiting_for = entry.runner, entry.time, ""
-                job.notes += [entry.note] if entry.note and entry.note not in job.notes else []
+                job.runner, job.launched = entry.runner, entry.time
+                job.wait_for(None)
+                job.note(entry.note)
                 self._active[job.key] = job
             case journal.JobConcluded():
                 job.conclusion = entry

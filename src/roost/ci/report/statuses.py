@@ -16,6 +16,7 @@ import msgspec
 from roost.ci.state.outbox import Notice, Outbox, Report, Target
 from roost.expressions.values import is_primitive, to_string
 from roost.forges.base import State, Status
+from roost.planning.environments import awaited_review
 from roost.runs.followed_runs import continues_on_error
 from roost.store.run_folder import new_run_id
 from roost.store.view import JobView, RunView
@@ -120,7 +121,7 @@ def statuses_of(
             word, url = outcome(run, job), job_url(public_url, run, job)
             if word == NOT_RUN_HERE:
                 continue
-            is_placed = job.attempt or (job.reason and "concurrency group" not in job.reason)
+            is_placed = job.attempt or job.cause not in ("", "group", "max-parallel")
             if job.conclusion or is_placed or (path, job.listing.id) in certain:
                 state = _STATES.get(job.status, "pending")
                 own[context] = Status(context, state, _describe(job, word), url)
@@ -129,12 +130,16 @@ def statuses_of(
         if own or shown.get(context) == "pending":
             state, text = overall(run, jobs)
             # GitHub allows 1,000 statuses for a context, and asks for a second between them.
-            text = "In progress" if state == "pending" else text
+            if state == "pending":
+                waits = any(job.awaited_review for job in jobs)
+                text = "Waiting for a review" if waits else "In progress"
             found.append(Status(context, state, text, f"{public_url}/runs/{run.record.id}"))
     return found
 
 
 def _describe(job: JobView, word: str) -> str:
+    if asked := job.awaited_review:
+        return f"Waiting for {awaited_review(asked.environment, asked.reviewers)}"
     if not job.conclusion:
         return "Running" if job.status == "running" else "Waiting to start"
     if job.status == "success" and job.started:

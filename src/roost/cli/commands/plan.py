@@ -76,6 +76,7 @@ def _print_plan(pen: Pen, selection: Selection, previews: dict[str, list[JobPrev
             told = pen.paint(printable(" ".join(facts)), "dim")
             pen.line(f"  {pen.symbol(_STATUS_LIKE[job.verdict])} {printable(job.name)} {told}")
             pen.indented(job.reason, 6)
+            pen.indented(job.review, 6)
             pen.indented(str(job.split), 6)
         pen.line()
     for workflow in selection.left_out:
@@ -110,6 +111,7 @@ def _job_report(job: JobPreview) -> Value:
         "line": job.job.span.line,
         "verdict": job.verdict,
         "reason": job.reason,
+        "review": job.review or None,
         "needs": [need.text for need in job.job.needs],
         "matrix": job.matrix if is_known(job.matrix) else None,
         "image": _image(job) or None,

@@ -57,7 +57,8 @@ class TreeDisplay:
         tail = max(0, min(6, (height - len(jobs)) // max(1, running) - 1))
         shown = jobs
         if len(jobs) + running > height:  # Too many to list: keep those that need watching.
-            shown = [job for job in jobs if job.status in ("running", "failure")][: height // 2]
+            watched = (j for j in jobs if j.status in ("running", "failure") or j.awaited_review)
+            shown = list(watched)[: height // 2]
         rows = [row for job in shown for row in _job_rows(job, tail, self._console)]
         counts = ", ".join(f"{n} {s}" for s, n in Counter(job.status for job in jobs).items())
         hint = (
@@ -82,10 +83,12 @@ def _is_in_background(terminal: TextIO) -> bool:
 def _job_rows(job: JobView, tail: int, console: Console) -> list[Text]:
     spinner = _SPINNER[int(time.time() * 10) % len(_SPINNER)]
     symbol = spinner if job.status == "running" else SYMBOLS[job.status]
-    detail = " ".join([duration(job.started, job.ended), job.reason.partition("\n")[0]])
+    # A review is for the reader to act on, so none of its reason may be cut off.
+    reason, notes = ("", [job.reason]) if job.awaited_review else (job.reason, job.notes)
+    detail = " ".join([duration(job.started, job.ended), reason.partition("\n")[0]])
     name, colour = printable(job.name), COLOURS[job.status]
     rows = [Text.assemble((symbol, colour), f" {name} ", (printable(detail), "dim"))]
-    for note in job.notes[-_MOST_NOTES:] if not job.conclusion else ():
+    for note in notes[-_MOST_NOTES:] if not job.conclusion else ():
         lines = Text(printable(note), "yellow").wrap(console, max(console.width - 4, 1))
         rows += [Text("    ") + line for line in lines]
     for step in job.steps if job.attempt and job.status == "running" else ():
