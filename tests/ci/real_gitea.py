@@ -13,7 +13,7 @@ from tests.project import git, wait_until, write
 from tests.real_parts import program
 
 USERS = ("owner", "server", "bot", "reviewer", "outsider")
-_PASSWORD = "a-password-for-tests"
+PASSWORD = "a-password-for-tests"
 _SETTINGS = """
     WORK_PATH = {folder}
     RUN_MODE = prod
@@ -69,12 +69,12 @@ class Gitea:
     def add_users(self):
         for user in USERS:
             if user != "owner":
-                about = {"username": user, "email": f"{user}@example.com", "password": _PASSWORD}
+                about = {"username": user, "email": f"{user}@example.com", "password": PASSWORD}
                 self.call("owner", "POST", "/admin/users", must_change_password=False, **about)
             wanted = {"name": "tests", "scopes": ["all"]}
             if user in ("server", "bot"):  # No more than the manual asks for.
                 wanted["scopes"] = ["write:repository", "write:issue", "read:user"]
-            made = self.http.post(f"/users/{user}/tokens", json=wanted, auth=(user, _PASSWORD))
+            made = self.http.post(f"/users/{user}/tokens", json=wanted, auth=(user, PASSWORD))
             self.tokens[user] = made.json()["sha1"]
 
     def new_repository(self, checkout, private=True):
@@ -126,7 +126,7 @@ def running_gitea(folder):
     settings = write(folder / "app.ini", _SETTINGS.format(folder=folder, port=port))
     command = [program("gitea", "gitea"), "--config", settings]
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": os.environ.get("USER", "root")}
-    owner = ["--username", "owner", "--password", _PASSWORD, "--email", "owner@example.com"]
+    owner = ["--username", "owner", "--password", PASSWORD, "--email", "owner@example.com"]
     for arguments in (["migrate"], ["admin", "user", "create", "--admin", *owner]):
         subprocess.run([*command, *arguments], env=env, check=True, capture_output=True)
     with (folder / "output").open("wb") as output:

@@ -1,9 +1,11 @@
 """The real `roost serve`, on a free port of loopback, over a test's project."""
 
 import re
+from collections import defaultdict
 
 import httpx
 
+from roost.server.app import ROUTES
 from tests.project import wait_until
 
 TOKEN = "a-token-for-tests"
@@ -42,3 +44,23 @@ class Served:
         self.process.terminate()
         assert self.process.wait(60) == 0, self.output
         assert "Traceback" not in self.output, self.output
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def session_of(served, token):
+    """Signs in, and returns the Cookie header's value and the session's key."""
+    headers = served.stranger.post("/api/session", headers=bearer(token)).headers
+    served.stranger.cookies.clear()
+    given = headers["set-cookie"]
+    assert "HttpOnly" in given and "SameSite=lax" in given and token not in given
+    return given.partition(";")[0], headers["roost-session-key"]
+
+
+def every_route(run_id):
+    """The method, route and a path of each route that needs a role."""
+    names = defaultdict(lambda: "a", run=run_id, job="ci/build")
+    for route in (route for route in ROUTES if route.role):
+        yield from ((m, route, route.path_format.format_map(names)) for m in route.methods)

@@ -22,7 +22,7 @@ def test_signing_in_leads_to_the_page_that_was_asked_for_and_out_again(page, his
     assert page.context.cookies() == [] and page.evaluate("localStorage.length") == 0
 
 
-def test_a_browser_that_lost_the_token_is_asked_for_it_when_it_acts(page, visit, history):
+def test_a_browser_that_lost_its_key_is_asked_for_the_token_when_it_acts(page, visit, history):
     visit(history, f"/runs/{history.ci}")
     page.evaluate("localStorage.clear()")
     page.get_by_role("button", name="Rerun all jobs").click()

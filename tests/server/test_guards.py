@@ -2,36 +2,24 @@ import httpx
 import psutil
 import pytest
 
-from roost.server.app import ROUTES
 from roost.server.middleware import MAX_REQUEST_BYTES, MAX_WEBHOOK_BYTES, Hosts
-from tests.server.served import TOKEN, Served
-
-
-def every_route(run_id):
-    names = {"run": run_id, "job": "ci/build", "artifact": "a", "path": "b", "approval": "c"}
-    for route in ROUTES:
-        yield from ((method, route.path_format.format(**names)) for method in route.methods)
-
-
-def cookie_of(served):
-    given = served.client.post("/api/session").headers["set-cookie"]
-    served.client.cookies.clear()
-    assert "HttpOnly" in given and "SameSite=lax" in given and TOKEN not in given
-    return given.partition(";")[0]
+from tests.server.served import TOKEN, Served, every_route, session_of
 
 
 @pytest.mark.parametrize("authorization", [None, "Bearer wrong", f"Basic {TOKEN}", b"Bearer \xe9"])
 def test_every_route_needs_the_token(history, authorization):
     headers = {"Authorization": authorization} if authorization else {}
-    for method, path in every_route(history.ci):
+    for method, _, path in every_route(history.ci):
         response = history.stranger.request(method, path, headers=headers)
         assert response.status_code == 401, (method, path)
         assert history.ci not in response.text
+    for method in ("POST", "DELETE"):
+        assert history.stranger.request(method, "/api/session", headers=headers).status_code == 401
 
 
 def test_the_cookie_reads_but_cannot_act(history):
-    cookie = cookie_of(history)
-    for method, path in every_route(history.ci):
+    cookie, _ = session_of(history, TOKEN)
+    for method, _, path in every_route(history.ci):
         response = history.stranger.request(method, path, headers={"Cookie": cookie})
         assert (response.status_code == 401) == (method not in ("GET", "HEAD")), (method, path)
     as_token = {"Authorization": f"Bearer {cookie.partition('=')[2]}"}

@@ -17,6 +17,7 @@ from roost.ci.report import reporter
 from roost.ci.state import inbox, outbox
 from roost.processes import ProcessId
 from roost.runs import claims
+from roost.server.access import sessions, tokens
 from roost.store import artifacts, avoided, events, job_slots, journal, metrics, record, secrets
 from roost.training.supervisor import results
 from roost.worker import failed_step, spec
@@ -41,6 +42,8 @@ STORED = {
     "cache/entry.json": cache_store.Description,
     "containers/note": state.Note,
     "gpu-ticket": line.Claimant,
+    "access/sessions": sessions.Session,
+    "access/tokens": tokens.NamedToken,
     "serve/approvals": approvals.Approval,
     "serve/claims": claims.Claim,
     "serve/comments": reporter._Comment,

@@ -17,6 +17,7 @@ class RepositorySettings(Section, frozen=True):
     forge: str = ""  # needed only where there are several
     secret_file: str = ""
     vars: dict[str, str] = {}
+    public: bool = False  # Anybody may read its runs, while the forge says that it is public.
     pull_request_target: bool = False
     workflow_run: bool = False  # The server's own runs cause that event.
     # The most that an App's token may do, and what it may do where a workflow does not say.

@@ -12,6 +12,7 @@ from roost.store.holds import Hold, Holds
 from roost.store.home import Home
 from roost.store.lease import SILENCE_SECONDS, coordinator_of, seconds_silent, wake_coordinator
 from roost.store.view import RunView
+from roost.user import login_name
 from roost.worker.clearing import clear_held_containers
 
 _SECONDS_TO_ANSWER = 10
@@ -25,7 +26,7 @@ class Cancellation:
     def __init__(self, home: Home, config: Config, run: RunView, force: bool) -> None:
         self._home, self._config, self._run, self._force = home, config, run, force
         self._takeovers = 0
-        run.folder.ask_to_cancel("the run was cancelled", force)
+        run.folder.ask_to_cancel("the run was cancelled", force, by=login_name())
         self._asked = time.monotonic()
         self._rouse()
 

@@ -14,8 +14,8 @@ from starlette.staticfiles import StaticFiles
 
 from roost.ci.settings import ServeSettings
 from roost.errors import RoostError
+from roost.server.access.sessions import cookie_name
 from roost.server.app_state import AppState, state_of
-from roost.server.auth import cookie_name
 from roost.server.middleware import MAX_WEBHOOK_BYTES, Hosts, SecurityMiddleware, read_body
 from roost.server.rendering import make_templates, render
 from roost.server.routes import (
@@ -46,7 +46,9 @@ def make_app(state: AppState, settings: ServeSettings) -> Starlette:
             Route("/webhooks/{forge}", _webhook, methods=["POST"]),
         ],
         middleware=[
-            Middleware(SecurityMiddleware, state.token, hosts, prefix, _error_response),
+            Middleware(
+                SecurityMiddleware, state.authenticator.identify, hosts, prefix, _error_response
+            ),
             Middleware(SpoolMiddleware),
         ],
         exception_handlers={
@@ -72,14 +74,14 @@ def _error_response(request: Request, error: Exception) -> Response:
     if path.startswith(("/api/", "/webhooks/")):
         response = as_json({"error": message})
     elif status == 401:
-        response = render(request, "sign_in.html")
+        response = session.sign_in_page(request)
     elif status == 400 or path.startswith("/static/"):  # At a wrong host, styles do not load.
         response = PlainTextResponse(message)
     else:
         response = render(request, "error.html", status=status, message=message)
     cookie = cookie_name(request.headers.get("host", ""))
     if status == 401 and cookie in request.cookies:
-        response.delete_cookie(cookie)  # A browser that has lost the token must sign in again.
+        response.delete_cookie(cookie)  # A browser that has lost its key must sign in again.
     response.status_code = status
     response.headers.update(refusal.headers or {})
     return response

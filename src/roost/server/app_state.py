@@ -9,10 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from roost.ci.service import Service
-from roost.server.auth import Token
+from roost.forges.oauth import OAuthApp
+from roost.server.access.authentication import Authenticator
 from roost.server.controls import Controls
 from roost.server.dispatcher import Dispatcher
-from roost.server.principals import principal_of
+from roost.server.principals import must_sign_in, principal_of
 from roost.server.readers.resources import Resources
 from roost.server.readers.run_list import RunList
 from roost.store.files import safe_name
@@ -28,7 +29,9 @@ class AppState(Struct, frozen=True):
     """The server's long-lived objects, which all requests share."""
 
     home: Home
-    token: Token
+    public_url: str
+    authenticator: Authenticator
+    oauth_apps: dict[str, OAuthApp]  # by the name of the forge
     service: Service
     controls: Controls
     dispatcher: Dispatcher
@@ -57,9 +60,13 @@ def find_record(request: Request) -> RunRecord:
     run_id = request.path_params["run"]
     folder = state_of(request).home.run(run_id)
     record = folder.read_record() if run_id == safe_name(run_id) and folder.path.is_dir() else None
-    if not (record and principal_of(request).sees(record.directory)):
-        raise HTTPException(404, f'there is no run "{run_id}"; it may have been pruned')
-    return record
+    principal = principal_of(request)
+    if record and principal.sees(record.directory):
+        return record
+    if not principal.name:
+        raise must_sign_in()
+    why = "it may have been pruned" if principal.role else "it is pruned, or not yours to read"
+    raise HTTPException(404, f'there is no run "{run_id}"; {why}')
 
 
 def find_run(request: Request) -> RunView:

@@ -9,21 +9,21 @@ from tempfile import SpooledTemporaryFile
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from roost.server.auth import Token, cookie_name
 from roost.server.principals import Principal
 from roost.server.readers import BLOCK_BYTES
-from roost.user import login_name
 
 MAX_REQUEST_BYTES = 1024**2
 MAX_WEBHOOK_BYTES = 25 * 1024**2  # GitHub sends none larger.
 _BODY_SECONDS = 60
-_WITHOUT_TOKEN = ("/static/", "/webhooks/")  # A webhook has its signature instead.
+_FROM_ANY_ORIGIN = ("/static/", "/webhooks/")  # A webhook has its signature instead.
+_WITHOUT_PRINCIPAL = (*_FROM_ANY_ORIGIN, "/sign-in/", "/api/session/")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -71,10 +71,10 @@ def _is_address(name: str) -> bool:
 
 
 class SecurityMiddleware(Struct, frozen=True):
-    """Checks each request's host, origin and token, and adds security headers to its response."""
+    """Checks each request's host and origin, finds its principal, and adds security headers."""
 
     app: ASGIApp
-    token: Token
+    identify: Callable[[Request], Principal]
     hosts: Hosts
     prefix: str  # the path of the public address
     refuse: Callable[[Request, HTTPException], Response]
@@ -93,6 +93,8 @@ class SecurityMiddleware(Struct, frozen=True):
         app, request = self.app, Request(scope)
         try:
             self._check(request)
+            if not f"{scope['path']}/".startswith(_WITHOUT_PRINCIPAL):
+                scope["user"] = await run_in_threadpool(self.identify, request)
         except HTTPException as refusal:
             app = self.refuse(request, refusal)
         await app(scope, receive, send_with_headers)
@@ -102,20 +104,11 @@ class SecurityMiddleware(Struct, frozen=True):
         if not self.hosts.has(host):
             hint = "add it to allowed-hosts under [serve] in roost.toml"
             raise HTTPException(400, f"this server does not answer to that host name; {hint}")
-        if request.scope["path"].startswith(_WITHOUT_TOKEN):
+        if request.scope["path"].startswith(_FROM_ANY_ORIGIN):
             return
         only_reads = request.method in ("GET", "HEAD")
         if not only_reads and origin is not None and not self.hosts.is_own_origin(origin, host):
             raise HTTPException(403, "the request came from a page of another site")
-        authorization = request.headers.get("authorization", "")
-        cookie = request.cookies.get(cookie_name(host), "")
-        if self.token.accepts_header(authorization) or (
-            only_reads and self.token.accepts_cookie(cookie)
-        ):
-            request.scope["user"] = Principal(name=login_name(), role="maintainer")
-            return
-        message = "the token is wrong" if authorization else "send the token as a bearer token"
-        raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 async def read_body(request: Request, limit: int = MAX_REQUEST_BYTES) -> bytes:

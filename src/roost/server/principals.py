@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 # Each may do all that those before it may. A guest has not signed in.
@@ -15,7 +16,7 @@ LOCAL = ""  # stands for the repository of a run that no served forge has made
 class Principal(Struct, frozen=True, kw_only=True):
     """A token's holder, a person of a forge, or a guest."""
 
-    name: str = ""
+    name: str = ""  # empty for a guest
     actor: str = ""  # `github.actor` of what they dispatch; empty leaves it to the server
     role: Role | None = None  # for every repository, and for local runs
     roles: Mapping[str, Role] = {}  # by the name of a served repository, in lower case
@@ -35,6 +36,10 @@ class Principal(Struct, frozen=True, kw_only=True):
     def sees(self, directory: str) -> bool:
         """Whether they may read the runs that record this `directory`."""
         return self.may("guest", self.repository_at(directory))
+
+
+def must_sign_in(message: str = "send the token as a bearer token") -> HTTPException:
+    return HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 def principal_of(request: Request) -> Principal:

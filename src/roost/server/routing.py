@@ -18,7 +18,7 @@ from starlette.routing import Route
 
 from roost.server.app_state import find_record
 from roost.server.middleware import read_body
-from roost.server.principals import Principal, Role, principal_of
+from roost.server.principals import Principal, Role, must_sign_in, principal_of
 
 _REPLIES_MADE_AT_ONCE = 4  # for each route
 _Body = TypeVar("_Body", bound=Struct)
@@ -29,13 +29,18 @@ class Body(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RoleRoute(Route):
-    """A route that turns away whoever lacks its role."""
+    """A route that turns away whoever lacks its role. With none, it is open to anybody."""
 
     def __init__(
-        self, method: str, path: str, role: Role, endpoint: Callable[[Request], Awaitable[Response]]
+        self,
+        method: str,
+        path: str,
+        role: Role | None,
+        endpoint: Callable[[Request], Awaitable[Response]],
     ) -> None:
         async def guarded(request: Request) -> Response:
-            await run_in_threadpool(_admit, request, role)
+            if role:
+                await run_in_threadpool(_admit, request, role)
             return await endpoint(request)
 
         super().__init__(path, guarded, methods=[method])
@@ -58,7 +63,11 @@ def require(request: Request, role: Role, repository: str) -> Principal:
 
 
 def _refusal(principal: Principal, role: Role) -> HTTPException:
-    return HTTPException(403, f"{principal.name} lacks the role of {role}, which this takes")
+    if not principal.name:
+        return must_sign_in()
+    if not principal.may_somewhere("guest"):
+        return HTTPException(403, f"{principal.name} can read no repository that is served here")
+    return HTTPException(403, f"that takes the role of {role}, which {principal.name} lacks here")
 
 
 def as_json(value: object, status: int = 200) -> Response:
@@ -74,6 +83,11 @@ def get(path: str, role: Role, endpoint: Callable[[Request], Response]) -> RoleR
             return await run_in_threadpool(endpoint, request)
 
     return RoleRoute("GET", path, role, in_turn)
+
+
+def open_route(method: str, path: str, endpoint: Callable[[Request], Response]) -> RoleRoute:
+    """A route for signing in or out. The middleware must list its path as well."""
+    return RoleRoute(method, path, None, lambda request: run_in_threadpool(endpoint, request))
 
 
 def get_json(path: str, role: Role, read: Callable[[Request], object]) -> RoleRoute:

@@ -17,10 +17,13 @@ from roost.ci.service import Service
 from roost.ci.settings import ServeSettings
 from roost.config import Config
 from roost.errors import RoostError
+from roost.forges.base import read_credential
+from roost.forges.oauth import OAuthApp
 from roost.gpus import find_gpus
+from roost.server.access.authentication import Authenticator
+from roost.server.access.tokens import ServerToken
 from roost.server.app import make_app
 from roost.server.app_state import AppState
-from roost.server.auth import Token
 from roost.server.controls import Controls
 from roost.server.dispatcher import Dispatcher
 from roost.server.readers import BLOCK_BYTES
@@ -38,15 +41,24 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("roost").setLevel(logging.INFO)
     home.prepare()
-    token = Token.obtain(home)
+    token = ServerToken.obtain(home)
     with _listen(settings.host, settings.port) as listener:
         settings = replace(settings, port=listener.getsockname()[1])
         service = Service(home, config, settings)
-        controls, dispatcher = Controls(home, service), Dispatcher(home, service, folder)
         runs = RunList(home)
         gpus, leases = find_gpus(config.gpus.devices), config.gpus.lease_folder
         read_resources = ResourceReader(home, runs, gpus, leases).read
-        state = AppState(home, token, service, controls, dispatcher, runs, read_resources)
+        state = AppState(
+            home=home,
+            public_url=settings.public_url,
+            authenticator=Authenticator(home, token, service.repositories),
+            oauth_apps=_oauth_apps(settings, service),
+            service=service,
+            controls=Controls(home, service),
+            dispatcher=Dispatcher(home, service, folder),
+            runs=runs,
+            resources=read_resources,
+        )
         options = uvicorn.Config(
             make_app(state, settings),
             log_config=None,
@@ -67,6 +79,16 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
             server.run([listener])
         finally:
             service.stop()
+
+
+def _oauth_apps(settings: ServeSettings, service: Service) -> dict[str, OAuthApp]:
+    apps = {}
+    for repo in service.repositories:
+        if (forge := settings.forge_of(repo.settings)).oauth_client_id:
+            read_credential(forge.oauth_secret_file)  # A wrong path stops the server early.
+            callback = f"{settings.public_url}/sign-in/{forge.name}/callback"
+            apps[forge.name] = OAuthApp(forge, repo.forge, callback)
+    return apps
 
 
 def _log_prunes(home: Home) -> None:
@@ -94,7 +116,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _greeting(settings: ServeSettings, token: Token) -> str:
+def _greeting(settings: ServeSettings, token: ServerToken) -> str:
     """Say where to sign in. The token goes only to a terminal, never to a log."""
     lines = [f"Roost is listening on {replace(settings, url='').public_url}"]
     if token.file is None:

@@ -24,6 +24,7 @@ COMMANDS = {
     "du": "show what takes the disk space",
     "prune": "delete old runs and caches",
     "serve": "serve the dashboard, and be the CI of pull requests",
+    "token": "make, list and revoke the server's tokens",
     "init": "write a first roost.toml",
     "doctor": "say what this machine can run, and what is missing",
     "completion": "print a shell completion script",

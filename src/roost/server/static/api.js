@@ -1,30 +1,40 @@
-// Reading goes by the cookie. Acting takes the token, which only pages of this origin can get at.
+// Reading goes by the cookie. Acting takes the session's key, which only this origin can get at.
 
 export const root = document.documentElement.dataset.root;
 
-export const token = {
-  get: () => localStorage.getItem("roost-token"),
-  set: (text) => localStorage.setItem("roost-token", text),
-  forget: () => localStorage.removeItem("roost-token"),
+export const key = {
+  get: () => localStorage.getItem("roost-key"),
+  set: (text) => localStorage.setItem("roost-key", text),
+  forget: () => localStorage.removeItem("roost-key"),
 };
 
 export async function read(path, query, signal) {
-  return answer(await fetch(`${root}api/${path}?${new URLSearchParams(query)}`, { signal }));
+  const response = await fetch(`${root}api/${path}?${new URLSearchParams(query)}`, { signal });
+  return content(await checked(response));
 }
 
 export async function act(address, body = "{}", method = "POST") {
-  const headers = { "Content-Type": "application/json" };
-  if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
-  return answer(await fetch(address, { method, headers, body }));
+  return content(await send(address, method, key.get(), body));
 }
 
-async function answer(response) {
-  const content = await response.json().catch(() => ({}));
-  if (!response.ok) {
-    const message = content.error ?? `the server answered with ${response.status}`;
-    throw Object.assign(new Error(message), { status: response.status });
-  }
-  return content;
+export async function send(address, method, bearer, body) {
+  const headers = { "Content-Type": "application/json" };
+  if (bearer) headers.Authorization = `Bearer ${bearer}`;
+  return checked(await fetch(address, { method, headers, body }));
+}
+
+const content = (response) => response.json().catch(() => ({}));
+
+async function checked(response) {
+  if (response.ok) return response;
+  const message = (await content(response)).error ?? `the server answered with ${response.status}`;
+  throw Object.assign(new Error(message), { status: response.status });
+}
+
+// This page's address, below the dashboard's.
+export function pageHere() {
+  const path = location.pathname.startsWith(root) ? location.pathname.slice(root.length) : "";
+  return path + location.search + location.hash;
 }
 
 export function explain(error) {
@@ -49,7 +59,7 @@ export async function repeat(milliseconds, work) {
       goesOn = await work();
       notice.hidden = true;
     } catch (error) {
-      if (error.status === 401 || error.status === 404) return location.reload();
+      if ([401, 403, 404].includes(error.status)) return location.reload();
       notice.hidden = false;
     }
   }

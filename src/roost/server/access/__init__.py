@@ -1,0 +1,1 @@
+"""Who may use the server: tokens, browsers' sessions, and the people of forges."""
