@@ -27,6 +27,7 @@ from roost.worker.services import cache_store
 STORED = {
     "run.json": record.RunRecord,
     "journal.jsonl": journal.JournalEntry,
+    "reviews": journal.Reviewed,
     "events.jsonl": events.JobEvent,
     "metrics": metrics.JobMetrics,
     "throughput": results.Throughput,

@@ -24,6 +24,7 @@ from roost.server.routes import (
     dispatch,
     gpus,
     logs,
+    reviews,
     run,
     runs,
     session,
@@ -32,7 +33,7 @@ from roost.server.routes import (
 from roost.server.routing import as_json
 from roost.server.streaming import SpoolMiddleware
 
-_TOPICS = (runs, run, logs, artifacts, dispatch, approvals, gpus, throughput, session)
+_TOPICS = (runs, run, logs, artifacts, dispatch, approvals, reviews, gpus, throughput, session)
 ROUTES = [route for topic in _TOPICS for route in topic.ROUTES]
 
 

@@ -22,6 +22,10 @@ class Principal(Struct, frozen=True, kw_only=True):
     roles: Mapping[str, Role] = {}  # by the name of a served repository, in lower case
     mirrors: Mapping[str, str] = {}  # those names, by the `directory` that their runs record
 
+    @property
+    def has_server_token(self) -> bool:
+        return self.role == "maintainer" and not self.actor
+
     def may(self, role: Role, repository: str) -> bool:
         """Whether they have at least that role for a served repository, or for LOCAL."""
         return max(_RANKS[self.role], _RANKS[self.roles.get(repository.lower())]) >= _RANKS[role]

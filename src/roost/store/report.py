@@ -6,6 +6,7 @@ from roost.expressions.values import Object, Value
 from roost.store.holds import Hold, holds_by_job
 from roost.store.metrics import Metric, metrics_by_job
 from roost.store.reruns import Origin, origins, reruns_of
+from roost.store.reviews import review_report
 from roost.store.view import JobView, RunView, StepView
 
 
@@ -66,6 +67,7 @@ def _job_report(
         "ended": job.ended,
         "attempts": len(job.attempts),
         "kept_from": origin.run_id if origin else None,
+        "review": review_report(job),
         "runner": job.runner.name if job.runner else None,
         "backend": job.runner.backend if job.runner else None,
         "node": claim.node if claim else None,

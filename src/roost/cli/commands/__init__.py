@@ -16,6 +16,7 @@ COMMANDS = {
     "logs": "print a run's logs",
     "attach": "follow a run, and take it over if its coordinator has died",
     "cancel": "cancel a run, or end its hold",
+    "approve": "approve or reject the jobs that wait for an environment's reviewers",
     "rerun": "run again what an earlier run ran",
     "shell": "open a shell where a job failed",
     "artifacts": "list or download a run's artifacts",
@@ -31,7 +32,7 @@ COMMANDS = {
 }
 # These also take --remote.
 _ON_OTHER_MACHINES = "plan run resume train runs show logs attach cancel rerun shell artifacts keep"
-_ON_OTHER_MACHINES += " nodes du prune doctor"
+_ON_OTHER_MACHINES += " approve nodes du prune doctor"
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:
