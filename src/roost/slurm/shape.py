@@ -35,6 +35,15 @@ def read_shape(env: Mapping[str, str], nodes: int, used: int) -> JobShape:
     )
 
 
+def allocated_gpus(env: Mapping[str, str], seen_here: int) -> int:
+    """The job's GPUs on all its nodes. `seen_here` stands in where Slurm does not count them."""
+    nodes = leading_number(env.get("SLURM_JOB_NUM_NODES", "")) or 1
+    on_each = _count(env.get("SLURM_GPUS_ON_NODE") or env.get("SLURM_GPUS_PER_NODE", ""))
+    # Nodes have unequal shares only of GPUs that were asked for by the job or by the task.
+    in_all = read_shape(env, nodes, nodes).gpus if nodes > 1 or not on_each else 0
+    return in_all or (on_each or seen_here) * nodes
+
+
 def compress_counts(counts: Sequence[int]) -> str:
     """Numbers for each node, as Slurm writes them: "2(x3),1"."""
     runs = [(count, len(list(same))) for count, same in groupby(counts)]

@@ -17,6 +17,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.accounting.ledger import keeping_charges
 from roost.errors import RoostError, explain
 from roost.sizes import size
 from roost.sources.pool import Garbage
@@ -25,6 +26,7 @@ from roost.storage.plan import Plan
 from roost.storage.stored_run import may_be_at_work
 from roost.store.caches import unlink_if_empty
 from roost.store.files import remove_tree, temporary_sibling
+from roost.store.home import Home
 from roost.store.lease import has_coordinator
 from roost.store.run_folder import RunFolder
 
@@ -88,7 +90,7 @@ def _steps(plan: Plan) -> Iterator[tuple[Removal, Callable[[], int | None]]]:
         remarks += ["with its checkpoints"] if run.checkpoints.paths else []
         remarks += [] if run.id in plan.asked_for else ["for runs-budget"]
         removal = Removal("run", run.id, _size_of(run), ", ".join(remarks))
-        yield removal, partial(_delete_run, run)
+        yield removal, partial(_delete_run, inventory.home, run)
     for pool, garbage in plan.garbage.items():
         if garbage.size or not garbage.snapshots:
             yield Removal("sources", str(pool), garbage.size), partial(_sweep, garbage)
@@ -139,7 +141,7 @@ def _delete_workspaces(run: StoredRun) -> int | None:
     return run.workspaces.size
 
 
-def _delete_run(run: StoredRun) -> int | None:
+def _delete_run(home: Home, run: StoredRun) -> int | None:
     if not _is_still_free(run):
         return None
     if os.path.lexists(folder := run.facts.folder.path) and not os.access(folder.parent, os.W_OK):
@@ -149,11 +151,12 @@ def _delete_run(run: StoredRun) -> int | None:
         _remove_wholly(scratch)
     if not _is_still_free(run):
         raise RoostError(_TAKEN_BACK)
-    trash = to_trash(folder)
-    if RunFolder(trash).is_kept:  # Only now can no `roost keep` succeed any more.
-        trash.rename(folder)
-        raise RoostError(_TAKEN_BACK)
-    _remove_wholly(trash)
+    with keeping_charges(home, run.facts.folder):
+        trash = to_trash(folder)
+        if RunFolder(trash).is_kept:  # Only now can no `roost keep` succeed any more.
+            trash.rename(folder)
+            raise RoostError(_TAKEN_BACK)
+        _remove_wholly(trash)
     return _size_of(run)
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from roost import processes
 from roost.admission.leases import amend_lease
-from roost.store.files import read_when_there
+from roost.store.files import read_when_there, write_whole
 from roost.store.holds import Hold, Holds
 from roost.store.secrets import job_secrets_file
 from roost.store.view import AttemptView
@@ -26,6 +26,7 @@ class Holding:
     def __init__(self, spec: JobSpec, hold: Hold, lease_fds: Sequence[int]) -> None:
         self._hold, self._lease_fds = hold, lease_fds
         self._holds, self._is_terminated = Holds(spec.home), False
+        self._attempt = spec.record_folder
 
     @classmethod
     def begin(
@@ -62,12 +63,14 @@ class Holding:
             while (successor := holds.successor(hold)) is None:
                 if time.time() >= next_heartbeat:
                     holds.renew(hold)
+                    self._note_time()
                     next_heartbeat = time.time() + _HEARTBEAT_SECONDS
                 is_over = time.time() >= hold.until or self._is_terminated
                 if is_over and holds.end(hold):
                     return None
                 time.sleep(_LOOK_SECONDS)
             if successor:
+                self._note_time()
                 return _read_attempt(Path(successor))
         return None
 
@@ -80,7 +83,13 @@ class Holding:
         """Lets go of the lease, once nothing of the job is left."""
         for fd in self._lease_fds:
             os.close(fd)
+        self._note_time()
         self._holds.remove(self._hold)
+
+    def _note_time(self) -> None:
+        """Tells `roost usage` that the hold has lasted until now."""
+        with suppress(OSError):
+            write_whole(self._attempt.held_until, b"%.3f" % time.time())
 
     def _take_sigterm(self, *_: object) -> None:
         self._is_terminated = True

@@ -34,7 +34,7 @@ from roost.worker.own_token import with_own_token
 from roost.worker.runtime.host_setup import job_shims
 from roost.worker.spec import JobSecrets, JobSpec
 from roost.worker.stopping import CANCEL, FORCE, JobStop
-from roost.worker.usage import UsageMeter
+from roost.worker.usage import UsageMeter, count_gpus
 
 SIGNALS: tuple[int, ...] = (CANCEL, FORCE, signal.SIGTERM)
 _TICK_SECONDS = 1.0
@@ -72,7 +72,7 @@ def keep(
     lasts = spec.hold_seconds and spec.has_containers and not spec.prepared_steps
     lent = Descriptors(lease_fds, os.pipe()[0] if lasts else None)  # The other end stays open.
     holding, own_fds, held = None, [] if cleared_fd is None else [cleared_fd], list[str]()
-    while appender := _claim(spec):
+    while appender := _claim(spec, lease_fds):
         if holding:
             holding.hand_on(spec)
         code, meter = _run_worker(spec, secrets, appender, lent)
@@ -101,12 +101,14 @@ def keep(
     return spec
 
 
-def _claim(spec: JobSpec) -> Appender | None:
+def _claim(spec: JobSpec, lease_fds: Sequence[int]) -> Appender | None:
     """Makes the attempt's folder, and writes its first event. None if that is not to be."""
     folder = spec.record_folder
     slurm_job = os.environ.get("SLURM_JOB_ID", "") if spec.runner.backend == "slurm" else ""
+    gpus = _gpus(spec)
+    count = count_gpus(spec, gpus, lease_fds)
     claim = events.Claimed(
-        ProcessId.current(), node_name(), str(spec.origin), _gpus(spec), slurm_job
+        ProcessId.current(), node_name(), str(spec.origin), gpus, slurm_job, count
     )
     try:
         folder.path.mkdir()

@@ -1,19 +1,48 @@
 """Measures what a job uses: CPU time, peak memory and its GPUs."""
 
+import os
 import resource
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from roost.gpus import GpuLoad, read_load
 from roost.store.events import Usage
+from roost.worker.spec import JobSpec
 
 if TYPE_CHECKING:
     import psutil
 
+_NO_GPU = ("-1", "NoDevFiles")  # as users and Slurm write it in CUDA_VISIBLE_DEVICES
 _SEARCH_EVERY = 5  # samples
 _RETRY_NVML_AFTER = 60  # samples; a broken GPU makes the keeper wait for each answer
+
+
+def count_gpus(spec: JobSpec, seen: Sequence[str], lease_fds: Sequence[int]) -> int:
+    """How many GPUs an attempt is charged for. `seen` are those that it is given on this node."""
+    if seen and spec.runner.backend == "local" and _are_lent(lease_fds):
+        return 0
+    here = spec.runner.gpus or sum(name not in _NO_GPU for name in seen)
+    if spec.gpus is None and "SLURM_JOB_ID" in os.environ:
+        from roost.slurm.shape import allocated_gpus
+
+        return allocated_gpus(os.environ, here)
+    return here
+
+
+def _are_lent(lease_fds: Sequence[int]) -> bool:
+    """Whether a local job's GPUs are those of a job around it, which is charged for them."""
+    from roost.admission.line import Claimant
+
+    for ticket in lease_fds[:1]:
+        with suppress(OSError, msgspec.DecodeError):
+            line = os.pread(ticket, os.fstat(ticket).st_size, 0).partition(b"\n")[0]
+            if msgspec.json.decode(line, type=Claimant).within:
+                return True
+    return os.environ.get("ROOST_GPUS", "0") != "0"  # A job on Slurm has no lease to lend.
 
 
 class UsageMeter:

@@ -19,8 +19,8 @@ from roost.storage.pruning import prune, pruning
 from roost.storage.shortfall import shortfalls
 from roost.store.files import list_folder
 from roost.store.home import Home
+from roost.times import parse_age
 
-_SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _PATIENCE_SECONDS = 600
 _SHORTEST_NAME = 6  # so that a slip like `roost prune 30d` matches the end of no id
 
@@ -46,9 +46,9 @@ def _count(text: str) -> int:
 
 
 def _age(text: str) -> float:
-    if not (match := re.fullmatch(r"([0-9]+)([mhdw]?)", text)):
+    if (seconds := parse_age(text)) is None:
         raise argparse.ArgumentTypeError(f'write an age such as 12h or 30d, not "{text}"')
-    return int(match[1]) * _SECONDS[match[2] or "d"]
+    return seconds
 
 
 def main(args: argparse.Namespace) -> int:
