@@ -1,6 +1,7 @@
 import pytest
 
-from roost.training.measure.baseline import Earlier, base_ref, weigh
+from roost.training.measure.baseline import base_ref, weigh
+from roost.training.measure.figures import Recorded
 from roost.training.measure.throughput import Estimate, Meter, estimate, t_95
 from tests.training.steps import LOOP
 
@@ -63,7 +64,7 @@ def test_a_gate_with_nothing_to_measure_fails(train):
     ],
 )
 def test_only_a_slowdown_beyond_the_noise_fails(value, margin, history, level):
-    earlier = [Earlier(rate, "x/s", "series") for rate in history]
+    earlier = [Recorded(rate, "x/s", "series") for rate in history]
     assert weigh(Estimate(value, margin, "x/s"), earlier, 0.95, "main").level == level
 
 

@@ -7,15 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from roost.planning.event import Event
 from roost.planning.legs import NO_LIMIT_MINUTES
 from roost.runs.lifecycle import numbers_for
 from roost.runs.request import Command, Frozen
+from roost.sources.code_stamps import has_edits, project_of
 from roost.sources.events.comparison import Comparison
 from roost.sources.events.request import EventRequest
 from roost.sources.events.simulation import simulate_event
 from roost.sources.repository import find_root, read_repository
 from roost.store.home import Home
 from roost.store.record import CODE, ChosenWorkflow, DirectCommand, RunOptions
+from roost.store.view import RunView
 from roost.training.request.sweep import describe, variable
 
 _PATH = "command.yml"
@@ -38,7 +41,26 @@ def as_workflow(home: Home, command: Command) -> Frozen:
     runner = replace(command.placement, env=dict.fromkeys(command.placement.env, ""))
     direct = DirectCommand(runner, command.requeues, command.image, command.folders)
     options = RunOptions(parallel=command.parallel, direct=direct)
-    return freeze_jobs(home, command.folder, command.name, {"main": job}, options)
+    frozen = freeze_jobs(home, command.folder, command.name, {"main": job}, options)
+    return replace(frozen, event=_with_edits(frozen.event, command.folder))
+
+
+def event_of_rerun(earlier: RunView) -> Event:
+    """The earlier run's event. A command that was not frozen runs on its folder as it is now."""
+    from roost.sources.frozen_view import COPIES
+
+    record = earlier.record
+    if not record.options.direct or (earlier.folder.path / CODE / COPIES).exists():
+        return record.event
+    return _with_edits(record.event, record.directory)
+
+
+def _with_edits(event: Event, folder: str) -> Event:
+    """A command's event, saying whether the code in its folder now is other than its commit's."""
+    if not event.sha.strip("0"):
+        return event
+    edited = has_edits(project_of(Path(folder)), event.sha)
+    return replace(event, head=event.sha, has_edits=edited)
 
 
 def job_key(command: Command, index: int) -> str:

@@ -1,14 +1,19 @@
-"""Places a series of throughput figures on a chart."""
+"""Places a series of throughput figures on a chart.
+
+Heights are in pixels. Widths are in percent, so that any screen shows all of the chart.
+"""
 
 import math
+from typing import Literal
 
 from msgspec import Struct
 
 from roost.server.readers.throughput import Point, Series
 
-_WIDTH, _HEIGHT = 1080, 250
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 1070, 14, 220
-_MOST_LABELS = 12
+_WIDTH, _HEIGHT = 100, 250
+_LEFT, _RIGHT, _TOP, _BOTTOM = 4, 90, 14, 220  # The newest commit's label needs room on a phone.
+_MOST_LABELS, _MOST_ON_A_PHONE = 9, 3
+_LEAST_X_OF_A_LABEL = 10
 
 
 class Dot(Struct, frozen=True):
@@ -16,17 +21,15 @@ class Dot(Struct, frozen=True):
     x: float
     y: float
     spread: float  # half the height of its margin
-    labelled: bool
+    label: Literal["always", "wide", ""]  # on which screens it has one
 
 
 class Chart(Struct, frozen=True):
     dots: list[Dot]
-    line: str  # through the default branch's dots, or through all if they are of one branch
+    line: str  # through the default branch's dots, or all commits' if they are of one branch
     ticks: list[tuple[str, float]]  # a label and its height
     width: int = _WIDTH
     height: int = _HEIGHT
-    left: int = _LEFT
-    right: int = _RIGHT
 
 
 def chart(series: Series) -> Chart:
@@ -41,20 +44,23 @@ def chart(series: Series) -> Chart:
     def y(value: float) -> float:
         return round(_BOTTOM - (value - first * step) * scale, 1)
 
-    stride, gap = math.ceil(len(points) / _MOST_LABELS), (_RIGHT - _LEFT - 40) / len(points)
-    dots = [
-        Dot(
-            point,
-            x=round(_LEFT + 20 + (index + 0.5) * gap, 1),
-            y=y(point.value),
-            spread=round((point.margin or 0) * scale, 1),
-            labelled=(len(points) - 1 - index) % stride == 0,
-        )
-        for index, point in enumerate(points)
-    ]
+    dots, gap = [], (_RIGHT - _LEFT) / len(points)
+    for index, point in enumerate(points):
+        x, spread = round(_LEFT + (index + 0.5) * gap, 2), round((point.margin or 0) * scale, 1)
+        dots.append(Dot(point, x, y(point.value), spread, _labelling(index, len(points), x)))
     one_branch = len({point.branch for point in points}) == 1
-    line = " ".join(f"{dot.x},{dot.y}" for dot in dots if dot.point.base or one_branch)
+    on_line = (d for d in dots if d.point.base or (one_branch and not d.point.uncommitted))
+    line = " ".join(f"{dot.x},{dot.y}" for dot in on_line)
     return Chart(dots, line, [(_label(n * step), y(n * step)) for n in range(first, last + 1)])
+
+
+def _labelling(index: int, count: int, x: float) -> Literal["always", "wide", ""]:
+    """Labels are evenly spaced, back from the newest commit."""
+    stride, newer = math.ceil(count / _MOST_LABELS), count - 1 - index
+    on_a_phone = stride * math.ceil(count / stride / _MOST_ON_A_PHONE)
+    if newer % stride:
+        return ""
+    return "wide" if newer % on_a_phone or x < _LEAST_X_OF_A_LABEL else "always"
 
 
 def _round_step(rough: float) -> float:

@@ -27,7 +27,7 @@ _MOST_FILES = 1000
 _MOST_ENTRIES = 5000
 _MOST_OF_ONE_FOLDER = 500
 _LARGEST_FILE = 10**6
-_LISTING_SECONDS = 2
+_LISTING_SECONDS, _STATUS_SECONDS = 2, 10
 
 
 class _Stamp(Struct, frozen=True, array_like=True):
@@ -65,6 +65,26 @@ def write_stamps(
     files = dict.fromkeys([*map(str, scripts), *map(os.path.normpath, named), *nearest])
     stamps = [stamp for file in islice(files, _MOST_FILES) if (stamp := _stamp(os.fsencode(file)))]
     (target / _FILE).write_bytes(msgspec.json.encode((os.fsencode(folder), stamps)))
+
+
+def has_edits(root: Path, commit: str) -> bool:
+    """Whether the checkout differs from the commit, in a tracked file or by new code.
+
+    A training leaves its logs and checkpoints there, so other untracked files do not count.
+    """
+    options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z")
+    try:
+        status = RunningGit(root, "status", *options).output(timeout=_STATUS_SECONDS)
+    except RoostError:
+        return True  # In doubt, a figure must not stand for the commit.
+    entries = status.split("\0")[:-1]
+    new = [f"{root}/{entry[2:]}" for entry in entries if entry[0] == "?"]
+    if f"# branch.oid {commit}" not in entries or any(entry[0] not in "#?" for entry in entries):
+        return True
+    # Settings in a new folder are most often those that a framework has saved with its output.
+    in_folders = islice(_walk([path[:-1] for path in new if path[-1] == "/"], ()), _MOST_ENTRIES)
+    has_new_file = any(path.endswith(_CODE + _SETTINGS) for path in new)
+    return has_new_file or any(path.endswith(_CODE) for path in in_folders)
 
 
 def changed_files(target: Path) -> dict[str, Path]:

@@ -2,29 +2,53 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from roost.planning.runners import count_of
+from roost.store.home import Home
+from roost.store.view import RunView
+from roost.training.measure.figures import (
+    Leg,
+    Recorded,
+    describe,
+    figures_of,
+    leg_of,
+    measured_runs,
+)
 from roost.training.measure.throughput import Estimate, show_number
 
 _RUNS = 10
 # Turns a median absolute deviation into half of the range that holds 95% of normal noise.
 _DEVIATIONS_95 = 1.4826 * 1.96
+Earlier = Recorded
 
 
-class Earlier(Struct, frozen=True):
-    value: float
-    unit: str
-    series: str
-    margin: float | None = None
+class Baselines:
+    """What a base branch has measured, for one run to be compared with."""
+
+    def __init__(self, home: Home, run: RunView, ref: str) -> None:
+        self._found = defaultdict[tuple[str, str], dict[Leg, list[Recorded]]](dict)
+        event = run.record.event
+        for earlier in measured_runs(home):
+            is_other = earlier.id != run.folder.id and earlier.repository == event.repository
+            for figure in earlier.figures if is_other and earlier.stands_for(ref) else ():
+                if figure.has_passed:
+                    legs = self._found[figure.recorded.series, figure.recorded.unit]
+                    legs.setdefault(figure.leg, []).append(figure.recorded)
+        self._is_on_base = describe(run).stands_for(ref)
+        self._legs = [leg_of(run, job) for job in run.jobs if job.status != "skipped"]
+
+    def of(self, leg: Leg, series: str, unit: str) -> list[Recorded]:
+        """The figures to compare one with, newest first."""
+        legs = self._found[series, unit]
+        return legs.get(leg if self._is_on_base else leg.counterpart(legs, self._legs), [])[:_RUNS]
 
 
 class Verdict(Struct, frozen=True):
@@ -33,15 +57,21 @@ class Verdict(Struct, frozen=True):
 
 
 def compare(now: Estimate, series: str, floor: float, env: Mapping[str, str]) -> Verdict:
-    ref = base_ref(env)
-    alike = (e for e in _history(env, ref) if (e.series, e.unit) == (series, now.unit))
+    """Judge what the running step of the job that `env` names has measured."""
+    home, ref = Home.locate(), base_ref(env)
     branch = ref.removeprefix("refs/heads/")
-    if not (history := list(islice(alike, _RUNS))):
+    run = RunView.read(home.run(env["ROOST_RUN_ID"]))
+    if not (job := run.by_key.get(env.get("ROOST_JOB_KEY", ""))):
+        return Verdict("warning", "Nothing to compare with: ROOST_JOB_KEY names no job of this run")
+    ended = {step.number for step in job.steps if step.ended}
+    earlier = [figure.recorded for figure in figures_of(run, job) if figure.step in ended]
+    leg = leg_of(run, job, sum((e.series, e.unit) == (series, now.unit) for e in earlier))
+    if not (history := Baselines(home, run, ref).of(leg, series, now.unit)):
         return Verdict("warning", f'Nothing to compare with: {branch} has not measured "{series}"')
     return weigh(now, history, floor, branch)
 
 
-def weigh(now: Estimate, history: Sequence[Earlier], floor: float, branch: str) -> Verdict:
+def weigh(now: Estimate, history: Sequence[Recorded], floor: float, branch: str) -> Verdict:
     """Judge a throughput. Too slow means below the floor by more than noise can explain."""
     usual = median(earlier.value for earlier in history)
     # Runs differ by more than the iterations of one run do, but it takes a few runs to see that.
@@ -68,15 +98,3 @@ def base_ref(env: Mapping[str, str]) -> str:
             payload = json.loads(Path(env["GITHUB_EVENT_PATH"]).read_bytes())
             branch = payload["repository"]["default_branch"]
     return f"refs/heads/{branch}" if branch else env.get("GITHUB_REF", "")
-
-
-def _history(env: Mapping[str, str], ref: str) -> Iterable[Earlier]:
-    from roost.store.history import records
-    from roost.store.home import Home
-
-    for record in records(Home.locate(), env.get("GITHUB_REPOSITORY", ""), "throughput"):
-        # A pull_request_target run has the base's ref, but may have measured the head's code.
-        is_base = record.ref == ref and not record.event.startswith("pull_request")
-        if is_base and record.job_status == "success" and record.run_id != env.get("ROOST_RUN_ID"):
-            with suppress(msgspec.ValidationError):
-                yield msgspec.convert(record.data, Earlier)

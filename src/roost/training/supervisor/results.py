@@ -7,7 +7,6 @@ import msgspec
 
 from roost.errors import RoostError
 from roost.planning.runners import count_of
-from roost.training.measure import baseline
 from roost.training.measure.throughput import Estimate, Meter, show_number
 from roost.training.request.settings import Settings
 from roost.training.supervisor import console
@@ -72,6 +71,8 @@ def judge(measurements: Sequence[Throughput | None], settings: Settings) -> bool
     console.set_outputs(outputs)
     if settings.fail_below is None:
         return True
+    from roost.training.measure import baseline
+
     verdicts = [
         baseline.compare(item, item.series, settings.fail_below, os.environ) for item in measured
     ]

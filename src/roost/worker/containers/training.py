@@ -137,6 +137,7 @@ def _job_variables(spec: JobSpec) -> dict[str, str]:
         **(select(os.environ, ["SLURM*"]) if spec.runner.backend == "slurm" else {}),
         MARKER: spec.marker,
         "ROOST_RUN_ID": spec.run_id,
+        "ROOST_JOB_KEY": spec.key,
         "ROOST_HOME": spec.home_root,
         "GITHUB_REPOSITORY": spec.github("repository"),
         "GITHUB_REF": spec.github("ref"),

@@ -91,6 +91,7 @@ def built_in_variables(
         "ROOST_GPUS": str(spec.runner.gpus),
         "ROOST_HOME": spec.home_root,
         "ROOST_JOB_ATTEMPT": str(max(spec.attempt, 1)),
+        "ROOST_JOB_KEY": spec.key,
         "ROOST_NODES": str(spec.runner.nodes),
         "ROOST_RUN_ID": spec.run_id,
     }
