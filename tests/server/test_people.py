@@ -30,9 +30,11 @@ OPEN = {"/sign-in", "/sign-in/{forge}", "/sign-in/{forge}/callback", "/api/sessi
 LEAST = {
     "/dispatch": "viewer",
     "/gpus": "viewer",
+    "/usage": "viewer",
     "/api/approvals": "viewer",
     "/api/gpus": "viewer",
     "/api/reviews": "viewer",
+    "/api/usage": "viewer",
     "/api/workflows": "viewer",
     "/api/dispatch": "operator",
     "/api/runs/{run}/approve": "operator",

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import inspect
 
+from roost.accounting import charges
 from roost.admission import line
 from roost.ci.events import labels, polling, reconcile, schedules
 from roost.ci.launch import approvals, ordering, reruns
@@ -28,6 +29,7 @@ STORED = {
     "run.json": record.RunRecord,
     "journal.jsonl": journal.JournalEntry,
     "reviews": journal.Reviewed,
+    "usage.jsonl": charges.RunCharges,
     "events.jsonl": events.JobEvent,
     "metrics": metrics.JobMetrics,
     "throughput": results.Throughput,

@@ -15,7 +15,7 @@ from roost.executors.path_limits import fault_for_runs
 from roost.planning.event import RunNumbers
 from roost.planning.forewarnings import Forewarning
 from roost.runs.checkpoints import inherited_checkpoints
-from roost.runs.command import as_workflow
+from roost.runs.command import as_workflow, event_of_rerun
 from roost.runs.lifecycle import OwnedRun, numbers_for, run_secrets
 from roost.runs.request import Command, Frozen, Grant, Rerun, Resume, RunRequest, WorkingTree
 from roost.runs.selection import Selection, select_workflows, with_replacements
@@ -188,7 +188,7 @@ def _next_attempt(earlier: RunView, rerun: Rerun) -> tuple[RunRecord, list[Path]
     record = replace(
         earlier.record,
         workflows=tuple(replace(w, numbers=_next_numbers(w)) for w in earlier.record.workflows),
-        event=replace(earlier.record.event, triggering_actor=rerun.actor or login_name()),
+        event=replace(event_of_rerun(earlier), triggering_actor=rerun.actor or login_name()),
         rerun_of=earlier.record.id,
         kept={job.key: job.conclusion.outputs for job in succeeded if job.conclusion},
         # The results that it keeps are still those of resumed jobs.

@@ -29,11 +29,24 @@ from roost.server.routes import (
     runs,
     session,
     throughput,
+    usage,
 )
 from roost.server.routing import as_json
 from roost.server.streaming import SpoolMiddleware
 
-_TOPICS = (runs, run, logs, artifacts, dispatch, approvals, reviews, gpus, throughput, session)
+_TOPICS = (
+    runs,
+    run,
+    logs,
+    artifacts,
+    dispatch,
+    approvals,
+    reviews,
+    gpus,
+    throughput,
+    usage,
+    session,
+)
 ROUTES = [route for topic in _TOPICS for route in topic.ROUTES]
 
 

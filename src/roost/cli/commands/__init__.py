@@ -21,6 +21,7 @@ COMMANDS = {
     "shell": "open a shell where a job failed",
     "artifacts": "list or download a run's artifacts",
     "nodes": "list the bad nodes and GPUs that jobs avoid, or clear them",
+    "usage": "show where the GPU hours go",
     "keep": "protect a run from pruning",
     "du": "show what takes the disk space",
     "prune": "delete old runs and caches",
@@ -32,7 +33,7 @@ COMMANDS = {
 }
 # These also take --remote.
 _ON_OTHER_MACHINES = "plan run resume train runs show logs attach cancel rerun shell artifacts keep"
-_ON_OTHER_MACHINES += " approve nodes du prune doctor"
+_ON_OTHER_MACHINES += " approve nodes usage du prune doctor"
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:
