@@ -39,6 +39,7 @@ from roost.store.lease import Lease
 from roost.store.record import RunRecord
 from roost.store.run_folder import RunFolder
 from roost.store.secrets import RunSecrets
+from roost.user import login_name
 
 if TYPE_CHECKING:
     from roost.coordinator.unattended import Unattended
@@ -94,7 +95,7 @@ class Coordinator:
 
     def interrupt(self, reason: str, force: bool) -> None:
         """Ask for the run to be cancelled. Safe to call from a signal handler."""
-        self._interruptions.append(CancelAsked("", reason, force))
+        self._interruptions.append(CancelAsked("", reason, force, login_name()))
 
     def drive(self, on_tick: Callable[[], None] = lambda: None) -> Conclusion:
         """Run to the end, and call `on_tick` 4 to 20 times a second."""

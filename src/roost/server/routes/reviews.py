@@ -15,7 +15,7 @@ from roost.runs.reviewing import NotAReviewerError, Review, review_run, see_thro
 from roost.runs.spawn import take_over_detached
 from roost.server.app_state import find_run, runs_of, state_of
 from roost.server.controls import as_refusal
-from roost.server.principals import Principal, principal_of
+from roost.server.principals import principal_of
 from roost.server.readers.run_row import RunRow
 from roost.server.routing import Body, as_json, get_json, post
 from roost.store.journal import ReviewState
@@ -55,7 +55,7 @@ def reviews_of(request: Request, run: RunView) -> list[ShownReview]:
             since=pending.asked.time,
             jobs={job.key: job.name for job in pending.jobs},
             objection=objection,
-            may_review=not objection or _may_bypass(principal),
+            may_review=not objection or principal.has_server_token,
         )
         shown.append(review)
     return shown
@@ -70,16 +70,10 @@ def waiting_reviews(request: Request) -> list[ShownReview]:
     return sorted(found, key=lambda review: (bool(review.objection), review.since))
 
 
-def _may_bypass(principal: Principal) -> bool:
-    """Whether it is the server's own token, which stands for GitHub's administrators."""
-    return principal.role == "maintainer" and not principal.actor
-
-
 def _review(state: ReviewState, request: Request, body: _Review) -> Response:
     run, principal, home = find_run(request), principal_of(request), state_of(request).home
-    review = Review(
-        state, principal.name, body.environment, body.comment, _may_bypass(principal), body.jobs
-    )
+    may_bypass = principal.has_server_token  # as an administrator may on GitHub
+    review = Review(state, principal.name, body.environment, body.comment, may_bypass, body.jobs)
     try:
         covered = review_run(run, review)
     except NotAReviewerError as error:
