@@ -59,6 +59,7 @@ class Course:
             for place, program in self._trail.left_running().items():
                 name = step_name(spec.job.steps[place])
                 log.warn(f'"{name}" left {program} running, which ends with the preparation.')
+            self.runner.tests.finish()
             self._trail.save(log.masker, [])
             return True
         for step in spec.job.steps[self._end :] if spec.is_preparation else ():

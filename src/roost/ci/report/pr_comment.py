@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from statistics import median
+from textwrap import indent
 
 import msgspec
 
@@ -13,6 +13,8 @@ from roost.ansi import printable
 from roost.ci.report.statuses import job_url, outcome, overall
 from roost.store.history import records
 from roost.store.home import Home
+from roost.store.logs import last_lines
+from roost.store.testing.verdicts import Group, grouped_failures
 from roost.store.view import JobView, RunView
 from roost.training.measure.baseline import Earlier
 from roost.training.measure.throughput import show_number
@@ -21,7 +23,9 @@ MARKER = "<!-- roost -->"
 _LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters.
 _LONGEST_SUMMARY = 8_000
 _JOB_ROWS, _FAILURES, _ERRORS, _LOG_LINES, _BASE_RUNS = 60, 10, 5, 15, 10
-_LOG_BYTES = 3_000
+_LOG_CHARACTERS = 3_000
+_TESTS, _MESSAGE_LINES, _ROOM_FOR_TESTS = 20, 8, 10_000  # for each verdict
+_NEW_FAILURES = re.compile(r"\*\*\d+ new failure")  # how their block starts
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>|~&#$!:]")
 _VERDICTS = {"success": "passed", "failure": "failed", "pending": "in progress"}
 
@@ -34,15 +38,26 @@ def plain(text: str) -> str:
 
 def fenced(text: str) -> str:
     text = printable(text).strip("\n")
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    fence = _more_ticks(text, 3)
     return f"{fence}\n{text}\n{fence}"
 
 
+def _more_ticks(text: str, least: int) -> str:
+    """More backticks than the text has in a row."""
+    return "`" * max([least, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+
+
 def whole_comment(sha: str, sections: Iterable[tuple[str, ...]]) -> str:
-    """Join the sections' blocks into a comment. A block that does not fit is left out whole."""
+    """Join the sections' blocks into a comment. A block that does not fit is left out whole.
+
+    Sections with new failures come first.
+    """
     blocks = [f"{MARKER}\n**Roost** for {sha[:12]}"]
     room, has_all = _LONGEST_COMMENT, True
-    for block in (block for section in dict.fromkeys(sections) for block in section):
+    ordered = sorted(
+        dict.fromkeys(sections), key=lambda s: not any(map(_NEW_FAILURES.match, s[1:2]))
+    )
+    for block in (block for section in ordered for block in section):
         if len(block) + 2 <= room:
             blocks.append(block)
             room -= len(block) + 2
@@ -58,11 +73,11 @@ def section_of(
     name = next((chosen.name for chosen in run.record.workflows if chosen.path == path), path)
     title = f"[{plain(name)}]({public_url}/runs/{run.record.id})"
     blocks = [f"### {title}: {_VERDICTS.get(state, counts)}"]
+    blocks += map(_failed_tests, grouped_failures(run, [job for job in jobs if job.conclusion]))
     # Of a large matrix, the failures matter most.
     shown = sorted(jobs, key=lambda job: len(jobs) > _JOB_ROWS and job.status != "failure")
     rows = [
-        f"| [{plain(job.name)}]({job_url(public_url, run, job)}) "
-        f"| {outcome(run, job) if job.conclusion else '…'} |"
+        f"| [{plain(job.name)}]({job_url(public_url, run, job)}) | {_result(run, job)} |"
         for job in shown[:_JOB_ROWS]
     ]
     if len(jobs) > _JOB_ROWS:
@@ -77,6 +92,34 @@ def section_of(
     return (*blocks, *(text for job in ended if (text := _summary(run, job))))
 
 
+def _result(run: RunView, job: JobView) -> str:
+    if job.conclusion:
+        return outcome(run, job)
+    return "waiting for a review" if job.awaited_review else "…"
+
+
+def _failed_tests(group: Group) -> str:
+    """One verdict's tests. Ids and messages are all in code, where nothing is markup."""
+    lines = [f"**{group.title}** ({plain(group.meaning)})"]
+    room, shown = _ROOM_FOR_TESTS, 0
+    for failure in group.failures[:_TESTS]:
+        item = f"- {_code(failure.id)} in {plain(failure.where)}"
+        if group.is_suspect and failure.message:
+            message = "\n".join(failure.message.splitlines()[:_MESSAGE_LINES])
+            item += "\n" + indent(fenced(message), "  ", lambda _: True)
+        if (room := room - len(item)) < 0:
+            break
+        lines.append(item)
+        shown += 1
+    more = len(group.failures) - shown
+    return "\n".join([*lines, f"- and {more} more"] if more else lines)
+
+
+def _code(text: str) -> str:
+    ticks = _more_ticks(text, 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
 def _failure(job: JobView) -> str:
     step = next((step for step in job.steps if step.status == "failure"), None)
     place = f" at {plain(step.name)}" if step else ""
@@ -87,17 +130,10 @@ def _failure(job: JobView) -> str:
             where = f"{note.file}:{note.line or 1}: " if note.file else ""
             lines.append(where + note.message[:500])
         if step:
-            lines += ["", *_last_lines(attempt.folder.log(step.number))]
+            last = last_lines(attempt.folder.log(step.number), _LOG_LINES)
+            lines += ["", "\n".join(last)[-_LOG_CHARACTERS:]]
     kind = " (infrastructure, not the code)" if job.failure_kind == "infrastructure" else ""
     return f"**{plain(job.name)}** failed{place}{kind}:\n" + fenced("\n".join(lines))
-
-
-def _last_lines(log: Path) -> list[str]:
-    with suppress(OSError), open(log, "rb") as file:
-        start = file.seek(max(0, log.stat().st_size - _LOG_BYTES))
-        lines = file.read().decode(errors="replace").splitlines()
-        return (lines[1:] if start else lines)[-_LOG_LINES:]  # The first may be cut.
-    return []
 
 
 def _summary(run: RunView, job: JobView) -> str:

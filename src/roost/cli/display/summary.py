@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from roost.ansi import printable
+from roost.cli.display.failed_tests import count_verdicts, print_failed_tests
 from roost.cli.display.lines import without_marks
 from roost.cli.display.metrics import print_metrics
 from roost.cli.display.style import COLOURS, Pen, duration
@@ -13,6 +14,7 @@ from roost.sizes import size
 from roost.store.holds import holds_by_job
 from roost.store.logs import last_lines
 from roost.store.record import RunRecord
+from roost.store.testing.verdicts import grouped_failures
 from roost.store.view import JobView, RunView, StepView
 from roost.times import clock_time
 
@@ -41,6 +43,8 @@ def nothing_ran(run: RunView) -> bool:
 
 def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
     jobs, status = run.jobs, run.status
+    groups = grouped_failures(run, jobs)
+    print_failed_tests(pen, run, groups, detailed)
     for workflow in run.record.workflows:
         if workflow.not_triggered and (detailed or nothing_ran(run)):
             pen.indented(f"- {workflow.path} is not triggered: {workflow.not_triggered}", 0)
@@ -66,6 +70,8 @@ def print_summary(pen: Pen, run: RunView, detailed: bool = False) -> None:
     pen.line(
         f"{pen.paint(status.upper(), COLOURS[status])} {run.record.id}{mark}: {tally}, in {took}"
     )
+    if groups:
+        pen.line(count_verdicts(groups))
     if run.record.resumption:
         pen.line("Roost cannot see all that the reused steps read: only a new run proves a pass.")
     if held := holds_by_job(run):

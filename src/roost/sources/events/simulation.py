@@ -38,7 +38,22 @@ def simulate_event(
     setting = Setting(SERVER_URL, API_URL, full_name, tips.head.timestamp, lambda _: "OWNER")
     payload = complete(request.name, overlay(facts, request.overrides), setting)
     actor = to_string(lookup(payload, "sender", "login"))
-    return Event(request.name, payload, full_name, placing.ref, sha, actor, base.changed_files)
+    is_edited = bool(repository.changes.included) and tips.head.sha != repository.head.sha
+    commit = next((c for c in (tips.head, tips.merge) if c.sha == sha), None)
+    commit = commit or repository.commit(sha)
+    return Event(
+        name=request.name,
+        payload=payload,
+        repository=full_name,
+        ref=placing.ref,
+        sha=sha,
+        actor=actor,
+        changed_files=base.changed_files,
+        head="" if repository.head.sha == NO_COMMIT else placing.commit or repository.head.sha,
+        has_edits=is_edited and not placing.commit,
+        tree=commit.tree if commit else "",
+        base=base.branch,
+    )
 
 
 def _push(repository: Repository, base: Comparison, ref: str, head: Commit) -> Object:

@@ -38,6 +38,7 @@ class JobContext(Struct, frozen=True):
     subjects: dict[str, Subject] = {}  # what steps have declared in GITHUB_ARTIFACTS, by name
     cache_keys: dict[str, str] = {}  # of the entries read so far, by the name of their folder
     artifact_folders: dict[str, Path] = {}  # of the artifacts seen so far, by their id
+    trees: set[str] = set()  # that steps have checked out of the run's own repository
     traces: Traces = field(default_factory=Traces)
 
     def temporary_name(self, suffix: str) -> str:

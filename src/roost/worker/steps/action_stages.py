@@ -1,8 +1,10 @@
 """`uses:` steps, in the three stages of an action: pre, main and post."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Literal
 
 from msgspec.structs import replace
@@ -22,22 +24,30 @@ from roost.worker.services.cache_mode import announce_cache_mode
 from roost.worker.services.package_caches import unshare_for_action
 from roost.worker.services.relay import is_mounted
 from roost.worker.steps import composite
+from roost.worker.testing.collector import Collector
 from roost.workflow.action import Hook
 from roost.workflow.model import Step
 from roost.workflow.nodes import Expression, written
 from roost.workflow.references import ImageReference, LocalReference, RemoteReference
 from roost.workflow.resolver import Resolver
 
+_FETCHES_FILES = r"checkout|cache|download|upload-artifact/merge"  # in an action's name
+
 
 class ActionStages:
     """Runs a job's actions, and puts each step's post stage in `posts`, under the step's key."""
 
     def __init__(
-        self, job: JobContext, runner: composite.Runner, posts: dict[tuple[str, ...], Task]
+        self,
+        job: JobContext,
+        runner: composite.Runner,
+        posts: dict[tuple[str, ...], Task],
+        tests: Collector,
     ) -> None:
         self._job = job
         self._runner = runner
         self._posts = posts
+        self._tests = tests
         self._resolver = ActionResolver(job)
         self._service = ServiceAccess()
 
@@ -72,13 +82,15 @@ class ActionStages:
             from roost.worker.containers.actions import run_image
 
             given = resolver.variables(task.step.inputs, "with")
-            run_image(process, self._service, reference.image, given)
+            with self._watching(process, task, given):
+                run_image(process, self._service, reference.image, given)
             return
         if isinstance(reference, RemoteReference) and builtins.is_built_in(reference):
             given = resolver.variables(task.step.inputs, "with")
             locked = self._job.spec.pins.commit(reference)
             self.register_post(task)
-            builtins.run(reference, process, given, task.scope.source, locked)
+            with self._watching(process, task, given):
+                builtins.run(reference, process, given, task.scope.source, locked)
             return
         found = self._resolver.find(reference)
         self._register_post(task, found)
@@ -91,7 +103,16 @@ class ActionStages:
         if found.action.using == "composite":
             composite.run_composite(self._runner, prepared, found, inputs, process, limits)
         else:
-            self._run_entry_point(process, found, found.action.main, inputs, True)
+            with self._watching(process, task, inputs):
+                self._run_entry_point(process, found, found.action.main, inputs, True)
+
+    def _watching(
+        self, process: StepProcess, task: Task, inputs: dict[str, str]
+    ) -> AbstractContextManager[None]:
+        """Looks for an action's test results, unless it fetches files, which may be old reports."""
+        if re.search(_FETCHES_FILES, written(task.step.uses).partition("@")[0].lower()):
+            return self._tests.bringing_files()
+        return self._tests.watching(process, task.key, "\n".join(inputs.values()))
 
     def register_post(self, task: Task) -> None:
         """Queues the step's post stage, if its action has one."""

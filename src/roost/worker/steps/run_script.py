@@ -9,6 +9,7 @@ from roost.worker.output.secret_forms import encode
 from roost.worker.runtime.env_files import create_file
 from roost.worker.runtime.step_process import StepProcess
 from roost.worker.runtime.tasks import Task
+from roost.worker.testing.collector import Collector
 from roost.workflow.resolver import Resolver
 
 _POWERSHELL = "-command \". '{0}'\""
@@ -23,7 +24,7 @@ SHELL_ARGUMENTS = {
 _EXTENSIONS = {"bash": ".sh", "sh": ".sh", "python": ".py", "pwsh": ".ps1", "powershell": ".ps1"}
 
 
-def run_script(task: Task, process: StepProcess, resolver: Resolver) -> None:
+def run_script(task: Task, process: StepProcess, resolver: Resolver, tests: Collector) -> None:
     job, step, defaults = process.job, task.step, task.scope.run_defaults
     shell = resolver.text(step.shell, "shell") or defaults.get("shell", "")
     if step.working_directory:  # Even an empty one sets the default aside.
@@ -42,7 +43,8 @@ def run_script(task: Task, process: StepProcess, resolver: Resolver) -> None:
     job.traces.mention(script, cwd, process.environment())
     create_file(path, encode(script))
     try:
-        process.run([argument.replace("{0}", seen_as) for argument in argv], cwd)
+        with tests.watching(process, task.key, script):
+            process.run([argument.replace("{0}", seen_as) for argument in argv], cwd)
     finally:
         with suppress(OSError):
             os.unlink(path)  # Secrets may have been pasted into it.

@@ -19,6 +19,7 @@ from roost.worker.runtime.tasks import SKIPPED, Limits, Prepared, Result, Task, 
 from roost.worker.runtime.training_status import RequeuedError, TrainingError
 from roost.worker.steps.run_script import run_script
 from roost.worker.stopping import Interruption, StepStoppedError, Watch
+from roost.worker.testing.collector import Collector
 from roost.workflow.model import Step, flatten
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class StepRunner:
     def __init__(self, job: JobContext) -> None:
         self.training_error: TrainingError | None = None
         self._job = job
+        self.tests = Collector(job)
         self.posts: dict[tuple[str, ...], Task] = {}  # by the key of their step
         self.states: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
 
@@ -41,7 +43,7 @@ class StepRunner:
     def _actions(self) -> "ActionStages":
         from roost.worker.steps.action_stages import ActionStages
 
-        return ActionStages(self._job, self, self.posts)
+        return ActionStages(self._job, self, self.posts, self.tests)
 
     def pre_tasks(self, steps: tuple[Step, ...], scope: StepScope, log: StepLog) -> list[Task]:
         if not any(step.action for step in flatten(steps)):
@@ -89,7 +91,7 @@ class StepRunner:
             elif task.step.action:
                 self._actions.run_main(prepared, process, limits)
             else:
-                run_script(task, process, prepared.resolver)
+                run_script(task, process, prepared.resolver, self.tests)
             return Result("success", "success", process=process)
         except StepStoppedError as stopped:
             outcome, reason = stopped.interruption.outcome, str(stopped)

@@ -85,6 +85,7 @@ class StepSequence:
         """Waits for the background steps, and runs the post stages."""
         for name, result in self._collect(list(self._background.values())):
             self._count(name, result)
+        self._runner.tests.finish()
         for task in self._runner.post_tasks(self._scope):
             self._run_task(task)
 

@@ -73,8 +73,9 @@ def checkout(process: StepProcess, inputs: Inputs) -> None:
         for git_dir in git_dirs:
             credentials.persist(git_dir)
 
-    commit = git(folder, "rev-parse", "HEAD")
+    commit, tree = git(folder, "rev-parse", "HEAD", "HEAD^{tree}").split()
     if is_own:
+        job.trees.add(tree)
         _trace(job, request, target, folder, commit)
     if inputs.release >= (4, 2, 0):
         process.outputs |= {"ref": target.ref and (request.ref or target.ref), "commit": commit}

@@ -1,0 +1,1 @@
+"""The results of jobs' tests, and what they say across runs."""

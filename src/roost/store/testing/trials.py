@@ -1,0 +1,159 @@
+"""Finds the jobs of all runs whose results say something about tests, without opening each run.
+
+Such a job is a *trial*. Trials are compared only within one *project*: a served repository, or
+the local runs of one.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from roost.errors import RoostError
+from roost.planning.event import Event
+from roost.store.catalogue import Catalogue
+from roost.store.home import Home
+from roost.store.journal import JobListed
+from roost.store.record import RunRecord
+from roost.store.testing.results import StoredResults
+from roost.store.view import JobView, RunView
+
+# Only these test a branch as it is. The others have its name, but are about something else.
+_OF_A_BRANCH = ("push", "schedule", "workflow_dispatch", "repository_dispatch", "workflow_run")
+
+
+class Trial(Struct, frozen=True, array_like=True, gc=False):
+    """One leg of one run."""
+
+    leg: str  # the same in every run: see `leg_of`
+    key: str
+    name: str
+    attempt: int
+    tree: str
+    has_failures: bool
+    branch: str  # whose state it shows, if any
+    number: int  # of its workflow's run, which a rerun keeps
+
+
+class RunTrials(Struct, frozen=True, array_like=True, gc=False):
+    """A run's line in the catalogue."""
+
+    id: str
+    directory: str
+    is_served: bool
+    repository: str
+    sha: str
+    default_branch: str
+    outsider: str  # empty if the run is trusted
+    trials: tuple[Trial, ...]
+
+    @property
+    def project(self) -> str:
+        """Clones of one repository share a history. Folders that merely have one name do not."""
+        is_unnamed = self.repository.startswith("local/")
+        return self.directory if self.is_served or is_unnamed else self.repository
+
+    def results_of(self, home: Home, trial: Trial) -> StoredResults:
+        return StoredResults(home.run(self.id).attempt(trial.key, trial.attempt))
+
+
+def all_trials(home: Home) -> list[RunTrials]:
+    """The stored runs that have trials, newest first."""
+    ids, catalogue = home.run_ids(), Catalogue(home, "trials", RunTrials)
+    known = {line.id: line for line in catalogue.read(ids)}
+    for run_id in (run_id for run_id in ids if run_id not in known):
+        with suppress(RoostError, OSError):  # damaged, or just pruned
+            run = RunView(home.run(run_id))
+            if is_evidence := _is_evidence(run.record):
+                run.refresh(wait=False)
+            known[run_id] = trials_of(run)
+            if not is_evidence or (run.conclusion and not run.unreadable):
+                catalogue.add(known[run_id])
+    return [line for run_id in ids if (line := known.get(run_id)) and line.trials]
+
+
+def trials_of(run: RunView) -> RunTrials:
+    record, event = run.record, run.record.event
+    pull = event.read("pull_request", "number")
+    return RunTrials(
+        id=record.id,
+        directory=record.directory,
+        is_served=bool(record.snapshot and not record.snapshot.origin),
+        repository=event.repository,
+        sha=event.sha,
+        default_branch=event.read("repository", "default_branch"),
+        outsider="" if record.options.trusted else pull or event.ref,
+        trials=tuple(_trials(run)) if _is_evidence(record) else (),
+    )
+
+
+def leg_of(run: RunView, job: JobView) -> str:
+    """The job's workflow, id and matrix values, with its callers'. A key has only a leg's place."""
+    lineage = _lineage(run, job)
+    parts = [lineage[-1].workflow, job.listing.id, *(one.matrix for one in lineage if one.matrix)]
+    return msgspec.json.encode(parts, order="sorted").decode()
+
+
+def _lineage(run: RunView, job: JobView) -> list[JobListed]:
+    """The job, and then those that it is a leg or a callee of."""
+    lineage = [job.listing]
+    while parent := run.by_key.get(lineage[-1].parent):
+        lineage.append(parent.listing)
+    return lineage
+
+
+def tree_of(record: RunRecord, stored: StoredResults) -> str:
+    """Names the code that a job tested. That is the event's tree, unless it may have had more."""
+    event = record.event
+    trees = stored.results.trees or [event.tree or event.sha]
+    return " ".join(filter(None, [*trees, _other_code(event)]))
+
+
+def _other_code(event: Event) -> str:
+    """Stands for a change that a job on the default branch may fetch by itself, even a fork's."""
+    match event.name:
+        case "pull_request_target":
+            return event.read("pull_request", "head", "sha")
+        case "issue_comment":
+            return f"comment {event.read('comment', 'id')}"
+        case "workflow_run" if (sha := event.read("workflow_run", "head_sha")) != event.sha:
+            return sha
+    return ""
+
+
+def _is_evidence(record: RunRecord) -> bool:
+    """Whether the run's jobs ran whole on one tree. A run that has no `tree` kept no tests."""
+    is_partial = record.resumption or record.options.adaptations.skip_steps
+    return bool(record.event.tree) and not (is_partial or record.options.direct)
+
+
+def _trials(run: RunView) -> Iterator[Trial]:
+    record, event = run.record, run.record.event
+    is_of_branch = event.name in _OF_A_BRANCH and event.ref.startswith("refs/heads/")
+    is_of_branch = is_of_branch and record.options.trusted and not event.has_edits
+    numbers = {workflow.path: workflow.numbers.number for workflow in record.workflows}
+    for job in run.jobs:
+        if not (job.attempt and job.conclusion) or job.failure_kind == "infrastructure":
+            continue
+        stored = StoredResults(job.attempt.folder)
+        tree = tree_of(record, stored)
+        shows_branch = is_of_branch and tree == event.tree and job.status != "cancelled"
+        # A job that passes all its steps has no failing test, though it may name none.
+        has_passed = shows_branch and all(step.outcome == "success" for step in job.steps)
+        if stored.exists or (has_passed and job.status == "success"):
+            yield Trial(
+                leg=leg_of(run, job),
+                key=job.key,
+                name=job.name,
+                attempt=job.attempt_number,
+                tree=tree,
+                has_failures=bool(stored.results.failed or stored.results.unsteady),
+                branch=event.ref.removeprefix("refs/heads/") if shows_branch else "",
+                number=numbers.get(_lineage(run, job)[-1].workflow, 0),
+            )
+
+
+def newest_first(trials: Iterable[tuple[RunTrials, Trial]]) -> list[tuple[RunTrials, Trial]]:
+    """One leg's trials on one branch. Running an old commit again does not make it the newest."""
+    return sorted(trials, key=lambda pair: (pair[1].number, pair[0].id), reverse=True)

@@ -1,0 +1,72 @@
+"""The tests of one report or one call of pytest, and how their text is made fit to store."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from roost.ansi import printable
+from roost.store.testing.results import Times
+from roost.worker.output.masking import Masker
+
+LONGEST_ID, LONGEST_MESSAGE = 1000, 1000
+_LONGEST_MASKED = 16 * 1024  # so much of a text is searched for secrets, and the rest is dropped
+
+
+class Cases(Struct):
+    """Tests by result. One that is listed twice has failed if it failed once."""
+
+    times: Times
+    messages: dict[str, str] = {}
+    repeated: set[str] = set()  # These were listed as passed more than once.
+    retried: set[str] = set()  # These failed, and passed when the runner tried again.
+    unjudged: dict[str, float] = {}  # the seconds of tests whose result is not told
+    is_cut_short: bool = False
+
+    def add_pass(self, id: str, seconds: float | None = None) -> None:
+        if id in self.times.passed:
+            self.repeated.add(id)
+        if id not in self.messages:
+            self.times.passed[id] = seconds
+
+    def add_failure(self, id: str, message: str, seconds: float | None = None) -> None:
+        self.times.passed.pop(id, None)
+        self.times.failed.setdefault(id, seconds)
+        self.messages[id] = self.messages.get(id) or message
+
+    def made_safe(self, masker: Masker, rename: Callable[[str], str] = str) -> "Cases":
+        """The same without secrets or control characters, and with no text over its limit."""
+        times = self.times
+        ids = [*times.passed, *times.failed, *times.skipped, *self.unjudged]
+        safe = dict(zip(ids, _safe(list(map(rename, ids)), masker, LONGEST_ID), strict=True))
+        if "\n" in "".join(safe.values()):
+            safe = {id: text.replace("\n", " ") for id, text in safe.items()}
+        messages = _safe(list(self.messages.values()), masker, LONGEST_MESSAGE)
+        cases = Cases(Times(), is_cut_short=self.is_cut_short)
+        cases.times.passed = {safe[id]: seconds for id, seconds in times.passed.items()}
+        cases.times.skipped = {safe[id]: seconds for id, seconds in times.skipped.items()}
+        for id, message in zip(self.messages, messages, strict=True):
+            cases.add_failure(safe[id], message.strip(), times.failed[id])
+        cases.unjudged = {safe[id]: seconds for id, seconds in self.unjudged.items()}
+        cases.retried = {safe[id] for id in self.retried if id in times.passed}
+        return cases
+
+
+def _safe(texts: list[str], masker: Masker, longest: int) -> list[str]:
+    whole = "\n".join(texts)
+    if whole.replace("\n", "").isprintable() and not masker.finds(whole):  # All at once is quicker.
+        return [_shortened(text, longest) for text in texts]
+    return [_shortened(_masked(text, masker), longest) for text in texts]
+
+
+def _masked(text: str, masker: Masker) -> str:
+    is_cut = len(text) > (end := _LONGEST_MASKED + masker.longest)
+    text = masker.mask_text(text[:end])
+    if not text.isprintable() and (plain := printable(text)) != text:
+        text = masker.mask_text(plain)  # A colour may have hidden a secret.
+    return (
+        text[: max(0, len(text) - masker.longest)] if is_cut else text
+    )  # It may end in half of one.
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
