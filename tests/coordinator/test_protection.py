@@ -131,7 +131,7 @@ def test_a_resume_and_a_rerun_ask_again_and_a_cancel_ends_the_wait(project):
     run_id = wait_for_reviews(project, "a").record.id
     project.roost("approve")
     assert first.wait(90) == 1
-    assert "key of 0" in project.roost("shell", "-c", 'echo "key of ${#KEY}"').output
+    assert project.roost("shell", "-c", 'echo "${#KEY}"').stdout == f"{len('***')}\n"
     for command in ("resume", "rerun"):
         process = project.start(command, run_id)
         wait_for_reviews(project, "a")

@@ -1,7 +1,7 @@
 """The GPUs page's queue: every job that waits, in order, with who is in its way."""
 
-import os
-import time
+import threading
+from contextlib import contextmanager
 
 import msgspec
 import pytest
@@ -39,6 +39,22 @@ THIRD = f"""
 """
 
 
+@contextmanager
+def kept_alive(ticket):
+    """A waiter that does not touch its ticket is passed over."""
+    done = threading.Event()
+
+    def touch():
+        while not done.wait(0.2):
+            ticket.file.keep_alive()
+
+    (toucher := threading.Thread(target=touch)).start()
+    yield
+    done.set()
+    toucher.join()
+    ticket.close()
+
+
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     """A server over three runs and another user's ticket, which want more than there is."""
@@ -65,10 +81,8 @@ def busy(tmp_path_factory):
         served.second = start(SECOND, "ben", 2, 7)
         start(THIRD, "cy", 3, 8, "--parallel", "1")
         ticket = Ticket(leases, Claimant("stranger", "their-run", MARKUP, 1, ("0", "1")))
-        in_an_hour = time.time() + 3600  # A waiter that does not touch its ticket is passed over.
-        os.utime(ticket.file.path, (in_an_hour, in_an_hour))
-        yield served
-        ticket.close()
+        with kept_alive(ticket):
+            yield served
     project.close()
 
 
