@@ -20,6 +20,7 @@ from roost.processes import ProcessId
 from roost.runs import claims
 from roost.server.access import sessions, tokens
 from roost.store import artifacts, avoided, events, job_slots, journal, metrics, record, secrets
+from roost.store.testing import results as test_results
 from roost.training.supervisor import results
 from roost.worker import failed_step, spec
 from roost.worker.containers import state
@@ -30,6 +31,8 @@ STORED = {
     "journal.jsonl": journal.JournalEntry,
     "reviews": journal.Reviewed,
     "usage.jsonl": charges.RunCharges,
+    "tests.json": test_results.Results,
+    "tests.json.gz": test_results.Times,
     "events.jsonl": events.JobEvent,
     "metrics": metrics.JobMetrics,
     "throughput": results.Throughput,

@@ -28,6 +28,7 @@ from roost.server.routes import (
     run,
     runs,
     session,
+    tests,
     throughput,
     usage,
 )
@@ -43,6 +44,7 @@ _TOPICS = (
     approvals,
     reviews,
     gpus,
+    tests,
     throughput,
     usage,
     session,

@@ -7,12 +7,13 @@ from roost.store.holds import Hold, holds_by_job
 from roost.store.metrics import Metric, metrics_by_job
 from roost.store.reruns import Origin, origins, reruns_of
 from roost.store.reviews import review_report
+from roost.store.testing.verdicts import FailedTest, failed_tests
 from roost.store.view import JobView, RunView, StepView
 
 
 def run_report(run: RunView) -> Object:
     record, metrics, held = run.record, metrics_by_job(run), holds_by_job(run)
-    kept = origins(run)
+    kept, failed = origins(run), failed_tests(run, run.jobs)
     return {
         "id": record.id,
         "status": run.status,
@@ -36,7 +37,13 @@ def run_report(run: RunView) -> Object:
             for w in record.workflows
         ],
         "jobs": [
-            _job_report(job, metrics.get(job.key, {}), held.get(job.key), kept.get(job.key))
+            _job_report(
+                job,
+                metrics.get(job.key, {}),
+                held.get(job.key),
+                kept.get(job.key),
+                failed.get(job.key, []),
+            )
             for job in run.jobs
         ],
         "unreadable": list(run.unreadable),
@@ -44,10 +51,13 @@ def run_report(run: RunView) -> Object:
 
 
 def _job_report(
-    job: JobView, metrics: dict[str, Metric], hold: Hold | None, origin: Origin | None
+    job: JobView,
+    metrics: dict[str, Metric],
+    hold: Hold | None,
+    origin: Origin | None,
+    failed: list[FailedTest],
 ) -> Value:
     attempt = job.attempt
-    ran = (origin.job if origin and origin.job else job).attempt
     claim = attempt.claim if attempt else None
     return {
         "id": job.listing.id,
@@ -76,7 +86,8 @@ def _job_report(
         "held_until": hold.until if hold else None,
         "usage": _fields(attempt.usage) if attempt and attempt.usage else None,
         "url": attempt.end.url or None if attempt and attempt.end else None,
-        "annotations": [_fields(note) for note in ran.annotations] if ran else [],
+        "annotations": [_fields(note) for note in attempt.annotations] if attempt else [],
+        "failed_tests": [_fields(test) for test in failed],
         "records": [_fields(record) for record in attempt.records] if attempt else [],
     }
 

@@ -13,6 +13,7 @@ COMMANDS = {
     "train": "launch one distributed training job",
     "runs": "list runs",
     "show": "show a run's jobs and steps",
+    "tests": "list the flakiest and slowest tests, and those that fail on the base branch",
     "logs": "print a run's logs",
     "attach": "follow a run, and take it over if its coordinator has died",
     "cancel": "cancel a run, or end its hold",
@@ -33,7 +34,7 @@ COMMANDS = {
 }
 # These also take --remote.
 _ON_OTHER_MACHINES = "plan run resume train runs show logs attach cancel rerun shell artifacts keep"
-_ON_OTHER_MACHINES += " approve nodes usage du prune doctor"
+_ON_OTHER_MACHINES += " approve tests nodes usage du prune doctor"
 
 
 def build_parser(only: str | None = None) -> argparse.ArgumentParser:
