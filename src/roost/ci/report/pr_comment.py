@@ -3,26 +3,23 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
 from statistics import median
 from textwrap import indent
 
-import msgspec
-
 from roost.ansi import printable
 from roost.ci.report.statuses import job_url, outcome, overall
-from roost.store.history import records
 from roost.store.home import Home
 from roost.store.logs import last_lines
 from roost.store.testing.verdicts import Group, grouped_failures
 from roost.store.view import JobView, RunView
-from roost.training.measure.baseline import Earlier
+from roost.training.measure.baseline import Baselines
+from roost.training.measure.figures import figures_of
 from roost.training.measure.throughput import show_number
 
 MARKER = "<!-- roost -->"
 _LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters.
 _LONGEST_SUMMARY = 8_000
-_JOB_ROWS, _FAILURES, _ERRORS, _LOG_LINES, _BASE_RUNS = 60, 10, 5, 15, 10
+_JOB_ROWS, _FAILURES, _ERRORS, _LOG_LINES = 60, 10, 5, 15
 _LOG_CHARACTERS = 3_000
 _TESTS, _MESSAGE_LINES, _ROOM_FOR_TESTS = 20, 8, 10_000  # for each verdict
 _NEW_FAILURES = re.compile(r"\*\*\d+ new failure")  # how their block starts
@@ -153,34 +150,15 @@ def _summary(run: RunView, job: JobView) -> str:
 
 
 def _throughput_rows(home: Home, run: RunView, jobs: list[JobView]) -> Iterator[str]:
-    event = run.record.event
-    measured = [
-        (job, now)
-        for job in jobs
-        for record in (job.attempt.records if job.attempt else ())
-        if record.kind == "throughput" and (now := _as_throughput(record.data))
-    ]
-    if not measured:
+    if not (measured := [(job, figure) for job in jobs for figure in figures_of(run, job)]):
         return
-    ref = f"refs/heads/{event.read('pull_request', 'base', 'ref')}"
-    on_base = [
-        earlier
-        for record in records(home, event.repository, "throughput")
-        if record.ref == ref and record.job_status == "success"
-        if not record.event.startswith("pull_request")
-        if (earlier := _as_throughput(record.data))
-    ]
-    for job, now in measured:
-        alike = (e.value for e in on_base if (e.series, e.unit) == (now.series, now.unit))
-        base, change = "not measured", ""
-        if (values := list(islice(alike, _BASE_RUNS))) and (usual := median(values)):
+    branch = run.record.event.read("pull_request", "base", "ref")
+    baselines = Baselines(home, run, f"refs/heads/{branch}")
+    for job, figure in measured:
+        now, base, change = figure.recorded, "not measured", ""
+        values = [earlier.value for earlier in baselines.of(figure.leg, now.series, now.unit)]
+        if values and (usual := median(values)):
             base = f"{show_number(usual)} {plain(now.unit)}"
             change = f"{now.value / usual - 1:+.1%}"
         value = f"{show_number(now.value)} {plain(now.unit)}"
         yield f"| {plain(job.name)}: {plain(now.series)} | {value} | {base} | {change} |"
-
-
-def _as_throughput(data: object) -> Earlier | None:
-    with suppress(msgspec.ValidationError):
-        return msgspec.convert(data, Earlier)
-    return None

@@ -4,6 +4,7 @@ Such a job is a *trial*. Trials are compared only within one *project*: a served
 the local runs of one.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -44,6 +45,8 @@ class RunTrials(Struct, frozen=True, array_like=True, gc=False):
     is_served: bool
     repository: str
     sha: str
+    before: str  # the commit that a push has replaced
+    is_overtaken: bool
     default_branch: str
     outsider: str  # empty if the run is trusted
     trials: tuple[Trial, ...]
@@ -82,6 +85,8 @@ def trials_of(run: RunView) -> RunTrials:
         is_served=bool(record.snapshot and not record.snapshot.origin),
         repository=event.repository,
         sha=event.sha,
+        before=event.read("before"),
+        is_overtaken=record.options.overtaken,
         default_branch=event.read("repository", "default_branch"),
         outsider="" if record.options.trusted else pull or event.ref,
         trials=tuple(_trials(run)) if _is_evidence(record) else (),
@@ -155,5 +160,15 @@ def _trials(run: RunView) -> Iterator[Trial]:
 
 
 def newest_first(trials: Iterable[tuple[RunTrials, Trial]]) -> list[tuple[RunTrials, Trial]]:
-    """One leg's trials on one branch. Running an old commit again does not make it the newest."""
-    return sorted(trials, key=lambda pair: (pair[1].number, pair[0].id), reverse=True)
+    """One leg's trials on one branch, in the order of their commits.
+
+    Neither a rerun nor a late webhook makes an old commit the newest.
+    """
+    ordered = sorted(trials, key=lambda pair: (pair[1].number, pair[0].id), reverse=True)
+    replaced_at = {run.before: trial.number for run, trial in ordered}
+
+    def place(pair: tuple[RunTrials, Trial]) -> float:
+        run, number = pair[0], pair[1].number
+        return min(number, replaced_at.get(run.sha, math.inf) - 0.5) if run.is_overtaken else number
+
+    return sorted(ordered, key=place, reverse=True)
