@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 import traceback
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,6 +40,8 @@ _ROUTES = {
     f"GET {_REPO}/pulls/{{pull_number}}/reviews": "_list_reviews",
     f"POST {_REPO}/pulls/{{pull_number}}/requested_reviewers": "_request_reviewers",
     f"POST {_REPO}/issues/{{issue_number}}/assignees": "_assign",
+    f"GET {_REPO}/issues/comments": "_recent_comments",
+    f"POST {_REPO}/issues/comments/{{comment_id}}/reactions": "_react",
     f"GET {_REPO}/issues/{{issue_number}}/comments": "_list_comments",
     f"POST {_REPO}/issues/{{issue_number}}/comments": "_add_comment",
     f"PATCH {_REPO}/issues/comments/{{comment_id}}": "_edit_comment",
@@ -52,6 +55,10 @@ def about_repository(name=REPOSITORY):
     return names | {"id": 1 if name == REPOSITORY else 2, "default_branch": "main"}
 
 
+def _time(seconds_ago=0):
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds_ago))
+
+
 class GitHubStandIn:
     def __init__(self, folder):
         self.git_dir = folder / f"{REPOSITORY}.git"
@@ -63,6 +70,8 @@ class GitHubStandIn:
         self.app_key = None  # the public one
         self.pulls, self.comments, self.reviews, self.activity = {}, {}, [], []
         self.statuses, self.tokens_made, self.requests, self.faults = [], [], [], []
+        self.reactions = []  # (comment's id, content)
+        self.lacks = ()  # the ends of the paths that it answers with a 404
         self.is_down = False
         self.interruptions = []  # (status, headers, message) for the next requests
         self.loses_reply_to = ""  # an operation that is done once, but answered with a 502
@@ -113,10 +122,16 @@ class GitHubStandIn:
             } | fields
             return self.pulls[number]
 
-    def comment(self, number, login, body):
+    def comment(self, number, login, body, seconds_ago=0):
         comment = {"id": next(self._ids), "user": {"login": login}, "body": body, "on": number}
+        comment["issue_url"] = f"{self.url}/api/v3/repos/{REPOSITORY}/issues/{number}"
+        comment["created_at"] = comment["updated_at"] = _time(seconds_ago)
         with self._lock:
             self.comments[comment["id"]] = comment
+        return comment
+
+    def edit(self, comment, body):
+        comment.update(body=body, updated_at=_time())
         return comment
 
     def newest_statuses(self, sha):
@@ -141,6 +156,8 @@ class GitHubStandIn:
             status, more, message = self.interruptions.pop(0)
             return status, more, json.dumps({"message": message}).encode()
         path, query = url.path.removeprefix("/api/v3"), dict(parse_qsl(url.query))
+        if path.endswith(self.lacks):
+            return 404, {}, b'{"message": "Not Found"}'
         operation, match = next(
             (operation, match)
             for operation in self._operations
@@ -169,6 +186,8 @@ class GitHubStandIn:
         more["ETag"] = f'W/"{sha256(repr(given).encode()).hexdigest()}"'
         if headers.get("If-None-Match") == more["ETag"]:
             return 304, {}, b""
+        if status == 404:
+            return 404, {}, b'{"message": "Not Found"}'
         return status, more, json.dumps(operation.reply(status, given)).encode()
 
     def _git(self, method, url, headers, content):
@@ -243,7 +262,8 @@ class GitHubStandIn:
         )
 
     def _get_pull(self, pull_number, **_):
-        return 200, self.pulls[int(pull_number)]
+        pull = self.pulls.get(int(pull_number))
+        return (200, pull) if pull else (404, {})
 
     def _list_reviews(self, **_):
         return 200, self.reviews
@@ -261,12 +281,19 @@ class GitHubStandIn:
     def _list_comments(self, issue_number, **_):
         return 200, [c for c in self.comments.values() if c["on"] == int(issue_number)]
 
+    def _recent_comments(self, since, **_):
+        return 200, [c for c in self.comments.values() if c["updated_at"] >= since]
+
+    def _react(self, comment_id, body, **_):
+        self.reactions.append((int(comment_id), body["content"]))
+        return 201, body
+
     def _add_comment(self, issue_number, body, login, **_):
         return 201, self.comment(int(issue_number), login, body["body"])
 
     def _edit_comment(self, comment_id, body, **_):
-        self.comments[int(comment_id)]["body"] = body["body"]
-        return 200, self.comments[int(comment_id)]
+        comment = self.comments.get(int(comment_id))
+        return (200, self.edit(comment, body["body"])) if comment else (404, {})
 
     def _add_status(self, sha, body, **_):
         assert len(body["description"]) <= 140

@@ -65,9 +65,10 @@ def logs(run):
 
 
 def is_idle(project):
-    """Whether every stored event has been dealt with, and every result reported."""
+    """Whether every stored event and command has been dealt with, and every result reported."""
     state = project.roost_home / "serve"
-    return not any([*state.glob("*/*/events/waiting/[!.]*"), *state.glob("*/*/reports/[!.]*")])
+    folders = ("events/waiting", "commands/waiting", "commands/answers", "reports")
+    return not any(any(state.glob(f"*/*/{folder}/[!.]*")) for folder in folders)
 
 
 class Server:

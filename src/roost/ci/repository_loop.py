@@ -7,11 +7,13 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from roost.ci import log
+from roost.ci.events.comments import CommentReader
 from roost.ci.events.polling import Poller
 from roost.ci.events.reconcile import Reconciler
 from roost.ci.events.schedules import store_due_events
 from roost.ci.events.workflow_runs import store_events_of
 from roost.ci.launch.approvals import Approvals
+from roost.ci.launch.commands import Commands
 from roost.ci.launch.intake import HELD, Intake
 from roost.ci.launch.job_tokens import renew_job_tokens
 from roost.ci.launch.launch import take_over
@@ -54,6 +56,8 @@ class RepositoryLoop:
         self.repo = repo
         self.approvals = Approvals(repo)
         self.reconciler = Reconciler(repo)
+        self.comments = CommentReader(repo)
+        self._pause = _TICK_SECONDS
         self._intake = Intake(repo, self.approvals)
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=repo.name, daemon=True)
@@ -67,15 +71,17 @@ class RepositoryLoop:
             receive, seconds = repo.receive, forge.poll_seconds
         self._tasks = [
             _Task(self._refresh, _SECONDS_BETWEEN_FETCHES),
+            _Task(self.comments.poll, seconds),  # first, so that a push before a command is seen
             _Task(Poller(repo, receive).poll, seconds),
             _Task(lambda: store_due_events(repo, time.time())),
             self._approval_task,
             _Task(self.approvals.release_approved),
             self._intake_task,
+            _Task(Commands(repo, self.approvals).take_all),
             _Task(Reruns(repo).follow_new_ones, _SECONDS_TO_NOTICE_A_RERUN),
             _Task(self._resume_interrupted),
             _Task(lambda: renew_job_tokens(repo)),
-            _Task(self._reporter.report),
+            _Task(self._report),
             _Task(self._forget_old_events, _DAY),
         ]
 
@@ -98,10 +104,11 @@ class RepositoryLoop:
     def _run(self) -> None:
         while not self._stopping.is_set():
             self._woken.clear()
+            self._pause = _TICK_SECONDS
             for task in self._tasks:
                 if time.monotonic() >= task.due and not self._stopping.is_set():
                     self._run_task(task)
-            self._woken.wait(_TICK_SECONDS)
+            self._woken.wait(self._pause)
 
     def _run_task(self, task: _Task) -> None:
         name, pause = self.repo.name, task.every
@@ -128,6 +135,9 @@ class RepositoryLoop:
         repo.mirror.refresh(time.time())
         repo.mirror.set_default_branch(to_string(about.get("default_branch")))
 
+    def _report(self) -> None:
+        self._pause = min(self._pause, self._reporter.report())
+
     def _resume_interrupted(self) -> None:
         for run in self._reporter.interrupted():
             log.warning("run %s has lost its coordinator; starting another", run.record.id)
@@ -139,6 +149,7 @@ class RepositoryLoop:
             if delivery.event in _MAY_APPROVE:
                 self._approval_task.due = 0
             if (outcome := self._outcome(delivery)) != HELD:
+                self.approvals.note_outcome(delivery, outcome)
                 inbox.finish(delivery, outcome)
             what = f"{delivery.event} {delivery.read('action')}".strip()
             log.info("%s: %s: %s", self.repo.name, what, outcome)
@@ -166,6 +177,7 @@ class RepositoryLoop:
         before = time.time() - _DAYS_REMEMBERED * _DAY
         self.repo.inbox.done.forget(before)
         self.repo.claims.forget(before)
+        self.repo.commands_done.forget(before)
         self.reconciler.forget(before)
         self._intake.pushes.forget(before)
         self._reporter.forget(before)

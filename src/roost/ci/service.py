@@ -7,16 +7,18 @@ from msgspec import Struct
 from roost.admission.slots import set_parallel
 from roost.ci import log
 from roost.ci.launch import launch
+from roost.ci.launch.approvals import Approved
 from roost.ci.repository_loop import RepositoryLoop
 from roost.ci.settings import ServeSettings
 from roost.ci.state.inbox import Delivery, event_key
 from roost.ci.state.repository import ServedRepository
 from roost.ci.state.server_lock import ServerLock
+from roost.ci.state.write_budget import WriteBudget
 from roost.config import Config
 from roost.errors import RoostError
 from roost.expressions.values import lookup, to_string
 from roost.forges.base import Forge, ForgeSettings, read_credential
-from roost.forges.payloads import PayloadError
+from roost.forges.payloads import PayloadError, PullRequest
 from roost.planning.inputs import written_default
 from roost.store.home import Home
 from roost.store.record import RunRecord
@@ -24,7 +26,12 @@ from roost.workflow.events import ACTIVITY_TYPES
 from roost.workflow.model import Parameter
 from roost.workflow.source import Source
 
+NO_LONGER_WAITS = (
+    "that commit no longer waits for approval: its pull request has closed or has a newer commit, "
+    "or someone has approved it"
+)
 _SECONDS_TO_STOP = 5
+_SECONDS_FOR_AN_OUTCOME = 4
 # The server makes these itself, where they apply.
 _NOT_BY_WEBHOOK = ("pull_request_target", "schedule", "workflow_call", "workflow_dispatch")
 
@@ -40,6 +47,38 @@ class PendingApproval(Struct, frozen=True):
     sha: str
     url: str  # of the pull request
     since: float
+
+    @classmethod
+    def of(
+        cls, approval_id: str, repository: str, pull: PullRequest, since: float
+    ) -> "PendingApproval":
+        about = (pull.number, pull.title, pull.author, pull.head.sha, pull.html_url)
+        return cls(approval_id, repository, *about, since)
+
+
+class ApprovalOutcome(Struct, frozen=True):
+    """What has come of approving a commit."""
+
+    commit: PendingApproval  # `since` is the time of the approval
+    by: str
+    is_settled: bool  # False while the server has yet to decide, as when the forge is down
+    runs: tuple[str, ...]
+    reasons: tuple[str, ...]  # why the rest did not run
+
+    @classmethod
+    def of(cls, approval_id: str, repository: str, approved: Approved) -> "ApprovalOutcome":
+        approval = approved.approval
+        commit = PendingApproval.of(approval_id, repository, approved.pull, approval.time)
+        return cls(commit, approval.by, not approved.awaited, approved.runs, approved.reasons)
+
+    @property
+    def message(self) -> str:
+        if self.reasons:
+            which = "not all of it runs" if self.runs else "nothing runs"
+            return f"Approved, but {which}: {'; '.join(self.reasons)}."
+        if self.is_settled:
+            return "Approved. Its run has started."
+        return "Approved. Roost is waiting for the forge, to see whether it can run."
 
 
 class DispatchInput(Struct, frozen=True):
@@ -81,9 +120,14 @@ class Service:
         self._settings = settings
         self._forges = {forge.name: _open_forge(forge) for forge in settings.forge}
         self._loops: dict[str, RepositoryLoop] = {}
+        budgets = {
+            name: WriteBudget(home.root / "serve" / ".writes" / name, forge.write_limits)
+            for name, forge in self._forges.items()
+        }
         for repository in settings.repository:
-            forge = self._forges[settings.forge_of(repository).name]
-            repo = ServedRepository(home, config, settings, repository, forge)
+            name = settings.forge_of(repository).name
+            forge, budget = self._forges[name], budgets[name]
+            repo = ServedRepository(home, config, settings, repository, forge, budget)
             self._loops[repository.name.lower()] = RepositoryLoop(repo)
         self._lock: ServerLock | None = None
 
@@ -130,6 +174,7 @@ class Service:
             is_new = False
             for webhook in webhooks:
                 delivery = Delivery(event_key(event, webhook.identity), event, webhook.payload)
+                loop.comments.receive_webhook(delivery)
                 is_new |= loop.reconciler.receive_webhook(delivery)
         except PayloadError as error:
             return 400, str(error)
@@ -141,27 +186,27 @@ class Service:
 
     def pending_approvals(self) -> list[PendingApproval]:
         return [
-            PendingApproval(
-                id=approval_id,
-                repository=loop.repo.name,
-                number=pull.number,
-                title=pull.title,
-                author=pull.author,
-                sha=pull.head.sha,
-                url=pull.html_url,
-                since=since,
-            )
+            PendingApproval.of(approval_id, loop.repo.name, pull, since)
             for loop in self._loops.values()
             for approval_id, (pull, since) in loop.approvals.waiting().items()
         ]
 
-    def approve(self, approval_id: str, by: str) -> None:
+    def recent_approvals(self) -> list[ApprovalOutcome]:
+        return [
+            ApprovalOutcome.of(approval_id, loop.repo.name, approved)
+            for loop in self._loops.values()
+            for approval_id, approved in loop.approvals.recent().items()
+        ]
+
+    def approve(self, approval_id: str, by: str) -> ApprovalOutcome:
+        """Approve a commit, and wait a little to see what comes of it."""
         for loop in self._loops.values():
             if waiting := loop.approvals.waiting().get(approval_id):
                 loop.approvals.give(waiting[0], by)
                 loop.wake()
-                return
-        raise RoostError("that commit no longer waits for approval")
+                if approved := loop.approvals.await_outcome(approval_id, _SECONDS_FOR_AN_OUTCOME):
+                    return ApprovalOutcome.of(approval_id, loop.repo.name, approved)
+        raise RoostError(NO_LONGER_WAITS)
 
     def dispatchable(self) -> list[Dispatchable]:
         """The workflows that can be started by hand, as of each default branch's last fetch."""

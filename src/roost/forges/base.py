@@ -16,6 +16,14 @@ State: TypeAlias = Literal["pending", "success", "failure", "error", "skipped"]
 Url: TypeAlias = Annotated[str, Meta(pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?$")]
 
 
+class WriteLimits(Struct, frozen=True):
+    """How many statuses and comments a forge takes. 0 stands for no limit."""
+
+    gap: float = 0  # seconds between two
+    per_minute: int = 0
+    per_hour: int = 0
+
+
 class ForgeSettings(Section, frozen=True):
     """A `[[serve.forge]]`. Credentials are named by file, so roost.toml can be read by all."""
 
@@ -32,6 +40,8 @@ class ForgeSettings(Section, frozen=True):
     oauth_secret_file: str = ""
     poll_seconds: Annotated[float, Meta(gt=0)] = 30
     seconds_between_writes: Annotated[float, Meta(ge=0)] | None = None
+    writes_per_minute: Annotated[int, Meta(ge=0)] | None = None
+    writes_per_hour: Annotated[int, Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:
         if self.kind == "gitea" and (self.app_id or not self.url):
@@ -43,9 +53,25 @@ class ForgeSettings(Section, frozen=True):
         if bool(self.oauth_client_id) != bool(self.oauth_secret_file):
             raise ValueError("signing in needs both oauth-client-id and oauth-secret-file")
 
+    def write_limits(self, defaults: WriteLimits) -> WriteLimits:
+        gap, minute, hour = (
+            self.seconds_between_writes,
+            self.writes_per_minute,
+            self.writes_per_hour,
+        )
+        return WriteLimits(
+            defaults.gap if gap is None else gap,
+            defaults.per_minute if minute is None else minute,
+            defaults.per_hour if hour is None else hour,
+        )
+
 
 class UnavailableError(RoostError):
     """Nothing can be done with the forge for now. Whatever was being done is tried again."""
+
+
+class NotSentError(UnavailableError):
+    """The request never reached the forge, so it counts against no limit."""
 
 
 class RefusedError(RoostError):
@@ -83,6 +109,7 @@ class Forge(Protocol):
     api_url: str
     makes_tokens: bool  # whether `job_token` is a new one each time, with those permissions
     publishes_merges: bool  # whether it keeps refs/pull/N/merge
+    write_limits: WriteLimits  # Its caller keeps to them.
 
     def is_signed(self, headers: Mapping[str, str], body: bytes) -> bool:
         """Check a webhook's signature against the secret. Header names are in lower case."""
@@ -120,6 +147,9 @@ class Forge(Protocol):
     def comments(self, repository: str, number: int) -> list[Comment]:
         """List every comment in a pull request's conversation."""
 
+    def recent_comments(self, repository: str, since: float) -> list[Comment]:
+        """List the comments of all issues and pull requests that have changed since that time."""
+
     def reviews(self, repository: str, number: int) -> list[Review]:
         """List every review of a pull request, dismissed ones too."""
 
@@ -137,6 +167,9 @@ class Forge(Protocol):
 
     def edit_comment(self, repository: str, comment: int, body: str) -> None:
         """Replace a comment's text. Raise RefusedError with status 404 if it is gone."""
+
+    def add_thumbs_up(self, repository: str, comment: int) -> None:
+        """React to a comment as the server. Twice is the same as once."""
 
 
 def read_credential(file: str) -> str:

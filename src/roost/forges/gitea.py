@@ -10,7 +10,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from roost.expressions.values import Object, lookup, to_string
-from roost.forges.base import ForgeSettings, Level, Permission, RefusedError, Webhook
+from roost.forges.base import ForgeSettings, Level, Permission, RefusedError, Webhook, WriteLimits
 from roost.forges.http import Client
 from roost.forges.payloads import PayloadError, is_no_commit
 from roost.forges.rest import RestForge, as_object, decode_payload, json_of, level_of
@@ -41,8 +41,8 @@ class Gitea(RestForge):
     def __init__(self, settings: ForgeSettings) -> None:
         self.url = settings.url.rstrip("/")
         self.api_url = settings.api_url.rstrip("/") or f"{self.url}/api/v1"
-        gap = settings.seconds_between_writes or 0
-        client = Client(self.api_url, {"Accept": "application/json"}, gap)
+        self.write_limits = settings.write_limits(WriteLimits())
+        client = Client(self.api_url, {"Accept": "application/json"}, self.write_limits.gap)
         super().__init__(settings, client, {"limit": 50})
         self._closed_teams: set[str] = set()  # those that a warning has named
 

@@ -6,14 +6,15 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from roost.expressions.values import Object, lookup
-from roost.forges.base import Access, ForgeSettings, Status, Webhook
+from roost.forges.base import Access, ForgeSettings, Status, Webhook, WriteLimits
 from roost.forges.github_app import App
 from roost.forges.http import Client
 from roost.forges.payloads import PayloadError
 from roost.forges.rest import RestForge, as_object, decode_payload, json_of
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-_SECONDS_BETWEEN_WRITES = 1  # GitHub asks for this, to stay clear of its secondary limits.
+# Its secondary limits on making content. At 5 points each, 80 writes take 400 of a minute's 900.
+_WRITE_LIMITS = WriteLimits(gap=1, per_minute=80, per_hour=500)
 
 
 class GitHub(RestForge):
@@ -24,8 +25,8 @@ class GitHub(RestForge):
     def __init__(self, settings: ForgeSettings) -> None:
         self.url = settings.url.rstrip("/") or "https://github.com"
         self.api_url = settings.api_url.rstrip("/") or _api_url(self.url)
-        gap = settings.seconds_between_writes
-        client = Client(self.api_url, _HEADERS, _SECONDS_BETWEEN_WRITES if gap is None else gap)
+        self.write_limits = settings.write_limits(_WRITE_LIMITS)
+        client = Client(self.api_url, _HEADERS, self.write_limits.gap)
         super().__init__(settings, client, {"per_page": 100})
         self._app = App(settings, client) if settings.app_id else None
         self.makes_tokens = bool(self._app and not settings.bot_token_file)

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from roost import __version__
 from roost.expressions.values import Object, Value, lookup, to_string
-from roost.forges.base import RefusedError, UnavailableError
+from roost.forges.base import NotSentError, RefusedError, UnavailableError
 
 _TIMEOUT_SECONDS = 20
 _CACHED_PAGES = 500
@@ -118,7 +118,7 @@ class Client:
         self, method: str, url: str, token: str, headers: dict[str, str], body: Object | None = None
     ) -> httpx.Response:
         if time.time() < self._limited_until:
-            raise self._limited()
+            raise NotSentError(self._about_limit())
         if not (token.isascii() and token.isprintable()):  # httpx's own error would quote it.
             raise UnavailableError("a token must be one line of ASCII; check the token's file")
         with self._lock:
@@ -137,11 +137,13 @@ class Client:
                 content=None if body is None else msgspec.json.encode(body),
             )
         except httpx.HTTPError as error:
-            raise UnavailableError(f"{what}: {error or type(error).__name__}") from None
+            is_unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            kind = NotSentError if is_unsent else UnavailableError
+            raise kind(f"{what}: {error or type(error).__name__}") from None
         code = response.status_code
         message = _error_message(response) if code >= 400 else ""
         if self._note_limit(response, message) and code >= 400:
-            raise self._limited()
+            raise UnavailableError(self._about_limit())
         if code >= 500 or code in (401, 408):
             raise UnavailableError(f"{what}: {code} {message}")
         if code >= 400:
@@ -164,9 +166,9 @@ class Client:
             return False
         return True
 
-    def _limited(self) -> UnavailableError:
+    def _about_limit(self) -> str:
         until = time.strftime("%H:%M:%S", time.localtime(self._limited_until))
-        return UnavailableError(f"{self._base} has set a rate limit until {until}")
+        return f"{self._base} has set a rate limit until {until}"
 
 
 def _is_full(url: str, page: _Page) -> bool:

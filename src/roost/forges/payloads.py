@@ -1,5 +1,6 @@
 """The parts of a forge's JSON that Roost itself acts on. Workflows get the whole of it."""
 
+import re
 from datetime import datetime
 from typing import Annotated, TypeAlias, TypeVar
 
@@ -29,6 +30,21 @@ class Authored(Struct, frozen=True, kw_only=True):
         return self.user.login if self.user else ""
 
 
+class Dated(Authored, frozen=True, kw_only=True):
+    """Its times are by the forge's clock, and 0 if the forge gives none."""
+
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+    @property
+    def created(self) -> float:
+        return self.created_at.timestamp() if self.created_at else 0
+
+    @property
+    def updated(self) -> float:
+        return self.updated_at.timestamp() if self.updated_at else 0
+
+
 class Repository(Struct, frozen=True):
     id: int
     full_name: str
@@ -50,7 +66,7 @@ class Label(Struct, frozen=True):
     name: str
 
 
-class PullRequest(Authored, frozen=True):
+class PullRequest(Dated, frozen=True):
     number: int
     head: Side
     base: Base
@@ -64,7 +80,6 @@ class PullRequest(Authored, frozen=True):
     merged_at: str | None = None
     merge_commit_sha: str | None = None
     merge_base: str | None = None  # only from Gitea
-    updated_at: datetime | None = None
 
     @property
     def is_from_outside(self) -> bool:
@@ -73,10 +88,6 @@ class PullRequest(Authored, frozen=True):
         # On Gitea, any reader may push a pull request without a fork (AGit). It has no label.
         return not (head.repo and base.repo and head.repo.id == base.repo.id and head.label)
 
-    @property
-    def updated(self) -> float:
-        return self.updated_at.timestamp() if self.updated_at else 0
-
 
 class Push(Struct, frozen=True):
     ref: Annotated[str, Meta(pattern=r"^refs/")]
@@ -84,9 +95,19 @@ class Push(Struct, frozen=True):
     after: Sha
 
 
-class Comment(Authored, frozen=True):
+class Comment(Dated, frozen=True):
     id: int
     body: str = ""
+    issue_url: str = ""  # Gitea has it for an issue alone.
+    pull_request_url: str = ""  # only from Gitea
+    html_url: str = ""
+
+    @property
+    def number(self) -> int | None:
+        """The number of the issue or pull request that it is on."""
+        url = self.pull_request_url or self.issue_url or self.html_url
+        match = re.search(r"/(\d{1,18})(#.*)?$", url)
+        return int(match[1]) if match else None
 
 
 class Review(Authored, frozen=True):

@@ -1,6 +1,7 @@
 """The part of GitHub's REST API that Gitea has too."""
 
 import hmac
+import time
 from collections.abc import Mapping
 from urllib.parse import quote, unquote_to_bytes
 
@@ -66,6 +67,10 @@ class RestForge:
     def comments(self, repository: str, number: int) -> list[Comment]:
         return read_as(list[Comment], self._list(repository, f"/issues/{number}/comments"))
 
+    def recent_comments(self, repository: str, since: float) -> list[Comment]:
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since))
+        return read_as(list[Comment], self._list(repository, "/issues/comments", since=stamp))
+
     def reviews(self, repository: str, number: int) -> list[Review]:
         return read_as(list[Review], self._list(repository, f"/pulls/{number}/reviews"))
 
@@ -97,6 +102,9 @@ class RestForge:
 
     def edit_comment(self, repository: str, comment: int, body: str) -> None:
         self._send("PATCH", repository, f"/issues/comments/{comment}", {"body": body})
+
+    def add_thumbs_up(self, repository: str, comment: int) -> None:
+        self._send("POST", repository, f"/issues/comments/{comment}/reactions", {"content": "+1"})
 
     def _has_signature(self, signature: str, body: bytes) -> bool:
         secret = read_credential(self._settings.webhook_secret_file).encode()

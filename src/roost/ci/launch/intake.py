@@ -9,6 +9,7 @@ from roost.ci.events.completion import whole_payload
 from roost.ci.launch import launch
 from roost.ci.launch.approvals import Approvals
 from roost.ci.launch.ordering import Pulls, Pushes, shares_a_group
+from roost.ci.report.answers import ANSWER_MARKER
 from roost.ci.report.pr_comment import MARKER, fenced
 from roost.ci.report.statuses import PREFIX, announce
 from roost.ci.state import revisions
@@ -75,7 +76,7 @@ class Intake:
         # GitHub makes the exception for a dispatch. A followed run has passed this test already.
         if not sender or delivery.event == "repository_dispatch" or delivery.level:
             return False
-        is_a_report = delivery.read("comment", "body").startswith(MARKER) or (
+        is_a_report = delivery.read("comment", "body").startswith((MARKER, ANSWER_MARKER)) or (
             delivery.event == "status" and delivery.read("context").startswith(PREFIX)
         )
         return sender == bot or (sender == own and is_a_report)
@@ -118,6 +119,8 @@ class Intake:
         summary = f"Not run: the branch conflicts with {pull.base.ref}"
         text = "Nothing ran: this branch conflicts with its base. Merge or rebase, and push."
         target = launch.target_of(event.name, event.payload, head)
+        if pull.is_from_outside and not self._approvals.allows(pull):
+            target = replace(target, is_unapproved=True)
         if pull.state == "open":
             announce(repo.outbox, target, paths, "failure", summary, text)
 
@@ -150,11 +153,14 @@ class Intake:
         read = launch.reader(repo, revision, trusted)
         valid = {file.path: w for file in files if (w := self._valid(file, read, target))}
         if not valid:
-            return "not run: its workflows are invalid"
+            return (
+                f"not run: its workflows are invalid ({', '.join(file.path for file in files[:3])})"
+            )
         if delivery.event == "push":
             return self._start_push(delivery, event, revision, valid, trusted)
         is_overtaken = bool(pull and self._pulls.is_overtaken(pull))
-        run_id = self._launch(delivery, event, revision, valid, trusted, is_overtaken)
+        by = self._approvals.approver(pull) if pull and from_outside else ""
+        run_id = self._launch(delivery, event, revision, valid, trusted, is_overtaken, by)
         if pull:
             self._pulls.note(delivery, pull, run_id)
         return f"run {run_id}"
@@ -197,11 +203,14 @@ class Intake:
         valid: dict[str, LoadedWorkflows],
         trusted: bool,
         is_overtaken: bool,
+        approved_by: str = "",
     ) -> str:
         chosen = [loaded.workflows[path] for path, loaded in valid.items()]
         repo, key = self._repo, delivery.key
         try:
-            return launch.launch(repo, key, event, revision, chosen, trusted, is_overtaken)
+            return launch.launch(
+                repo, key, event, revision, chosen, trusted, is_overtaken, approved_by
+            )
         except UnavailableError:
             raise
         except RoostError as error:

@@ -44,6 +44,7 @@ def event_of(repo: ServedRepository, name: str, payload: Object, revision: Revis
         repository=repo.name,
         ref=revision.ref,
         sha=revision.sha,
+        tree=repo.mirror.commits(revision.sha)[0].tree,
         actor=to_string(lookup(payload, "sender", "login")) or "roost",
         changed_files=revision.changed_files,
         server_url=repo.forge.url,
@@ -80,6 +81,7 @@ def launch(
     chosen: Sequence[Workflow],
     trusted: bool,
     is_overtaken: bool = False,
+    approved_by: str = "",
 ) -> str:
     """Start the run of the event `key`, unless it has one already, and return the run's id."""
     home, mirror = repo.home, repo.mirror
@@ -104,6 +106,7 @@ def launch(
         origins=loaded.origins(),
         options=options,
         snapshot=Snapshot(str(mirror.git_dir / "objects"), revision.sha, revision.head, refs),
+        approved_by=approved_by,
     )
     request = RunRequest(frozen, new_run_id())
     # Before the run exists, so that no crash can leave a run that nobody reports on.
@@ -134,12 +137,18 @@ def dispatch(
     return launch(repo, delivery.key, event, revision, [file.workflow], trusted=True)
 
 
-def rerun(repo: ServedRepository, record: RunRecord, failed_only: bool, actor: str) -> str:
-    """Run again, with today's secrets and a new token. A fork's run stays untrusted."""
+def rerun(
+    repo: ServedRepository, record: RunRecord, failed_only: bool, actor: str, key: str = ""
+) -> str:
+    """Run again, with today's secrets and a new token. A fork's run stays untrusted.
+
+    Of all the calls with one `key`, only the first makes a run.
+    """
     trusted = record.options.trusted
     grant = _grant(repo, loading.load_stored_workflows(record)) if trusted else Grant()
-    request = RunRequest(Rerun(record.id, failed_only, actor))
-    run_id = start_detached(repo.home, repo.config, request, grant)
+    request = RunRequest(Rerun(record.id, failed_only, actor), new_run_id())
+    claim = repo.claims.folder / key if key else None
+    run_id = start_detached(repo.home, repo.config, request, grant, claim)
     follow(repo, run_id, record)
     return run_id
 

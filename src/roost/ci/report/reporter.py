@@ -1,11 +1,13 @@
 """Brings the forge's statuses and comments into line with the runs.
 
 Nothing is queued: each pass compares what a run says now with what the forge was last told. So an
-outage or a crash delays the news and loses none, and an older run never overwrites a newer one.
+outage or a crash delays the news and loses none, an older run never overwrites a newer one, and a
+state that has passed before the budget allowed its write is never written.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from hashlib import sha256
 
 from msgspec import Struct
@@ -13,19 +15,20 @@ from msgspec.structs import replace
 
 from roost.ci import log
 from roost.ci.report import pr_comment, statuses
+from roost.ci.report.answers import answers_to_write
+from roost.ci.report.writes import Write, Writer
 from roost.ci.state.json_store import JsonStore
-from roost.ci.state.outbox import Report, Target
+from roost.ci.state.outbox import Report
 from roost.ci.state.repository import ServedRepository
+from roost.ci.state.write_budget import Priority
 from roost.coordinator.loading import load_stored_workflows
 from roost.errors import RoostError
-from roost.forges.base import RefusedError, Status
+from roost.forges.base import RefusedError, State, Status
 from roost.store.files import fresh
 from roost.store.view import RunView
 
 _SECONDS_TO_APPEAR = 600  # A run is followed from just before it is made.
-_SECONDS_AFTER_REFUSAL = 60
 _SECONDS_BETWEEN_RESUMES = 30
-_DAYS_OF_REFUSALS = 7
 
 
 class _Sent(Struct, frozen=True):
@@ -50,14 +53,30 @@ class _Comment(Struct):
     newest: tuple[float, str] = (0, "")  # the forge's time for that commit, and the report's id
     sections: dict[str, _Section] = {}  # by the workflow's context
     comment: int | None = None
-    digest: str = ""
+    digest: str = ""  # of the text that the forge has
+
+    @property
+    def body(self) -> str:
+        blocks = (section.blocks for _, section in sorted(self.sections.items()))
+        return pr_comment.whole_comment(self.sha, blocks)
 
 
 class _Followed(Struct):
     run: RunView
     certain: set[tuple[str, str]]
-    told: tuple[tuple[str, str, bool], ...] = ()
     resumed: float = 0
+
+
+class _News(Struct):
+    """What a report has to say now."""
+
+    report: Report
+    state: object = None  # of its run, when the rest was worked out
+    statuses: list[tuple[Priority, Status]] = []
+    comment: Priority | None = None  # None once the comment has its sections
+    failures: int = 0
+    unfinished: int = 0
+    is_final: bool = False
 
 
 class Reporter:
@@ -69,7 +88,8 @@ class Reporter:
         self._commits = JsonStore(repo.folder / "statuses", _Commit)
         self._comments = JsonStore(repo.folder / "comments", _Comment)
         self._followed: dict[str, _Followed] = {}
-        self._not_before: dict[str, float] = {}
+        self._news: dict[str, _News] = {}
+        self._writer = Writer(repo)
 
     def interrupted(self) -> Iterator[RunView]:
         """The runs that have lost their coordinator. None is named twice in quick succession."""
@@ -81,21 +101,32 @@ class Reporter:
                 followed.resumed = time.time()
                 yield followed.run
 
-    def report(self) -> None:
-        for name, report in self._repo.outbox.items():
-            if time.time() < self._not_before.get(name, 0):
-                continue
-            try:
-                is_done = self._deliver(name, report)
-            except RefusedError as error:
-                # Mostly a token that lacks a permission, which someone can put right.
-                is_done = time.time() - report.created > _DAYS_OF_REFUSALS * 86400
-                self._not_before[name] = time.time() + _SECONDS_AFTER_REFUSAL
-                log.warning("%s; %s", error, "giving up" if is_done else "will try again")
-            if is_done:
-                self._repo.outbox.remove(name)
+    def report(self) -> float:
+        """Write what is new, as far as the budget allows. Returns the seconds until it has more."""
+        repo, known = self._repo, self._news
+        self._news = {
+            name: known.get(name) or _News(report) for name, report in repo.outbox.items()
+        }
+        commits = {
+            sha: self._commit(sha) for sha in {n.report.target.sha for n in self._news.values()}
+        }
+        status_writes = self._status_writes(commits)
+        comment_writes = self._comment_writes()
+        # A run's last word is its comment, but that says more than any `pending` does.
+        writes = [
+            *(write for write in comment_writes if write.priority == Priority.PROGRESS),
+            *status_writes,
+            *(write for write in comment_writes if write.priority < Priority.PROGRESS),
+            *answers_to_write(repo, self._writer),
+        ]
+        results = sum(write.priority < Priority.PROGRESS for write in writes)
+        repo.budget.expect(repo.name, results + sum(n.unfinished for n in self._news.values()))
+        wait = self._writer.send(writes)
+        for name, news in self._news.items():
+            if self._is_done(name, news, commits[news.report.target.sha]):
+                repo.outbox.remove(name)
                 self._followed.pop(name, None)
-                self._not_before.pop(name, None)
+        return wait
 
     def forget(self, before: float) -> None:
         """Forget the statuses sent before that time, unless a report may still need them."""
@@ -116,34 +147,82 @@ class Reporter:
         self._followed[run_id].run.refresh()
         return self._followed[run_id]
 
-    def _deliver(self, name: str, report: Report) -> bool:
-        """Send what is new of a report. True once there is no more to send."""
-        if notice := report.notice:
-            self._set_statuses(name, report.target.sha, notice.statuses)
-            section = _Section(name, (notice.markdown,))
-            self._update_comment(name, report.target, {s.context: section for s in notice.statuses})
-            return True
-        if not (followed := self._follow(name)):
-            return self._give_up_on(name, report)
-        run, target, url = followed.run, report.target, self._repo.server_settings.public_url
-        state = tuple((job.key, job.status, bool(job.attempt or job.reason)) for job in run.jobs)
-        if state != followed.told:
-            self._on_change(run)
-            shown = {c: sent.status.state for c, sent in self._commit(target.sha).sent.items()}
-            wanted = statuses.statuses_of(run, url, followed.certain, shown)
-            self._set_statuses(name, target.sha, wanted)
-            self._update_comment(name, target, self._sections(run) if target.pull else {})
-            followed.told = state
-        return bool(run.conclusion)
+    def _status_writes(self, commits: Mapping[str, _Commit]) -> list[Write]:
+        """Bring each report's news up to date, and list the newest status of each context."""
+        shown = {
+            sha: {context: sent.status.state for context, sent in commit.sent.items()}
+            for sha, commit in commits.items()
+        }
+        writes: dict[tuple[str, str], Write] = {}
+        for name, news in self._news.items():  # oldest first
+            sha = news.report.target.sha
+            self._update(name, news, commits[sha], shown[sha])
+            for priority, status in news.statuses:
+                if _is_due(commits[sha], name, status):
+                    shown[sha][status.context] = status.state
+                    send = partial(self._set_status, name, sha, commits[sha], status)
+                    writes.pop((sha, status.context), None)
+                    writes[sha, status.context] = Write(priority, f"statuses {sha}", send)
+        return list(writes.values())
 
-    def _give_up_on(self, run_id: str, report: Report) -> bool:
-        """End the pending statuses of a run that is pruned or damaged. True if it cannot come."""
-        sent = [s for s in self._commit(report.target.sha).sent.values() if s.report == run_id]
-        text = "The run was deleted before its result was reported"
-        pending = (s.status for s in sent if s.status.state == "pending")
-        ended = [replace(status, state="error", description=text) for status in pending]
-        self._set_statuses(run_id, report.target.sha, ended)
-        return bool(sent) or time.time() - report.created > _SECONDS_TO_APPEAR
+    def _comment_writes(self) -> list[Write]:
+        wanted: dict[int, Priority] = {}
+        for news in self._news.values():
+            if (pull := news.report.target.pull) is not None and news.comment is not None:
+                wanted[pull] = min(news.comment, wanted.get(pull, news.comment))
+        return [
+            Write(priority, f"comment {pull}", partial(self._write_comment, pull))
+            for pull, priority in wanted.items()
+        ]
+
+    def _is_done(self, name: str, news: _News, commit: _Commit) -> bool:
+        target, created = news.report.target, news.report.created
+        is_due = any(_is_due(commit, name, status) for _, status in news.statuses)
+        subjects = [f"statuses {target.sha}"] if is_due else []
+        subjects += [f"comment {target.pull}"] if news.comment is not None else []
+        return news.is_final and all(self._writer.gives_up_on(s, created) for s in subjects)
+
+    def _update(self, name: str, news: _News, commit: _Commit, shown: Mapping[str, State]) -> None:
+        if news.is_final:
+            return
+        if notice := news.report.notice:
+            priority = Priority.PROGRESS if news.report.target.is_unapproved else Priority.RESULT
+            section = _Section(name, (notice.markdown,))
+            self._add_sections(name, news, {s.context: section for s in notice.statuses}, priority)
+            news.statuses, news.is_final = [(priority, s) for s in notice.statuses], True
+        elif followed := self._follow(name):
+            self._update_from_run(news, followed, shown)
+        else:  # It is pruned or damaged, or yet to be made.
+            sent = [s.status for s in commit.sent.values() if s.report == name]
+            text = "The run was deleted before its result was reported"
+            ended = (
+                replace(s, state="error", description=text) for s in sent if s.state == "pending"
+            )
+            news.statuses, news.unfinished = [(Priority.RESULT, status) for status in ended], 0
+            news.is_final = bool(sent) or time.time() - news.report.created > _SECONDS_TO_APPEAR
+
+    def _update_from_run(
+        self, news: _News, followed: _Followed, shown: Mapping[str, State]
+    ) -> None:
+        run, url = followed.run, self._repo.server_settings.public_url
+        state = [(job.key, job.status, bool(job.attempt), job.cause) for job in run.jobs]
+        if state == news.state and not run.conclusion:
+            return
+        self._on_change(run)
+        failures = sum(job.status == "failure" for job in run.jobs)
+        if news.report.target.pull:
+            interim = Priority.DETAIL if failures > news.failures else Priority.PROGRESS
+            priority = Priority.RESULT if run.conclusion else interim
+            self._add_sections(run.record.id, news, self._sections(run), priority)
+        event = run.record.event.name
+        overall = {statuses.workflow_context(w.path, event) for w in run.record.workflows}
+        wanted = statuses.statuses_of(run, url, followed.certain, shown)
+        wanted.sort(key=lambda status: (status.context in overall, status.state != "failure"))
+        news.statuses = [
+            (_priority(status, status.context in overall), status) for status in wanted
+        ]
+        news.state, news.failures, news.is_final = state, failures, bool(run.conclusion)
+        news.unfinished = 0 if run.conclusion else sum(not job.conclusion for job in run.jobs)
 
     def _sections(self, run: RunView) -> dict[str, _Section]:
         home, url = self._repo.home, self._repo.server_settings.public_url
@@ -159,24 +238,21 @@ class Reporter:
     def _commit(self, sha: str) -> _Commit:
         return self._commits.get(sha) or _Commit()
 
-    def _set_statuses(self, report: str, sha: str, wanted: Iterable[Status]) -> None:
-        commit = self._commit(sha)
-        for status in wanted:
-            sent = commit.sent.get(status.context)
-            if sent and (sent.report > report or sent == _Sent(report, status)):
-                continue
-            try:
-                self._repo.forge.set_status(self._repo.name, sha, status)
-            except RefusedError as error:
-                if error.status != 422:  # The commit is gone, or has all the statuses it can take.
-                    raise
-                log.warning("%s", error)
-            commit.sent[status.context] = _Sent(report, status)
-            self._commits.put(sha, commit)
+    def _set_status(self, report: str, sha: str, commit: _Commit, status: Status) -> None:
+        try:
+            self._repo.forge.set_status(self._repo.name, sha, status)
+        except RefusedError as error:
+            if error.status != 422:  # The commit is gone, or has all the statuses it can take.
+                raise
+            log.warning("%s", error)
+        commit.sent[status.context] = _Sent(report, status)
+        self._commits.put(sha, commit)
 
-    def _update_comment(
-        self, report: str, target: Target, sections: Mapping[str, _Section]
+    def _add_sections(
+        self, report: str, news: _News, sections: Mapping[str, _Section], priority: Priority
     ) -> None:
+        """Put a report's sections in the stored comment, and note if the forge's lacks them."""
+        target = news.report.target
         if target.pull is None or not sections:
             return
         stored = self._comments.get(str(target.pull)) or _Comment()
@@ -188,28 +264,46 @@ class Reporter:
         for context, section in sections.items():
             if stored.sections.get(context, section).report <= report:
                 stored.sections[context] = section
-        shown = [section for _, section in sorted(stored.sections.items())]
-        body = pr_comment.whole_comment(stored.sha, (section.blocks for section in shown))
-        digest = sha256(body.encode()).hexdigest()
-        if digest != stored.digest and (stored.comment or any(s.is_news for s in shown)):
-            stored.comment, stored.digest = (
-                self._write_comment(target.pull, stored.comment, body),
-                digest,
-            )
         self._comments.put(str(target.pull), stored)
+        is_news = stored.comment or any(section.is_news for section in stored.sections.values())
+        if is_news and _digest(stored.body) != stored.digest:
+            news.comment = priority if news.comment is None else min(priority, news.comment)
 
-    def _write_comment(self, number: int, known: int | None, body: str) -> int:
+    def _write_comment(self, number: int) -> None:
         forge, name = self._repo.forge, self._repo.name
+        stored = self._comments.get(str(number)) or _Comment()
+        known = stored.comment
         if known is None:  # The forge may have taken one whose answer never arrived.
             comments = forge.comments(name, number)
             reports = (c for c in comments if c.body.startswith(pr_comment.MARKER))
-            known = next((c.id for c in reports if c.author == forge.own_login()), None)
-        if known is None:
-            return forge.add_comment(name, number, body)
+            stored.comment = next((c.id for c in reports if c.author == forge.own_login()), None)
         try:
-            forge.edit_comment(name, known, body)
+            if stored.comment is None:
+                stored.comment = forge.add_comment(name, number, stored.body)
+            else:
+                forge.edit_comment(name, stored.comment, stored.body)
         except RefusedError as error:
-            if error.status != 404:
+            if error.status != 404 or known is None:
                 raise
-            return forge.add_comment(name, number, body)  # Someone has deleted it.
-        return known
+            # Someone has deleted it. Adding it again is another write.
+            self._comments.put(str(number), replace(stored, comment=None, digest=""))
+            return
+        self._comments.put(str(number), replace(stored, digest=_digest(stored.body)))
+        for news in self._news.values():
+            if news.report.target.pull == number:
+                news.comment = None
+
+
+def _is_due(commit: _Commit, report: str, status: Status) -> bool:
+    sent = commit.sent.get(status.context)
+    return not sent or (sent.report <= report and sent != _Sent(report, status))
+
+
+def _priority(status: Status, is_a_workflows: bool) -> Priority:
+    if status.state == "pending":
+        return Priority.DETAIL if is_a_workflows else Priority.PROGRESS
+    return Priority.RESULT if is_a_workflows else Priority.DETAIL
+
+
+def _digest(body: str) -> str:
+    return sha256(body.encode()).hexdigest()

@@ -15,6 +15,7 @@ class Target(Struct, frozen=True):
     sha: str  # for a pull request, its head
     pull: int | None = None
     updated: float = 0  # when the pull request had that head, by the forge's clock
+    is_unapproved: bool = False  # The commit is a stranger's, and no maintainer has allowed it.
 
 
 class Notice(Struct, frozen=True):
@@ -30,6 +31,17 @@ class Report(Struct, frozen=True):
     target: Target
     notice: Notice | None = None
     key: str = ""  # of the event that the run is for
+    created: float = field(default_factory=time.time)
+
+
+class Answer(Struct, frozen=True):
+    """What the author of a command is to be told."""
+
+    pull: int
+    comment: int
+    markdown: str
+    is_just_yes: bool = False  # All was done, so a reaction says enough.
+    is_for_a_stranger: bool = False
     created: float = field(default_factory=time.time)
 
 

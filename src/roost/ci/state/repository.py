@@ -5,10 +5,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from roost.ci.settings import RepositorySettings, ServeSettings
-from roost.ci.state.inbox import Delivery, Inbox, event_key
+from roost.ci.state.commands import Command
+from roost.ci.state.inbox import Delivery, Inbox, Outcome, event_key
 from roost.ci.state.json_store import JsonStore
 from roost.ci.state.mirror import Mirror
-from roost.ci.state.outbox import Outbox, Report
+from roost.ci.state.outbox import Answer, Outbox, Report
+from roost.ci.state.write_budget import WriteBudget
 from roost.config import Config
 from roost.forges.base import Forge
 from roost.runs.claims import Claim
@@ -27,12 +29,14 @@ class ServedRepository:
         server_settings: ServeSettings,
         settings: RepositorySettings,
         forge: Forge,
+        budget: WriteBudget,
     ) -> None:
         self.home = home
         self.config = config
         self.server_settings = server_settings
         self.settings = settings
         self.forge = forge
+        self.budget = budget  # the forge's, which its repositories share
         self.name = settings.name
         self.folder = home.root / "serve" / server_settings.forge_of(settings).name
         self.folder /= safe_name(self.name.lower().replace("/", "+"))
@@ -41,6 +45,9 @@ class ServedRepository:
         self.inbox = Inbox(self.folder / "events")
         self.outbox = Outbox(self.folder / "reports", Report)
         self.claims = JsonStore(self.folder / "claims", Claim)
+        self.commands = JsonStore(self.folder / "commands" / "waiting", Command)
+        self.commands_done = JsonStore(self.folder / "commands" / "done", Outcome)
+        self.answers = JsonStore(self.folder / "commands" / "answers", Answer)
 
     def has_made(self, run: RunRecord) -> bool:
         """Whether the run came from this mirror. A local run may have the same repository name."""
