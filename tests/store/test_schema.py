@@ -12,10 +12,10 @@ from msgspec import inspect
 
 from roost.accounting import charges
 from roost.admission import line
-from roost.ci.events import labels, polling, reconcile, schedules
+from roost.ci.events import comments, labels, polling, reconcile, schedules
 from roost.ci.launch import approvals, ordering, reruns
 from roost.ci.report import reporter
-from roost.ci.state import inbox, outbox
+from roost.ci.state import commands, inbox, outbox, write_budget
 from roost.processes import ProcessId
 from roost.runs import claims
 from roost.server.access import sessions, tokens
@@ -52,6 +52,10 @@ STORED = {
     "access/tokens": tokens.NamedToken,
     "serve/approvals": approvals.Approval,
     "serve/claims": claims.Claim,
+    "serve/commands/answers": outbox.Answer,
+    "serve/commands/waiting": commands.Command,
+    "serve/commented": comments._LastLook,
+    "serve/writes": write_budget._Spent,
     "serve/comments": reporter._Comment,
     "serve/events/done": inbox.Outcome,
     "serve/events/waiting": inbox.Delivery,
