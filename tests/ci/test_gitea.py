@@ -171,6 +171,62 @@ def test_work_from_outside_waits_for_a_maintainer(gitea, project):
     _, run = ended_runs(project, 2)
     assert (run.record.snapshot.head, run.record.options.trusted) == (forked, False)
     assert f"reviewer approved commit {forked}" in server.log
+    assert [run.record.approved_by for run in runs(project)] == ["reviewer"] * 2
+
+
+@pytest.mark.parametrize("by_webhook", [True, False], ids=["webhook", "polling"])
+def test_a_pull_request_is_cancelled_and_rerun_from_its_comments(gitea, project, by_webhook):
+    gate = project.folder / "gate"
+    project.workflow(workflow("pull_request", f"test -e '{gate}' || exec sleep 600"))
+    project.commit()
+    repository = gitea.new_repository(project.root, private=False)
+    server = serve(project, repository, by_webhook)
+    sha = project.commit()
+    repository.push("topic")
+    repository.call("POST", "/pulls", title="A change", head="topic", base="main")
+    repository.call("POST", "/issues", title="Not a pull request")
+    wait_until(lambda: any(job.steps for run in runs(project) for job in run.jobs))
+
+    def say(user, body, number=1):
+        return repository.call("POST", f"/issues/{number}/comments", user, body=body)["id"]
+
+    say("reviewer", "/roost cancel", number=2)
+    say("outsider", "/roost cancel")
+    say("reviewer", "/roost cancel")
+    [cancelled] = ended_runs(project, 1)
+    assert [asked.by for asked in cancelled.cancels] == ["reviewer"]
+    gate.touch()
+    comment = say("owner", "/roost rerun failed")
+    _, rerun = ended_runs(project, 2)
+    assert (rerun.status, rerun.record.event.started_by) == ("success", "owner")
+    wait_until(lambda: is_idle(project))
+    assert set(repository.states(sha).values()) == {"success"}
+    [reaction] = repository.call("GET", f"/issues/comments/{comment}/reactions")
+    assert (reaction["user"]["login"], reaction["content"]) == ("server", "+1")
+    own = [c for c in repository.call("GET", "/issues/comments") if c["user"]["login"] == "server"]
+    assert sorted("write access" in c["body"] for c in own) == [False, True], server.log
+
+
+def test_access_through_an_organisations_team_counts(gitea, project, caplog):
+    gitea.call("owner", "POST", "/orgs", username="lab")
+    gitea.call("owner", "POST", "/orgs/lab/repos", name="models", private=True)
+    teams = {"reviewer": {"repo.code": "write"}, "bot": {"repo.code": "read"}}
+    teams |= {"outsider": {"repo.issues": "write"}, "server": {"repo.code": "admin"}}
+    for user, units in teams.items():
+        about = {"name": f"of-{user}", "units_map": units, "includes_all_repositories": True}
+        level = "admin" if user == "server" else "read"
+        team = gitea.call("owner", "POST", "/orgs/lab/teams", permission=level, **about)
+        gitea.call("owner", "PUT", f"/teams/{team['id']}/members/{user}")
+
+    def levels(account):
+        token = credential(project, "token", gitea.tokens[account])
+        forge = Gitea(ForgeSettings("git", "gitea", gitea.url, token_file=token))
+        users = ("owner", "reviewer", "bot", "outsider", "nobody")
+        return [forge.permission("lab/models", user).level for user in users]
+
+    assert levels("owner") == ["admin", "write", "read", "none", "none"]
+    assert levels("server") == ["admin", "none", "none", "none", "none"]
+    assert caplog.text.count('"of-reviewer" does not count') == 1
 
 
 def test_a_private_repositorys_lfs_files_are_fetched_with_the_jobs_token(gitea, project):

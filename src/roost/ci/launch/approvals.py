@@ -132,7 +132,8 @@ class Approvals:
     def release_approved(self) -> None:
         repo, approved = self._repo, [held for held in self._held() if self.allows(held[1])]
         for number in {pull.number for _, pull in approved}:
-            # The news that it has closed, or has a newer commit, may still be on its way.
+            # News may still be on its way: of a base that has moved, a newer commit, or a close.
+            repo.mirror.refresh(time.time())
             with suppress(RefusedError, PayloadError):
                 self.withdraw_outdated(read_as(PullRequest, repo.forge.pull(repo.name, number)))
         for delivery, _ in approved:
