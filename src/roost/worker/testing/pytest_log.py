@@ -1,5 +1,6 @@
 """Reads what pytest prints: its summary, its tracebacks, and with `-v` a line for each test."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -71,6 +72,11 @@ class PytestCall:
     @property
     def is_in_traceback(self) -> bool:
         return self._section in _TRACEBACKS and self._lines is not None
+
+    def may_end_with(self, counts: Counter[str]) -> bool:
+        """Whether a last line in the style of `-q` is its own, and not one that a test printed."""
+        has_failures = counts["failed"] + counts["error"] >= len(self._tracebacks)
+        return not self.is_in_traceback or (has_failures and not self.has_header)
 
     def take(self, line: str) -> None:
         start, section = line[:1], self._section
@@ -144,15 +150,18 @@ class PytestCall:
         """Gives the tests their messages and times, and finds failures that the summary lacks."""
         cases = self.cases
         tracebacks = {title: "\n".join(lines) for title, lines in self._tracebacks.items()}
+        # A file's title has its path from pytest's root, and its id the path from the start.
+        by_name = {os.path.basename(t): text for t, text in tracebacks.items() if t.endswith(".py")}
         for id in cases.messages:
             message = "\n".join(self._messages.get(id, ())).strip()
-            if not message or message.endswith("..."):
-                message = error_lines(tracebacks.get(_title_of(id), "")) or message
+            if not message or message.endswith("...") or "::" not in id:
+                traceback = tracebacks.get(_title_of(id)) or by_name.get(os.path.basename(id), "")
+                message = error_lines(traceback) or message
             cases.messages[id] = message
         if self.counts and not self.is_whole:  # `-rs`, for one, takes failures out of the summary.
-            named = set(map(_title_of, cases.messages))
+            named = {os.path.basename(_title_of(id)) for id in cases.messages}
             for title, traceback in tracebacks.items():
-                if title not in named and (guess := _id_of(title, traceback)):
+                if os.path.basename(title) not in named and (guess := _id_of(title, traceback)):
                     cases.add_failure(guess, error_lines(traceback))
         for times in (cases.times.passed, cases.times.failed):
             times |= {id: ms / 1000 for id, ms in self._seconds.items() if id in times}
@@ -181,7 +190,7 @@ def _calls(lines: list[str]) -> Iterator[PytestCall]:
         elif " in " in line and (counts := _counts(line)) is not None:
             if depth:
                 depth -= 1
-            elif line[0] == "=" or not (call.has_header and call.is_in_traceback):
+            elif line[0] == "=" or call.may_end_with(counts):
                 call.counts = counts
                 yield call
                 call = PytestCall()
