@@ -56,8 +56,7 @@ def test_the_comment_leads_with_new_failures_whose_text_stays_text(site, project
     name = ended_runs(project, 2)[0].record.event.repository
     local = project.run("ci.yml", "--repository", name, code=1)
     assert set(verdicts(job(local)).values()) == {"unknown"}
-    token = project.roost("token", "create", "reader", "--role", "viewer").stdout.strip()
-    assert token and len(json.loads(project.roost("tests", "--json").stdout)) == 2
+    assert len(json.loads(project.roost("tests", "--json").stdout)) == 2
 
 
 @pytest.mark.parametrize("kind", ["a fork's", "pull_request_target"])

@@ -19,7 +19,7 @@ class Cases(Struct):
     messages: dict[str, str] = {}
     repeated: set[str] = set()  # These were listed as passed more than once.
     retried: set[str] = set()  # These failed, and passed when the runner tried again.
-    unjudged: dict[str, float] = {}  # the seconds of tests whose result is not told
+    durations: dict[str, float] = {}  # seconds that were printed apart from any result
     is_cut_short: bool = False
 
     def add_pass(self, id: str, seconds: float | None = None) -> None:
@@ -36,7 +36,7 @@ class Cases(Struct):
     def made_safe(self, masker: Masker, rename: Callable[[str], str] = str) -> "Cases":
         """The same without secrets or control characters, and with no text over its limit."""
         times = self.times
-        ids = [*times.passed, *times.failed, *times.skipped, *self.unjudged]
+        ids = [*times.passed, *times.failed, *times.skipped, *self.durations]
         safe = dict(zip(ids, _safe(list(map(rename, ids)), masker, LONGEST_ID), strict=True))
         if "\n" in "".join(safe.values()):
             safe = {id: text.replace("\n", " ") for id, text in safe.items()}
@@ -46,7 +46,9 @@ class Cases(Struct):
         cases.times.skipped = {safe[id]: seconds for id, seconds in times.skipped.items()}
         for id, message in zip(self.messages, messages, strict=True):
             cases.add_failure(safe[id], message.strip(), times.failed[id])
-        cases.unjudged = {safe[id]: seconds for id, seconds in self.unjudged.items()}
+        cases.durations = {safe[id]: seconds for id, seconds in self.durations.items()}
+        for timed in (cases.times.passed, cases.times.failed):
+            timed.update((id, seconds) for id, seconds in cases.durations.items() if id in timed)
         cases.retried = {safe[id] for id in self.retried if id in times.passed}
         return cases
 

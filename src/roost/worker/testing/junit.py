@@ -5,6 +5,7 @@ A report is read as a stream, and may be hostile: it can declare no entity, and 
 
 import math
 import re
+from textwrap import dedent
 from typing import BinaryIO
 from xml.parsers import expat
 
@@ -171,7 +172,7 @@ class _Reader:
 
 def error_lines(traceback: str) -> str:
     """The lines of one of pytest's tracebacks that state the error."""
-    return "\n".join(_PYTESTS_ERROR.findall(traceback))
+    return dedent("\n".join(_PYTESTS_ERROR.findall(traceback)))
 
 
 def _message(attribute: str, text: str) -> str:

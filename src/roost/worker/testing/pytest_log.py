@@ -48,7 +48,7 @@ class PytestCall:
         self._messages: dict[str, list[str]] = {}
         self._tracebacks: dict[str, list[str]] = {}  # by title
         self._teardown_errors = 0
-        self._seconds = Counter[str]()
+        self._milliseconds = Counter[str]()
         self._lines: list[str] | None = None  # those of the open message or traceback
 
     @property
@@ -93,7 +93,7 @@ class PytestCall:
             self._take_traceback(line)
         elif section.startswith("slowest "):
             if timed := _TIMED.fullmatch(line):
-                self._seconds[timed[2]] += round(1000 * float(timed[1][-12:]))
+                self._milliseconds[timed[2]] += round(1000 * float(timed[1][-12:]))
         elif "::" in line and len(line) < _LONGEST_LINE:
             self._take_progress(line)
         elif line.startswith("rootdir: "):
@@ -163,11 +163,7 @@ class PytestCall:
             for title, traceback in tracebacks.items():
                 if os.path.basename(title) not in named and (guess := _id_of(title, traceback)):
                     cases.add_failure(guess, error_lines(traceback))
-        for times in (cases.times.passed, cases.times.failed):
-            times |= {id: ms / 1000 for id, ms in self._seconds.items() if id in times}
-        for id, ms in self._seconds.items():
-            if id not in cases.messages and id not in cases.times.passed:
-                cases.unjudged[id] = ms / 1000
+        cases.durations = {id: ms / 1000 for id, ms in self._milliseconds.items()}
         cases.is_cut_short |= self.counts is None
         return self
 

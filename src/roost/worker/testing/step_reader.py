@@ -127,7 +127,7 @@ class StepReader:
         times.passed |= new.passed
         times.failed |= new.failed
         times.skipped |= new.skipped
-        for timed in (new.passed, new.failed, cases.unjudged):
+        for timed in (new.passed, new.failed, cases.durations):
             self._seconds |= {id: seconds for id, seconds in timed.items() if seconds is not None}
 
     def _store(self) -> None:
