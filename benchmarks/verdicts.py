@@ -47,8 +47,12 @@ class Project:
     def roost(self, *arguments):
         """Its seconds, and its JSON."""
         command, start = [ROOST, *arguments, "--json"], time.perf_counter()
-        output = subprocess.check_output(command, cwd=self.root, env=environment(self.home))
-        return time.perf_counter() - start, json.loads(output)
+        done = subprocess.run(
+            command, cwd=self.root, env=environment(self.home), capture_output=True
+        )
+        seconds = time.perf_counter() - start
+        assert done.returncode == 0, done.stderr
+        return seconds, json.loads(done.stdout)
 
     def run(self, report, name):
         return self.roost("run", f"--env=REPORT={report}", f"--env=NAME={name}", "-sKEY=a-secret")

@@ -1,5 +1,7 @@
 """The event that starts a run, and the `github` context that follows from it."""
 
+from typing import Literal, TypeAlias
+
 from msgspec import Struct
 
 from roost.expressions.values import Object, is_primitive, lookup, to_string
@@ -14,6 +16,8 @@ _ON_THEIR_OWN_REF = (
     *("push", "create", "release", "merge_group", "deployment", "deployment_status"),
     *("workflow_dispatch", "workflow_call"),
 )
+# Where a commit is on the branch that its event names. `--ref` or a detached HEAD may leave the tip.
+Standing: TypeAlias = Literal["tip", "behind", "off"]
 
 
 def runs_on_default_branch(event: str) -> bool:
@@ -40,6 +44,7 @@ class Event(Struct, frozen=True):
     has_edits: bool = False  # It runs uncommitted changes.
     tree: str = ""  # of its commit
     base: str = ""  # the branch that it is compared with
+    standing: Standing = "tip"
 
     @property
     def started_by(self) -> str:

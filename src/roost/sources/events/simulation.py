@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from roost.expressions.values import Object, Value, lookup, to_string
-from roost.planning.event import ABOUT_PULL_REQUESTS, API_URL, SERVER_URL, Event
+from roost.planning.event import ABOUT_PULL_REQUESTS, API_URL, SERVER_URL, Event, Standing
 from roost.sources.commits import Commit, Tips
 from roost.sources.events.comparison import Comparison, named_ref, place
 from roost.sources.events.completion import complete
@@ -53,7 +53,17 @@ def simulate_event(
         has_edits=is_edited and not placing.commit,
         tree=commit.tree if commit else "",
         base=base.branch,
+        standing="tip" if placing.commit else _standing(repository, placing.ref),
     )
+
+
+def _standing(repository: Repository, ref: str) -> Standing:
+    names = (ref, ref.replace("refs/heads/", "refs/remotes/origin/", 1))
+    tips = {repository.refs[name] for name in names if name in repository.refs}
+    head = repository.head.sha
+    if not (ref.startswith("refs/heads/") and tips) or head in tips:
+        return "tip"
+    return "behind" if any(repository.merge_base(tip) == head for tip in tips) else "off"
 
 
 def _push(repository: Repository, base: Comparison, ref: str, head: Commit) -> Object:

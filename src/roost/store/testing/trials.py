@@ -127,6 +127,15 @@ def _other_code(event: Event) -> str:
     return ""
 
 
+def branch_shown_by(record: RunRecord) -> str:
+    """The branch whose state the run shows, if there is one."""
+    event = record.event
+    if event.name not in _OF_A_BRANCH or not event.ref.startswith("refs/heads/"):
+        return ""
+    is_its_own = record.options.trusted and event.standing == "tip" and not event.has_edits
+    return event.ref.removeprefix("refs/heads/") if is_its_own and _is_evidence(record) else ""
+
+
 def _is_evidence(record: RunRecord) -> bool:
     """Whether the run's jobs ran whole on one tree. A run that has no `tree` kept no tests."""
     is_partial = record.resumption or record.options.adaptations.skip_steps
@@ -135,15 +144,14 @@ def _is_evidence(record: RunRecord) -> bool:
 
 def _trials(run: RunView) -> Iterator[Trial]:
     record, event = run.record, run.record.event
-    is_of_branch = event.name in _OF_A_BRANCH and event.ref.startswith("refs/heads/")
-    is_of_branch = is_of_branch and record.options.trusted and not event.has_edits
+    branch = branch_shown_by(record)
     numbers = {workflow.path: workflow.numbers.number for workflow in record.workflows}
     for job in run.jobs:
         if not (job.attempt and job.conclusion) or job.failure_kind == "infrastructure":
             continue
         stored = StoredResults(job.attempt.folder)
         tree = tree_of(record, stored)
-        shows_branch = is_of_branch and tree == event.tree and job.status != "cancelled"
+        shows_branch = branch and tree == event.tree and job.status != "cancelled"
         # A job that passes all its steps has no failing test, though it may name none.
         has_passed = shows_branch and all(step.outcome == "success" for step in job.steps)
         if stored.exists or (has_passed and job.status == "success"):
@@ -154,7 +162,7 @@ def _trials(run: RunView) -> Iterator[Trial]:
                 attempt=job.attempt_number,
                 tree=tree,
                 has_failures=bool(stored.results.failed or stored.results.unsteady),
-                branch=event.ref.removeprefix("refs/heads/") if shows_branch else "",
+                branch=branch if shows_branch else "",
                 number=numbers.get(_lineage(run, job)[-1].workflow, 0),
             )
 

@@ -14,6 +14,7 @@ from roost.store.testing.trials import (
     RunTrials,
     Trial,
     all_trials,
+    branch_shown_by,
     leg_of,
     newest_first,
     tree_of,
@@ -80,7 +81,7 @@ def grouped_failures(run: RunView, jobs: Iterable[JobView]) -> list[Group]:
             failure = found[test.verdict].setdefault(test.id, Failure(test.id, test.message, []))
             failure.jobs.append(run.by_key[key])
     base = base_branch(run.record.event)
-    is_on_base = run.record.event.ref == f"refs/heads/{base}" and not run.record.event.has_edits
+    is_on_base = branch_shown_by(run.record) == base
     there = f"in the run before on {base}" if is_on_base else f"on {base}"
     meanings = {
         "new": f"not failing {there}",
