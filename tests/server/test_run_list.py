@@ -1,36 +1,12 @@
-import json
 import random
-import shutil
 
 import pytest
 
 from roost.server.readers import run_row
-from roost.server.readers.run_list import RunFilter, RunList
+from roost.server.readers.run_list import RunList
+from roost.server.readers.run_search import RunFilter
 from roost.store import history as past
-from roost.store.home import Home
-
-
-class Copies:
-    """A home of copies of a real run."""
-
-    def __init__(self, folder, original):
-        self.home, self._original = Home(folder), original
-        self.home.prepare()
-
-    def add(self, run_id, status="success", branch="main"):
-        record = json.loads((self._original / "run.json").read_bytes()) | {"id": run_id}
-        record["event"]["ref"] = f"refs/heads/{branch}"
-        self.home.run(run_id).path.mkdir()
-        (self.home.runs / run_id / "run.json").write_text(json.dumps(record))
-        if status != "interrupted":
-            self.end(run_id, status)
-
-    def end(self, run_id, status):
-        entry = json.dumps({"type": "RunConcluded", "status": status, "time": 1})
-        self.home.run(run_id).journal.write_text(f"{entry}\n")
-
-    def remove(self, run_id):
-        shutil.rmtree(self.home.run(run_id).path)
+from tests.server.copies import Copies
 
 
 @pytest.fixture
@@ -106,6 +82,38 @@ def test_a_commit_is_found_by_its_start(copies):
         assert ids(runs, q=sha[:7] + "x") == []
 
 
+def test_a_search_finds_what_names_a_run_and_nothing_by_chance(copies):
+    push, pull = "20261212-121212-ab12cd", "20261212-130000-fade00"
+    author = {"name": "Zoë Straße", "username": "zoe", "email": "zs@example.org"}
+    commit = {"message": "Take number 12\n\nunseen", "author": author}
+    copies.add(push, sha="12" * 20, repository="lab/vision", payload={"head_commit": commit})
+    about = {"title": "Number 120: take (c++)", "number": 71, "user": {"login": "grace"}}
+    payload = {"pull_request": about | {"head": {"ref": "topic", "sha": "5e" * 20}}}
+    rerun = {"actor": "linus", "triggering_actor": "ken"}
+    copies.add(pull, sha="77" * 20, repository="lab/speech", payload=payload, **rerun)
+    searches = {
+        push: ["number 12", "12", push, push[:15], "AB12CD", "1212", "lab/vis", '"take number"'],
+        pull: ["120", "#71", "71", "5e5e5e5", "7777", "(c++", "SPEECH grace", "linus", "ken"],
+        None: ["2026", "fade", "#7", "#12", "20", "unseen", "example", "grace vision"],
+    }
+    searches[push] += ["ZOË STRASSE", "zoe", "@zoe", "zs@example.org"]
+    for _ in ("from their folders", "from the catalogue"):
+        runs = RunList(copies.home)
+        for run_id, queries in searches.items():
+            for query in queries:
+                assert ids(runs, q=query) == ([run_id] if run_id else []), query
+
+
+def test_the_menus_offer_only_what_the_reader_may_see_and_read_each_run_once(copies, looks):
+    copies.add("a", "interrupted", "open", "/public", repository="lab/open")
+    copies.add("b", "success", "secret", "/private", repository="lab/open", name="release")
+    runs = RunList(copies.home)
+    assert runs.choices()["branch"] == ["open", "secret"]
+    seen = runs.seen_by(lambda directory: directory == "/public").choices()
+    assert (seen["branch"], seen["event"], seen["repository"]) == (["open"], ["push"], ["lab/open"])
+    assert looks == ["b", "a"]
+
+
 def test_pruned_runs_leave_the_catalogue(copies):
     for run_id in "ab":
         copies.add(run_id)
@@ -132,14 +140,15 @@ def test_searches_agree_with_the_folders_through_any_changes(copies):
             continue
         runs = RunList(copies.home) if chance.random() < 0.1 else runs
         status, branch = chance.choice(("", *statuses)), chance.choice(("", *branches))
-        q, before = chance.choice(("", "FAST", "aster run-0", "-01")), chance.choice(("", other))
+        q, before = chance.choice(("", "FAST", "aster f", other)), chance.choice(("", other))
         expected = [
             name
             for name, (its_status, its_branch) in sorted(stored.items(), reverse=True)
             if status in ("", its_status) and branch in ("", its_branch) and name < (before or "z")
-            if all(word in f"{name} {its_branch}".lower() for word in q.lower().split())
+            if q == name or all(word in its_branch.lower() for word in q.lower().split())
         ]
         assert ids(runs, 9, before, status=status, branch=branch, q=q) == expected[:9]
         unfinished = sorted(name for name in stored if stored[name][0] == "interrupted")
         assert [run.id for run in runs.unfinished()] == unfinished
         assert ids_with(copies.home, "interrupted") == unfinished[::-1]
+        assert set(runs.choices()["branch"]) == {its_branch for _, its_branch in stored.values()}

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from roost.planning.event import Event
 from roost.store.history import summarise
 from roost.store.record import RunRecord
 from roost.store.run_folder import RunFolder
@@ -21,6 +22,7 @@ class RunRow(Struct, frozen=True, gc=False):
     pull_request: str
     sha: str
     actor: str
+    author: str  # of the pull request, or else of the commit
     workflows: tuple[str, ...]
     trusted: bool
     created: float
@@ -51,6 +53,7 @@ class RunRow(Struct, frozen=True, gc=False):
             pull_request=event.read("pull_request", "number"),
             sha=event.sha,
             actor=event.started_by,
+            author=event.read("pull_request", "user", "login") or _commit_author(event, "name"),
             workflows=tuple(w.name for w in record.workflows if not w.not_triggered),
             trusted=record.options.trusted,
             created=record.created,
@@ -68,10 +71,13 @@ class RunRow(Struct, frozen=True, gc=False):
 
 
 class Entry(Struct, frozen=True, gc=False):
+    """A run's line in the catalogue."""
+
     row: RunRow
-    is_base: bool  # whether it is of the default branch
-    measured: tuple[str, ...]  # the kinds of its measurements
     directory: str  # decides who may read it
+    words: str  # what a search looks through, with its case folded
+    email: str  # of the commit's author
+    head: str  # the pull request's commit; the row has its test merge
 
     @property
     def id(self) -> str:
@@ -82,6 +88,23 @@ class Entry(Struct, frozen=True, gc=False):
         summary, record = summarise(folder), folder.read_record()
         row = RunRow.of(record, summary.status, summary.ended, summary.failure_kind)
         row = replace(row, id=folder.id)
-        base = f"refs/heads/{record.event.read('repository', 'default_branch')}"
-        kinds = tuple({measurement.kind for measurement in summary.measurements})
-        return cls(row, row.ref == base and not row.pull_request, kinds, record.directory)
+        return cls(
+            row,
+            record.directory,
+            words=_words(row, record.event),
+            email=_commit_author(record.event, "email").casefold(),
+            head=record.event.read("pull_request", "head", "sha"),
+        )
+
+
+def _commit_author(event: Event, field: str) -> str:
+    """A push's payload has its commit at the top, and others have it under the event's name."""
+    keys = ("head_commit", "author", field)
+    return event.read(*keys) or event.read(event.name, *keys)
+
+
+def _words(row: RunRow, event: Event) -> str:
+    number = f"#{row.pull_request}" if row.pull_request else ""
+    people = (row.actor, event.actor, row.author, _commit_author(event, "username"))
+    texts = (row.title, row.subject, *row.workflows, row.repository, row.branch, number, *people)
+    return "\n".join(dict.fromkeys(texts)).casefold()

@@ -7,9 +7,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from roost.server.app_state import query_of, runs_of
-from roost.server.readers.run_list import RunFilter
+from roost.server.readers.run_search import RunFilter
 from roost.server.rendering import render
-from roost.server.routes.approvals import pending_approvals
+from roost.server.routes.approvals import pending_approvals, recent_approvals
+from roost.server.routes.reviews import waiting_reviews
 from roost.server.routing import as_json, get
 
 _RUNS_PER_PAGE = 25
@@ -41,6 +42,8 @@ def _runs(request: Request) -> Response:
         wanted=structs.asdict(wanted),
         choices=runs_of(request).choices(),
         approvals=pending_approvals(request),
+        approved=recent_approvals(request),
+        reviews=waiting_reviews(request),
     )
 
 
