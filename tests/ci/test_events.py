@@ -10,6 +10,7 @@ import pytest
 
 from roost.ci.events.schedules import store_due_events
 from roost.errors import RoostError
+from roost.server.readers.workflows import Workflows
 from tests.ci.github_stand_in import REPOSITORY
 from tests.ci.openapi import webhook_faults
 from tests.ci.serving import Server, credential, ended_runs, logs, runs, signature, workflow
@@ -240,7 +241,8 @@ def test_a_workflow_is_dispatched_with_its_inputs_and_run_again(site, project, g
     script = "echo size ${{ inputs.size }}; test '${{ secrets.KEY }}' = second"
     project.workflow(workflow({"workflow_dispatch": {"inputs": {"size": size}}}, script))
     sha = site.start(repository={"secret_file": credential(project, "secrets", "KEY=first")})
-    [offered] = wait_until(site.service.dispatchable)
+    [repo] = site.service.repositories
+    [offered] = wait_until(lambda: Workflows.at_ref(repo, "").dispatchable())
     assert (offered.default_ref, offered.inputs[0].options) == ("main", ("small", "large"))
     for path, ref, inputs, complaint in [
         (offered.path, "main", {"size": "huge"}, "choose from: small, large"),

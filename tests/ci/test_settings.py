@@ -32,7 +32,7 @@ def test_a_wrong_setting_stops_the_server_at_its_start(project, text, complaint)
 def test_with_no_forge_the_service_is_idle(tmp_path):
     service = Service(Home(tmp_path / "home"), Config(), ServeSettings())
     service.start()
-    assert service.pending_approvals() == service.dispatchable() == []
+    assert service.pending_approvals() == service.repositories == []
     assert service.receive_webhook("any", {}, b"")[0] == 404
     service.stop()
     assert not (tmp_path / "home").exists()

@@ -31,6 +31,9 @@ def typed_inputs(
         elif parameter.required and not text:
             hint = f"pass --input {parameter.name}=VALUE"
             report.add(parameter.span, "input", f'the input "{parameter.name}" is required', hint)
+        elif parameter.required and _is_blank(parameter, text):
+            message = f'the input "{parameter.name}" is required, and has only spaces'
+            report.add(parameter.span, "input", message, "give it a value")
         elif fault := _type_fault(parameter, text):
             message = f'the input "{parameter.name}" cannot be "{text}"'
             report.add(parameter.span, "input", message, fault)
@@ -69,6 +72,12 @@ def written_default(parameter: Parameter, source: Source) -> str:
         if parse_number(digits) == node.value:
             return digits
     return written(node)
+
+
+def _is_blank(parameter: Parameter, text: str) -> bool:
+    """Whether it is white space that the workflow itself does not offer."""
+    offered = (written(parameter.default), *(option.text for option in parameter.options))
+    return text.isspace() and text not in offered
 
 
 def _type_fault(parameter: Parameter, text: str) -> str | None:

@@ -1,14 +1,17 @@
 """Starting a workflow by hand."""
 
 import msgspec
+from msgspec import Struct
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from roost.ci.service import Dispatchable
+from roost.errors import RoostError
 from roost.expressions.values import to_string
 from roost.planning.inputs import json_as_typed
-from roost.server.app_state import state_of
-from roost.server.principals import principal_of
+from roost.server.app_state import query_of, state_of
+from roost.server.principals import LOCAL, principal_of
+from roost.server.readers.workflows import Dispatchable, Workflows
 from roost.server.rendering import render
 from roost.server.routing import Body, as_json, get, get_json, post, require
 
@@ -24,21 +27,74 @@ class _Dispatch(Body, frozen=True):
             msgspec.json.decode(value, type=str | bool | float)
 
 
+class _Choice(Struct, frozen=True):
+    """What a link asks for. Any part may be left to the server."""
+
+    repository: str | None = None
+    ref: str = ""
+    workflow: str = ""
+
+
+def _readable(request: Request) -> list[str]:
+    principal, names = principal_of(request), state_of(request).dispatcher.repositories
+    return [name for name in names if principal.may("viewer", name)]
+
+
+def _named(request: Request, repository: str) -> str:
+    """The repository as roost.toml spells it, and for one who may run its workflows, up to date."""
+    for name in _readable(request):
+        if name.lower() == repository.lower():
+            if principal_of(request).may("operator", name):
+                state_of(request).dispatcher.fetch(name)
+            return name
+    what = f'repository "{repository}"' if repository else "local repository"
+    raise HTTPException(404, f"there is no {what} here")
+
+
 def _workflows(request: Request) -> list[Dispatchable]:
-    principal, workflows = principal_of(request), state_of(request).dispatcher.workflows()
-    return [workflow for workflow in workflows if principal.may("viewer", workflow.repository)]
+    dispatcher, choice = state_of(request).dispatcher, query_of(request, _Choice)
+    if choice.repository is None and not choice.ref:
+        return [w for name in _readable(request) for w in dispatcher.workflows(name).dispatchable()]
+    repository = _named(request, choice.repository or LOCAL)
+    return dispatcher.workflows(repository, choice.ref).dispatchable()
+
+
+def _first_path(workflows: Workflows) -> str:
+    return next((w.path for w in workflows.dispatchable()), None) or next(
+        iter(workflows.broken()), ""
+    )
 
 
 def _form(request: Request) -> Response:
-    dispatcher, query = state_of(request).dispatcher, request.query_params
-    wanted = (query.get("repository", ""), query.get("workflow"))
-    workflows = _workflows(request)
-    named = [w for w in workflows if (w.repository, w.path) == wanted]
+    dispatcher, choice = state_of(request).dispatcher, query_of(request, _Choice)
+    is_named = choice.repository is not None or choice.workflow
+    repository = _named(request, choice.repository or LOCAL) if is_named else None
+    everywhere = {name: dispatcher.workflows(name) for name in _readable(request)}
+    if repository is None:
+        with_any = [name for name, workflows in everywhere.items() if _first_path(workflows)]
+        repository = next(iter(with_any or everywhere), LOCAL)
+    path, ref, linked_ref = choice.workflow, choice.ref.strip(), ""
+    chosen, problem = None, ""
+    try:
+        if ref:
+            everywhere[repository], linked_ref = dispatcher.workflows(repository, ref), ref
+        here = everywhere[repository]
+        ref, path = ref or here.default_ref, path or _first_path(here)
+        chosen = here.find(path) if path else None
+    except RoostError as error:
+        problem = str(error)
     return render(
         request,
         "dispatch.html",
-        workflows=workflows,
-        chosen=next(iter(named or workflows), None),
+        everywhere=everywhere.values(),
+        repository=repository,
+        ref=ref,
+        linked_ref=linked_ref,
+        refs=dispatcher.refs(repository),
+        path=path,
+        chosen=chosen,
+        problem=problem,
+        may_run=principal_of(request).may("operator", repository),
         folder=dispatcher.folder.name,
     )
 
