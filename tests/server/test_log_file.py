@@ -1,6 +1,9 @@
+import re
+
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from roost.ansi import printable
 from roost.server.readers import log_file
 from roost.server.readers.log_file import MAX_GROUPS, MAX_LINE_BYTES, Group, Line, LogFile
 
@@ -35,6 +38,46 @@ def test_a_growing_log_reads_as_if_it_were_read_whole(
         read = [f"##[{line.mark}]" * bool(line.mark) + line.text for line in log.lines(start, 3)]
         assert read == lines[start - 1 : start + 2]
     assert list(log.search("b")) == [n for n, line in enumerate(lines, 1) if "B" in line]
+
+
+RED, PLAIN, UP = "\x1b[31m", "\x1b[39m", "\x1b[A"
+DRAWING = st.sampled_from(["\n", "\n", "\r", "a", "b", RED, PLAIN, UP])
+
+
+@settings(suppress_health_check=list(HealthCheck))
+@given(st.lists(DRAWING, max_size=40).map("".join), st.integers(1, 20))
+def test_bars_and_colours_read_alike_from_any_line(tmp_path, monkeypatch, content, block):
+    monkeypatch.setattr(log_file, "_BLOCK", block)
+    log, expected, printed = written(tmp_path, f"{content}b\n".encode()), [], ""
+    for line in f"{content}b".replace(f"{UP}\n", f"{UP}\r").split("\n"):
+        updates = line.split("\r")
+        last = max((n for n, update in enumerate(updates) if printable(update)), default=0)
+        before = printed + "".join(updates[:last])
+        style = RED if before.rfind(RED) > before.rfind(PLAIN) else ""
+        expected.append((printable(updates[last]), style))
+        printed += line
+    for start in range(len(expected)):
+        read = [(printable(line.text), line.style) for line in log.lines(start + 1, 99)]
+        assert read == expected[start:]
+        assert "".join(log.shown(start + 1)) == "".join(f"{text}\n" for text, _ in read)
+
+
+def test_each_attribute_holds_until_its_own_end(tmp_path):
+    log = written(tmp_path, b"\x1b[1;38;2;0;0;9;44m\n\x1b[49m\x1b[4m\n\x1b[22;38:5:0m\n\x1b[m\n.")
+    styles = [set(re.findall(r"38;2;0;0;9|38;5;0|\d+", line.style)) for line in log.lines(2, 4)]
+    assert styles == [{"1", "38;2;0;0;9", "44"}, {"1", "38;2;0;0;9", "4"}, {"38;5;0", "4"}, set()]
+
+
+def test_a_bar_of_megabytes_shows_its_last_update(tmp_path):
+    bar = b"".join(b"\rstep %d." % number for number in range(300_000))
+    log = written(tmp_path, RED.encode() + bar + b"\nnext\n" + bar + b"\r")
+    assert log.lines(1, 9) == [
+        Line(1, "step 299999.", style=RED),
+        Line(2, "next", style=RED),
+        Line(3, "step 299999.\r", style=RED),
+    ]
+    assert (list(log.search("step 299999.")), list(log.search("step 1"))) == ([1, 3], [])
+    assert list(log.search("step", start=2)) == [3]
 
 
 def written(tmp_path, content):

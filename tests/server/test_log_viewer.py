@@ -2,9 +2,7 @@ import re
 
 from playwright.sync_api import expect
 
-
-def row(page, step, line=None):
-    return page.locator(f'[id="step:{step}{f":{line}" if line else ""}"]')
+from tests.server.log_page import row
 
 
 def test_colours_are_shown_and_other_escapes_dropped(page, visit, history):

@@ -135,4 +135,5 @@ class Step:
         return [unquote(text) for text in re.findall(rf"^::{name}::(.*)", self.log, re.MULTILINE)]
 
     def rank_log(self, rank):
-        return "\n".join(self.commands(f"roost-log name=rank-{rank}"))
+        texts = self.commands(f"roost-log name=rank-{rank}")
+        return "".join(t if t.endswith("\r") else f"{t}\n" for t in texts).removesuffix("\n")

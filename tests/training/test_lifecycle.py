@@ -63,7 +63,7 @@ os.write(2, b"\xa9 from " + rank + b"\r\n\xff\nbar 1\rbar 2\rno newline")
 """
     step = train("--per-node", 2, "script", script(source))
     for rank in range(2):
-        assert step.rank_log(rank) == f"100%25 of café from {rank}\n�\nbar 1\nbar 2\nno newline"
+        assert step.rank_log(rank) == f"100%25 of café from {rank}\n�\nbar 1\rbar 2\rno newline"
     assert "from 0" in step.shown
     assert "from 1" not in step.shown
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from roost.ansi import last_update, with_returns
 from roost.store.files import fresh
 
 _BLOCK_BYTES = 1024 * 1024
@@ -117,9 +118,13 @@ class LogFollower:
 
 
 def last_lines(path: Path, count: int) -> list[str]:
+    """The end of a log, with only the last update of each progress bar."""
     try:
         with open(path, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
-            return file.read(_TAIL_BYTES).decode(errors="replace").splitlines()[-count:]
+            tail = with_returns(file.read(_TAIL_BYTES))
     except FileNotFoundError:
         return []
+    lines = tail.removesuffix(b"\n").split(b"\n")[-count:] if tail else []
+    shown = (line[last_update(line) :].partition(b"\r")[0] for line in lines)
+    return [line.decode(errors="replace") for line in shown]

@@ -11,7 +11,8 @@ from roost.cli import arguments, watching
 from roost.cli.display.lines import LineDisplay, after_each_line_break, with_times
 from roost.errors import RoostError
 from roost.store.logs import LogFollower
-from roost.store.view import RunView
+from roost.store.reruns import origins
+from roost.store.view import JobView, RunView
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +37,24 @@ def main(args: argparse.Namespace) -> int:
     )
     if args.rank is not None:
         _print_rank(run, args)
-    elif args.follow:
+    elif args.follow and not run.conclusion:
         watching.follow(run, new_display(), args.job)
     else:
-        with closing(new_display(wait=False)) as display:
-            display.update(run.find_jobs(args.job) if args.job else run.jobs)
+        with closing(new_display(wait=args.follow)) as display:
+            display.update(_jobs(run, args.job))
     return 0
+
+
+def _jobs(run: RunView, name: str | None, is_quiet: bool = False) -> list[JobView]:
+    """The jobs to print. One that a rerun has kept is read from the run in which it ran."""
+    kept, jobs = origins(run), []
+    for job in run.find_jobs(name) if name else run.jobs:
+        if (origin := kept.get(job.key)) and not is_quiet:
+            fate = "" if origin.job else ", which has been pruned with its logs"
+            said = f'"{job.name}" is kept from run {origin.run_id}{fate}'
+            print(printable(said), file=sys.stderr)
+        jobs.append(origin.job if origin and origin.job else job)
+    return jobs
 
 
 def _print_rank(run: RunView, args: argparse.Namespace) -> None:
@@ -49,7 +62,7 @@ def _print_rank(run: RunView, args: argparse.Namespace) -> None:
     for is_running in watching.looks(run):
         goes_on = args.follow and is_running
         run.refresh()
-        jobs = run.find_jobs(args.job) if args.job else run.jobs
+        jobs = _jobs(run, args.job, is_quiet=goes_on)
         for job, attempt in ((one, attempt) for one in jobs for attempt in one.attempts):
             for step in attempt.steps:
                 if (path := attempt.folder.side_log(step, f"rank-{args.rank}")).exists():
@@ -74,4 +87,4 @@ def _timed(follower: LogFollower, blocks: Iterable[bytes]) -> Iterator[bytes]:
     starts_a_line = True
     for label, lines in with_times(follower, blocks):
         yield (label if starts_a_line else b"") + after_each_line_break(lines, label)
-        starts_a_line = lines.endswith(b"\n")
+        starts_a_line = lines.endswith((b"\n", b"\r"))

@@ -1,5 +1,6 @@
 """Shows a run as plain lines, each behind its job's name."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
@@ -20,6 +21,7 @@ _MARKS = (
     (b"##[notice]", b"Notice: "),
     (b"##[debug]", b"Debug: "),
 )
+_UPDATE = re.compile(rb"\r(?=[^\r\n])")  # of a progress bar
 
 
 def without_marks(block: bytes) -> bytes:
@@ -35,7 +37,9 @@ def with_times(follower: LogFollower, blocks: Iterable[bytes]) -> Iterator[tuple
 
 
 def after_each_line_break(block: bytes, prefix: bytes) -> bytes:
-    """The block with `prefix` before each of its lines but the first."""
+    """The block with `prefix` before each line but the first, and before each update of a bar."""
+    if b"\r" in block:
+        block = _UPDATE.sub(lambda _: b"\r" + prefix, block)
     return block[:-1].replace(b"\n", b"\n" + prefix) + block[-1:]
 
 
@@ -73,7 +77,7 @@ class LineDisplay:
         timestamps: bool = False,
     ) -> None:
         stream.flush()
-        self._output = stream.buffer
+        self._output, self._is_terminal = stream.buffer, stream.isatty()
         self._bare, self._wait, self._is_command = bare, wait, is_command
         self._timestamps = timestamps
         self._progress: dict[str, _Progress] = {}
@@ -142,6 +146,8 @@ class LineDisplay:
         line_break = b"" if self._unfinished_line is None else b"\n"
         start = b"" if continues else line_break + label + prefix
         self._unfinished_line = None if block.endswith(b"\n") else prefix
+        if self._is_terminal:  # An update may be shorter than the one that it covers.
+            block = _UPDATE.sub(b"\r\x1b[K", block)
         self._write(start + after_each_line_break(block, label + prefix))
 
     def _write(self, data: bytes) -> None:

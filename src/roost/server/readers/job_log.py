@@ -74,11 +74,13 @@ class JobLog:
             script="" if side_name else step.script,
         )
 
-    def search(self, query: str) -> Matches:
+    def search(self, query: str, within: dict[str, int]) -> Matches:
+        """Searches every section, or those `within`, each from its line there."""
         hits = (
             Match(step, line)
             for step, path in self.files.items()
-            for line in log_file(path).search(query)
+            if step in within or not within
+            for line in log_file(path).search(query, within.get(step, 1))
         )
         found = list(islice(hits, MAX_MATCHES + 1))
         return Matches(found[:MAX_MATCHES], len(found) > MAX_MATCHES)

@@ -13,6 +13,7 @@ from roost.server.app_state import find_attempt, find_job, find_run, query_of
 from roost.server.readers import BLOCK_BYTES
 from roost.server.readers.job_log import JobLog
 from roost.server.readers.log_file import LogFile, log_file
+from roost.server.readers.run_outline import RunOutline
 from roost.server.readers.run_row import RunRow
 from roost.server.readers.summaries import summary_of
 from roost.server.rendering import render
@@ -30,7 +31,9 @@ class _LogQuery(Struct, frozen=True):
     step: str = ""
     start: Annotated[int, Meta(ge=1)] = 1
     count: Annotated[int, Meta(ge=1, le=2000)] = 500
+    end: Annotated[int, Meta(ge=1)] | None = None
     q: str = ""
+    within: Annotated[str, Meta(pattern=r"^([^ :]+:[1-9][0-9]{0,17}( |\Z))*\Z")] = ""
 
 
 def _job(request: Request) -> Response:
@@ -44,6 +47,7 @@ def _job(request: Request) -> Response:
         "job.html",
         run=run,
         row=row,
+        outline=RunOutline(run),
         job=job,
         attempt=find_attempt(job, number),
         number=number,
@@ -66,12 +70,23 @@ def _log_outline(request: Request) -> Response:
     return as_json({"status": job.status, "attempts": len(job.attempts), "sections": sections})
 
 
-def _log_lines(request: Request) -> Response:
+def _step_log(request: Request) -> tuple[_LogQuery, LogFile]:
     query, log = _job_log(request)
     if not query.step:
         raise HTTPException(400, "the query needs a step")
-    content = _lines_as_json(log_file(log.files[query.step]), query.start, query.count)
-    return BlockResponse(content, "application/json")
+    return query, log_file(log.files[query.step])
+
+
+def _log_lines(request: Request) -> Response:
+    query, file = _step_log(request)
+    return BlockResponse(_lines_as_json(file, query.start, query.count), "application/json")
+
+
+def _log_plain(request: Request) -> Response:
+    query, file = _step_log(request)
+    return BlockResponse(
+        (text.encode() for text in file.shown(query.start, query.end)), "text/plain"
+    )
 
 
 def _lines_as_json(file: LogFile, start: int, count: int) -> Generator[bytes, None, None]:
@@ -89,7 +104,8 @@ def _log_search(request: Request) -> Response:
     query, log = _job_log(request)
     if not query.q or "\n" in query.q:
         raise HTTPException(400, "the query needs q, as one line of text")
-    return as_json(log.search(query.q))
+    places = (place.split(":") for place in query.within.split())
+    return as_json(log.search(query.q, {step: int(line) for step, line in places}))
 
 
 def _log_text(request: Request) -> Response:
@@ -102,6 +118,7 @@ ROUTES = [
     get("/runs/{run}/jobs/{job:path}", "guest", _job),
     get("/api/runs/{run}/log", "guest", _log_outline),
     get("/api/runs/{run}/log/lines", "guest", _log_lines),
+    get("/api/runs/{run}/log/plain", "guest", _log_plain),
     get("/api/runs/{run}/log/search", "guest", _log_search),
     get("/api/runs/{run}/log/text", "guest", _log_text),
 ]

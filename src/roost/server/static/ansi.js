@@ -1,7 +1,7 @@
 // Splits a line into pieces of one style. Every other escape is dropped, links included.
 
 const ESCAPE = /\x1b(?:\[([0-?]*)[ -/]*([@-~])|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~])/g;
-const CONTROL = /[\x00-\x08\x0a-\x1f\x7f]/g;
+const CONTROL = /[\x00-\x08\x0a-\x1f\x7f-\x9f]/g;
 const SWITCHES = {
   1: { fontWeight: "700" },
   2: { opacity: "0.7" },

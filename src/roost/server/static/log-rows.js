@@ -3,6 +3,7 @@
 
 export const STEP_HEIGHT = 36;
 export const LINE_HEIGHT = 20;
+const MOST_HEIGHTS = 3000;
 
 export class Rows {
   sections = [];
@@ -10,6 +11,7 @@ export class Rows {
   height = 0;
   #ranges = [];
   #open = new Map(); // by "step" or "step:line"
+  #heights = new Map(); // of the wrapped lines that have been drawn, by step and then by line
 
   setSections(sections) {
     const hasFailure = sections.some((section) => section.status === "failure");
@@ -37,35 +39,79 @@ export class Rows {
     this.#arrange();
   }
 
-  // Opens whatever hides the line.
+  // Opens whatever hides the line. Returns false for an unknown step.
   reveal(step, line) {
-    const { groups = [], scriptGroup } = this.sections.find((section) => section.step === step) ?? {};
-    const group = [scriptGroup, ...groups].find((each) => each?.start < line && line <= each.end);
+    const section = this.sections.find((each) => each.step === step);
+    if (!section) return false;
+    const group = [section.scriptGroup, ...section.groups].find((each) => each?.start < line && line <= each.end);
     if (group) this.#open.set(`${step}:${group.start}`, true);
     this.#open.set(step, true);
     this.#arrange();
+    return true;
   }
 
-  // Of that line, or of the nearest shown row before it. Undefined for an unknown step.
+  // Takes pairs of a row and its height, and returns whether any has changed.
+  setHeights(measured) {
+    if (measured.every(([row, height]) => height === row.height)) return false;
+    const known = [...this.#heights.values()].reduce((sum, heights) => sum + heights.size, 0);
+    if (known > MOST_HEIGHTS) this.#heights.clear();
+    for (const [{ section, line }, height] of measured) {
+      const heights = this.#heights.get(section.step) ?? new Map();
+      if (height === LINE_HEIGHT) heights.delete(line);
+      else this.#heights.set(section.step, heights.set(line, height));
+    }
+    this.#arrange();
+    return true;
+  }
+
+  // Returns whether it knew any.
+  forgetHeights() {
+    if (!this.#heights.size) return false;
+    this.#heights.clear();
+    this.#arrange();
+    return true;
+  }
+
+  // Of that line, or of the nearest shown row before it.
   indexOf(step, line) {
-    const isBefore = (each) => each.line <= line && each.line < 0 === line < 0;
+    const isBefore = (each) => !each.line || (each.line <= line && each.line < 0 === line < 0);
     const range = this.#ranges.findLast((each) => each.section.step === step && isBefore(each));
-    return range && range.index + Math.min(line - range.line, range.count - 1);
+    return range ? range.index + Math.max(0, Math.min(line - range.line, range.count - 1)) : 0;
+  }
+
+  find(step, line) {
+    return this.at(this.indexOf(step, line));
+  }
+
+  bottomOf(step) {
+    const { top, count, height } = this.#ranges.findLast((range) => range.section.step === step);
+    return top + count * height;
+  }
+
+  // The rows from one index to another, as runs of lines.
+  between(start, end) {
+    return this.#ranges
+      .filter(({ index, count }) => index <= end && index + count > start)
+      .map(({ section, line, index, count }) => ({
+        section,
+        first: line + Math.max(0, start - index),
+        last: line + Math.min(count - 1, end - index),
+      }));
   }
 
   at(index) {
-    const { section, group, height, ...range } = this.#find("index", index);
+    const { section, group, height, ...range } = this.#rangeAt("index", index);
     const offset = index - range.index;
     return { section, group, height, line: range.line + offset, top: range.top + offset * height };
   }
 
   indexAt(y) {
-    const range = this.#find("top", y);
+    const range = this.#rangeAt("top", y);
     const offset = Math.floor((y - range.top) / range.height);
     return range.index + Math.max(0, Math.min(offset, range.count - 1));
   }
 
-  #find(field, value) {
+  #rangeAt(field, value) {
     let [low, high] = [0, this.#ranges.length - 1];
     while (low < high) {
       const middle = Math.ceil((low + high) / 2);
@@ -78,26 +124,37 @@ export class Rows {
   #arrange() {
     [this.#ranges, this.count, this.height] = [[], 0, 0];
     for (const section of this.sections) {
-      this.#add(section, 0, 0);
+      this.#add(section, 0, 0, STEP_HEIGHT);
       if (!this.#open.get(section.step)) continue;
-      if (section.scriptGroup) this.#addGroup(section, section.scriptGroup);
-      let next = 1;
-      for (const group of section.groups) {
-        this.#add(section, next, group.start - 1);
-        this.#addGroup(section, group);
-        next = group.end + 1;
+      const tall = [...(this.#heights.get(section.step) ?? [])].sort(([one], [other]) => other - one);
+      for (const [first, last, group] of this.#shownLines(section)) {
+        let next = first;
+        while (tall.at(-1)?.[0] <= last) {
+          const [line, height] = tall.pop();
+          if (line < first) continue;
+          this.#add(section, next, line - 1, LINE_HEIGHT, group);
+          this.#add(section, line, line, height, group);
+          next = line + 1;
+        }
+        this.#add(section, next, last, LINE_HEIGHT, group);
       }
-      this.#add(section, next, section.lines);
     }
   }
 
-  #addGroup(section, group) {
-    const isOpen = this.isOpen({ section, line: group.start, group });
-    this.#add(section, group.start, isOpen ? group.end - group.closed : group.start, group);
+  // The first and last line of each run, and its group.
+  *#shownLines(section) {
+    let next = 1;
+    for (const group of [section.scriptGroup ?? [], section.groups].flat()) {
+      const isOpen = this.isOpen({ section, line: group.start, group });
+      if (group.start > next) yield [next, group.start - 1];
+      yield [group.start, isOpen ? group.end - group.closed : group.start, group];
+      next = Math.max(1, group.end + 1);
+    }
+    yield [next, section.lines];
   }
 
-  #add(section, line, last, group) {
-    const [count, height] = [last - line + 1, line ? LINE_HEIGHT : STEP_HEIGHT];
+  #add(section, line, last, height, group) {
+    const count = last - line + 1;
     if (count < 1) return;
     this.#ranges.push({ section, group, line, count, height, index: this.count, top: this.height });
     this.count += count;

@@ -1,59 +1,78 @@
-// A job's log: following it, moving in it, searching it and linking to its lines.
+// A job's log: following it, moving in it, searching it, copying from it and linking to its lines.
 
-import { explain, read, repeat } from "./api.js";
+import { explain, read, repeat, root } from "./api.js";
+import { selectedText } from "./log-copying.js";
 import { Lines } from "./log-lines.js";
 import { LINE_HEIGHT, Rows } from "./log-rows.js";
-import { keyOf, LogView } from "./log-view.js";
+import { LogSearch } from "./log-search.js";
+import { LogSelection } from "./log-selection.js";
+import { clamp, keyOf, LogView } from "./log-view.js";
+import { toast } from "./page.js";
 import { isTyping } from "./shortcuts.js";
 
 const byId = (id) => document.getElementById(id);
 const box = byId("log");
+const field = byId("find").querySelector("input");
 const { run, job, attempt } = box.dataset;
 const ask = (path, query, signal) => read(`runs/${run}/${path}`, { job, attempt, ...query }, signal);
+const address = (path, query) => `${root}api/runs/${run}/${path}?${new URLSearchParams({ job, attempt, ...query })}`;
 const rows = new Rows();
 const lines = new Lines((query) => ask("log/lines", query), () => view.draw());
-const view = new LogView(box, rows, lines, (rose) => follow(view.isAtEnd && (following || !rose)));
-const search = { matches: [], more: false, current: -1, timer: 0, request: null };
+const view = new LogView(box, rows, lines, (step) => address("log/text", { step }));
+const selection = new LogSelection(view);
 let cursor = null;
-let following = false;
 let outline = null;
+let search = null;
+let searchTimer = 0;
 
-function follow(on) {
-  following = on;
-  byId("follow").ariaPressed = String(on);
+// A button whose state the browser remembers.
+function addSwitch(id, [off, on], byDefault, apply) {
+  const set = (isOn) => {
+    byId(id).ariaPressed = String(isOn);
+    apply(isOn);
+    view.draw();
+  };
+  set((localStorage.getItem(`roost-${id}`) ?? (byDefault ? on : off)) === on);
+  byId(id).addEventListener("click", () => {
+    const isOn = byId(id).ariaPressed !== "true";
+    localStorage.setItem(`roost-${id}`, isOn ? on : off);
+    set(isOn);
+  });
 }
 
-function showTimes(on) {
-  view.showsTimes = on;
-  byId("times").ariaPressed = String(on);
-  if (on) localStorage.setItem("roost-times", "shown");
-  else localStorage.removeItem("roost-times");
-  view.draw();
-}
+const cursorIndex = () => (cursor ? rows.indexOf(cursor.step, cursor.line) : rows.indexAt(view.top));
+const isRunningRank = (section) => !section.status && !section.ended;
 
-const settle = () => view.scrollTo(following ? view.end : view.top);
-const cursorIndex = () => (cursor && rows.indexOf(cursor.step, cursor.line)) ?? rows.indexAt(view.top);
-
-function moveTo(index, centred = false) {
-  const within = Math.max(0, Math.min(index, rows.count - 1));
-  const { section, line } = rows.at(within);
+function setCursor({ section, line }) {
   cursor = { step: section.step, line };
   view.marked.cursor = keyOf(section.step, line);
-  follow(false);
-  view.bringIntoView(within, centred);
+}
+
+function moveTo(index, centred = false) {
+  const row = rows.at(clamp(index, 0, rows.count - 1));
+  setCursor(row);
+  view.bringIntoView(row, centred);
 }
 
 function goTo(step, line, mark) {
-  rows.reveal(step, line);
+  if (!rows.reveal(step, line)) return;
   view.marked[mark] = keyOf(step, line);
-  const index = rows.indexOf(step, line);
-  if (index !== undefined) moveTo(index, true);
+  moveTo(rows.indexOf(step, line), true);
 }
 
-function goToLink() {
-  const link = location.hash.match(/^#step:([^:]+)(?::(-?\d+))?$/);
-  if (link) goTo(link[1], Number(link[2] ?? 0), "linked");
-  return Boolean(link);
+// Returns whether the address has a link. An annotation that was stored without its line gives
+// texts to look for instead, the best first.
+async function goToLink() {
+  const [, step, line, texts] = location.hash.match(/^#step:([^:?]+)(?::(-?\d+))?(\?.*)?$/) ?? [];
+  if (!step) return false;
+  goTo(step, Number(line ?? 0), "linked");
+  for (const q of new URLSearchParams(texts).getAll("q")) {
+    const { matches } = await ask("log/search", { q, within: `${step}:1` }).catch(() => ({}));
+    if (!matches?.length) continue;
+    goTo(step, matches[0].line, "linked");
+    break;
+  }
+  return true;
 }
 
 function link({ section, line }) {
@@ -62,8 +81,18 @@ function link({ section, line }) {
 }
 
 function setOpen(row, open) {
+  const { section, line } = row;
   rows.setOpen(row, open);
-  moveTo(rows.indexOf(row.section.step, row.line));
+  moveTo(rows.indexOf(section.step, line));
+  if (open && !line && !section.status) showRank(section);
+}
+
+// A rank's title tends to be at the foot of the view, with no room for its lines.
+function showRank(section) {
+  const title = rows.find(section.step, 0);
+  const room = box.clientHeight - (rows.bottomOf(section.step) - title.top) - LINE_HEIGHT;
+  if (room > 0 && isRunningRank(section)) view.follow(section.step);
+  else view.keepInView(title, clamp(room, 0, title.top - view.top));
 }
 
 function closeAround(row) {
@@ -72,117 +101,175 @@ function closeAround(row) {
   setOpen(rows.isOpen(row) ? row : parent, false);
 }
 
-const linesInView = () => Math.floor(box.clientHeight / LINE_HEIGHT) - 3;
+// From within a running rank's log, that is the end to follow.
+function followEnd() {
+  if (!rows.count) return view.follow();
+  const { section } = rows.at(cursorIndex());
+  const step = isRunningRank(section) && rows.isOpen({ section }) ? section.step : undefined;
+  setCursor(step ? rows.find(step, section.lines) : rows.at(rows.count - 1));
+  view.follow(step);
+}
+
+function turnPage(row, direction) {
+  const index = rows.indexAt(row.top + direction * (box.clientHeight - 3 * LINE_HEIGHT));
+  moveTo(index === cursorIndex() ? index + direction : index);
+}
+
 const toggleOrLink = (row) => (rows.isOpen(row) === undefined ? link(row) : setOpen(row, !rows.isOpen(row)));
-const KEYS = {
+const MOVES = {
   ArrowDown: () => moveTo(cursorIndex() + 1),
   ArrowUp: () => moveTo(cursorIndex() - 1),
-  j: () => KEYS.ArrowDown(),
-  k: () => KEYS.ArrowUp(),
-  PageDown: () => moveTo(cursorIndex() + linesInView()),
-  PageUp: () => moveTo(cursorIndex() - linesInView()),
+  j: () => MOVES.ArrowDown(),
+  k: () => MOVES.ArrowUp(),
+  PageDown: (row) => turnPage(row, 1),
+  PageUp: (row) => turnPage(row, -1),
   Home: () => moveTo(0),
-  End: () => {
-    moveTo(rows.count);
-    follow(true);
-  },
+  End: followEnd,
+};
+const KEYS = {
+  ...MOVES,
   Enter: toggleOrLink,
   " ": toggleOrLink,
+  Escape: () => selection.clear(),
   ArrowLeft: (row) => (box.scrollLeft ? box.scrollBy(-80, 0) : closeAround(row)),
   ArrowRight: (row) => (rows.isOpen(row) === false ? setOpen(row, true) : box.scrollBy(80, 0)),
 };
 
-async function find() {
-  clearTimeout(search.timer);
-  search.request?.abort();
-  const request = (search.request = new AbortController());
-  const q = (view.query = field.value);
-  Object.assign(search, { matches: [], more: false, current: -1 });
-  byId("found").value = q && "Searching…";
-  view.draw();
-  if (!q) return;
+function obeyKey(event) {
+  const isSelectAll = (event.ctrlKey || event.metaKey) && event.key === "a";
+  if (event.target !== box || !rows.count || !(isSelectAll || (KEYS[event.key] && !isTyping(event)))) return;
+  event.preventDefault();
+  if (isSelectAll) return selection.selectAll();
+  // Arrows start from what is in view, which following has taken away from the cursor.
+  if (view.isFollowing && event.key in MOVES && event.key !== "End") {
+    setCursor(rows.at(rows.indexAt(view.top + box.clientHeight - LINE_HEIGHT)));
+  }
+  const row = rows.at(cursorIndex());
+  KEYS[event.key](row);
+  if (event.shiftKey && event.key in MOVES) selection.extend(row, rows.at(cursorIndex()));
+}
+
+function obeyClick(event) {
+  const row = view.rowUnder(event.target);
+  if (!row || event.ctrlKey || event.metaKey || event.target.closest(".download")) return;
+  event.preventDefault();
+  if (selection.range && !event.target.closest(".log-pinned")) return;
+  if (event.target.matches(".number")) link(row);
+  else if (rows.isOpen(row) !== undefined) toggleOrLink(row);
+  else moveTo(rows.indexOf(row.section.step, row.line));
+}
+
+function copy(event) {
+  if (!selection.range || document.activeElement.matches("input, textarea")) return;
+  event.preventDefault();
   try {
-    Object.assign(search, await ask("log/search", { q }, request.signal));
-    if (!outline || outline.isGrowing) await update(); // A match may be newer than the rows.
-    if (!request.signal.aborted) stepThrough(1);
+    const plain = (step, start, end) => address("log/plain", { step, start, end });
+    event.clipboardData.setData("text/plain", selectedText(selection.range, rows, lines, plain));
   } catch (error) {
-    if (!request.signal.aborted) byId("found").value = explain(error);
+    toast(error instanceof RangeError ? error.message : `Nothing was copied. ${explain(error)}`);
   }
 }
 
-function stepThrough(direction) {
-  const { matches, more } = search;
-  if (!matches.length) {
-    byId("found").value = view.query && "No matches";
-    return;
+function find() {
+  clearTimeout(searchTimer);
+  search?.abort();
+  view.query = field.value;
+  view.marked.found = "";
+  search = view.query ? new LogSearch(view.query, rows, ask) : null;
+  byId("found").value = view.query && "Searching…";
+  view.draw();
+  if (outline) searchOn(true);
+}
+
+// A first match that arrives later takes the view only from a reader who seems to wait for it.
+async function searchOn(isAwaited = view.isFollowing || document.activeElement === field) {
+  const current = search;
+  try {
+    if (!(await current?.catchUp()) || current !== search) return;
+    if (isAwaited && !view.marked.found) stepThrough(1);
+    else showCount();
+  } catch (error) {
+    if (current === search) byId("found").value = explain(error);
   }
-  search.current = (search.current + direction + matches.length) % matches.length;
-  byId("found").value = `${search.current + 1} of ${matches.length}${more ? "+" : ""}`;
-  goTo(matches[search.current].step, matches[search.current].line, "found");
+}
+
+const foundIndex = () => search.matches.findIndex(({ step, line }) => keyOf(step, line) === view.marked.found);
+
+function showCount() {
+  const [{ length }, place] = [search.matches, foundIndex() + 1];
+  const count = `${length}${search.more ? "+" : ""}`;
+  const text = place ? `${place} of ${count}` : `${length ? count : "No"} ${length === 1 ? "match" : "matches"}`;
+  if (byId("found").value !== text) byId("found").value = text; // Screen readers speak each change.
+}
+
+function stepThrough(direction) {
+  if (!search) return;
+  const { matches } = search;
+  const from = direction < 0 ? Math.max(0, foundIndex()) : foundIndex();
+  const match = matches.at((from + direction) % matches.length);
+  if (match) goTo(match.step, match.line, "found");
+  showCount();
 }
 
 async function update() {
   const fresh = await ask("log", {});
   fresh.isGrowing = ["pending", "queued", "running"].includes(fresh.status);
   // A retry starts a new log.
-  if (attempt === "0" && outline?.attempts && fresh.attempts > outline.attempts) location.reload();
+  if (attempt === "0" && outline?.attempts && fresh.attempts > outline.attempts) {
+    location.reload();
+    return false;
+  }
   const isFirst = !outline;
   outline = fresh;
   rows.setSections(fresh.sections);
   const why = fresh.isGrowing ? "The log appears here when the job starts." : "This job has no log.";
   box.dataset.empty = rows.count ? "" : why;
-  settle();
-  if (isFirst && !goToLink()) showWhatMatters();
+  view.draw();
+  if (isFirst) {
+    byId("job").scrollIntoView({ block: "nearest" });
+    if (!(await goToLink())) fresh.isGrowing ? view.follow() : showFailure();
+  } else if (!fresh.isGrowing && view.isFollowing && !cursor) {
+    showFailure();
+  }
+  searchOn();
   return fresh.isGrowing;
 }
 
-function showWhatMatters() {
+function showFailure() {
   const failed = rows.sections.find((section) => section.status === "failure");
-  follow(outline.isGrowing);
-  if (failed && !following) moveTo(rows.indexOf(failed.step, failed.lines));
-  else settle();
+  if (failed) moveTo(rows.indexOf(failed.step, failed.lines));
 }
 
-const field = byId("find").querySelector("input");
 field.addEventListener("input", () => {
-  clearTimeout(search.timer);
-  search.timer = setTimeout(find, 250);
+  clearTimeout(searchTimer);
+  searchTimer = setTimeout(find, 250);
 });
 field.addEventListener("keydown", (event) => {
   if (event.key === "Escape") box.focus();
   else if (event.key !== "Enter") return;
-  else if (field.value === view.query && search.matches.length) stepThrough(event.shiftKey ? -1 : 1);
+  else if (field.value === view.query && search?.matches.length) stepThrough(event.shiftKey ? -1 : 1);
   else find();
   event.preventDefault();
 });
 byId("next").addEventListener("click", () => stepThrough(1));
 byId("previous").addEventListener("click", () => stepThrough(-1));
-byId("follow").addEventListener("click", () => {
-  follow(!following);
-  settle();
+byId("follow").addEventListener("click", () => (view.isFollowing ? view.stay() : followEnd()));
+view.addEventListener("drawn", () => (byId("follow").ariaPressed = String(view.isFollowing)));
+// Following the link that the address has already changes no hash.
+byId("job").addEventListener("click", ({ target }) => {
+  if (!target.matches(".note a")) return;
+  if (target.href === location.href) goToLink();
+  box.focus({ preventScroll: true });
 });
-byId("times").addEventListener("click", () => showTimes(!view.showsTimes));
-box.addEventListener("click", (event) => {
-  const row = view.rowUnder(event.target);
-  if (!row || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  if (event.target.matches(".number")) link(row);
-  else if (rows.isOpen(row) !== undefined) toggleOrLink(row);
-  else if (getSelection().isCollapsed) moveTo(rows.indexOf(row.section.step, row.line));
-});
-box.addEventListener("keydown", (event) => {
-  if (!KEYS[event.key] || isTyping(event) || !rows.count) return;
-  event.preventDefault();
-  KEYS[event.key](rows.at(cursorIndex()));
-});
-box.addEventListener("focus", () => {
-  if (!cursor && rows.count && box.matches(":focus-visible")) moveTo(cursorIndex());
-});
+box.addEventListener("click", obeyClick);
+box.addEventListener("keydown", obeyKey);
+document.addEventListener("copy", copy);
 addEventListener("keydown", (event) => {
   if (event.key.toLowerCase() === "n" && !isTyping(event)) stepThrough(event.shiftKey ? -1 : 1);
 });
 addEventListener("hashchange", goToLink);
-new ResizeObserver(settle).observe(box);
 
-showTimes(Boolean(localStorage.getItem("roost-times")));
+addSwitch("times", ["hidden", "shown"], false, (isOn) => (view.showsTimes = isOn));
+addSwitch("wrap", ["off", "on"], matchMedia("(max-width: 720px)").matches, (isOn) => box.classList.toggle("wraps", isOn));
+if (document.activeElement === document.body) box.focus({ preventScroll: true });
 if (await update().catch(() => true)) repeat(700, update);

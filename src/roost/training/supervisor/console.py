@@ -10,8 +10,11 @@ _LONGEST_LINE = 1 << 20
 
 
 def say(*lines: str) -> None:
-    data = "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
-    sys.stdout.buffer.write(data)
+    _print("".join(f"{line}\n" for line in lines))
+
+
+def _print(text: str) -> None:
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
 
 
@@ -51,16 +54,26 @@ class Lines:
         self._pending = b""
 
     def feed(self, data: bytes) -> list[str]:
+        return [line.rstrip("\r\n") for line in self.feed_with_ends(data)]
+
+    def feed_with_ends(self, data: bytes) -> list[str]:
+        """Each line ends in LF, or in CR if it is an update of a progress bar."""
         data = self._pending + data
-        # A progress bar ends its lines with CR alone. A final one may yet be half of CR LF.
+        # A final CR may yet be half of CR LF.
         cut = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         if len(data) - cut > _LONGEST_LINE:
+            data += b"\n"
             cut = len(data)
         self._pending = data[cut:]
-        return [line.decode(errors="replace") for line in data[:cut].splitlines()]
+        lines = data[:cut].replace(b"\r\n", b"\n").splitlines(keepends=True)
+        return [line.decode(errors="replace") for line in lines]
 
     def finish(self) -> list[str]:
-        return self.feed(b"\n") if self._pending else []
+        return [] if self.is_empty else self.feed(b"\n")
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._pending
 
 
 class RankLogs:
@@ -71,13 +84,14 @@ class RankLogs:
         self._tails: defaultdict[int, deque[str]] = defaultdict(lambda: deque(maxlen=_TAIL))
 
     def feed(self, rank: int, data: bytes) -> list[str]:
-        return self._write(rank, self._streams[rank].feed(data))
+        """Returns the lines that the data has ended, which include each update of a bar."""
+        return self._write(rank, self._streams[rank].feed_with_ends(data))
 
     def finish(self, rank: int) -> list[str]:
-        return self._write(rank, self._streams[rank].finish())
+        return [] if self._streams[rank].is_empty else self.feed(rank, b"\n")
 
     def tail(self, rank: int) -> str:
-        return "\n".join(self._tails[rank])
+        return "\n".join(line.rstrip("\r\n") for line in self._tails[rank])
 
     def note(self, rank: int, text: str) -> None:
         command(f"roost-log name=rank-{rank}", text)
@@ -85,11 +99,16 @@ class RankLogs:
     def _write(self, rank: int, lines: list[str]) -> list[str]:
         masks = [line for line in lines if line.lstrip().startswith("::add-mask::")]
         if masks:
-            say(*masks)
+            _print("".join(masks))
             lines = [line for line in lines if line not in masks]
-        if lines:
-            self._tails[rank].extend(lines)
-            self.note(rank, "\n".join(lines))
+        tail = self._tails[rank]
+        for line in lines:
+            if not (tail and tail[-1].endswith("\r")):
+                tail.append(line)
+            else:  # An update replaces the last, unless it is empty.
+                tail[-1] = line if line[:-1] else tail[-1][:-1] + line
+        if text := "".join(lines):
+            self.note(rank, text[:-1].rstrip("\r") if text.endswith("\n") else text)
             if rank == 0:
-                say(*lines)
-        return lines
+                _print(text)
+        return [line.rstrip("\r\n") for line in lines]

@@ -1,6 +1,7 @@
 """Replaces secrets, and the forms that programs commonly put them in, with `***`."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable
 from threading import Lock
 
@@ -18,9 +19,11 @@ class Masker:
         self.longest = 0
         self._secrets: set[str] = set()
         self._forms = SubstringSet()
+        self._in_order: list[bytes] = []  # the forms, sorted on demand
+        self._unsorted: list[bytes] = []
         self._by_stand_in: dict[bytes, bytes] = {}
         self._without_stand_in: list[bytes] = []  # Few jobs need the digests.
-        self._revealing = Lock()
+        self._revealing, self._sorting = Lock(), Lock()
         for secret in secrets:
             self.add(secret)
 
@@ -30,6 +33,7 @@ class Masker:
         for form in forms_of(secret):
             self.longest = max(self.longest, len(form))
             self._forms.add(form)
+            self._unsorted.append(form)
             self._without_stand_in.append(form)
         self._secrets.add(secret)
 
@@ -52,6 +56,19 @@ class Masker:
             kept.append(data[done:start])
             done = end
         return b"***".join([*kept, data[done:]]) if kept else data
+
+    def may_end_in_secret(self, data: bytes) -> bool:
+        """Whether what follows the data could make a secret of its end."""
+        with self._sorting:
+            if added := len(self._unsorted):
+                self._in_order = sorted(self._in_order + self._unsorted[:added])
+                del self._unsorted[:added]
+            forms = self._in_order
+        for start in range(max(0, len(data) - self.longest), len(data)):
+            place = bisect_left(forms, data[start:])
+            if place < len(forms) and forms[place].startswith(data[start:]):
+                return True
+        return False
 
     def mask_text(self, text: str) -> str:
         return self.mask(encode(text)).decode(errors="replace")

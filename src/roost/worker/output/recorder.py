@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from roost.ansi import with_returns
 from roost.expressions.values import Value
 from roost.planning.conditions import Conclusion
 from roost.store import events
@@ -64,13 +65,21 @@ class StepLog:
     def __init__(self, recorder: Recorder, number: int) -> None:
         self.masker = recorder.masker
         self.number = number
+        self.updater: object = None  # the stream whose progress bar the log ends in
         self._recorder = recorder
         self._fds: tuple[int, int] | None = None  # of the log and its times
         self._stamper = Stamper()
         self._side_stampers: defaultdict[str, Stamper] = defaultdict(Stamper)
         self._size = 0
+        self._line_ends = 0
+        self._tail = b"\n"
         self._has_nuls = False
         self._annotations = 0
+
+    @property
+    def last_line(self) -> int:
+        """The number of the line that was written to last, as the dashboard counts them."""
+        return self._line_ends + (not self._tail.endswith(b"\n"))
 
     def write(self, data: bytes) -> None:
         if not data or self._size > MAX_STEP_LOG_BYTES:
@@ -85,17 +94,32 @@ class StepLog:
             note_nuls(self._recorder.folder.log(self.number))
         if self._stamper.is_due():
             write_fully(times, self._stamper.stamp(os.lseek(log, 0, os.SEEK_CUR)))
-        write_fully(log, self.masker.mask(data))
+        write_fully(log, data := self.masker.mask(data))
+        data = with_returns(data, self._tail)
+        self._line_ends += data.count(b"\n")
+        self._tail, self.updater = (self._tail + data[-8:])[-8:], None
         if self._size > MAX_STEP_LOG_BYTES:
             write_fully(log, b"\n##[warning]The rest of this step's output is not kept.\n")
 
-    def write_output(self, lines: bytes) -> None:
-        """Writes whole lines that a step has printed, and takes in the metrics among them."""
-        self.write(lines)
-        self._recorder.metrics.read(lines, self.warn)
+    def read_metrics(self, lines: bytes) -> None:
+        """Takes in the metrics among whole lines that a step has printed."""
+        self._recorder.metrics.read(lines.replace(b"\r", b"\n"), self.warn)
 
     def say(self, text: str) -> None:
+        """Writes the text on lines of its own."""
+        self._end_line()
         self.write(encode(text) + b"\n")
+
+    def say_marked(self, level: Level, message: str) -> int:
+        """Writes an annotation's message, and returns the number of its first line."""
+        self._end_line()
+        first = self._line_ends + 1
+        self.say(f"##[{level}]{message}")
+        return first
+
+    def _end_line(self) -> None:
+        while not self._tail.endswith(b"\n") and self._size <= MAX_STEP_LOG_BYTES:
+            self.write(b"\n")  # After a move up, it takes two.
 
     def note(
         self,
@@ -105,24 +129,29 @@ class StepLog:
         file: str = "",
         line: int | None = None,
         column: int | None = None,
+        log_line: int | None = None,
     ) -> None:
-        """An annotation for a line that is in the log already."""
+        """An annotation for what is in the log already, at `log_line`."""
         self._annotations += 1
         if self._annotations <= MAX_ANNOTATIONS_PER_STEP:
             message, title, file = map(self.masker.mask_text, (message, title, file))
-            note = events.Annotated(self.number, level, message[:4096], title, file, line, column)
-            self._recorder.append(note)
+            self._recorder.append(
+                events.Annotated(
+                    self.number, level, message[:4096], title, file, line, column, log_line
+                )
+            )
 
     def warn(self, message: str) -> None:
-        self.say(f"##[warning]{message}")
-        self.note("warning", message)
+        self.note("warning", message, log_line=self.say_marked("warning", message))
 
     def notice(self, message: str) -> None:
-        self.say(f"##[notice]{message}")
-        self.note("notice", message)
+        self.note("notice", message, log_line=self.say_marked("notice", message))
 
     def write_aside(self, name: str, text: str) -> None:
-        """Writes to a log of its own beside the step's, such as one rank's."""
+        """Writes to a log of its own beside the step's, such as one rank's.
+
+        The text ends a line, unless it ends in a progress bar's CR.
+        """
         path = self._recorder.folder.side_log(self.number, self.masker.mask_text(name))
         if "\0" in text:
             note_nuls(path)
@@ -130,7 +159,7 @@ class StepLog:
             if (stamper := self._side_stampers[name]).is_due():
                 with open(times_file(path), "ab") as times:
                     times.write(stamper.stamp(log.tell()))
-            log.write(self.masker.mask(encode(text) + b"\n"))
+            log.write(self.masker.mask(encode(text if text.endswith("\r") else f"{text}\n")))
 
     def add_summary(self, markdown: bytes) -> None:
         with open(self._recorder.folder.summary(self.number), "ab") as file:

@@ -96,8 +96,8 @@ class CommandHandler(Struct):
         file = given.get("file", "").removeprefix(f"{self.job.workspace}/")
         line = whole_number(given.get("line") or given.get("endline"))
         column = whole_number(given.get("col") or given.get("endcolumn")) if line else None
-        self.log.say(f"##[{level}]{command.data}")
-        self.log.note(level, command.data, given.get("title", ""), file, line, column)
+        log_line = self.log.say_marked(level, command.data)
+        self.log.note(level, command.data, given.get("title", ""), file, line, column, log_line)
 
     def _mark(self, command: WorkflowCommand) -> None:
         if command.name != "debug" or "RUNNER_DEBUG" in self.env:
