@@ -1,5 +1,6 @@
 """What one run's jobs took of the GPUs: when they waited for them, ran on them and held them."""
 
+import math
 import re
 import time
 from collections import defaultdict
@@ -104,10 +105,10 @@ def _attempts(
                 released = max(ended, _held_until(attempt))
                 yield AttemptCharge(gpus, min(queued, started), started, ended, released, busy)
         else:
-            free_since = replaced or max(horizon, *waits, launch.time)
+            free_since = following.time if following else math.inf
             if launch.runner.gpus:
-                yield _wait(queued, free_since)
-    if later := [at for at in waits if at > free_since]:
+                yield _wait(queued, replaced or max(horizon, launch.time))
+    if later := [at for at in waits if at >= free_since]:
         yield _wait(later[0], max(horizon, later[-1]))
 
 
