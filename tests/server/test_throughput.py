@@ -13,7 +13,8 @@ from roost.store.home import Home
 from roost.training.measure.code import Code
 from roost.training.measure.figures import Figure, Leg, MeasuredRun, Recorded
 from tests.project import Project
-from tests.server.served import MARKUP, Served, cut_off
+from tests.server.clipping import cut_off
+from tests.server.served import MARKUP, Served
 
 BENCH = """
     on: push
@@ -77,10 +78,10 @@ def test_edits_appear_on_the_open_page_as_a_marked_point_in_no_baseline(measured
     chart, project = page.locator(".series").first, measured.project
     chart.locator("summary").click()
     project.write("edit.py", "")
-    for rate in (1000, 202):
+    for rate in (900, 202):
         measure(project, rate)
     expect(chart.locator(".latest strong")).to_have_text("202.0")
-    assert rates(chart) == [100, 101, 50, 102, 103, 1000, 202]
+    assert rates(chart) == [100, 101, 50, 102, 103, 900, 202]
     assert [chart.locator(f".dot.{kind}").count() for kind in ("base", "edited")] == [5, 2]
     expect(chart.locator(".latest")).to_contain_text("uncommitted edits, +100.0%")
     head = project.git("rev-parse", "--short=7", "HEAD")

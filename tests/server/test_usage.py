@@ -14,7 +14,8 @@ from roost.store.events import Recorded
 from roost.store.home import Home
 from tests.accounting.stored import StoredRun
 from tests.project import Project
-from tests.server.served import MARKUP, Served, cut_off
+from tests.server.clipping import cut_off
+from tests.server.served import MARKUP, Served
 
 LONG = MARKUP + "_long" * 30
 

@@ -84,7 +84,9 @@ def test_edits_are_found_in_a_run_of_an_earlier_release(project, step):
     def code(run_id):
         file = home.run(run_id).path / "run.json"
         record = json.loads(file.read_text())
-        record["event"] = {k: v for k, v in record["event"].items() if k not in ("head", "has_edits")}
+        record["event"] = {
+            k: v for k, v in record["event"].items() if k not in ("head", "has_edits")
+        }
         file.write_text(json.dumps(record))
         return code_of(home.run(run_id), home.run(run_id).read_record())
 

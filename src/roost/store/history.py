@@ -114,10 +114,3 @@ def summaries_with(home: Home, status: Status) -> Iterator[RunSummary]:
                 catalogue.add(_Outcome(run_id, summary.status))
             if summary.status == status:
                 yield summary
-
-
-def records(home: Home, repository: str, kind: str) -> Iterator[Measurement]:
-    """A repository's measurements of one kind, newest first."""
-    for summary in summaries(home):
-        if summary.repository == repository:
-            yield from (m for m in reversed(summary.measurements) if m.kind == kind)

@@ -27,7 +27,6 @@ from roost.training.measure.throughput import Estimate, show_number
 _RUNS = 10
 # Turns a median absolute deviation into half of the range that holds 95% of normal noise.
 _DEVIATIONS_95 = 1.4826 * 1.96
-Earlier = Recorded
 
 
 class Baselines:
