@@ -33,7 +33,8 @@ def real_run(folder):
     (folder / "ci.yml").write_text(WORKFLOW)
     (folder / "roost.toml").write_text(f'[gpus]\ndevices = ["0"]\nleases = "{folder}/leases"\n')
     env = environment(folder / "seed") | {"ROOST_CONFIG": str(folder / "roost.toml")}
-    report = subprocess.check_output([ROOST, "run", "ci.yml", "--json"], cwd=folder, env=env)
+    command = [ROOST, "run", "ci.yml", "--json"]
+    report = subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True).stdout
     return folder / "seed/runs" / json.loads(report)["id"]
 
 

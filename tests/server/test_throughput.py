@@ -121,7 +121,7 @@ def test_without_git_a_commit_stays_where_it_was_first_measured(tmp_path):
 
 
 def test_a_forks_figure_replaces_none_of_the_base_though_it_has_its_ref(tmp_path):
-    fork = {"is_proposal": True, "branch": "patch"}
+    fork = {"is_off_ref": True, "branch": "patch"}
     runs = (1, Code("a")), (9, Code("a"), fork), (7, Code("b"), fork)
     assert points_of(tmp_path, *runs) == ([1, 9, 7], 1)
     assert points_of(tmp_path, *runs, branch="patch") == ([9, 7], 1)

@@ -4,11 +4,16 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
+from roost.planning.runners import Placement
 from roost.sources.code_stamps import has_edits
 from roost.store.home import Home
+from roost.store.record import DirectCommand, RunOptions
+from roost.store.view import RunView
 from roost.training.measure.code import Code, code_of
-from roost.training.measure.figures import Leg, MeasuredRun, measured_runs
+from roost.training.measure.figures import Leg, describe, measured_runs
+from tests.accounting.stored import StoredRun
 
 LEGS = """
     on: push
@@ -97,11 +102,27 @@ def test_edits_are_found_in_a_run_of_an_earlier_release(project, step):
         assert list(map(code, home.run_ids())) == [Code(commit, True), clean]
 
 
-def test_no_run_that_may_be_of_other_code_stands_for_the_branch():
-    main = {"id": "1", "ref": "refs/heads/main"}
-    assert MeasuredRun(**main).stands_for("refs/heads/main")
-    for other in ({"is_proposal": True}, {"code": Code("c", None)}):
-        assert not MeasuredRun(**main, **other).stands_for("refs/heads/main")
+@pytest.mark.parametrize(
+    ("of_event", "options", "stands"),
+    [
+        ({}, {}, True),
+        ({"standing": "behind"}, {}, True),
+        ({"standing": "off"}, {}, False),
+        ({"name": "pull_request_target"}, {}, False),
+        ({}, {"trusted": False}, False),
+        (
+            {"head": ""},
+            {"direct": DirectCommand(Placement("local"))},
+            False,
+        ),  # an earlier release's
+    ],
+)
+def test_only_a_commit_of_the_branch_stands_for_it(tmp_path, of_event, options, stands):
+    folder = StoredRun(Home(tmp_path)).folder
+    record = folder.read_record()
+    event = replace(record.event, **{"head": record.event.sha} | of_event)
+    run = RunView(folder, replace(record, event=event, options=RunOptions(**options)))
+    assert describe(run).stands_for("refs/heads/main") == stands
 
 
 def test_a_job_that_runs_only_off_the_base_is_compared_with_the_one_job_that_is_like_it():

@@ -99,10 +99,7 @@ def add_up(
     for run in runs:
         if repository in ("", run.repository) and person in ("", run.person):
             for job in run.jobs:
-                if (
-                    job.attempts[0].queued < period.until
-                    and job.attempts[-1].released > period.since
-                ):
+                if period.part_of(job.attempts[0].queued, job.attempts[-1].released):
                     finest[run.repository, job.workflow, job.name, run.person].add_job(job, period)
     for part in finest.values():
         total.add(part)

@@ -26,7 +26,7 @@ class Dot(Struct, frozen=True):
 
 class Chart(Struct, frozen=True):
     dots: list[Dot]
-    line: str  # through the default branch's dots, or all commits' if they are of one branch
+    line: str  # through the default branch's dots, or else through one branch's commits
     ticks: list[tuple[str, float]]  # a label and its height
     width: int = _WIDTH
     height: int = _HEIGHT
@@ -48,8 +48,9 @@ def chart(series: Series) -> Chart:
     for index, point in enumerate(points):
         x, spread = round(_LEFT + (index + 0.5) * gap, 2), round((point.margin or 0) * scale, 1)
         dots.append(Dot(point, x, y(point.value), spread, _labelling(index, len(points), x)))
-    one_branch = len({point.branch for point in points}) == 1
-    on_line = (d for d in dots if d.point.base or (one_branch and not d.point.uncommitted))
+    on_line = [dot for dot in dots if dot.point.base]
+    if not on_line and len({point.branch for point in points}) == 1:
+        on_line = [dot for dot in dots if not dot.point.uncommitted]
     line = " ".join(f"{dot.x},{dot.y}" for dot in on_line)
     return Chart(dots, line, [(_label(n * step), y(n * step)) for n in range(first, last + 1)])
 

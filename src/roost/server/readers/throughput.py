@@ -115,7 +115,7 @@ def _in_order(measured: Sequence[_Measured]) -> list[_Measured]:
             ranks[commit] = rank
         ranks.setdefault(commit, (figure.time, 0))  # Without git, its first figure dates it.
         edits = run.code.has_edits is not False and run.id
-        newest[commit, edits, run.ref, run.is_proposal, figure.leg] = run, figure
+        newest[commit, edits, run.ref, run.is_off_ref, figure.leg] = run, figure
 
     def place(item: _Measured) -> tuple[object, ...]:
         run, figure = item

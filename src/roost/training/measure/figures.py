@@ -79,11 +79,11 @@ class MeasuredRun(Struct, frozen=True, omit_defaults=True, gc=False):
     default_branch: str = ""
     subject: str = ""
     code: Code = Code("")
-    is_proposal: bool = False  # It is a pull request's or a fork's, whatever its ref.
+    is_off_ref: bool = False  # Its code is a pull request's, a fork's or a detached commit's.
 
     def stands_for(self, ref: str) -> bool:
         """Whether it measured a commit of that ref, just as it is."""
-        return self.ref == ref and not self.is_proposal and self.code.has_edits is False
+        return self.ref == ref and not self.is_off_ref and self.code.has_edits is False
 
 
 def measured_runs(home: Home) -> Iterator[MeasuredRun]:
@@ -103,6 +103,8 @@ def _read(folder: RunFolder) -> tuple[MeasuredRun, bool]:
 def describe(run: RunView) -> MeasuredRun:
     record, event = run.record, run.record.event
     subject = event.read("pull_request", "title") or event.read("head_commit", "message")
+    # A pull_request_target run has the base's ref, but may have measured the head's code.
+    is_proposal = event.name.startswith("pull_request") or not record.options.trusted
     return MeasuredRun(
         id=run.folder.id,
         figures=tuple(figure for job in run.jobs for figure in figures_of(run, job)),
@@ -114,8 +116,7 @@ def describe(run: RunView) -> MeasuredRun:
         default_branch=event.read("repository", "default_branch"),
         subject=subject.partition("\n")[0],
         code=code_of(run.folder, record),
-        # A pull_request_target run has the base's ref, but may have measured the head's code.
-        is_proposal=event.name.startswith("pull_request") or not record.options.trusted,
+        is_off_ref=is_proposal or event.standing == "off",
     )
 
 
