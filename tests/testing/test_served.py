@@ -1,11 +1,17 @@
 """Verdicts in a pull request's comment and on the dashboard, and who may influence or see them."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from starlette.requests import Request
 
+from roost.server.principals import Principal
+from roost.server.routes.tests import ROUTES
 from roost.store.home import Home
 from roost.store.testing.ranking import rankings
 from roost.store.testing.trials import all_trials
@@ -34,6 +40,17 @@ def judged(run):
     return {test.id[7:]: test.verdict for test in failed_tests(run, run.jobs).get("ci/a", ())}
 
 
+def listed_for(project, principal):
+    """What /api/tests gives them."""
+    app = SimpleNamespace(
+        state=SimpleNamespace(roost=SimpleNamespace(home=Home(project.roost_home)))
+    )
+    scope = {"type": "http", "app": app, "user": principal, "query_string": b"", "path_params": {}}
+    [route] = [route for route in ROUTES if route.path == "/api/tests"]
+    with ThreadPoolExecutor() as thread:  # Playwright may have an event loop in this one.
+        return json.loads(thread.submit(asyncio.run, route.endpoint(Request(scope))).result().body)
+
+
 def test_the_comment_leads_with_new_failures_whose_text_stays_text(site, project):  # noqa: F811
     project.workflow(COPIES_REPORT.replace(", pull_request_target", ""))
     project.workflow("on: pull_request\njobs: {b: {runs-on: x, steps: [run: ':']}}", "a.yml")
@@ -57,6 +74,10 @@ def test_the_comment_leads_with_new_failures_whose_text_stays_text(site, project
     local = project.run("ci.yml", "--repository", name, code=1)
     assert set(verdicts(job(local)).values()) == {"unknown"}
     assert len(json.loads(project.roost("tests", "--json").stdout)) == 2
+    mirrors = {ended_runs(project, 3)[0].record.directory: name}
+    [seen] = listed_for(project, Principal(roles={name: "viewer"}, mirrors=mirrors))
+    assert seen["directory"] is None and [test["id"] for test in seen["known"]] == ["suite::k"]
+    assert listed_for(project, Principal(roles={"an/other": "viewer"}, mirrors=mirrors)) == []
 
 
 @pytest.mark.parametrize("kind", ["a fork's", "pull_request_target"])

@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from roost.store.home import Home
 from roost.store.testing.verdicts import failed_tests
@@ -147,3 +148,42 @@ def test_tests_lists_the_first_failing_commit_and_outlasts_pruning(project, run)
         shutil.rmtree(home.run(run_id).path)
     view = RunView.read(home.run(broken["id"]))
     assert {test.verdict for test in failed_tests(view, view.jobs)["ci/a"]} == {"unknown"}
+
+
+def test_a_job_that_checks_out_other_code_says_nothing_of_its_branch(project):
+    project.write("report.txt", report("a"))
+    project.steps("""
+        - {uses: actions/checkout@v4, with: {ref: "${{ vars.REF }}"}}
+        - run: cp report.txt junit.xml
+    """)
+    project.commit()
+    project.git("checkout", "-qb", "topic")
+    project.write("report.txt", report("b", "a"))
+    project.commit()
+    project.git("checkout", "-q", "main")
+    first = project.run()["id"]
+    assert judged(project.run("--var=REF=topic")) == {"b": "new"}
+    assert judged(project.show(first)) == {"a": "unknown"}
+    project.git("checkout", "-q", "topic")
+    assert judged(project.run()) == {"b": "new"}
+
+
+def test_a_retry_within_the_job_shows_a_flake(project):
+    project.steps(f"""
+        - run: echo '{report("ab")}' > r.xml
+        - run: echo '{report("b", "a")}' > r.xml
+    """)
+    assert judged(project.run()) == {"a": "flaky", "b": "unknown"}
+
+
+def test_a_push_whose_webhook_came_late_is_not_the_bases_newest(project, run):
+    old, new = project.git("rev-parse", "HEAD"), change(project)
+    run("", "k")
+    project.git("reset", "-q", "--hard", old)
+    late = Home(project.roost_home).run(run("k")["id"])
+    record = late.read_record()
+    late.write_record(replace(record, options=replace(record.options, overtaken=True)))
+    (project.roost_home / "catalogues/trials.jsonl").unlink()
+    project.git("reset", "-q", "--hard", new)
+    change(project, "topic")
+    assert judged(run("k")) == {"k": "new"}

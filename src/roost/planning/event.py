@@ -16,7 +16,7 @@ _ON_THEIR_OWN_REF = (
     *("push", "create", "release", "merge_group", "deployment", "deployment_status"),
     *("workflow_dispatch", "workflow_call"),
 )
-# Where a commit is on the branch that its event names. `--ref` or a detached HEAD may leave the tip.
+# Where a commit is on its event's branch. With `--ref` or a detached HEAD, it may not be the tip.
 Standing: TypeAlias = Literal["tip", "behind", "off"]
 
 

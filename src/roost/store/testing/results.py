@@ -8,15 +8,17 @@ import zlib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from roost.store.files import fresh, write_whole
 from roost.store.run_folder import AttemptFolder
 
 SLOWEST_KEPT = 100
 _GZIP = 31  # zlib's `wbits` for that format
+_Part = TypeVar("_Part", bound=Struct)
 
 
 class Session(Struct, frozen=True):
@@ -44,6 +46,18 @@ class Results(Struct, omit_defaults=True):
     is_cut_short: bool = False  # A test runner stopped before it had run all its tests.
 
 
+class Outline(Struct):
+    """The part of `Results` that is quick to read, however many tests have failed."""
+
+    trees: list[str] = []
+    failed: Raw = Raw()
+    unsteady: Raw = Raw()
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self.failed or self.unsteady)  # An empty one is not stored.
+
+
 class Times(Struct, omit_defaults=True):
     """Every test that was named, by result, with its seconds where those are known."""
 
@@ -58,15 +72,14 @@ class StoredResults:
     def __init__(self, folder: AttemptFolder) -> None:
         self._folder = folder.path
 
-    @property
-    def exists(self) -> bool:
-        return self._file("tests.json").exists()
+    @cached_property
+    def outline(self) -> Outline | None:
+        """None if the attempt has no results."""
+        return self._read(Outline)
 
     @cached_property
     def results(self) -> Results:
-        with suppress(OSError, msgspec.DecodeError, UnicodeError):
-            return msgspec.json.decode(self._file("tests.json").read_bytes(), type=Results)
-        return Results()
+        return self._read(Results) or Results()
 
     def read_times(self) -> Times:
         with suppress(OSError, zlib.error, msgspec.DecodeError, UnicodeError):
@@ -95,6 +108,11 @@ class StoredResults:
         if files := {test for test in rest if test.endswith(".py")}:
             found |= files.intersection(test.partition("::")[0] for test in passed)
         return found
+
+    def _read(self, kind: type[_Part]) -> _Part | None:
+        with suppress(OSError, msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(self._file("tests.json").read_bytes(), type=kind)
+        return None
 
     def _file(self, name: str) -> Path:
         return fresh(self._folder / name)

@@ -108,10 +108,9 @@ def _lineage(run: RunView, job: JobView) -> list[JobListed]:
     return lineage
 
 
-def tree_of(record: RunRecord, stored: StoredResults) -> str:
+def tree_of(event: Event, checked_out: list[str]) -> str:
     """Names the code that a job tested. That is the event's tree, unless it may have had more."""
-    event = record.event
-    trees = stored.results.trees or [event.tree or event.sha]
+    trees = checked_out or [event.tree or event.sha]
     return " ".join(filter(None, [*trees, _other_code(event)]))
 
 
@@ -149,19 +148,19 @@ def _trials(run: RunView) -> Iterator[Trial]:
     for job in run.jobs:
         if not (job.attempt and job.conclusion) or job.failure_kind == "infrastructure":
             continue
-        stored = StoredResults(job.attempt.folder)
-        tree = tree_of(record, stored)
+        outline = StoredResults(job.attempt.folder).outline
+        tree = tree_of(event, outline.trees if outline else [])
         shows_branch = branch and tree == event.tree and job.status != "cancelled"
         # A job that passes all its steps has no failing test, though it may name none.
         has_passed = shows_branch and all(step.outcome == "success" for step in job.steps)
-        if stored.exists or (has_passed and job.status == "success"):
+        if outline or (has_passed and job.status == "success"):
             yield Trial(
                 leg=leg_of(run, job),
                 key=job.key,
                 name=job.name,
                 attempt=job.attempt_number,
                 tree=tree,
-                has_failures=bool(stored.results.failed or stored.results.unsteady),
+                has_failures=bool(outline and outline.has_failures),
                 branch=branch if shows_branch else "",
                 number=numbers.get(_lineage(run, job)[-1].workflow, 0),
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.planning.event import Event
 from roost.planning.runners import count_of
@@ -32,12 +33,12 @@ class FailedTest(Struct, frozen=True, gc=False):
     message: str
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, gc=False):
     """A failed test, with all the jobs of a run in which it got one verdict."""
 
     id: str
     message: str
-    jobs: list[JobView]
+    jobs: tuple[JobView, ...]
 
     @property
     def where(self) -> str:
@@ -77,9 +78,13 @@ def grouped_failures(run: RunView, jobs: Iterable[JobView]) -> list[Group]:
     """The same by verdict, with each test once, however many legs it failed in."""
     found: dict[Verdict, dict[str, Failure]] = {verdict: {} for verdict in VERDICTS}
     for key, tests in failed_tests(run, jobs).items():
+        job = (run.by_key[key],)
         for test in tests:
-            failure = found[test.verdict].setdefault(test.id, Failure(test.id, test.message, []))
-            failure.jobs.append(run.by_key[key])
+            earlier = found[test.verdict].get(test.id)
+            failure = Failure(test.id, test.message, job)
+            found[test.verdict][test.id] = (
+                replace(earlier, jobs=earlier.jobs + job) if earlier else failure
+            )
     base = base_branch(run.record.event)
     is_on_base = branch_shown_by(run.record) == base
     there = f"in the run before on {base}" if is_on_base else f"on {base}"
@@ -100,6 +105,8 @@ def base_branch(event: Event) -> str:
 
 def flaky_among(same_tree: list[StoredResults]) -> set[str]:
     """The tests that have both failed and passed in the trials of one tree and leg."""
+    if len(same_tree) == 1:
+        return same_tree[0].results.unsteady
     failing = [s.results for s in same_tree if s.results.failed or s.results.unsteady]
     doubtful = set[str]().union(*(results.failed.keys() | results.unsteady for results in failing))
     flaky = set[str]()
@@ -130,20 +137,24 @@ class _Judge:
                 self._by_leg[trial.leg].append((line, trial))
 
     def judge(self, job: JobView, own: StoredResults) -> list[FailedTest]:
-        trials, tree = self._by_leg[leg_of(self._run, job)], tree_of(self._run.record, own)
-        same_tree = [line.results_of(self._home, t) for line, t in trials if t.tree == tree]
+        record, trials = self._run.record, self._by_leg[leg_of(self._run, job)]
+        tree = tree_of(record.event, own.results.trees)
+        same_tree = [
+            own
+            if (line.id, trial.key) == (record.id, job.key)
+            else line.results_of(self._home, trial)
+            for line, trial in trials
+            if trial.tree == tree
+        ]
         flaky = flaky_among(same_tree)
         base = self._newest_on_base(trials)
-
-        def verdict(test: str) -> Verdict:
-            if test in flaky:
-                return "flaky"
-            if base is None:
-                return "unknown"
-            return "known" if test in base.results.failed else "new"
-
-        tests = (FailedTest(id, verdict(id), text) for id, text in own.results.failed.items())
-        return sorted(tests, key=lambda test: VERDICTS.index(test.verdict))
+        known = base.results.failed if base else {}
+        otherwise: Verdict = "new" if base else "unknown"
+        tests = [
+            FailedTest(id, "flaky" if id in flaky else "known" if id in known else otherwise, text)
+            for id, text in own.results.failed.items()
+        ]
+        return [test for verdict in VERDICTS for test in tests if test.verdict == verdict]
 
     def _newest_on_base(self, trials: list[tuple[RunTrials, Trial]]) -> StoredResults | None:
         """A run that is itself the base's is compared with the one before it."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from roost.ansi import printable
 from roost.store.testing.results import Times
@@ -37,15 +38,19 @@ class Cases(Struct):
         """The same without secrets or control characters, and with no text over its limit."""
         times = self.times
         ids = [*times.passed, *times.failed, *times.skipped, *self.durations]
-        safe = dict(zip(ids, _safe(list(map(rename, ids)), masker, LONGEST_ID), strict=True))
-        if "\n" in "".join(safe.values()):
-            safe = {id: text.replace("\n", " ") for id, text in safe.items()}
-        messages = _safe(list(self.messages.values()), masker, LONGEST_MESSAGE)
+        safe_ids = _safe(list(map(rename, ids)), masker, LONGEST_ID)
+        if "\n" in "".join(safe_ids):
+            safe_ids = [id.replace("\n", " ") for id in safe_ids]
+        texts = _safe(list(self.messages.values()), masker, LONGEST_MESSAGE)
+        messages = dict(zip(self.messages, map(str.strip, texts), strict=True))
+        if safe_ids == ids and not self.durations:
+            return replace(self, messages=messages, retried=self.retried & times.passed.keys())
+        safe = dict(zip(ids, safe_ids, strict=True))
         cases = Cases(Times(), is_cut_short=self.is_cut_short)
         cases.times.passed = {safe[id]: seconds for id, seconds in times.passed.items()}
         cases.times.skipped = {safe[id]: seconds for id, seconds in times.skipped.items()}
-        for id, message in zip(self.messages, messages, strict=True):
-            cases.add_failure(safe[id], message.strip(), times.failed[id])
+        for id, message in messages.items():
+            cases.add_failure(safe[id], message, times.failed[id])
         cases.durations = {safe[id]: seconds for id, seconds in self.durations.items()}
         for timed in (cases.times.passed, cases.times.failed):
             timed.update((id, seconds) for id, seconds in cases.durations.items() if id in timed)
@@ -54,10 +59,10 @@ class Cases(Struct):
 
 
 def _safe(texts: list[str], masker: Masker, longest: int) -> list[str]:
-    whole = "\n".join(texts)
-    if whole.replace("\n", "").isprintable() and not masker.finds(whole):  # All at once is quicker.
-        return [_shortened(text, longest) for text in texts]
-    return [_shortened(_masked(text, masker), longest) for text in texts]
+    whole = " ".join(texts)  # Most need nothing, and one look at all of them is quicker.
+    if not whole.replace("\n", " ").replace("\t", " ").isprintable() or masker.finds(whole):
+        texts = [_masked(text, masker) for text in texts]
+    return [text if len(text) <= longest else f"{text[: longest - 1]}…" for text in texts]
 
 
 def _masked(text: str, masker: Masker) -> str:
@@ -68,7 +73,3 @@ def _masked(text: str, masker: Masker) -> str:
     return (
         text[: max(0, len(text) - masker.longest)] if is_cut else text
     )  # It may end in half of one.
-
-
-def _shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"

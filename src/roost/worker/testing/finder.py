@@ -30,7 +30,7 @@ _OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 _REPORT_NAME = "[jx]unit|report|result|test"
 _ENDINGS = (".xml", ".XML", ".junit", ".xunit")
 _OPTIONS = ("PYTEST_ADDOPTS", "GTEST_OUTPUT", "JEST_JUNIT_OUTPUT_FILE")
-_GENERATED = rb"- generated xml file: (.{1,4096}?) -+(?=[\r\n\x1b])"
+_GENERATED = rb"- generated xml file: ([^\r\n\x1b]*)"
 _NAMES_REPORT = (
     r"(?:--junit-?xml|--output-junit|--junitfile|--gtest_output|--xunit-file|JUNIT_OUTPUT_FILE)"
     r"""(?:=| +)(?:xml:)?(?:"(?:xml:)?([^"\n]+)"|'([^'\n]+)'|([^\s"';|&)]+))"""
@@ -100,17 +100,17 @@ class Finder:
         """The files in which a step's options, or pytest itself, say that a report is."""
         env = process.environment({"HOME": self._job.executor.home()})
         text = "\n".join([command, *(f"{name}={env[name]}" for name in _OPTIONS if name in env)])
-        names = [os.fsdecode(n) for n in re.findall(_GENERATED, output)] if output else []
+        lines = re.findall(_GENERATED, output) if output else []
+        names = [os.fsdecode(line).rpartition(" -")[0] for line in lines]
         if re.search("xml|unit", text):
             text = Template(text).safe_substitute(env)
             names += ("".join(groups) for groups in re.findall(_NAMES_REPORT, text))
         for name in list(dict.fromkeys(names))[:_MOST_NAMED]:
             name = f"{env['HOME']}{name[1:]}" if name.startswith("~/") else name
             path = os.path.normpath(os.path.join(process.cwd, name))
-            if host := self.on_host(path):
-                # One that is behind a link must not be taken for seen when the walk comes to it.
-                if not any(map(os.path.islink, self._folders_above(host))):
-                    yield Candidate(host, self._root_of(host), is_named=True)
+            host = self.on_host(path)
+            if host and not any(map(os.path.islink, self._folders_above(host))):
+                yield Candidate(host, self._root_of(host), is_named=True)
             elif self._job.spec.trusted:
                 with suppress(RoostError, OSError, ValueError):  # Only a container has it.
                     host = os.path.realpath(self._job.executor.outside(path))

@@ -84,9 +84,7 @@ class _Reader:
         self._suite = ""
         # Of the open test case.
         self._case: dict[str, str] | None = None
-        self._result = self._message = ""
-        self._texts: list[str] = []
-        self._room = 0
+        self._result = self._message = self._text = ""
 
     @property
     def has_begun(self) -> bool:
@@ -106,8 +104,7 @@ class _Reader:
         if self._elements > MAX_ELEMENTS:
             raise RoostError(f"it has more than {MAX_ELEMENTS:,} elements")
         if tag == "testcase":
-            self._case, self._result, self._message, self._texts = attributes, "", "", []
-            self._room = _LONGEST_TEXT
+            self._case, self._result, self._message, self._text = attributes, "", "", ""
         elif self._case is not None:
             self._start_in_case(tag, attributes.get("message", ""))
         elif tag in _ROOTS:
@@ -118,7 +115,7 @@ class _Reader:
         if tag in ("failure", "error") and self._result != "failed":
             self._result, self._message = "failed", message
             self._keep_text()
-        elif tag == "system-out" and self._result == "failed" and not self._texts:
+        elif tag == "system-out" and self._result == "failed" and not self._text:
             self._keep_text()  # All that CTest has to say is here.
         elif tag == "skipped" and self._result != "failed":
             self._result, self._message = "skipped", message
@@ -130,9 +127,8 @@ class _Reader:
             self.parser.CharacterDataHandler = self._take_text
 
     def _take_text(self, text: str) -> None:
-        if self._room > 0 and (self._texts or not text.isspace()):
-            self._texts.append(text)
-            self._room -= len(text)
+        if len(self._text) < _LONGEST_TEXT and (self._text or not text.isspace()):
+            self._text += text
 
     def _end(self, tag: str) -> None:
         self._depth -= 1
@@ -140,7 +136,7 @@ class _Reader:
             self._case = None
             if name := case.get("name"):  # pytest leaves it out for a test that was interrupted.
                 self._add(self._id(name, case), case)
-        elif self._texts or self._result == "failed":
+        elif self._result == "failed":
             self.parser.CharacterDataHandler = None
 
     def _id(self, name: str, case: dict[str, str]) -> str:
@@ -160,7 +156,7 @@ class _Reader:
     def _add(self, id: str, case: dict[str, str]) -> None:
         cases, seconds, status = self.cases, _seconds(case.get("time", "")), case.get("status")
         if self._result == "failed" or status in ("fail", "failed"):
-            cases.add_failure(id, _message(self._message, "".join(self._texts)), seconds)
+            cases.add_failure(id, _message(self._message, self._text), seconds)
             cases.is_cut_short |= self._message == "collection failure"
         elif self._result == "skipped" or status in ("notrun", "disabled", "skipped"):
             cases.times.skipped[id] = seconds
@@ -172,13 +168,14 @@ class _Reader:
 
 def error_lines(traceback: str) -> str:
     """The lines of one of pytest's tracebacks that state the error."""
-    return dedent("\n".join(_PYTESTS_ERROR.findall(traceback)))
+    return dedent("\n".join(_PYTESTS_ERROR.findall(traceback))) if "E   " in traceback else ""
 
 
 def _message(attribute: str, text: str) -> str:
     if text:
         return error_lines(text) or text
-    return phase[1] if (phase := _PHASE.fullmatch(attribute)) else attribute
+    phase = _PHASE.fullmatch(attribute) if attribute.startswith("failed on") else None
+    return phase[1] if phase else attribute
 
 
 def _seconds(text: str) -> float | None:

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from roost.ansi import without_escapes
 from roost.store.testing.results import Times
@@ -25,11 +25,13 @@ _PLACE = re.compile(r"^(\S+\.py):\d+: ", re.MULTILINE)
 _REPORT = re.compile(r"-+ generated xml file: (.+?) -+")
 _STOPPED = re.compile(r"!+ .+ !+")
 _IN_SUMMARY = re.compile(rf"({_WORDS}) (?:at \w+ of )?(.+)")
-_VERBOSE = re.compile(rf"(\S+::.+?)(?: <- \S+)? ({_WORDS})(?: \(.*\))?(?: +\[[ \d/%]+\])? *")
-_VERBOSE_XDIST = re.compile(rf"\[gw\d+\](?: \[[ \d/%]+\])? ({_WORDS}) (\S+::.+?) *")
+_VERBOSE = re.compile(rf"(?>((?>\S+?::).+?)(?: <- \S+)? ({_WORDS})(?= +[(\[]| *$)).*")
+_VERBOSE_XDIST = re.compile(rf"\[gw\d+\](?: \[[ \d/%]+\])? ({_WORDS}) ((?>\S+?::).*\S) *")
 _TIMED = re.compile(r"(\d+\.\d+)s (?:setup|call|teardown) +(.+)")
 _FILE = re.compile(r"(?:[^\s:]+|[^:\[]+\.\w+)(?=::)|[^:\[]+?\.\w+(?= - |$)|\S+(?= - |$)")
 _LONGEST_LINE = 4000  # that is searched for an id
+_MOST_ENDS = 20  # that an id is tried with
+MAX_CALLS = 1000  # in one step
 _MOST_LINES = 2000  # kept of one traceback or message
 
 
@@ -171,7 +173,8 @@ class PytestCall:
 def calls_in(output: bytes) -> list[PytestCall]:
     """The calls of pytest in what a step has printed."""
     lines = re.split("[\r\n]", without_escapes(output.decode(errors="replace")))
-    return [call.finish() for call in _calls(lines) if call.counts or call.cases.messages]
+    calls = (call for call in _calls(lines) if call.counts or call.cases.messages)
+    return [call.finish() for call in islice(calls, MAX_CALLS)]
 
 
 def _calls(lines: list[str]) -> Iterator[PytestCall]:
@@ -218,7 +221,8 @@ def _split(text: str, is_known: Callable[[str], bool]) -> tuple[str, str] | None
         return (file[0], text[file.end() + 3 :]) if is_path else None
     end, bracket = text.find(" - ", file.end()), text.find("[", file.end())
     if 0 <= bracket < end:
-        ids = [text[: found.end()] for found in re.finditer(r"\](?= - |$)", text[:_LONGEST_LINE])]
+        ends = re.finditer(r"\](?= - |$)", text[:_LONGEST_LINE])
+        ids = [text[: found.end()] for found in islice(ends, _MOST_ENDS)]
         closed = (id for id in ids if id.count("[") <= id.count("]"))
         end = len(next(chain(filter(is_known, ids), closed, ids), text[:end]))
     return (text, "") if end < 0 else (text[:end], text[end + 3 :])

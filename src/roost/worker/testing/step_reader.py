@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from heapq import nlargest
 from pathlib import PurePosixPath
 
@@ -40,30 +41,28 @@ class StepReader:
         self, process: StepProcess, step: str, files: list[Candidate], output: bytes, is_alone: bool
     ) -> None:
         """Without `is_alone`, another step is running, and may be half way through a report."""
-        calls, masker = calls_in(output), process.log.masker
+        calls, masker, on_host = calls_in(output), process.log.masker, self._finder.on_host
         python_files = PythonFiles(self._finder.python_files, self._finder.tops())
-        cwd = self._finder.on_host(process.cwd)
-        roots = [self._finder.on_host(call.root) for call in calls if call.root]
-        reports = []
-        for file, cases in self._reports(process, files, python_files, [*roots, cwd], is_alone):
-            # Another job may write to the same path outside the job's folders.
-            if file.root or not calls or any(_is_report_of(cases, call) for call in calls):
-                reports.append(cases)
-        for cases in reports:
-            if any(call.has_rerun and _is_report_of(cases, call) for call in calls):
-                cases.retried |= (
-                    cases.repeated
-                )  # pytest-rerunfailures lists a failed try as a pass.
+        near = [*dict.fromkeys(on_host(call.root) for call in calls), on_host(process.cwd)]
+        reports, reported = 0, set[PytestCall]()
+        for file, cases in self._reports(process, files, python_files, near, is_alone):
+            own_calls = [call for call in calls if _is_report_of(cases, call)]
+            if calls and not (own_calls or file.root):
+                continue  # Another job may write to the same path outside the job's folders.
+            if any(call.has_rerun for call in own_calls):
+                cases.retried |= cases.repeated  # pytest-rerunfailures lists a failed try so.
             self._add(cases.made_safe(masker), process)
-        unreported = [c for c in calls if not any(_is_report_of(cases, c) for cases in reports)]
-        if len(calls) <= len(reports):  # A report that differs from the log has the last word.
-            unreported = [call for call in unreported if call.has_header and not call.report]
-        for call in unreported:
-            ids = NodeIds(python_files, [self._finder.on_host(call.root), cwd])
-            cases = call.cases.made_safe(masker, ids.of_printed)
-            self._add_call(call, cases, f"{step} {calls.index(call)}")
-            self._add(cases, process)
-        if reports or unreported:
+            reported.update(own_calls)
+            reports += 1
+        for place, call in enumerate(calls):
+            # A report that differs from the log has the last word, unless it is another tool's.
+            lacks_report = len(calls) > reports or (call.has_header and not call.report)
+            if lacks_report and call not in reported:
+                ids = NodeIds(python_files, [on_host(process.cwd), on_host(call.root)])
+                cases = call.cases.made_safe(masker, ids.of_printed)
+                self._add_call(call, cases, f"{step} {place}")
+                self._add(cases, process)
+        if reports or calls:
             try:
                 self._store()
             except OSError as error:
@@ -72,7 +71,8 @@ class StepReader:
     def hand_on(self) -> None:
         """Stores what a preparation knows, or what the job has from it."""
         if self._job.spec.is_preparation or self._results.slowest or self._results.failed:
-            self._store()
+            with suppress(OSError):
+                self._store()
 
     def _reports(
         self,
@@ -142,12 +142,11 @@ def _is_report_of(report: Cases, call: PytestCall) -> bool:
     """Whether a report tells of the same tests as a call's output does."""
     if not (counts := call.counts):
         return False
-    names = {_last_name(id) for id in report.messages}
-    has_failures = names.issuperset(map(_last_name, call.cases.messages))
     fewest = counts["passed"] - counts["error"]  # A teardown's error takes a pass away.
-    has_passes = fewest <= len(report.times.passed) <= counts["passed"] + counts["xpassed"]
     return (
-        has_failures and has_passes and len(report.messages) <= counts["failed"] + counts["error"]
+        fewest <= len(report.times.passed) <= counts["passed"] + counts["xpassed"]
+        and len(report.messages) <= counts["failed"] + counts["error"]
+        and set(map(_last_name, report.messages)).issuperset(map(_last_name, call.cases.messages))
     )
 
 
