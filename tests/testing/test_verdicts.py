@@ -11,6 +11,7 @@ from roost.store.home import Home
 from roost.store.testing.verdicts import failed_tests
 from roost.store.view import RunView
 from tests.project import job
+from tests.remote.conftest import account, far, laptop  # noqa: F401
 from tests.testing.reports import WRITES_REPORT, report, verdicts
 
 
@@ -187,3 +188,14 @@ def test_a_push_whose_webhook_came_late_is_not_the_bases_newest(project, run):
     project.git("reset", "-q", "--hard", new)
     change(project, "topic")
     assert judged(run("k")) == {"k": "new"}
+
+
+@pytest.mark.slow
+def test_runs_on_another_machine_are_judged_and_listed_there(laptop):  # noqa: F811
+    laptop.workflow(WRITES_REPORT)
+    laptop.commit()
+    laptop.run(f"--env=REPORT={report('k', 'n')}", code=1)
+    change(laptop, "topic")
+    assert judged(laptop.run(f"--env=REPORT={report('kn')}", code=1)) == {"n": "new", "k": "known"}
+    [listed] = json.loads(laptop.roost("tests", "--here", "--json").stdout)
+    assert [test["id"] for test in listed["known"]] == ["suite::k"]

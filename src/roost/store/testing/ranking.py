@@ -59,8 +59,11 @@ def rankings(home: Home, runs: Iterable[RunTrials], limit: int, base: str = "") 
     projects = defaultdict(list)
     for run in (run for run in runs if not run.outsider):
         projects[run.project].append(run)
-    ranked = (_rank(home, lines, limit, base) for lines in projects.values())
-    return [ranking for ranking in ranked if ranking.flakiest or ranking.slowest or ranking.known]
+    return [
+        _rank(home, lines, limit, base)
+        for lines in projects.values()
+        if any(trial.has_results for line in lines for trial in line.trials)
+    ]
 
 
 def _rank(home: Home, runs: list[RunTrials], limit: int, base: str) -> Ranking:

@@ -32,6 +32,7 @@ class Trial(Struct, frozen=True, array_like=True, gc=False):
     name: str
     attempt: int
     tree: str
+    has_results: bool
     has_failures: bool
     branch: str  # whose state it shows, if any
     number: int  # of its workflow's run, which a rerun keeps
@@ -160,6 +161,7 @@ def _trials(run: RunView) -> Iterator[Trial]:
                 name=job.name,
                 attempt=job.attempt_number,
                 tree=tree,
+                has_results=outline is not None,
                 has_failures=bool(outline and outline.has_failures),
                 branch=branch if shows_branch else "",
                 number=numbers.get(_lineage(run, job)[-1].workflow, 0),
