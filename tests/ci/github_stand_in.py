@@ -282,7 +282,7 @@ class GitHubStandIn:
         return 200, [c for c in self.comments.values() if c["on"] == int(issue_number)]
 
     def _recent_comments(self, since, **_):
-        return 200, [c for c in self.comments.values() if c["updated_at"] >= since]
+        return 200, [c for c in self.comments.values() if c.get("updated_at", "") >= since]
 
     def _react(self, comment_id, body, **_):
         self.reactions.append((int(comment_id), body["content"]))

@@ -6,7 +6,6 @@ import pytest
 
 from roost.ci.launch import launch
 from roost.ci.state.commands import words_of
-from roost.forges.payloads import Comment
 from tests.ci.serving import ended_runs, results, runs, workflow
 from tests.project import wait_until
 
@@ -54,7 +53,7 @@ def polled_again(site):
     ],
 )
 def test_a_command_is_a_comments_first_line_and_is_not_quoted(body, words):
-    assert words_of(Comment(1, body)) == words
+    assert words_of(body) == words
 
 
 def test_a_writer_reruns_and_cancels_and_is_on_record(site, project, github):

@@ -19,12 +19,9 @@ from roost.errors import RoostError
 from roost.expressions.values import lookup, to_string
 from roost.forges.base import Forge, ForgeSettings, read_credential
 from roost.forges.payloads import PayloadError, PullRequest
-from roost.planning.inputs import written_default
 from roost.store.home import Home
 from roost.store.record import RunRecord
 from roost.workflow.events import ACTIVITY_TYPES
-from roost.workflow.model import Parameter
-from roost.workflow.source import Source
 
 NO_LONGER_WAITS = (
     "that commit no longer waits for approval: its pull request has closed or has a newer commit, "
@@ -79,36 +76,6 @@ class ApprovalOutcome(Struct, frozen=True):
         if self.is_settled:
             return "Approved. Its run has started."
         return "Approved. Roost is waiting for the forge, to see whether it can run."
-
-
-class DispatchInput(Struct, frozen=True):
-    name: str
-    type: str  # string, boolean, number, choice or environment
-    required: bool
-    default: str
-    options: tuple[str, ...]
-    description: str
-
-    @classmethod
-    def of(cls, parameter: Parameter, source: Source) -> "DispatchInput":
-        return cls(
-            name=parameter.name,
-            type=parameter.type,
-            required=parameter.required,
-            default=written_default(parameter, source),
-            options=tuple(option.text for option in parameter.options),
-            description=parameter.description,
-        )
-
-
-class Dispatchable(Struct, frozen=True):
-    """A workflow that can be started by hand."""
-
-    repository: str
-    path: str
-    name: str
-    default_ref: str  # the default branch's name
-    inputs: tuple[DispatchInput, ...]
 
 
 class Service:
@@ -207,18 +174,6 @@ class Service:
                 if approved := loop.approvals.await_outcome(approval_id, _SECONDS_FOR_AN_OUTCOME):
                     return ApprovalOutcome.of(approval_id, loop.repo.name, approved)
         raise RoostError(NO_LONGER_WAITS)
-
-    def dispatchable(self) -> list[Dispatchable]:
-        """The workflows that can be started by hand, as of each default branch's last fetch."""
-        found = []
-        for repo in (loop.repo for loop in self._loops.values()):
-            for file in repo.mirror.default_workflows():
-                workflow = None if file.errors else file.workflow
-                if workflow and (trigger := workflow.triggers.get("workflow_dispatch")):
-                    inputs = tuple(DispatchInput.of(p, workflow.source) for p in trigger.inputs)
-                    ref = repo.mirror.default_branch
-                    found.append(Dispatchable(repo.name, file.path, workflow.name, ref, inputs))
-        return found
 
     def dispatch(
         self,

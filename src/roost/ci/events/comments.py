@@ -39,7 +39,8 @@ class CommentReader:
             return
         # Gitea sends a null here for an issue.
         is_on_a_pull = lookup(payload, "issue", "pull_request") is not None
-        if is_on_a_pull and not self._repo.inbox.done.has(delivery.key):
+        is_wanted = is_on_a_pull and _is_command(delivery.read("comment", "body"))
+        if is_wanted and not self._repo.inbox.done.has(delivery.key):
             number = read_as(int, lookup(payload, "issue", "number"))
             self._store(number, read_as(Comment, payload.get("comment")), action == "edited")
 
@@ -47,7 +48,7 @@ class CommentReader:
         old = self._looks.get("commented")
         look = old or _LastLook(self._started, self._started - _SECONDS_OF_REDELIVERY, frozenset())
         found = self._changed_since(look.since)
-        for number, comment in sorted(found, key=lambda pair: pair[1].id):
+        for number, comment in (pair for pair in found if _is_command(pair[1].body)):
             if old is None and comment.created <= look.began:
                 self._pass_over(comment, look.began)
             elif number and comment.id not in look.listed:
@@ -73,15 +74,20 @@ class CommentReader:
     def _pass_over(self, comment: Comment, began: float) -> None:
         """Keep an old command from acting, even if its webhook is delivered again."""
         # Times are in whole seconds, so one of that very second may be new. A webhook would tell.
-        if words_of(comment) is not None and comment.created < int(began):
+        if comment.created < int(began):
             self._repo.commands_done.add(str(comment.id), Outcome("older than the server"))
 
     def _store(self, number: int, comment: Comment, is_edited: bool) -> None:
-        if (words := words_of(comment)) is None or words.partition(" ")[0] == "approve":
-            return
+        words = words_of(comment.body) or ""
         look, name = self._looks.get("commented"), str(comment.id)
         # A time from before the first look says only that the forge's clock is not ours.
         written = comment.created if look and comment.created > look.began else time.time()
         command = Command(number, comment.id, comment.author, words, written, is_edited)
         if not self._repo.commands_done.has(name):
             self._repo.commands.add(name, command)
+
+
+def _is_command(body: str) -> bool:
+    """Approvals are not among them: a commit that waits has its own search for one."""
+    words = words_of(body)
+    return words is not None and words.partition(" ")[0] != "approve"

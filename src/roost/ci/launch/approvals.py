@@ -170,10 +170,11 @@ class Approvals:
 
     def _find_approver(self, pull: PullRequest) -> str:
         forge, name, sha = self._repo.forge, self._repo.name, pull.head.sha
+        # It takes the whole id: an abbreviation can be forged in minutes.
         authors = [
             comment.author
             for comment in forge.comments(name, pull.number)
-            if words_of(comment) == f"approve {sha}"  # An abbreviation can be forged in minutes.
+            if words_of(comment.body) == f"approve {sha}"
         ]
         authors += [
             review.author

@@ -16,7 +16,7 @@ ANSWER_MARKER = "<!-- answer of roost"
 
 def answers_to_write(repo: ServedRepository, writer: Writer) -> Iterator[Write]:
     for name, answer in repo.answers.items():
-        if writer.gives_up_on(subject := f"answer {name}", answer.created):
+        if writer.gives_up_on(subject := f"the answer to comment {answer.comment}", answer.created):
             repo.answers.remove(name)
         else:
             priority = Priority.PROGRESS if answer.is_for_a_stranger else Priority.RESULT

@@ -162,7 +162,7 @@ class Reporter:
                     shown[sha][status.context] = status.state
                     send = partial(self._set_status, name, sha, commits[sha], status)
                     writes.pop((sha, status.context), None)
-                    writes[sha, status.context] = Write(priority, f"statuses {sha}", send)
+                    writes[sha, status.context] = Write(priority, f"the statuses of {sha}", send)
         return list(writes.values())
 
     def _comment_writes(self) -> list[Write]:
@@ -171,15 +171,15 @@ class Reporter:
             if (pull := news.report.target.pull) is not None and news.comment is not None:
                 wanted[pull] = min(news.comment, wanted.get(pull, news.comment))
         return [
-            Write(priority, f"comment {pull}", partial(self._write_comment, pull))
+            Write(priority, f"the comment on #{pull}", partial(self._write_comment, pull))
             for pull, priority in wanted.items()
         ]
 
     def _is_done(self, name: str, news: _News, commit: _Commit) -> bool:
         target, created = news.report.target, news.report.created
         is_due = any(_is_due(commit, name, status) for _, status in news.statuses)
-        subjects = [f"statuses {target.sha}"] if is_due else []
-        subjects += [f"comment {target.pull}"] if news.comment is not None else []
+        subjects = [f"the statuses of {target.sha}"] if is_due else []
+        subjects += [f"the comment on #{target.pull}"] if news.comment is not None else []
         return news.is_final and all(self._writer.gives_up_on(s, created) for s in subjects)
 
     def _update(self, name: str, news: _News, commit: _Commit, shown: Mapping[str, State]) -> None:

@@ -38,7 +38,10 @@ class Writer:
 
     def gives_up_on(self, subject: str, created: float) -> bool:
         """Whether the forge refuses these writes, and has had long enough to take them."""
-        return subject in self._refused and time.time() - created > _DAYS_OF_REFUSALS * 86400
+        if subject not in self._refused or time.time() - created < _DAYS_OF_REFUSALS * 86400:
+            return False
+        log.warning("%s: giving up on %s", self._repo.name, subject)
+        return True
 
     def send(self, writes: Sequence[Write]) -> float:
         """Make the writes that are allowed now. Returns the seconds until the next may be."""

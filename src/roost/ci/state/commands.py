@@ -4,8 +4,6 @@ import time
 
 from msgspec import Struct, field
 
-from roost.forges.payloads import Comment
-
 
 class Command(Struct, frozen=True):
     """A command that is stored but not yet dealt with."""
@@ -21,9 +19,9 @@ class Command(Struct, frozen=True):
     remarks: tuple[str, ...] = ()  # why it leaves others alone
 
 
-def words_of(comment: Comment) -> str | None:
+def words_of(body: str) -> str | None:
     """What follows `/roost`, in lower case and with single spaces. None if it is no command."""
-    first = next((line for line in comment.body.splitlines() if line.strip()), "")
+    first = next((line for line in body.splitlines() if line.strip()), "")
     is_code = first.expandtabs(4).startswith("    ")
     name, _, words = " ".join(first.lower().split()).partition(" ")
     return words if name == "/roost" and not is_code else None

@@ -62,7 +62,7 @@ class WriteBudget:
         self._expected: dict[str, int] = {}
 
     def expect(self, repository: str, results: int) -> None:
-        """Keep room in the hour for the results that a repository has yet to write."""
+        """Keep room for the results that a repository has yet to write."""
         with self._lock:
             self._expected[repository] = results
 
@@ -94,9 +94,11 @@ class WriteBudget:
 
     def _check_limits(self, priority: Priority, now: float) -> None:
         kept = sum(self._expected.values()) if priority == Priority.PROGRESS else 0
+        hour, minute = self._limits.per_hour, self._limits.per_minute
+        kept_now = min(kept, minute // 3)  # Most of them come in later minutes.
         for limit, unit, seconds, share, taken in (
-            (self._limits.per_hour, "an hour", 3600, _SHARES_OF_AN_HOUR[priority], kept),
-            (self._limits.per_minute, "a minute", 60, _SHARES_OF_A_MINUTE[priority], 0),
+            (hour, "an hour", 3600, _SHARES_OF_AN_HOUR[priority], kept),
+            (minute, "a minute", 60, _SHARES_OF_A_MINUTE[priority], kept_now),
         ):
             ends = [end for t in self._times if (end := t + seconds + _MARGIN_SECONDS) > now]
             room = max(1, int(limit * share)) - taken
