@@ -1,20 +1,23 @@
 from itertools import combinations
-from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from roost.server.chart import chart
-from roost.server.graph import graphs
+from roost.server.graph import lay_out
+from roost.server.job_names import JobName
+from roost.server.readers.run_outline import ShownJob, ShownWorkflow
 from roost.server.readers.throughput import Point, Series
-from roost.store.journal import JobListed
+from roost.store.journal import JobConcluded, JobListed
 from roost.store.view import JobView
 
 
-def graph_of(needs):
+def graph_of(needs, failed=()):
     jobs = {k: JobView(JobListed(k, k, k, "ci.yml", 1, needs=tuple(v))) for k, v in needs.items()}
-    [graph] = graphs(SimpleNamespace(by_key=jobs, record=SimpleNamespace(workflows=())))
-    return graph
+    for key in failed:
+        jobs[key].conclusion = JobConcluded(key, "failure")
+    shown = [ShownJob(job, JobName([(key, False)]), "", None) for key, job in jobs.items()]
+    return lay_out(ShownWorkflow("ci", "CI", list(jobs.values()), shown))
 
 
 @given(st.lists(st.sets(st.integers(0, 9)), min_size=1, max_size=10))
@@ -25,6 +28,11 @@ def test_jobs_stand_right_of_their_needs_and_never_overlap(wanted):
     assert all(cards[need].x < cards[job].x for job in needs for need in needs[job])
     for a, b in combinations(graph.cards, 2):
         assert a.x != b.x or a.y + a.height < b.y or b.y + b.height < a.y
+
+
+def test_a_failed_job_is_at_the_top_of_its_column():
+    graph = graph_of({"a": "", "b": "", "c": ""}, failed="c")
+    assert [card.job.key for card in sorted(graph.cards, key=lambda card: card.y)] == list("cab")
 
 
 def test_an_edge_that_a_longer_path_implies_is_left_out():

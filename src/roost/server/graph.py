@@ -1,15 +1,19 @@
 """Lays out a run's jobs: a card for each job with its legs, in columns by depth of `needs`."""
 
+import math
+import textwrap
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
 from msgspec import Struct
 
-from roost.store.view import JobView, RunView
+from roost.server.readers.run_outline import ShownJob, ShownWorkflow, failures_first, rank
+from roost.store.view import JobView
 
-CARD_WIDTH = 232
-MAX_ROWS = 8  # A card with more legs scrolls.
-_ROW, _CAPTION, _LANE = 36, 26, 4
+_NARROWEST, _WIDEST = 232, 400
+_BESIDE_NAME, _CHARACTER = 104, 7.6  # A row's icon and time; a guess at a character's width.
+_TALLEST = 414  # A card with more legs scrolls.
+_ROW, _LINE, _CAPTION, _LANE = 36, 18, 26, 4
 _GAP_X, _GAP_Y, _MARGIN = 52, 18, 6
 
 
@@ -18,62 +22,71 @@ class Card(Struct, eq=False):
 
     job: JobView | None
     column: int
+    legs: list[ShownJob] = []
     sources: "list[Card]" = []
+    x: int = 0
     y: float = 0
-
-    @property
-    def x(self) -> int:
-        return _MARGIN + self.column * (CARD_WIDTH + _GAP_X)
-
-    @property
-    def height(self) -> int:
-        if self.job is None:
-            return _LANE
-        rows = min(len(self.job.leaves()), MAX_ROWS + 0.5)
-        caption = _CAPTION if self.job.children else 0
-        return int(rows * _ROW) + caption + 2
+    width: int = _NARROWEST
+    height: int = _LANE
 
     @property
     def port(self) -> float:
         return self.y + min(self.height, _ROW + 2) / 2
 
+    @property
+    def rank(self) -> int:
+        return rank(leg.view for leg in self.legs)
+
 
 class Graph(Struct, frozen=True):
-    workflow: str
-    cards: list[Card]
+    workflow: ShownWorkflow
+    cards: list[Card]  # failures first, and then from left to right
     edges: list[str]  # SVG paths
     width: int
     height: float
 
 
-def graphs(run: RunView) -> list[Graph]:
-    """Lay out a graph for each of the run's workflows."""
-    names = {workflow.path: workflow.name for workflow in run.record.workflows}
-    jobs: dict[str, list[JobView]] = {}
-    for job in run.by_key.values():
-        if not job.listing.parent:
-            jobs.setdefault(job.listing.workflow, []).append(job)
-    return [_lay_out(names.get(path, path), own) for path, own in jobs.items()]
-
-
-def _lay_out(workflow: str, jobs: list[JobView]) -> Graph:
-    cards = _connect(jobs)
+def lay_out(workflow: ShownWorkflow) -> Graph:
+    cards, shown = _connect(workflow.roots), {job.key: job for job in workflow.jobs}
     columns: dict[int, list[Card]] = {}
     for card in cards:
+        card.legs = (
+            failures_first(shown[leaf.key] for leaf in card.job.leaves()) if card.job else []
+        )
         columns.setdefault(card.column, []).append(card)
+    left = _MARGIN
     for _, column in sorted(columns.items()):
-        free: float = _MARGIN
-        for card in sorted(column, key=_mean_source_port):
-            level = min((source.port for source in card.sources), default=0)
-            card.y = max(free, level - (card.port - card.y))
-            free = card.y + card.height + _GAP_Y
+        left += _place(column, left) + _GAP_X
     return Graph(
         workflow,
-        [card for card in cards if card.job],
+        sorted((card for card in cards if card.job), key=lambda card: (card.rank, card.x, card.y)),
         [_edge(source, card) for card in cards for source in card.sources],
-        max(card.x for card in cards) + CARD_WIDTH + _MARGIN,
+        left - _GAP_X + _MARGIN,
         max(card.y + card.height for card in cards) + _MARGIN,
     )
+
+
+def _place(column: list[Card], left: int) -> int:
+    """Stack a column's cards, with failures at the top. Returns its width."""
+    longest = max(len(str(leg.name)) for card in column for leg in card.legs)
+    width = min(max(_NARROWEST, math.ceil(_BESIDE_NAME + longest * _CHARACTER)), _WIDEST)
+    free: float = _MARGIN
+    for card in sorted(column, key=lambda card: (card.rank, _mean_source_port(card))):
+        card.x, card.width, card.height = left, width, _height(card, width)
+        level = min((source.port for source in card.sources), default=0)
+        card.y = max(free, level - (card.port - card.y))
+        free = card.y + card.height + _GAP_Y
+    return width
+
+
+def _height(card: Card, width: int) -> int:
+    """Names wrap. If they take more lines than is guessed here, the card scrolls."""
+    if card.job is None:
+        return _LANE
+    characters = round((width - _BESIDE_NAME) / _CHARACTER)
+    lines = (len(textwrap.wrap(str(leg.name), characters)[1:]) for leg in card.legs)
+    rows = sum(_ROW + more * _LINE for more in lines)
+    return min(rows, _TALLEST) + (_CAPTION if card.job.children else 0) + 2
 
 
 def _connect(jobs: list[JobView]) -> list[Card]:
@@ -102,6 +115,6 @@ def _mean_source_port(card: Card) -> float:
 
 
 def _edge(source: Card, target: Card) -> str:
-    start, middle = source.x + CARD_WIDTH, target.x - _GAP_X / 2
+    start, middle = source.x + source.width, target.x - _GAP_X / 2
     curve = f"M{start} {source.port}C{middle} {source.port} {middle} {target.port}"
-    return f"{curve} {target.x} {target.port}" + ("" if target.job else f"h{CARD_WIDTH}")
+    return f"{curve} {target.x} {target.port}" + ("" if target.job else f"h{target.width}")
