@@ -21,7 +21,7 @@ _LONGEST_COMMENT = 60_000  # GitHub takes 65,536 characters.
 _LONGEST_SUMMARY = 8_000
 _JOB_ROWS, _FAILURES, _ERRORS, _LOG_LINES = 60, 10, 5, 15
 _LOG_CHARACTERS = 3_000
-_TESTS, _MESSAGE_LINES, _ROOM_FOR_TESTS = 20, 8, 10_000  # for each verdict
+_TESTS, _ROOM_FOR_TESTS = 20, 10_000  # for each verdict
 _NEW_FAILURES = re.compile(r"\*\*\d+ new failure")  # how their block starts
 _PUNCTUATION = re.compile(r"[\\`*_\[\]<>|~&#$!:]")
 _VERDICTS = {"success": "passed", "failure": "failed", "pending": "in progress"}
@@ -102,8 +102,7 @@ def _failed_tests(group: Group) -> str:
     for failure in group.failures[:_TESTS]:
         item = f"- {_code(failure.id)} in {plain(failure.where)}"
         if group.is_suspect and failure.message:
-            message = "\n".join(failure.message.splitlines()[:_MESSAGE_LINES])
-            item += "\n" + indent(fenced(message), "  ", lambda _: True)
+            item += "\n" + indent(fenced(failure.excerpt), "  ", lambda _: True)
         if (room := room - len(item)) < 0:
             break
         lines.append(item)

@@ -7,7 +7,7 @@ from roost.store.testing.verdicts import Group
 from roost.store.view import RunView
 
 _COLOURS = {"new": "red", "unknown": "red", "known": "yellow", "flaky": "yellow"}
-_MOST_TESTS, _MOST_TESTS_IN_DETAIL, _MOST_LINES = 10, 50, 8
+_MOST_TESTS, _MOST_TESTS_IN_DETAIL = 10, 50
 
 
 def print_failed_tests(pen: Pen, run: RunView, groups: list[Group], detailed: bool) -> None:
@@ -18,8 +18,10 @@ def print_failed_tests(pen: Pen, run: RunView, groups: list[Group], detailed: bo
         for failure in group.failures[:most]:
             jobs = pen.paint(printable(f" in {failure.where}"), "dim") if names_jobs else ""
             pen.line(f"  {pen.symbol('failure')} {printable(failure.id)}{jobs}")
-            lines = failure.message.splitlines()[: _MOST_LINES if group.is_suspect else 1]
-            pen.indented("\n".join(lines), 6, "" if group.is_suspect else "dim")
+            if group.is_suspect:
+                pen.indented(failure.excerpt, 6)
+            else:
+                pen.indented(failure.message.partition("\n")[0], 6, "dim")
         if more := len(group.failures[most:]):
             pen.line(f"  and {more} more: roost show --json {run.record.id}")
         pen.line()

@@ -25,6 +25,7 @@ from roost.store.view import JobView, RunView
 
 Verdict: TypeAlias = Literal["new", "unknown", "known", "flaky"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # in the order in which they are shown
+_EXCERPT_LINES = 10
 
 
 class FailedTest(Struct, frozen=True, gc=False):
@@ -39,6 +40,12 @@ class Failure(Struct, frozen=True, gc=False):
     id: str
     message: str
     jobs: tuple[JobView, ...]
+
+    @property
+    def excerpt(self) -> str:
+        """The start of the message."""
+        lines = [line for line in self.message.splitlines() if line.strip()]
+        return "\n".join([*lines[:_EXCERPT_LINES], "…"] if lines[_EXCERPT_LINES:] else lines)
 
     @property
     def where(self) -> str:
