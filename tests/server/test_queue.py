@@ -104,6 +104,7 @@ def test_every_waiting_job_is_listed_in_order_with_who_is_ahead(busy, page, visi
     assert "--parallel allows 1 job Waits for lint (1)" in told("lint (2)")
     assert f'"docs", which run {busy.first} holds Waits for First (zoe)' in told("docs")
     assert 'a review of the environment "live" by alice' in told("deploy")
+    expect(page.locator(".gpu", has_text="free")).to_contain_text("Kept for large (zoe, 2 GPUs)")
     page.set_viewport_size({"width": 375, "height": 600})
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
@@ -128,3 +129,31 @@ def test_nothing_is_named_of_a_run_that_one_may_not_read(busy):
     small = next(job for job in seen.queued if job.name == "small (1)")
     assert small.reason == "waiting for 1 GPU"
     assert [(other.name, other.gpus) for other in small.ahead] == [("Someone else's job", 2)]
+
+
+def test_jobs_that_wait_for_a_servers_slot_are_listed_in_the_order_of_their_turns(project):
+    project.config(f'gpus.leases = "{project.folder}/leases"\nserve.parallel = 1')
+    project.workflow("""
+        on: workflow_dispatch
+        jobs:
+          a: {runs-on: linux, strategy: {matrix: {n: [1, 2, 3]}}, steps: [run: sleep 600]}
+    """)
+    project.commit()
+    with Served(project) as served:
+
+        def dispatch(queued):
+            body = {"repository": "", "workflow": ".github/workflows/ci.yml"}
+            run_id = served.client.post("/api/dispatch", json=body).json()["id"]
+            causes = ["slot"] * queued
+            wait_until(
+                lambda: [job["cause"] for job in served.get("/api/gpus")["queued"]] == causes
+            )
+            return run_id
+
+        first = dispatch(2)
+        project.git("checkout", "-qb", "other")
+        second = dispatch(5)
+        queued = served.get("/api/gpus")["queued"]
+    assert [job["run"] for job in queued] == [second, first, second, first, second]
+    assert [job["ahead_count"] for job in queued] == [0, 1, 2, 3, 4]
+    assert [(other["run"], other["name"]) for other in queued[0]["holders"]] == [(first, "a (1)")]

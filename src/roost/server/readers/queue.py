@@ -34,11 +34,9 @@ class Queue:
         leases: Path,
         runs: Mapping[str, RunView],
         running: Sequence[Occupant],
-        tickets: Sequence[tuple[Claimant, Occupant]],
     ) -> None:
         self._home, self._runs, self._running = home, runs, running
         self._slot_holders, self._slot_waiters = ServerSlots(home, leases).look()
-        self._lease_holders = dict(_lease_holders(tickets))
 
     def line_up(self, waiting: Sequence[Occupant]) -> list[Occupant]:
         lines: dict[object, list[Occupant]] = defaultdict(list)
@@ -67,30 +65,29 @@ class Queue:
         """A line that is in order of arrival, in the order that it will be served."""
         if line[0].cause not in ("lease", "slot"):
             return line
-        # Only the first of a run's jobs has a ticket. A server's others each take a turn later.
+        # Of a run's jobs that want the same, only the first has a ticket. In a server's run, each
+        # of the others goes to the back once it gets one.
         places = {title: at for at, title in reversed(list(enumerate(self._slot_waiters)))}
-        turns, ranked = Counter[str](), []
+        turns, ranked = Counter[object](), []
         for job in line:
-            run = self._runs.get(job.run)
-            takes_turns = run and run.record.served and id(job) not in self._lease_holders
+            run, alike = self._runs.get(job.run), (job.run, job.gpus_wanted)
             place = places.get(title_of(job.run), len(places)) if job.cause == "slot" else 0
-            ranked.append(((turns[job.run] if takes_turns else 0, place), job))
-            turns[job.run] += 1
+            ranked.append(((turns[alike] if run and run.record.served else 0, place), job))
+            turns[alike] += 1
         return [job for _, job in sorted(ranked, key=lambda pair: pair[0])]
 
     def _explained(self, line: list[Occupant]) -> Iterator[Occupant]:
         holders, ahead = self._holders(line[0]), list[Mention]()
         # A workflow's jobs wait for its group as one, and began to at the same time.
-        for _, party in groupby(line, lambda j: (j.run, j.since) if j.cause == "group" else id(j)):
+        for _, party in groupby(line, lambda j: (j.run, j.since) if j.cause == "group" else j):
             before, count = tuple(ahead[:_MOST_NAMED]), len(ahead)
             for job in party:
-                own = self._lease_holders.get(id(job), holders) if job.cause == "lease" else holders
-                job = replace(job, holders=tuple(own[:_MOST_NAMED]), holder_count=len(own))
+                job = job if job.cause == "lease" else _behind(job, holders)
                 yield replace(job, ahead=before, ahead_count=count)
                 ahead += [] if job.waits_for_outsiders else [job.mention]
 
     def _holders(self, job: Occupant) -> list[Mention]:
-        """Who has what the job's line waits for."""
+        """Who has what the job's line waits for. For a lease, that differs from job to job."""
         match job.cause:
             case "slot":
                 counts_gpu_jobs = read_parallel(self._home)
@@ -113,16 +110,20 @@ class Queue:
         return []
 
 
-def _lease_holders(
+def with_lease_holders(
     tickets: Sequence[tuple[Claimant, Occupant]],
-) -> Iterator[tuple[int, list[Mention]]]:
-    """For each job with a ticket in line, by its `id`, those that hold what it lacks."""
-    jobs = {id(claim): job for claim, job in tickets}
-    for at, (claim, job) in enumerate(tickets):
+) -> Iterator[tuple[Claimant, Occupant]]:
+    """The tickets again, and for each job in line those that hold what it lacks."""
+    holders = [pair for pair in tickets if pair[0].has_lease]
+    earlier: dict[str, list[Claimant]] = defaultdict(list)  # by the lease that they would share
+    for claim, job in tickets:
         if not claim.has_lease:
-            peers = [
-                (n, other) for n, (other, _) in enumerate(tickets) if other.within == claim.within
-            ]
-            holders = [other for _, other in peers if other.has_lease]
-            ahead = [other for n, other in peers if n < at and not other.has_lease]
-            yield id(job), [jobs[id(h)].mention for h in Line(holders, ahead).rivals(claim)[0]]
+            peers = [other for other, _ in holders if other.within == claim.within]
+            rivals, _ = Line(peers, earlier[claim.within]).rivals(claim)
+            job = _behind(job, [holder.mention for other, holder in holders if other in rivals])
+            earlier[claim.within].append(claim)
+        yield claim, job
+
+
+def _behind(job: Occupant, holders: Sequence[Mention]) -> Occupant:
+    return replace(job, holders=tuple(holders[:_MOST_NAMED]), holder_count=len(holders))

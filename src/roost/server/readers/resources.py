@@ -18,8 +18,8 @@ from roost.admission.leases import arrivals
 from roost.admission.outsiders import OutsideUse
 from roost.errors import RoostError
 from roost.gpus import Gpu
-from roost.server.readers.occupants import Occupant, occupant, own_jobs, with_tickets
-from roost.server.readers.queue import Queue
+from roost.server.readers.occupants import Mention, Occupant, occupant, own_jobs, with_tickets
+from roost.server.readers.queue import Queue, with_lease_holders
 from roost.server.readers.run_list import RunList
 from roost.server.readers.run_row import RunRow
 from roost.store.avoided import Avoided, AvoidList
@@ -40,6 +40,7 @@ class GpuUse(Struct, frozen=True):
     holder: Occupant | None
     outside: OutsideUse | None  # if it has no holder, and yet is in use
     avoided: str  # why
+    kept_for: Mention | None = None  # the first in line that could use it, while it has no holder
 
 
 class Reserved(Struct, frozen=True):
@@ -72,6 +73,7 @@ class ResourceReader:
         runs = list(_unfinished(self._home, self._runs))
         jobs = [job for row, run in runs for job in own_jobs(run, row.status == "running")]
         tickets, unticketed = with_tickets(arrivals(self._leases), jobs)
+        tickets = list(with_lease_holders(tickets))
         # One that is `within` another has only a part of that one's lease.
         holders = [job for claim, job in tickets if claim.has_lease and not claim.within]
         own = [*unticketed, *(job for _, job in tickets if job.job)]
@@ -79,17 +81,27 @@ class ResourceReader:
         waiting = [job for job in own if not job.started]
         waiting += [job for claim, job in tickets if not (job.job or claim.has_lease)]
         views = {run.record.id: run for _, run in runs}
-        queued = Queue(self._home, self._leases, views, running, tickets).line_up(waiting)
+        queued = Queue(self._home, self._leases, views, running).line_up(waiting)
         avoided = AvoidList(self._home).read()
         reserving = [job for job in holders if job.cpus or job.memory]
         machine = Reserved(machine_cpus(), machine_memory(), reserving)
-        gpus = self._gpu_uses({gpu: job for job in holders for gpu in job.gpus}, avoided)
+        next_users = {
+            gpu: job.mention
+            for claim, job in reversed(tickets)
+            if not (claim.has_lease or claim.within or claim.waits_for_outsiders)
+            for gpu in claim.usable
+        }
+        gpus = self._gpu_uses(
+            {gpu: job for job in holders for gpu in job.gpus}, next_users, avoided
+        )
         held = list(_held_jobs(self._home))
         known = {job.run for job in held}
         held += [job for job in holders if job.held_until and job.run not in known]
         return Resources(gpus, running, queued, machine, avoided, held)
 
-    def _gpu_uses(self, holders: dict[str, Occupant], avoided: list[Avoided]) -> list[GpuUse]:
+    def _gpu_uses(
+        self, holders: dict[str, Occupant], next_users: dict[str, Mention], avoided: list[Avoided]
+    ) -> list[GpuUse]:
         here = ("local", node_name())
         bad = {entry.gpu: entry.reason for entry in avoided if (entry.backend, entry.node) == here}
         outside = self._survey([gpu for gpu in self._models if gpu not in {**holders, **bad}])
@@ -100,6 +112,7 @@ class ResourceReader:
                 holder=holders.get(gpu),
                 outside=outside.get(gpu),
                 avoided=bad.get(gpu) or bad.get("", ""),
+                kept_for=None if gpu in holders else next_users.get(gpu),
             )
             for gpu in {**self._models, **holders}
         ]
@@ -144,6 +157,7 @@ def seen_by(resources: Resources, sees: Callable[[str], bool]) -> Resources:
         replace(
             gpu,
             holder=gpu.holder and gpu.holder.seen_by(sees),
+            kept_for=gpu.kept_for and gpu.kept_for.seen_by(sees),
             outside=gpu.outside and replace(gpu.outside, processes=()),
             avoided=gpu.avoided and _FAILED_A_CHECK,
         )
