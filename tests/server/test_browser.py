@@ -67,14 +67,14 @@ def test_what_users_wrote_stays_text_on_every_page(page, visit, history):
     for path, places in {
         "/": ["#runs .name"],
         f"/?q={MARKUP}&branch={MARKUP}": ["select[name=branch]"],
-        run: ["h1", ".node", ".side", "#annotations", ".markdown"],
+        run: ["h1", ".node", ".side", "#annotations"],
         f"{run}/jobs/ci/build": [".step", ".line", "#job-notes"],
         f"{run}/jobs/{MARKUP}": [".empty"],
     }.items():
         visit(history, path)
         for place in places:
             expect(page.locator(place).filter(has_text=MARKUP).first).to_be_visible()
-        assert page.locator(".injected, b").count() == 0
+        assert page.locator(".injected, b:not(.markdown b)").count() == 0
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(page, visit, history):

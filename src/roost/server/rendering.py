@@ -13,7 +13,6 @@ from roost.admission.line import memory_size
 from roost.expressions.values import to_string
 from roost.planning.runners import count_of
 from roost.server.principals import principal_of
-from roost.server.readers.summaries import as_html
 from roost.times import clock_time, timestamp
 
 
@@ -34,7 +33,7 @@ def make_templates(prefix: str) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals.update(url=url, version=__version__, duration=duration, count_of=count_of)
-    templates.filters.update(ago=ago, stamp=timestamp, size=size, figure=figure, markdown=as_html)
+    templates.filters.update(ago=ago, stamp=timestamp, size=size, figure=figure)
     templates.filters.update(as_text=to_string, memory_size=memory_size, clock_time=clock_time)
     templates.tests["web_address"] = lambda text: text.startswith(("http://", "https://"))
     return templates
