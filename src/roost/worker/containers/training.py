@@ -139,7 +139,6 @@ def _job_variables(spec: JobSpec) -> dict[str, str]:
         "ROOST_RUN_ID": spec.run_id,
         "ROOST_JOB_KEY": spec.key,
         "ROOST_HOME": spec.home_root,
-        "GITHUB_REPOSITORY": spec.github("repository"),
         "GITHUB_REF": spec.github("ref"),
         "GITHUB_BASE_REF": base,
     }
