@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -15,9 +16,9 @@ from roost.server.principals import Principal
 from roost.server.readers.run_outline import RunOutline
 from roost.server.readers.run_row import RunRow
 from roost.server.rendering import make_templates
+from roost.server.routes.run import _report
 from roost.store.home import Home
 from roost.store.lease import coordinator_of
-from roost.store.run_folder import RunFolder
 from roost.store.view import RunView
 from tests.project import GATE, Project, job, wait_until
 from tests.server.served import Served, bearer
@@ -341,7 +342,7 @@ def test_the_page_names_who_reran_and_shows_buttons_only_to_operators(page, site
 
 @pytest.mark.parametrize(("role", "sees_paths"), [("guest", False), ("viewer", True)])
 def test_a_guest_learns_who_approved_but_no_path_of_the_server(site, tmp_path, role, sees_paths):
-    folder = RunFolder(tmp_path / site.first)
+    folder = Home(tmp_path).run(site.first)
     shutil.copytree(Home(site.project.roost_home).run(site.first).path, folder.path)
     folder.journal.write_bytes(b'{"type": "JobListed"}\n' + folder.journal.read_bytes())
     folder.write_record(replace(folder.read_record(), approved_by="maria"))
@@ -354,3 +355,9 @@ def test_a_guest_learns_who_approved_but_no_path_of_the_server(site, tmp_path, r
     )
     assert "approved by maria" in html and "lacks a part of the run" in html
     assert (str(tmp_path) in html) == sees_paths
+    app = SimpleNamespace(state=SimpleNamespace(roost=SimpleNamespace(home=Home(tmp_path))))
+    request = SimpleNamespace(
+        app=app, scope={"user": Principal(role=role)}, path_params={"run": folder.id}
+    )
+    [line] = _report(request)["unreadable"]
+    assert (str(tmp_path) in line) == sees_paths
