@@ -91,7 +91,3 @@ def _by_step(job: JobView) -> Iterator[tuple[int, str]]:
                 text = file.read(_MAX_BYTES).decode("utf-8-sig", errors="replace")
             if text.strip():
                 yield step, text
-
-
-def as_html(markdown: str) -> str:
-    return markdown
