@@ -47,12 +47,12 @@ class History:
         chance = random.Random(size)
         for number in range(size):
             if number < FAILURES:
-                self.copy(failed, "old", "Try a larger batch", OLD_COMMIT)
+                self.copy(failed, "old", "Try a larger batch", OLD_COMMIT, "Ada Lovelace")
             else:
                 sha = chance.randbytes(20).hex()
                 self.copy(passed, f"topic-{number // 9}", f"Tune the rate, take {number}", sha)
 
-    def copy(self, run, branch, message, sha):
+    def copy(self, run, branch, message, sha, author="Grace Hopper"):
         created = time.gmtime(1.7e9 + 60 * len(self.ids))
         self.ids.append(time.strftime("%Y%m%d-%H%M%S-000000", created))
         copy = self.home / "runs" / self.ids[-1]
@@ -61,7 +61,7 @@ class History:
         (copy / "jobs").symlink_to(run / "jobs")
         record = json.loads((run / "run.json").read_bytes()) | {"id": copy.name}
         record["event"] |= {"ref": f"refs/heads/{branch}", "sha": sha}
-        record["event"]["payload"]["head_commit"] = {"message": message}
+        record["event"]["payload"]["head_commit"] = {"message": message, "author": {"name": author}}
         (copy / "run.json").write_text(json.dumps(record))
 
     def start_server(self):
@@ -94,6 +94,7 @@ class History:
         page = self.client.get("/", params=query).text
         seconds = time.perf_counter() - start
         self.check(re.findall(r'id="run-([^"]+)"', page), 25, rare)
+        assert '<option value="old"' in page, "the menu lacks the oldest branch"
         return seconds
 
     def pages(self, **query):
@@ -118,6 +119,7 @@ CASES = {
     "  a branch and an event": partial(History.pages, rare=True, branch="old", event="push"),
     "  a word that all have": partial(History.pages, q="ci"),
     "  words that few have": partial(History.pages, rare=True, q="larger batch"),
+    "  an author": partial(History.pages, rare=True, q="lovelace"),
     "  a commit": lambda runs: runs.pages(rare=True, q=OLD_COMMIT[:7]),
     "first page, after a run": History.page_after_a_run,
     "  a status that few have ": partial(History.page_after_a_run, rare=True, status="failure"),

@@ -28,11 +28,15 @@ class RunList:
         self._ended = {entry.id: entry for entry in self._catalogue.read(home.run_ids())}
         self._begun: dict[str, Entry] = {}  # the others, as they last were
         self._sees: Callable[[str], bool] = lambda _: True
+        self._ids: Callable[[], list[str]] = self._stored_ids
 
     def seen_by(self, sees: Callable[[str], bool]) -> "RunList":
-        """The runs whose `directory` passes `sees`. The two lists share what they have read."""
+        """The runs that are stored now and whose `directory` passes `sees`, for one request.
+
+        The two lists share what they have read.
+        """
         part = copy(self)
-        part._sees = cache(sees)
+        part._sees, part._ids = cache(sees), cache(self._stored_ids)
         return part
 
     def choices(self) -> dict[str, list[str]]:
@@ -59,7 +63,7 @@ class RunList:
         ids = [run_id for run_id in reversed(self._ids()) if run_id not in self._ended]
         return [entry.row for entry in self._entries(ids) if entry.row.ended is None]
 
-    def _ids(self) -> list[str]:
+    def _stored_ids(self) -> list[str]:
         ids = self._home.run_ids()
         if len(self._ended) + len(self._begun) > len(ids):
             for pruned in set(self._ended).union(self._begun).difference(ids):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from roost.server.readers.run_row import Entry
 
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')
-_COMMIT = re.compile(r"[0-9a-f]{4,}")  # As in git, so much of its start names a commit.
+_HASH = re.compile(r"[0-9a-f]{4,}")  # As in git, so much of its start names a commit.
 _START_OF_ID = re.compile(r"\d{8}(-[0-9a-f-]*)?")
 
 
@@ -23,7 +23,7 @@ class RunFilter(Struct, frozen=True):
     repository: str = ""
 
     def matcher(self) -> Callable[[Entry], bool]:
-        terms = [_Term(phrase or word) for phrase, word in _TERM.findall(self.q.casefold())]
+        terms = [_matcher(phrase or word) for phrase, word in _TERM.findall(self.q.casefold())]
 
         def matches(entry: Entry) -> bool:
             run = entry.row
@@ -32,30 +32,30 @@ class RunFilter(Struct, frozen=True):
                 and self.event in ("", run.event)
                 and self.branch in ("", run.branch)
                 and self.repository in ("", run.repository)
-                and self.workflow in ("", *run.workflows)
-                and all(term.finds(entry) for term in terms)
+                and (not self.workflow or self.workflow in run.workflows)
+                and all(finds(entry) for finds in terms)
             )
 
         return matches
 
 
-class _Term:
-    """A word or a quoted phrase. Ids and commits are full of digits, so no part of one will do."""
+def _matcher(term: str) -> Callable[[Entry], bool]:
+    """For a word or a quoted phrase. The middle of an id or a commit would match by chance."""
+    text, end_of_id = term.removeprefix("@") or term, f"-{term}"
+    # 12 is not found in 120, or in 512.
+    before = r"(?<!\d)" if term[0].isdigit() else ""
+    after = r"(?!\d)" if re.search(r"(^|[\s#])\d+$", term) else ""
+    search = re.compile(before + re.escape(text) + after).search
+    may_be_hash, may_start_id = bool(_HASH.fullmatch(term)), bool(_START_OF_ID.fullmatch(term))
 
-    def __init__(self, text: str) -> None:
-        self._text = text.removeprefix("@") or text
-        # 12 is not found in 120, or in 512.
-        before = r"(?<!\d)" if text[0].isdigit() else ""
-        after = r"(?!\d)" if re.search(r"(^|[\s#])\d+$", text) else ""
-        self._pattern = re.compile(before + re.escape(self._text) + after)
-        self._may_be_commit = bool(_COMMIT.fullmatch(text))
-        self._may_start_id = bool(_START_OF_ID.fullmatch(text))
-
-    def finds(self, entry: Entry) -> bool:
-        text, run = self._text, entry.row
-        return (
-            (text in entry.words and bool(self._pattern.search(entry.words)))
-            or text in (run.id, run.id.rpartition("-")[2], entry.email)
-            or (self._may_start_id and run.id.startswith(text))
-            or (self._may_be_commit and (run.sha.startswith(text) or entry.head.startswith(text)))
+    def finds(entry: Entry) -> bool:
+        run = entry.row
+        if (text in entry.words and search(entry.words)) or term in (run.id, entry.email):
+            return True
+        if may_start_id and run.id.startswith(term):
+            return True
+        return may_be_hash and (
+            run.sha.startswith(term) or entry.head.startswith(term) or run.id.endswith(end_of_id)
         )
+
+    return finds

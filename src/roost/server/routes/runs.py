@@ -32,15 +32,15 @@ def _list_runs(request: Request) -> Response:
 
 
 def _runs(request: Request) -> Response:
-    wanted = query_of(request, RunFilter)
+    runs, wanted = runs_of(request), query_of(request, RunFilter)
     before = request.query_params.get("before", "")
     return render(
         request,
         "runs.html",
-        page=runs_of(request).page(wanted, before, _RUNS_PER_PAGE),
+        page=runs.page(wanted, before, _RUNS_PER_PAGE),
         before=before,
         wanted=structs.asdict(wanted),
-        choices=runs_of(request).choices(),
+        choices=runs.choices(),
         approvals=pending_approvals(request),
         approved=recent_approvals(request),
         reviews=waiting_reviews(request),
