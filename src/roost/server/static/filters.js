@@ -6,7 +6,7 @@ import { refresh } from "./live.js";
 
 const PAUSE_MILLISECONDS = 1500;
 const filters = document.getElementById("filters");
-let typing = null; // the search that is being typed, which takes one step of the history
+let typing = null; // what is being typed into a field, which takes one step of the history
 let shown = location.search;
 
 export function addressOf(form) {
@@ -19,18 +19,18 @@ function show() {
   refresh().catch((error) => toast(explain(error)));
 }
 
-function continuesTyping(text) {
-  if (!typing || Date.now() - typing.time > PAUSE_MILLISECONDS) return false;
-  return text.startsWith(typing.text) || typing.text.startsWith(text);
+function continuesTyping(field) {
+  if (field !== typing?.field || Date.now() - typing.time > PAUSE_MILLISECONDS) return false;
+  return field.type === "date" || field.value.startsWith(typing.text) || typing.text.startsWith(field.value);
 }
 
 function filter(event) {
   event.preventDefault();
   const address = addressOf(filters);
-  const text = event.target.type === "search" ? event.target.value : null;
-  if (text !== null && continuesTyping(text)) history.replaceState(null, "", address);
+  const field = event.target;
+  if (continuesTyping(field)) history.replaceState(null, "", address);
   else if (address !== location.href) history.pushState(null, "", address);
-  typing = text === null ? null : { text, time: Date.now() };
+  typing = field.matches("input") ? { field, text: field.value, time: Date.now() } : null;
   show();
 }
 
