@@ -6,6 +6,7 @@ import re
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 _CURSOR_UP = b"\x1b[A"
+_MOST_EMPTY_UPDATES = 50  # that are looked behind. A flood of them must not take long.
 
 
 def without_escapes(text: str) -> str:
@@ -34,8 +35,9 @@ def last_update(line: bytes) -> int:
     That is the last part that has something to print.
     """
     end = len(line)
-    while (start := line.rfind(b"\r", 0, end)) >= 0:
-        if printable(line[start:end].decode(errors="replace")):
+    for _ in range(_MOST_EMPTY_UPDATES):
+        start = line.rfind(b"\r", 0, end)
+        if start < 0 or printable(line[start:end].decode(errors="replace")):
             break
         end = start
     return start + 1

@@ -53,6 +53,20 @@ def test_a_bar_a_search_and_a_selection_keep_up_with_the_log(page, visit, projec
     assert copied(page) == "two\n100% done\n"
 
 
+def test_a_drag_stops_the_following_and_outlasts_new_lines(page, visit, project, served):
+    project.steps("- run: seq 300; until [ -e $TRACE.1 ]; do sleep 0.05; done; seq 301 900")
+    release = open_job(page, visit, project, served)
+    point_at(page, 1, 290)
+    page.mouse.down()
+    point_at(page, 1, 295)
+    release(1)
+    expect(row(page, 1, 301)).to_be_attached()
+    point_at(page, 1, 299, 2)
+    page.mouse.up()
+    expect(row(page, 1, 290)).to_be_in_viewport()
+    assert copied(page) == "".join(f"{line}\n" for line in range(290, 299)) + "29"
+
+
 def test_an_opened_rank_stays_in_view_and_is_downloaded(page, visit, project, served):
     script = project.write("train.py", TRAINING)
     project.steps(f"- run: roost train --per-node 2 script '{script}'")

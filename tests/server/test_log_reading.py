@@ -157,6 +157,18 @@ def test_an_annotation_leads_to_its_line(page, visit, logs, run):
     follow("#job-notes", "Loss")
 
 
+def test_the_api_gives_plain_lines_and_searches_from_a_line_on(logs):
+    def ask(path, **query):
+        return logs.client.get(f"/api{logs.run}/log/{path}", params={"job": "ci/long", **query})
+
+    assert ask("plain", step=1, start=19999).text == "line 19999.\nline 20000.\nplain\n"
+    assert ask("plain", step=1, start=5, end=4).text == ""
+    found = ask("search", q="line 1999", within="1:19999 7:1").json()
+    assert found == {"matches": [{"step": "1", "line": 19999}], "more": False}
+    refused = [ask("plain"), ask("plain", step=1, end=0), ask("search", q="a", within="1:x")]
+    assert [response.status_code for response in refused] == [400] * 3
+
+
 def test_a_colour_holds_until_it_is_reset_wherever_the_view_starts(page, visit, logs):
     visit(logs, f"{logs.run}/jobs/ci/long#step:1:20000")
     assert colour_of(page.get_by_text("line 20000.")) == "rgb(198, 40, 47)"
@@ -172,6 +184,9 @@ def test_a_phone_shows_the_error_and_wraps_lines_until_told_not_to(page, visit, 
     error = page.locator(".line.error .text", has_text="exit code 1")
     expect(error).to_be_in_viewport(ratio=1)
     assert not overflows() and page.locator("#log").bounding_box()["height"] > 250
+    page.locator("#log").press("Home")
+    assert row(page, 2).bounding_box()["height"] > 40  # Its name wraps too.
+    page.keyboard.press("End")
     page.get_by_label("Wrap lines").click()
     expect(error).to_be_in_viewport(ratio=1)
     page.reload()

@@ -11,7 +11,7 @@ export class Rows {
   height = 0;
   #ranges = [];
   #open = new Map(); // by "step" or "step:line"
-  #heights = new Map(); // of the wrapped lines that have been drawn, by step and then by line
+  #heights = new Map(); // of the wrapped rows that have been drawn, by step and then by line
 
   setSections(sections) {
     const hasFailure = sections.some((section) => section.status === "failure");
@@ -124,9 +124,10 @@ export class Rows {
   #arrange() {
     [this.#ranges, this.count, this.height] = [[], 0, 0];
     for (const section of this.sections) {
-      this.#add(section, 0, 0, STEP_HEIGHT);
+      const heights = this.#heights.get(section.step);
+      this.#add(section, 0, 0, heights?.get(0) ?? STEP_HEIGHT);
       if (!this.#open.get(section.step)) continue;
-      const tall = [...(this.#heights.get(section.step) ?? [])].sort(([one], [other]) => other - one);
+      const tall = [...(heights ?? [])].sort(([one], [other]) => other - one);
       for (const [first, last, group] of this.#shownLines(section)) {
         let next = first;
         while (tall.at(-1)?.[0] <= last) {

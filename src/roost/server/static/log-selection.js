@@ -150,7 +150,8 @@ export class LogSelection {
   #pointIn(node, offset) {
     const { view } = this;
     if (!view.list.contains(node)) return null;
-    const element = node === view.list ? node.children[offset] : (node.closest ? node : node.parentElement).closest(".step, .line");
+    const isElement = node instanceof Element;
+    const element = node === view.list ? node.children[offset] : (isElement ? node : node.parentNode).closest(".step, .line");
     return element ? pointOf(view.rowUnder(element), columnOf(textOf(element), node, offset)) : null;
   }
 

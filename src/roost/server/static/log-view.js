@@ -171,13 +171,14 @@ export class LogView extends EventTarget {
     const { section, line, top } = rows.at(rows.indexAt(this.top));
     const isInside = line || (top < this.top && rows.isOpen({ section }));
     setChildren(this.pinned, isInside ? [this.#element({ section, line: 0 }, "pinned", before)] : []);
+    this.pinned.querySelector("a")?.setAttribute("tabindex", "-1"); // It is hidden from screen readers.
   }
 
-  // Returns whether any line's height is news.
+  // Returns whether any row's height is news.
   #measure() {
     if (!this.#wraps) return this.rows.forgetHeights();
-    const lines = [...this.list.querySelectorAll(".line")];
-    return this.rows.setHeights(lines.map((element) => [this.#rowOf.get(element), element.offsetHeight]));
+    const elements = [...this.list.children];
+    return this.rows.setHeights(elements.map((element) => [this.#rowOf.get(element), element.offsetHeight]));
   }
 
   // A match may be far along its line, and is there to find only once that line has arrived.
