@@ -361,3 +361,25 @@ def test_a_guest_learns_who_approved_but_no_path_of_the_server(site, tmp_path, r
     )
     [line] = _report(request)["unreadable"]
     assert (str(tmp_path) in line) == sees_paths
+
+
+def test_a_wide_graph_opens_at_its_failure_and_costly_markdown_holds_no_other_back(
+    page, visit, site
+):
+    costly = "<div>" + "".join(f"<b title={n}>" for n in range(1500)) + "</div>" + "<p>a" * 4000
+    step = 'echo "$TEXT" >> "$GITHUB_STEP_SUMMARY"; [ $GITHUB_JOB != j5 ]'
+    jobs = {
+        f"j{n}": {
+            "runs-on": "ubuntu-latest",
+            "needs": [f"j{n - 1}"] if n else [],
+            "steps": [{"run": step, "env": {"TEXT": costly if n == 5 else "*fine*"}}],
+        }
+        for n in range(6)
+    }
+    site.project.workflow(json.dumps({"on": "workflow_dispatch", "jobs": jobs}), "wide.yml")
+    visit(site, f"/runs/{site.project.run('wide.yml', code=1)['id']}")
+    expect(page.locator(".node a", has_text="j5")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".summary").first).to_contain_text(
+        "shown as it was written.<div><b title=0>"
+    )
+    expect(page.locator(".summary em")).to_have_count(5)
