@@ -118,11 +118,12 @@ def test_a_workflow_that_only_a_tag_has_is_offered_there(page, visit, site):
     assert "Sweep" not in [workflow["name"] for workflow in site.get("/api/workflows")]
 
 
-def test_inputs_that_the_user_has_not_seen_are_shown_before_anything_runs(page, visit, site):
+@pytest.mark.parametrize("ref", ["tuned", "refs/heads/tuned"])  # The list offers only the first.
+def test_enter_on_a_ref_with_other_inputs_shows_them_and_runs_nothing(page, visit, site, ref):
     visit(site, form("a.yml"))
     runs = len(site.get("/api/runs"))
     page.get_by_label("dataset").fill("cifar")
-    page.get_by_label("Branch or tag").fill("refs/heads/tuned")  # which the list does not offer
+    page.get_by_label("Branch or tag").fill(ref)
     page.keyboard.press("Enter")
     expect(page.locator("#toast")).to_contain_text("other inputs")
     expect(page.get_by_label("size")).to_be_visible()

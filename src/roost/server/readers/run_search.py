@@ -23,7 +23,8 @@ class RunFilter(Struct, frozen=True):
     repository: str = ""
 
     def matcher(self) -> Callable[[Entry], bool]:
-        terms = [_matcher(phrase or word) for phrase, word in _TERM.findall(self.q.casefold())]
+        typed = {phrase or word for phrase, word in _TERM.findall(self.q.casefold())}
+        terms = [_matcher(term) for term in typed]
 
         def matches(entry: Entry) -> bool:
             run = entry.row

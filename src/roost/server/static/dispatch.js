@@ -8,7 +8,7 @@ import { refresh } from "./live.js";
 const form = document.getElementById("dispatch");
 const ref = document.getElementById("ref");
 const typed = new Map(); // by the field's id
-let seen = null; // the contents of the last form that could be sent
+let seen = null; // the form's contents before the user went to choose a ref
 
 const fields = () => [...form.querySelectorAll("[data-input]")];
 const valueOf = (field) => (field.type === "checkbox" ? String(field.checked) : field.value);
@@ -30,7 +30,6 @@ function putBack(field, value) {
 const contents = () => JSON.stringify(fields().map((field) => [field.id, valueOf(field)]));
 
 async function showRef() {
-  if (form.querySelector("button")) seen = contents();
   history.replaceState(null, "", addressOf(form));
   try {
     await refresh();
@@ -45,13 +44,15 @@ async function showRef() {
 
 async function dispatch(event) {
   event.preventDefault();
-  if (isStale()) {
-    await showRef();
-    if (isStale() || !form.querySelector("button")) return;
-    if (contents() !== seen) return toast("This branch or tag has other inputs. Check them, and then run it.");
-  }
+  const isChoosingRef = isStale() || document.activeElement === ref;
+  if (isStale()) await showRef();
   const button = form.querySelector("button");
-  if (!button || !form.reportValidity()) return;
+  if (!button || isStale()) return;
+  if (isChoosingRef && contents() !== seen) {
+    seen = contents();
+    return toast("This branch or tag has other inputs. Check them, and then run it.");
+  }
+  if (!form.reportValidity()) return;
   const inputs = Object.fromEntries(fields().map((field) => [field.dataset.input, valueOf(field)]));
   const body = { ...Object.fromEntries(new FormData(form)), ref: ref?.defaultValue ?? "", inputs };
   press(button, `${root}api/dispatch`, JSON.stringify(body), complain);
@@ -62,4 +63,5 @@ form?.addEventListener("input", ({ target }) => {
   if (target !== ref) typed.set(target.id, valueOf(target));
   else if (offers(ref.list, ref.value)) showRef();
 });
+ref?.addEventListener("focus", () => form.querySelector("button") && (seen = contents()));
 ref?.addEventListener("change", () => isStale() && showRef());
