@@ -53,7 +53,10 @@ def query_of(request: Request, kind: type[_Query]) -> _Query:
 
 def runs_of(request: Request) -> RunList:
     """The runs that the request's principal may read."""
-    return state_of(request).runs.seen_by(principal_of(request).sees)
+    if "runs" not in request.scope:  # One list reads the runs' folder once.
+        request.scope["runs"] = state_of(request).runs.seen_by(principal_of(request).sees)
+    runs: RunList = request.scope["runs"]
+    return runs
 
 
 def find_record(request: Request) -> RunRecord:
