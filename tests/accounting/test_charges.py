@@ -116,7 +116,7 @@ def test_rows_keep_repositories_apart_and_charge_a_rerun_to_who_asked_for_it(hom
         ("team/app", "CI", "train"),
     ]
     assert [(row.person, row.gpu_hours) for row in by["person"]] == [("bob", 2), ("ada", 1)]
-    assert add_up(all_charges(home), Period(), person="ada").total.gpu_hours == 1
+    assert add_up(all_charges(home), Period(), person="Ada").total.gpu_hours == 1
 
 
 def test_an_earlier_release_is_counted_by_its_runner_and_its_reasons(home):

@@ -14,7 +14,7 @@ def cancels_of(asked, ended=()):
     for job in (job for job in jobs if job.key in ended):
         job.conclusion = JobConcluded(job.key, "cancelled")
     partial = [CancelAsked(key, "it was displaced") for key in asked]
-    folder = SimpleNamespace(waiting_requests=list)
+    folder = SimpleNamespace(waiting_requests=dict)
     run = SimpleNamespace(
         jobs=jobs, cancels=[], partial_cancels=partial, folder=folder, conclusion=None
     )

@@ -109,12 +109,11 @@ def test_edits_are_found_in_a_run_of_an_earlier_release(project, step):
         ({"standing": "behind"}, {}, True),
         ({"standing": "off"}, {}, False),
         ({"name": "pull_request_target"}, {}, False),
+        ({"name": "issue_comment"}, {}, False),
+        ({"name": "workflow_run", "payload": {"workflow_run": {"head_sha": "f" * 40}}}, {}, False),
         ({}, {"trusted": False}, False),
-        (
-            {"head": ""},
-            {"direct": DirectCommand(Placement("local"))},
-            False,
-        ),  # an earlier release's
+        # An earlier release's.
+        ({"head": ""}, {"direct": DirectCommand(Placement("local"))}, False),
     ],
 )
 def test_only_a_commit_of_the_branch_stands_for_it(tmp_path, of_event, options, stands):

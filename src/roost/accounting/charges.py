@@ -54,7 +54,7 @@ def read_charges(folder: RunFolder) -> tuple[RunCharges, bool]:
     run = RunView.read(folder)
     record, is_interrupted = run.record, run.status == "interrupted"
     # Before the attempts are read, since a keeper notes a hold's end and then removes it.
-    holds = Holds(Home(folder.path.parents[1])).read() if record.options.hold_seconds else []
+    holds = Holds(Home.of(folder)).read() if record.options.hold_seconds else []
     is_held = any(hold.runs[0] == record.id for hold in holds)
     # Without a coordinator, no job is in line.
     horizon = time.time() - (seconds_silent(folder) if is_interrupted else 0)
@@ -70,7 +70,7 @@ def read_charges(folder: RunFolder) -> tuple[RunCharges, bool]:
             else:
                 workflow = workflows.get(job.key.partition("/")[0])
                 jobs.append(JobCharges(workflow.name if workflow else "", job.name, attempts))
-    is_final = bool(run.conclusion) and not (is_held or run.unreadable)
+    is_final = run.is_final and not is_held
     if not jobs:
         return RunCharges(folder.id), is_final
     event = record.event

@@ -94,10 +94,11 @@ def add_up(
     repository: str = "",
     person: str = "",
 ) -> Account:
-    """The account of the runs, or of those of one repository or person."""
+    """The account of the runs, or of those of one repository or person, named in any case."""
+    repository, person = repository.lower(), person.lower()
     finest, total = defaultdict[tuple[str, ...], _Sum](_Sum), _Sum()
     for run in runs:
-        if repository in ("", run.repository) and person in ("", run.person):
+        if repository in ("", run.repository.lower()) and person in ("", run.person.lower()):
             for job in run.jobs:
                 if period.part_of(job.attempts[0].queued, job.attempts[-1].released):
                     finest[run.repository, job.workflow, job.name, run.person].add_job(job, period)

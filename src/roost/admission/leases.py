@@ -84,6 +84,14 @@ def amend_lease(fd: int, run_id: str, marker: str, held_until: float) -> None:
         os.pwrite(file.fileno(), msgspec.json.encode(claimant) + b"\n", 0)
 
 
+def is_part_of_a_lease(fd: int) -> bool:
+    """Whether this descriptor's ticket has a part of what a job around it has leased."""
+    with suppress(OSError, msgspec.DecodeError):
+        line = os.pread(fd, os.fstat(fd).st_size, 0).partition(b"\n")[0]
+        return bool(msgspec.json.decode(line, type=Claimant).within)
+    return False
+
+
 def claimants(folder: Path) -> list[Claimant]:
     """Who holds a lease and who waits, in order of arrival."""
     return [claimant for _, claimant in _tickets(folder)]

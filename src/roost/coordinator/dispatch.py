@@ -16,7 +16,7 @@ from roost.coordinator.fetching import MAX_FETCHERS, Fetch
 from roost.coordinator.held_jobs import enter_hold, find_hold
 from roost.coordinator.job_queue import Job, JobQueue
 from roost.coordinator.local_resources import default_parallelism, needs_lease
-from roost.coordinator.specs import SpecWriter, is_of_a_forge
+from roost.coordinator.specs import SpecWriter
 from roost.errors import InfrastructureError, RoostError, explain
 from roost.planning.preparation import PREPARATION, Split
 from roost.planning.runners import OtherSystemError, Placement, count_of
@@ -73,7 +73,7 @@ class Dispatcher:
         self._server_slots = None
         home, record = specs.home, specs.record
         # The second is a forge's run that `roost rerun` repeats.
-        if record.served or is_of_a_forge(home, record):
+        if record.served or record.is_of_a_forge:
             from roost.coordinator.reservation import server_slots
 
             self._server_slots = server_slots(home, record, specs.config.gpus)

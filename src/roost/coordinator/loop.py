@@ -166,10 +166,8 @@ class Coordinator:
 
     def _follow_reviews(self) -> None:
         self._protected.expire()
-        if (
-            self._dispatcher.is_in_turn
-        ):  # The stored settings lack a protected environment's secrets.
-            return
+        if self._dispatcher.is_in_turn:
+            return  # The stored settings lack a protected environment's secrets.
         store_settings = self._unattended.store_settings if self._unattended else lambda _: None
         for start in self._protected.take_reviews(store_settings):
             self._last_event = time.monotonic()

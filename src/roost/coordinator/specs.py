@@ -1,7 +1,6 @@
 """Turns a decision to start a job into what its worker is told."""
 
 import sys
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,11 +37,6 @@ def environment_secrets(environment: Environment) -> dict[str, str]:
     file = environment.secret_file
     inline = {name.upper(): value for name, value in environment.secrets.items()}
     return (read_secret_file(expand_path(file)) if file else {}) | inline
-
-
-def is_of_a_forge(home: Home, record: RunRecord) -> bool:
-    """Whether the run is of a repository that `roost serve` mirrors."""
-    return Path(record.directory).is_relative_to(home.root / "serve")
 
 
 class SpecWriter(Struct, frozen=True):

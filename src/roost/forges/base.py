@@ -54,15 +54,10 @@ class ForgeSettings(Section, frozen=True):
             raise ValueError("signing in needs both oauth-client-id and oauth-secret-file")
 
     def write_limits(self, defaults: WriteLimits) -> WriteLimits:
-        gap, minute, hour = (
-            self.seconds_between_writes,
-            self.writes_per_minute,
-            self.writes_per_hour,
-        )
         return WriteLimits(
-            defaults.gap if gap is None else gap,
-            defaults.per_minute if minute is None else minute,
-            defaults.per_hour if hour is None else hour,
+            defaults.gap if self.seconds_between_writes is None else self.seconds_between_writes,
+            defaults.per_minute if self.writes_per_minute is None else self.writes_per_minute,
+            defaults.per_hour if self.writes_per_hour is None else self.writes_per_hour,
         )
 
 

@@ -1,7 +1,6 @@
 """The part of GitHub's REST API that Gitea has too."""
 
 import hmac
-import time
 from collections.abc import Mapping
 from urllib.parse import quote, unquote_to_bytes
 
@@ -19,6 +18,7 @@ from roost.forges.base import (
 )
 from roost.forges.http import Client
 from roost.forges.payloads import Comment, PayloadError, Review, User, read_as
+from roost.times import timestamp
 
 _LONGEST_DESCRIPTION = 140
 _LEVELS: dict[str, Level] = {"read": "read", "write": "write", "admin": "admin", "owner": "admin"}
@@ -68,8 +68,8 @@ class RestForge:
         return read_as(list[Comment], self._list(repository, f"/issues/{number}/comments"))
 
     def recent_comments(self, repository: str, since: float) -> list[Comment]:
-        stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since))
-        return read_as(list[Comment], self._list(repository, "/issues/comments", since=stamp))
+        listed = self._list(repository, "/issues/comments", since=timestamp(since))
+        return read_as(list[Comment], listed)
 
     def reviews(self, repository: str, number: int) -> list[Review]:
         return read_as(list[Review], self._list(repository, f"/pulls/{number}/reviews"))

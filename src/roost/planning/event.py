@@ -39,7 +39,7 @@ class Event(Struct, frozen=True):
     api_url: str = API_URL
     level: int = 0  # how many `workflow_run` events, one after another, have led to its run
     triggering_actor: str = ""  # who ran it again
-    # Of a simulated event. Earlier releases stored none of these.
+    # Earlier releases stored none of these. A forge's event has only `tree`.
     head: str = ""  # the user's own commit that it runs on, without any edits or merge
     has_edits: bool = False  # It runs uncommitted changes.
     tree: str = ""  # of its commit
@@ -49,6 +49,23 @@ class Event(Struct, frozen=True):
     @property
     def started_by(self) -> str:
         return self.triggering_actor or self.actor
+
+    @property
+    def branch(self) -> str:
+        """The short name of its branch or tag. For a pull request, that of its head."""
+        return self.read("pull_request", "head", "ref") or self.ref.split("/", 2)[-1]
+
+    @property
+    def other_code(self) -> str:
+        """Stands for a change that a job on the default branch may fetch by itself, if any."""
+        match self.name:
+            case "pull_request_target":
+                return self.read("pull_request", "head", "sha")
+            case "issue_comment":
+                return f"comment {self.read('comment', 'id')}"
+            case "workflow_run" if (sha := self.read("workflow_run", "head_sha")) != self.sha:
+                return sha
+        return ""
 
     def read(self, *keys: str) -> str:
         """A field of the payload, as text."""

@@ -11,7 +11,6 @@ from roost.planning.event import Event
 from roost.planning.legs import NO_LIMIT_MINUTES
 from roost.runs.lifecycle import numbers_for
 from roost.runs.request import Command, Frozen
-from roost.sources.code_stamps import has_edits, project_of
 from roost.sources.events.comparison import Comparison
 from roost.sources.events.request import EventRequest
 from roost.sources.events.simulation import simulate_event
@@ -57,6 +56,8 @@ def event_of_rerun(earlier: RunView) -> Event:
 
 def _with_edits(event: Event, folder: str) -> Event:
     """A command's event, saying whether the code in its folder now is other than its commit's."""
+    from roost.sources.code_stamps import has_edits, project_of
+
     if not event.sha.strip("0"):
         return event
     edited = has_edits(project_of(Path(folder)), event.sha)

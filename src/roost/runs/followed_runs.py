@@ -9,7 +9,6 @@ import msgspec
 from roost.errors import RoostError
 from roost.expressions.values import Object, lookup
 from roost.planning.conditions import Conclusion
-from roost.planning.event import Event
 from roost.planning.triggers import follows
 from roost.sources.events.comparison import named_ref
 from roost.sources.events.request import EventRequest
@@ -51,10 +50,6 @@ def conclusion_of(jobs: Sequence[JobView]) -> Conclusion | None:
     return "skipped" if statuses == {"skipped"} else "success"
 
 
-def head_branch(event: Event) -> str:
-    return event.read("pull_request", "head", "ref") or event.ref.split("/", 2)[-1]
-
-
 def describe(run: RunView, workflow: ChosenWorkflow, action: str) -> Object:
     """The fields of a payload's `workflow_run` that only the stored run can tell."""
     record, event, jobs = run.record, run.record.event, jobs_of(run, workflow)
@@ -68,7 +63,7 @@ def describe(run: RunView, workflow: ChosenWorkflow, action: str) -> Object:
         "name": workflow.name,
         "path": workflow.path,
         "event": event.name,
-        "head_branch": head_branch(event),
+        "head_branch": event.branch,
         "head_sha": event.read("pull_request", "head", "sha") or event.sha,
         "conclusion": conclusion_of(jobs) if is_completed else None,
         "actor": event.payload.get("sender") or {"login": event.actor},
@@ -140,7 +135,7 @@ def _newest_run(
     for run_id in home.run_ids()[:_MOST_SEARCHED] if paths else ():
         with suppress(RoostError):  # damaged, or just pruned
             record = home.run(run_id).read_record()
-            if (record.directory, head_branch(record.event)) != here:
+            if (record.directory, record.event.branch) != here:
                 continue
             for workflow in (w for w in triggered_workflows(record).values() if w.path in paths):
                 run = RunView.read(home.run(run_id))

@@ -33,7 +33,9 @@ def make_templates(prefix: str) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals.update(url=url, version=__version__, duration=duration, count_of=count_of)
-    templates.filters.update(ago=ago, stamp=timestamp, size=size, figure=figure)
+    templates.filters.update(
+        ago=ago, stamp=timestamp, size=size, figure=figure, time_span=time_span
+    )
     templates.filters.update(as_text=to_string, memory_size=memory_size, clock_time=clock_time)
     templates.tests["web_address"] = lambda text: text.startswith(("http://", "https://"))
     return templates
@@ -46,9 +48,11 @@ def render(request: Request, template: str, **values: object) -> Response:
 
 
 def duration(start: float | None, end: float | None) -> str:
-    if start is None:
-        return ""
-    minutes, seconds = divmod(round(max(0, (end or time.time()) - start)), 60)
+    return "" if start is None else time_span(max(0, (end or time.time()) - start))
+
+
+def time_span(length: float) -> str:
+    minutes, seconds = divmod(round(length), 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
         return f"{hours}h {minutes}m"

@@ -1,6 +1,5 @@
 """Puts commits in the order of their history, whatever their dates say."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -8,11 +7,11 @@ from typing import TypeAlias
 
 from roost.errors import RoostError
 from roost.sources.git import git
+from roost.workflow.pins import is_commit
 
 # The latest date among a commit and its ancestors, and the length of its longest line of them.
 # It is greater than any ancestor's, and the same in every clone that has the whole history.
 Rank: TypeAlias = tuple[float, int]
-_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # With --missing, a partial clone does not fetch a commit that it lacks.
 LIST_PRESENT = ("rev-list", "--ignore-missing", "--missing=allow-any")
 _SECONDS = 60
@@ -20,7 +19,7 @@ _SECONDS = 60
 
 def rank_commits(repository: Path, commits: Iterable[str]) -> dict[str, Rank]:
     """The ranks of those of the commits that the repository has. It may itself be gone."""
-    if not (wanted := set(filter(_SHA.fullmatch, commits))):
+    if not (wanted := set(filter(is_commit, commits))):
         return {}
     ranks: dict[str, Rank] = {}
     with suppress(RoostError):

@@ -96,7 +96,7 @@ def may_be_at_work(
 ) -> bool:
     """True unless it is certain that the run has no job anywhere, no hold, shell or resume."""
     try:
-        home = Home(folder.path.parents[1])
+        home = Home.of(folder)
         takers = map(home.run, list_folder(folder.resumed_by))
         if Holds(home).of_runs([folder.id]) or any(map(is_at_work, takers)):
             return True

@@ -1,4 +1,4 @@
-"""Looks across runs: the list of them, and the measurements that they recorded."""
+"""The list of runs, with a summary of each."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -90,7 +90,7 @@ def summarise(folder: RunFolder) -> RunSummary:
             for r in (job.attempt.records if job.attempt else ())
         ),
     )
-    if run.conclusion and not run.unreadable:
+    if run.is_final:
         with suppress(OSError):
             write_whole(folder.path / _SUMMARY, msgspec.json.encode(summary))
     return summary

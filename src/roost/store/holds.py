@@ -116,5 +116,5 @@ class Holds(Struct, frozen=True):
 
 def holds_by_job(run: RunView) -> dict[str, Hold]:
     """The holds that `roost resume` of this run would use, by key."""
-    holds, ids = Holds(Home(run.folder.path.parents[1])), (run.record.id, *run.record.resumes)
+    holds, ids = Holds(Home.of(run.folder)), (run.record.id, *run.record.resumes)
     return {hold.key: hold for hold in holds.read() if hold.runs[0] in ids}

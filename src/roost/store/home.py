@@ -20,6 +20,10 @@ class Home(Struct, frozen=True):
     scratch: Path | None = None  # Only `cache` needs it.
 
     @classmethod
+    def of(cls, run: RunFolder) -> "Home":
+        return cls(run.path.parents[1])
+
+    @classmethod
     def locate(cls) -> "Home":
         return cls(Path(roost_home()))
 

@@ -24,6 +24,11 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     shallow: tuple[str, ...] = ()
     origin: str = ""  # a local clone, where submodules may be found without the network
 
+    @property
+    def is_of_a_forge(self) -> bool:
+        """Whether it is of a served repository's commit, as opposed to a user's own checkout."""
+        return not self.origin
+
 
 class ChosenWorkflow(Struct, frozen=True, omit_defaults=True):
     """A workflow that was considered for a run, with its inputs."""
@@ -113,6 +118,11 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     asked: Asked | None = None
     resumption: Resumption | None = None
     approved_by: str = ""  # who allowed this commit of a fork to run
+
+    @property
+    def is_of_a_forge(self) -> bool:
+        """Whether it is a served repository's run, or a rerun of one, whoever started that."""
+        return bool(self.snapshot and self.snapshot.is_of_a_forge)
 
     @property
     def resumes(self) -> tuple[str, ...]:

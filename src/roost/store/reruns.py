@@ -12,7 +12,6 @@ from roost.errors import RoostError
 from roost.store.files import list_folder
 from roost.store.home import Home
 from roost.store.record import RunRecord
-from roost.store.run_folder import RunFolder
 from roost.store.view import JobView, RunView
 
 _RERUNS = "reruns"  # a run's folder with an empty file for each run that repeats it
@@ -82,5 +81,5 @@ def _is_kept(run: RunView, key: str) -> bool:
 
 def _read_beside(run: RunView, run_id: str) -> RunView | None:
     with suppress(RoostError):
-        return RunView.read(RunFolder(run.folder.path.with_name(run_id)))
+        return RunView.read(Home.of(run.folder).run(run_id))
     return None

@@ -191,19 +191,16 @@ class RunFolder(Struct, frozen=True):
         request = CancelAsked(key, reason, force, by)
         write_whole(requests / new_run_id(), msgspec.json.encode(request))
 
-    def waiting_requests(self) -> list[CancelAsked]:
-        """The requests that the coordinator has yet to take."""
-        requests = []
-        for name in list_folder(self.path / "requests"):
+    def waiting_requests(self) -> dict[Path, CancelAsked]:
+        """The requests that the coordinator has yet to take, by file."""
+        folder, requests = self.path / "requests", {}
+        for file in (folder / name for name in list_folder(folder)):
             with suppress(FileNotFoundError):  # It has taken this one meanwhile.
-                content = (self.path / "requests" / name).read_bytes()
-                requests.append(msgspec.json.decode(content, type=CancelAsked))
+                requests[file] = msgspec.json.decode(file.read_bytes(), type=CancelAsked)
         return requests
 
     def take_requests(self) -> list[CancelAsked]:
-        requests = []
-        for name in list_folder(self.path / "requests"):
-            file = self.path / "requests" / name
-            requests.append(msgspec.json.decode(file.read_bytes(), type=CancelAsked))
+        requests = self.waiting_requests()
+        for file in requests:
             file.unlink()
-        return requests
+        return list(requests.values())

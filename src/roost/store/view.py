@@ -306,6 +306,16 @@ class JournalView:
         attempts = (attempt for job in self.by_key.values() for attempt in job.attempts)
         return [*self._journal.unreadable, *(line for a in attempts for line in a.unreadable)]
 
+    @property
+    def is_final(self) -> bool:
+        """Whether the run has ended and all of it was read, so that what it shows may be cached."""
+        return bool(self.conclusion) and not self.unreadable
+
+    def lineage(self, job: JobView) -> list[journal.JobListed]:
+        """The listings from one of a workflow's own jobs down to this leg or callee of it."""
+        parent = self.by_key.get(job.listing.parent)
+        return [*(self.lineage(parent) if parent else ()), job.listing]
+
     def find_jobs(self, name: str) -> list[JobView]:
         """Find jobs by key, with or without its workflow; by name; or by id, for all legs."""
         return [

@@ -51,7 +51,7 @@ def is_own_repository(spec: JobSpec, access: Access, repository: str) -> bool:
 
 def is_served(spec: JobSpec) -> bool:
     """Whether the run is of a forge's commit, as opposed to the user's own checkout."""
-    return bool(spec.snapshot and not spec.snapshot.origin)
+    return bool(spec.snapshot and spec.snapshot.is_of_a_forge)
 
 
 def own_clones(spec: JobSpec) -> Path:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from roost.gpus import GpuLoad, read_load
 from roost.store.events import Usage
 from roost.worker.spec import JobSpec
@@ -35,13 +33,10 @@ def count_gpus(spec: JobSpec, seen: Sequence[str], lease_fds: Sequence[int]) -> 
 
 def _are_lent(lease_fds: Sequence[int]) -> bool:
     """Whether a local job's GPUs are those of a job around it, which is charged for them."""
-    from roost.admission.line import Claimant
+    from roost.admission.leases import is_part_of_a_lease
 
-    for ticket in lease_fds[:1]:
-        with suppress(OSError, msgspec.DecodeError):
-            line = os.pread(ticket, os.fstat(ticket).st_size, 0).partition(b"\n")[0]
-            if msgspec.json.decode(line, type=Claimant).within:
-                return True
+    if lease_fds and is_part_of_a_lease(lease_fds[0]):
+        return True
     return os.environ.get("ROOST_GPUS", "0") != "0"  # A job on Slurm has no lease to lend.
 
 

@@ -153,9 +153,8 @@ class Intake:
         read = launch.reader(repo, revision, trusted)
         valid = {file.path: w for file in files if (w := self._valid(file, read, target))}
         if not valid:
-            return (
-                f"not run: its workflows are invalid ({', '.join(file.path for file in files[:3])})"
-            )
+            paths = ", ".join(file.path for file in files[:3])
+            return f"not run: its workflows are invalid ({paths})"
         if delivery.event == "push":
             return self._start_push(delivery, event, revision, valid, trusted)
         is_overtaken = bool(pull and self._pulls.is_overtaken(pull))

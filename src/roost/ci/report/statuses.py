@@ -59,7 +59,7 @@ def jobs_by_workflow(run: RunView) -> dict[str, list[JobView]]:
     """The jobs by workflow path. A called workflow's jobs count as its caller's."""
     found: dict[str, list[JobView]] = {}
     for job in run.jobs:
-        found.setdefault(_lineage(run, job)[-1].listing.workflow, []).append(job)
+        found.setdefault(run.lineage(job)[0].workflow, []).append(job)
     return found
 
 
@@ -149,17 +149,10 @@ def _describe(job: JobView, word: str) -> str:
     return f"{word.capitalize()}: {reason}" if reason else word.capitalize()
 
 
-def _lineage(run: RunView, job: JobView) -> list[JobView]:
-    lineage = [job]
-    while parent := run.by_key.get(lineage[-1].listing.parent):
-        lineage.append(parent)
-    return lineage
-
-
 def _label(run: RunView, job: JobView) -> str:
     """Name a job by ids and matrix values. Its `name` may change as the run goes on."""
     label = ""
-    for listing in (part.listing for part in reversed(_lineage(run, job))):
+    for listing in run.lineage(job):
         if listing.matrix is None:
             label += f" / {listing.id.rpartition('/')[2]}"
         else:

@@ -5,7 +5,6 @@ import argparse
 from roost.ansi import printable
 from roost.cli import arguments
 from roost.config import load_config
-from roost.coordinator.specs import is_of_a_forge
 from roost.errors import RoostError
 from roost.runs.lifecycle import take_over
 from roost.runs.reviewing import (
@@ -34,10 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     arguments.hide_secret_arguments(args)
     home, config, run = Home.locate(), load_config(), arguments.open_run(args)
-    is_a_forges = is_of_a_forge(home, run.record)
 
     def revive() -> None:
-        if is_a_forges:  # Only its server has what its jobs are given.
+        if run.record.is_of_a_forge:  # Only its server has what its jobs are given.
             return
         if owned := take_over(home, config, run.folder, arguments.grant_again(args)):
             owned.detach()
@@ -46,8 +44,8 @@ def main(args: argparse.Namespace) -> int:
     if pending_reviews(run) or not has_unread_reviews(run):
         _review(run, args)
     if not see_through(run, revive):
-        way_out = "roost serve" if is_a_forges else f"roost attach {run.record.id}"
-        print(f"The review is stored, but no coordinator has read it. If none does: {way_out}")
+        hint = "roost serve" if run.record.is_of_a_forge else f"roost attach {run.record.id}"
+        print(f"The review is stored, but no coordinator has read it. If none does: {hint}")
     return 0
 
 

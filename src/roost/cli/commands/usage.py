@@ -3,15 +3,12 @@
 import argparse
 import sys
 
-from rich.cells import cell_len, set_cell_size
-
 from roost.accounting import wording
 from roost.accounting.ledger import all_charges
 from roost.accounting.period import Period
 from roost.accounting.totals import NAMED_BY, Account, Grouping, Row, add_up
-from roost.ansi import printable
 from roost.cli import arguments
-from roost.cli.display.style import Pen, duration
+from roost.cli.display.style import Pen, table_lines, time_span
 from roost.planning.runners import count_of
 from roost.store.home import Home
 
@@ -60,25 +57,15 @@ def _print_total(pen: Pen, account: Account) -> None:
     period = "".join(f" {word} {moment}" for word, moment in ends if moment)
     headline = f"{wording.hours(total.gpu_hours)} GPU hours in {count_of(total.jobs, 'job')}"
     pen.line(pen.paint(headline, "bold") + period)
-    pen.line(f"Idle: {wording.idle(total)}. In the queue: {_time(total.queue_seconds)}.")
+    pen.line(f"Idle: {wording.idle(total)}. In the queue: {time_span(total.queue_seconds)}.")
 
 
 def _print_table(pen: Pen, columns: tuple[Grouping, ...], rows: list[Row]) -> None:
     table = [[*map(str.capitalize, columns), *_FIGURES]]
     for row in rows:
-        names = (" ".join(printable(getattr(row, column)).split()) for column in columns)
+        names = (getattr(row, column) for column in columns)
         hours = map(wording.hours, (row.gpu_hours, row.held_gpu_hours))
-        waits = map(_time, (row.queue_seconds, row.queue_seconds / row.jobs))
+        waits = map(time_span, (row.queue_seconds, row.queue_seconds / row.jobs))
         table.append([*names, *hours, str(row.jobs), *waits, wording.idle(row)])
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        padded = (
-            set_cell_size(cell, width) if place < len(columns) else cell.rjust(width)
-            for place, (cell, width) in enumerate(zip(cells[:-1], widths, strict=False))
-        )
-        line = "  ".join([*padded, cells[-1]])
-        pen.line(pen.paint(line, "bold") if cells is table[0] else line)
-
-
-def _time(seconds: float) -> str:
-    return duration(1, 1 + seconds)  # An end of 0 would stand for now.
+    header, *lines = table_lines(table, range(len(columns), len(table[0]) - 1))
+    pen.line("\n".join([pen.paint(header, "bold"), *lines]))

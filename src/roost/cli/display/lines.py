@@ -7,7 +7,7 @@ from typing import TextIO
 from msgspec import Struct
 
 from roost.ansi import printable
-from roost.cli.display.style import SYMBOLS, duration
+from roost.cli.display.style import SYMBOLS, duration, is_terminal
 from roost.store.events import SET_UP
 from roost.store.line_times import labelled_parts, time_label
 from roost.store.logs import LogFollower
@@ -77,7 +77,7 @@ class LineDisplay:
         timestamps: bool = False,
     ) -> None:
         stream.flush()
-        self._output, self._is_terminal = stream.buffer, stream.isatty()
+        self._output, self._is_terminal = stream.buffer, is_terminal(stream)
         self._bare, self._wait, self._is_command = bare, wait, is_command
         self._timestamps = timestamps
         self._progress: dict[str, _Progress] = {}

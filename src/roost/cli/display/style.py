@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Container, Sequence
 from typing import TextIO
 
 from roost.ansi import printable
@@ -54,10 +55,26 @@ class Pen:
             self.line(" " * depth + (self.paint(line, colour) if colour else line))
 
 
+def table_lines(rows: Sequence[Sequence[str]], figures: Container[int]) -> list[str]:
+    """The rows in aligned columns. Those at the places `figures` are flush right."""
+    from rich.cells import cell_len
+
+    cells = [[" ".join(printable(text).split()) or "-" for text in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def align(column: int, text: str) -> str:
+        space = " " * (widths[column] - cell_len(text))
+        return space + text if column in figures else text + space
+
+    return ["  ".join(align(*cell) for cell in enumerate(row)).rstrip() for row in cells]
+
+
 def duration(start: float | None, end: float | None) -> str:
-    if start is None:
-        return ""
-    seconds = max(0.0, (end or time.time()) - start)
+    """The time from `start` to `end`, or until now. Empty for what has not started."""
+    return "" if start is None else time_span(max(0.0, (end or time.time()) - start))
+
+
+def time_span(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if not minutes:
         return f"{seconds:.1f}s"

@@ -32,7 +32,7 @@ class Cancels(Struct, frozen=True):
     @classmethod
     def of(cls, run: RunView) -> "Cancels":
         """Read them, with those that the run's coordinator has yet to take."""
-        waiting = [] if run.conclusion else run.folder.waiting_requests()
+        waiting = () if run.conclusion else run.folder.waiting_requests().values()
         alike: dict[tuple[str, str, bool], list[CancelAsked]] = {}
         for request in sorted([*run.cancels, *run.partial_cancels, *waiting], key=lambda r: r.time):
             alike.setdefault((request.reason, request.by, request.force), []).append(request)

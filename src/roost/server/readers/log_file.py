@@ -115,11 +115,8 @@ class LogFile:
                     style = self._style_at(file, at)
                 else:
                     hidden = _hidden_bytes(content)
-                    at, content, style = (
-                        at + hidden,
-                        content[hidden:],
-                        style.after(content[:hidden]),
-                    )
+                    style = style.after(content[:hidden])
+                    at, content = at + hidden, content[hidden:]
                 found.append(_line(number, content, end - at - len(content), style))
                 offsets.append(at)
                 style = self._style_at(file, end) if found[-1].cut else style.after(content)

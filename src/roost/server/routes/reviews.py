@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from roost.config import load_config
-from roost.coordinator.specs import is_of_a_forge
 from roost.errors import RoostError
 from roost.runs.reviewing import NotAReviewerError, Review, review_run, see_through
 from roost.runs.spawn import take_over_detached
@@ -80,7 +79,7 @@ def _review(state: ReviewState, request: Request, body: _Review) -> Response:
         raise HTTPException(403, str(error)) from None
 
     def revive() -> None:
-        if not is_of_a_forge(home, run.record):  # Its repository's thread sees to that one.
+        if not run.record.is_of_a_forge:  # Its repository's thread sees to that one.
             with as_refusal():
                 take_over_detached(home, load_config(), run.folder.id)
 

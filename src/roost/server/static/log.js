@@ -1,13 +1,13 @@
 // A job's log: following it, moving in it, searching it, copying from it and linking to its lines.
 
 import { explain, read, repeat, root } from "./api.js";
+import { toast } from "./buttons.js";
 import { selectedText } from "./log-copying.js";
 import { Lines } from "./log-lines.js";
 import { LINE_HEIGHT, Rows } from "./log-rows.js";
 import { LogSearch } from "./log-search.js";
 import { LogSelection } from "./log-selection.js";
 import { clamp, keyOf, LogView } from "./log-view.js";
-import { toast } from "./page.js";
 import { isTyping } from "./shortcuts.js";
 
 const byId = (id) => document.getElementById(id);

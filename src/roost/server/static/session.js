@@ -1,7 +1,7 @@
 // The header's ways in and out.
 
 import { act, explain, key, pageHere, root, takeTokenFromAddress } from "./api.js";
-import { toast } from "./page.js";
+import { toast } from "./buttons.js";
 
 async function signOut() {
   try {

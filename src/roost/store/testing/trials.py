@@ -6,17 +6,15 @@ the local runs of one.
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
 
-from roost.errors import RoostError
 from roost.planning.event import Event
 from roost.store.catalogue import Catalogue
 from roost.store.home import Home
-from roost.store.journal import JobListed
 from roost.store.record import RunRecord
+from roost.store.run_folder import RunFolder
 from roost.store.testing.results import StoredResults
 from roost.store.view import JobView, RunView
 
@@ -64,17 +62,14 @@ class RunTrials(Struct, frozen=True, array_like=True, gc=False):
 
 def all_trials(home: Home) -> list[RunTrials]:
     """The stored runs that have trials, newest first."""
-    ids, catalogue = home.run_ids(), Catalogue(home, "trials", RunTrials)
-    known = {line.id: line for line in catalogue.read(ids)}
-    for run_id in (run_id for run_id in ids if run_id not in known):
-        with suppress(RoostError, OSError):  # damaged, or just pruned
-            run = RunView(home.run(run_id))
-            if is_evidence := _is_evidence(run.record):
-                run.refresh(wait=False)
-            known[run_id] = trials_of(run)
-            if not is_evidence or (run.conclusion and not run.unreadable):
-                catalogue.add(known[run_id])
-    return [line for run_id in ids if (line := known.get(run_id)) and line.trials]
+    return [line for line in Catalogue(home, "trials", RunTrials).lines(_read) if line.trials]
+
+
+def _read(folder: RunFolder) -> tuple[RunTrials, bool]:
+    run = RunView(folder)
+    if is_evidence := _is_evidence(run.record):
+        run.refresh(wait=False)
+    return trials_of(run), run.is_final or not is_evidence
 
 
 def trials_of(run: RunView) -> RunTrials:
@@ -83,7 +78,7 @@ def trials_of(run: RunView) -> RunTrials:
     return RunTrials(
         id=record.id,
         directory=record.directory,
-        is_served=bool(record.snapshot and not record.snapshot.origin),
+        is_served=record.is_of_a_forge,
         repository=event.repository,
         sha=event.sha,
         before=event.read("before"),
@@ -96,35 +91,15 @@ def trials_of(run: RunView) -> RunTrials:
 
 def leg_of(run: RunView, job: JobView) -> str:
     """The job's workflow, id and matrix values, with its callers'. A key has only a leg's place."""
-    lineage = _lineage(run, job)
-    parts = [lineage[-1].workflow, job.listing.id, *(one.matrix for one in lineage if one.matrix)]
+    lineage = run.lineage(job)
+    parts = [lineage[0].workflow, job.listing.id, *(one.matrix for one in lineage if one.matrix)]
     return msgspec.json.encode(parts, order="sorted").decode()
-
-
-def _lineage(run: RunView, job: JobView) -> list[JobListed]:
-    """The job, and then those that it is a leg or a callee of."""
-    lineage = [job.listing]
-    while parent := run.by_key.get(lineage[-1].parent):
-        lineage.append(parent.listing)
-    return lineage
 
 
 def tree_of(event: Event, checked_out: list[str]) -> str:
     """Names the code that a job tested. That is the event's tree, unless it may have had more."""
     trees = checked_out or [event.tree or event.sha]
-    return " ".join(filter(None, [*trees, _other_code(event)]))
-
-
-def _other_code(event: Event) -> str:
-    """Stands for a change that a job on the default branch may fetch by itself, even a fork's."""
-    match event.name:
-        case "pull_request_target":
-            return event.read("pull_request", "head", "sha")
-        case "issue_comment":
-            return f"comment {event.read('comment', 'id')}"
-        case "workflow_run" if (sha := event.read("workflow_run", "head_sha")) != event.sha:
-            return sha
-    return ""
+    return " ".join(filter(None, [*trees, event.other_code]))
 
 
 def branch_shown_by(record: RunRecord) -> str:
@@ -164,7 +139,7 @@ def _trials(run: RunView) -> Iterator[Trial]:
                 has_results=outline is not None,
                 has_failures=bool(outline and outline.has_failures),
                 branch=branch if shows_branch else "",
-                number=numbers.get(_lineage(run, job)[-1].workflow, 0),
+                number=numbers.get(run.lineage(job)[0].workflow, 0),
             )
 
 

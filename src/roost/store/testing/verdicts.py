@@ -129,7 +129,7 @@ class _Judge:
     """Compares one run's jobs with the trials that it may rely on."""
 
     def __init__(self, run: RunView) -> None:
-        self._run, self._home = run, Home(run.folder.path.parents[1])
+        self._run, self._home = run, Home.of(run.folder)
         self._base = base_branch(run.record.event)
         own = trials_of(run)
         others = (

@@ -24,7 +24,7 @@ def code_of(folder: RunFolder, record: RunRecord) -> Code:
     commit = event.read("pull_request", "head", "sha") or event.sha
     if not commit.strip("0"):
         return Code("")
-    if snapshot and not snapshot.origin:  # It is a forge's.
+    if record.is_of_a_forge:
         return Code(commit)
     # The rest is for runs of earlier releases, and of folders that have no commit.
     if record.options.direct:

@@ -79,7 +79,7 @@ class MeasuredRun(Struct, frozen=True, omit_defaults=True, gc=False):
     default_branch: str = ""
     subject: str = ""
     code: Code = Code("")
-    is_off_ref: bool = False  # Its code is a pull request's, a fork's or a detached commit's.
+    is_off_ref: bool = False  # Its code may be a pull request's, a fork's or a detached commit's.
 
     def stands_for(self, ref: str) -> bool:
         """Whether it measured a commit of that ref, just as it is."""
@@ -94,17 +94,15 @@ def measured_runs(home: Home) -> Iterator[MeasuredRun]:
 
 def _read(folder: RunFolder) -> tuple[MeasuredRun, bool]:
     run = RunView.read(folder)
-    is_final = bool(run.conclusion) and not run.unreadable
     # A resumed run's steps ran on several versions of the code.
     has_figures = not run.record.resumption and any(figures_of(run, job) for job in run.jobs)
-    return describe(run) if has_figures else MeasuredRun(folder.id), is_final
+    return describe(run) if has_figures else MeasuredRun(folder.id), run.is_final
 
 
 def describe(run: RunView) -> MeasuredRun:
     record, event = run.record, run.record.event
     subject = event.read("pull_request", "title") or event.read("head_commit", "message")
-    # A pull_request_target run has the base's ref, but may have measured the head's code.
-    is_proposal = event.name.startswith("pull_request") or not record.options.trusted
+    is_proposal = event.name.startswith("pull_request") or bool(event.other_code)
     return MeasuredRun(
         id=run.folder.id,
         figures=tuple(figure for job in run.jobs for figure in figures_of(run, job)),
@@ -112,11 +110,11 @@ def describe(run: RunView) -> MeasuredRun:
         repository=event.repository,
         ref=event.ref,
         sha=event.sha,
-        branch=event.read("pull_request", "head", "ref") or event.ref.split("/", 2)[-1],
+        branch=event.branch,
         default_branch=event.read("repository", "default_branch"),
         subject=subject.partition("\n")[0],
         code=code_of(run.folder, record),
-        is_off_ref=is_proposal or event.standing == "off",
+        is_off_ref=is_proposal or not record.options.trusted or event.standing == "off",
     )
 
 
@@ -135,12 +133,8 @@ def figures_of(run: RunView, job: JobView) -> list[Figure]:
 
 
 def leg_of(run: RunView, job: JobView, repeat: int = 0) -> Leg:
-    values: list[str] = []
-    level: JobView | None = job
-    while level:
-        matrix = sorted((level.listing.matrix or {}).items())
-        values[:0] = (f"{name}: {_as_text(value)}" for name, value in matrix)
-        level = run.by_key.get(level.listing.parent)
+    matrices = (sorted((listing.matrix or {}).items()) for listing in run.lineage(job))
+    values = (f"{name}: {_as_text(value)}" for matrix in matrices for name, value in matrix)
     workflow = triggered_workflows(run.record).get(job.key.partition("/")[0])
     path = workflow.path if workflow and not run.record.options.direct else ""
     return Leg(path, job.listing.id, ", ".join(values), repeat)

@@ -173,8 +173,8 @@ def may_read(spec: JobSpec, other: RunRecord) -> bool:
     if event.repository.lower() != spec.github("repository").lower():
         return False
     # A run of someone's working tree never was on the forge.
-    is_forges = bool(other.snapshot and not other.snapshot.origin)
-    if is_served(spec) and not (is_forges and event.server_url == spec.github("server_url")):
+    is_of_this_forge = other.is_of_a_forge and event.server_url == spec.github("server_url")
+    if is_served(spec) and not is_of_this_forge:
         return False
     if spec.trusted:
         return True

@@ -70,6 +70,5 @@ def _masked(text: str, masker: Masker) -> str:
     text = masker.mask_text(text[:end])
     if not text.isprintable() and (plain := printable(text)) != text:
         text = masker.mask_text(plain)  # A colour may have hidden a secret.
-    return (
-        text[: max(0, len(text) - masker.longest)] if is_cut else text
-    )  # It may end in half of one.
+    # A text that was cut may end in half a secret.
+    return text[: max(0, len(text) - masker.longest)] if is_cut else text
