@@ -77,7 +77,7 @@ class LineDisplay:
         timestamps: bool = False,
     ) -> None:
         stream.flush()
-        self._output, self._is_terminal = stream.buffer, is_terminal(stream)
+        self._output, self._can_erase = stream.buffer, is_terminal(stream)
         self._bare, self._wait, self._is_command = bare, wait, is_command
         self._timestamps = timestamps
         self._progress: dict[str, _Progress] = {}
@@ -146,7 +146,7 @@ class LineDisplay:
         line_break = b"" if self._unfinished_line is None else b"\n"
         start = b"" if continues else line_break + label + prefix
         self._unfinished_line = None if block.endswith(b"\n") else prefix
-        if self._is_terminal:  # An update may be shorter than the one that it covers.
+        if self._can_erase:  # An update may be shorter than the one that it covers.
             block = _UPDATE.sub(b"\r\x1b[K", block)
         self._write(start + after_each_line_break(block, label + prefix))
 

@@ -49,7 +49,7 @@ class RunRow(Struct, frozen=True, gc=False):
             event=event.name,
             repository=event.repository,
             ref=event.ref,
-            branch=event.read("pull_request", "head", "ref") or event.ref.split("/", 2)[-1],
+            branch=event.branch,
             pull_request=event.read("pull_request", "number"),
             sha=event.sha,
             actor=event.started_by,

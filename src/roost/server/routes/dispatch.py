@@ -60,9 +60,8 @@ def _workflows(request: Request) -> list[Dispatchable]:
 
 
 def _first_path(workflows: Workflows) -> str:
-    return next((w.path for w in workflows.dispatchable()), None) or next(
-        iter(workflows.broken()), ""
-    )
+    paths = [workflow.path for workflow in workflows.dispatchable()] or workflows.broken()
+    return paths[0] if paths else ""
 
 
 def _form(request: Request) -> Response:
