@@ -19,7 +19,7 @@ from roost.store.testing.verdicts import failed_tests
 from roost.store.view import RunView
 from tests.ci.conftest import github, site  # noqa: F401
 from tests.ci.serving import ended_runs
-from tests.project import job
+from tests.project import GATE, job, wait_until
 from tests.server.conftest import browser, page, visit  # noqa: F401
 from tests.server.served import MARKUP, Served
 from tests.testing.reports import WRITES_REPORT, report, verdicts
@@ -80,6 +80,28 @@ def test_the_comment_leads_with_new_failures_whose_text_stays_text(site, project
     assert listed_for(project, Principal(roles={"an/other": "viewer"}, mirrors=mirrors)) == []
 
 
+def test_the_comment_takes_in_a_run_of_the_base_that_ends_later(site, project):  # noqa: F811
+    project.workflow(f"""
+        on: [push, pull_request]
+        env: {{TRACE: "{project.trace_file}"}}
+        jobs:
+          a:
+            runs-on: ubuntu-latest
+            steps:
+              - {{if: github.event_name == 'push', run: '{GATE}'}}
+              - uses: actions/checkout@v4
+              - run: cp report.txt junit.xml; false
+    """)
+    project.write("report.txt", report("k"))
+    site.start()
+    site.push()
+    site.push_pull()
+    wait_until(lambda: "1 failure of unknown origin" in str(site.github.comments))
+    project.release()
+    site.settle()
+    assert "**1 known failure**" in site.comment_text()
+
+
 @pytest.mark.parametrize("kind", ["a fork's", "pull_request_target"])
 def test_a_strangers_code_makes_no_test_flaky_or_known(project, kind):
     project.workflow(WRITES_REPORT)
@@ -124,6 +146,13 @@ def test_the_pages_show_failures_as_text_and_fit_a_phone(project, page, visit): 
         assert known in page.inner_text(".known") and sha[:7] in page.inner_text(".known")
         assert "suite::f\nFlaked in 1 of 3 runs" in page.inner_text(".flakiest")
         assert page.evaluate(fits)
+        page.goto(f"{served.url}/tests?repository=an/other")
+        page.select_option("[name=repository]", run["repository"])
+        page.wait_for_selector(".known")
+        page.select_option("[name=repository]", "")
+        page.wait_for_selector("[name=repository]", state="detached")
+        page.go_back()
+        assert page.input_value("[name=repository]") == run["repository"]
         [ranking] = served.get("/api/tests", limit=1)
         assert len(ranking["slowest"]) == 1 and ranking["known"][0]["first_failing_commit"] == sha
         assert served.get("/api/tests", repository="an/other") == []

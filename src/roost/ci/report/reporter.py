@@ -25,6 +25,8 @@ from roost.coordinator.loading import load_stored_workflows
 from roost.errors import RoostError
 from roost.forges.base import RefusedError, State, Status
 from roost.store.files import fresh
+from roost.store.testing.trials import branch_shown_by
+from roost.store.testing.verdicts import base_branch
 from roost.store.view import RunView
 
 _SECONDS_TO_APPEAR = 600  # A run is followed from just before it is made.
@@ -205,11 +207,12 @@ class Reporter:
         self, news: _News, followed: _Followed, shown: Mapping[str, State]
     ) -> None:
         run, url = followed.run, self._repo.server_settings.public_url
-        state = [(job.key, job.status, bool(job.attempt), job.cause) for job in run.jobs]
-        if state == news.state and not run.conclusion:
+        jobs = [(job.key, job.status, bool(job.attempt), job.cause) for job in run.jobs]
+        failures = sum(job.status == "failure" for job in run.jobs)
+        awaited = self._going_on_base(run) if failures and news.report.target.pull else {}
+        if (state := (jobs, bool(run.conclusion), awaited)) == news.state:
             return
         self._on_change(run)
-        failures = sum(job.status == "failure" for job in run.jobs)
         if news.report.target.pull:
             interim = Priority.DETAIL if failures > news.failures else Priority.PROGRESS
             priority = Priority.RESULT if run.conclusion else interim
@@ -221,8 +224,23 @@ class Reporter:
         news.statuses = [
             (_priority(status, status.context in overall), status) for status in wanted
         ]
-        news.state, news.failures, news.is_final = state, failures, bool(run.conclusion)
+        news.state, news.failures = state, failures
+        news.is_final = bool(run.conclusion) and not awaited
         news.unfinished = 0 if run.conclusion else sum(not job.conclusion for job in run.jobs)
+
+    def _going_on_base(self, run: RunView) -> dict[str, int]:
+        """The base's runs that have outlasted this one, with how many jobs each has ended.
+
+        They may yet change the verdicts on its failures, so its comment is not final.
+        """
+        base, end = base_branch(run.record.event), run.conclusion.time if run.conclusion else 0
+        others = (followed.run for name in self._news if (followed := self._follow(name)))
+        return {
+            other.record.id: sum(bool(job.conclusion) for job in other.jobs)
+            for other in others
+            if not other.conclusion and other.record.created < end
+            if branch_shown_by(other.record) == base
+        }
 
     def _sections(self, run: RunView) -> dict[str, _Section]:
         home, url = self._repo.home, self._repo.server_settings.public_url
