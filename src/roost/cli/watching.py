@@ -25,6 +25,7 @@ from roost.storage.pruning import prune_to_budget
 from roost.store.lease import LeaseLostError
 from roost.store.report import run_report
 from roost.store.view import RunView
+from roost.user import login_name
 
 if TYPE_CHECKING:
     from roost.runs.lifecycle import OwnedRun
@@ -113,7 +114,7 @@ def coordinate(owned: "OwnedRun", run: RunView, open_display: Callable[[], Displ
         print(f"\nThe run goes on. Follow it with: roost attach {run.record.id}", file=sys.stderr)
         os._exit(128 + signal.SIGHUP)  # The display goes with it.
     except LeaseLostError:
-        signals.cancel = run.folder.ask_to_cancel
+        signals.cancel = partial(run.folder.ask_to_cancel, by=login_name())
         if signals.count:  # It may have come while this process was suspended.
             signals.cancel("the run was interrupted", signals.count > 1)
         for _ in takewhile(bool, looks(run)):

@@ -25,7 +25,7 @@ def run_report(run: RunView) -> Object:
         "sha": record.event.sha,
         "actor": record.event.started_by,
         "approved_by": record.approved_by or None,
-        "cancelled_by": next((cancel.by for cancel in run.cancels if cancel.by), None),
+        "cancelled_by": cancelled_by(run),
         "created": record.created,
         "ended": run.conclusion.time if run.conclusion else None,
         "rerun_of": record.rerun_of or None,
@@ -48,6 +48,11 @@ def run_report(run: RunView) -> Object:
         ],
         "unreadable": list(run.unreadable),
     }
+
+
+def cancelled_by(run: RunView) -> str | None:
+    """The first person who asked to cancel the run, if any did."""
+    return next((cancel.by for cancel in run.cancels if cancel.by), None)
 
 
 def _job_report(
