@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
@@ -10,6 +11,7 @@ from roost.server.access.sessions import Session, Sessions, cookie_for
 from roost.server.access.tokens import NamedTokens
 from roost.server.app import ROUTES
 from roost.store.home import Home
+from roost.store.journal import JobWaiting
 from tests.ci.conftest import gitea  # noqa: F401
 from tests.ci.real_gitea import PASSWORD, Repository
 from tests.ci.serving import credential, toml_table
@@ -145,6 +147,21 @@ def test_every_route_with_every_role(project, gitea, team):  # noqa: F811
             body = {"repository": name, "workflow": "absent.yml"}
             status = client.post("/api/dispatch", headers=headers, json=body).status_code
             assert status == (422 if role in RANKS[3:] else 403 if is_known else 401), (name, roles)
+
+    # Nor do a wait and a damaged run tell a guest of other runs, or of the server's files.
+    public, private = (home.run(team.runs[kind]) for kind in ("public", "private"))
+    wait = JobWaiting("ci/build", f"waiting for 1 GPU: zoe's run {private.id}", cause="lease")
+    listed = [line for line in public.journal.read_bytes().splitlines() if b"JobListed" in line]
+    public.journal.write_bytes(b"\n".join([*listed, msgspec.json.encode(wait), b""]))
+    for path in ("/runs/{}", "/runs/{}/jobs/ci/build", "/api/runs/{}"):
+        assert private.id in str(team.served.get(path.format(public.id)))
+        text = client.get(path.format(public.id)).text
+        assert "waiting for 1 GPU" in text and "zoe" not in text and private.id not in text
+    (private.path / "run.json").write_text("{")
+    assert client.get(f"/api/runs/{private.id}").status_code == 401
+    (public.path / "requests/unreadable").mkdir(parents=True)
+    reply = client.get(f"/runs/{public.id}")
+    assert reply.status_code == 500 and str(home.root) not in reply.text
 
 
 def test_people_sign_in_through_the_forge(page, project, gitea, team):  # noqa: F811

@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 
 from roost.admission.leases import Ticket
 from roost.admission.line import Claimant
+from roost.server.readers.occupants import RedactedRun
 from roost.server.readers.resources import Resources, seen_by
+from roost.store.home import Home
 from tests.project import GATE, Project, wait_until
 from tests.server.served import MARKUP, Served
 
@@ -129,6 +131,16 @@ def test_nothing_is_named_of_a_run_that_one_may_not_read(busy):
     small = next(job for job in seen.queued if job.name == "small (1)")
     assert small.reason == "waiting for 1 GPU"
     assert [(other.name, other.gpus) for other in small.ahead] == [("Someone else's job", 2)]
+
+
+def test_a_run_says_what_its_jobs_wait_for_and_not_for_whom(busy):
+    whole = " ".join(job["reason"] for job in busy.get(f"/api/runs/{busy.second}")["jobs"])
+    assert f"zoe's run {busy.first}" in whole
+    run = RedactedRun.read(Home(busy.project.roost_home).run(busy.second))
+    assert {job.reason for job in run.jobs} == {
+        "waiting for 1 GPU",
+        'waiting for the concurrency group "docs"',
+    }
 
 
 def test_jobs_that_wait_for_a_servers_slot_are_listed_in_the_order_of_their_turns(project):

@@ -12,11 +12,13 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from roost.ci import log
 from roost.ci.settings import ServeSettings
 from roost.errors import RoostError
 from roost.server.access.sessions import cookie_name
 from roost.server.app_state import AppState, state_of
 from roost.server.middleware import MAX_WEBHOOK_BYTES, Hosts, SecurityMiddleware, read_body
+from roost.server.principals import principal_of
 from roost.server.rendering import make_templates, render
 from roost.server.routes import (
     approvals,
@@ -85,7 +87,7 @@ async def _webhook(request: Request) -> Response:
 
 
 def _error_response(request: Request, error: Exception) -> Response:
-    refusal = _as_refusal(error)
+    refusal = _as_refusal(request, error)
     path, status, message = request.scope["path"], refusal.status_code, refusal.detail
     if path.startswith(("/api/", "/webhooks/")):
         response = as_json({"error": message})
@@ -103,7 +105,12 @@ def _error_response(request: Request, error: Exception) -> Response:
     return response
 
 
-def _as_refusal(error: Exception) -> HTTPException:
+def _as_refusal(request: Request, error: Exception) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
     if isinstance(error, RoostError):
         return HTTPException(422, error.report().removeprefix("roost: "))
-    return error if isinstance(error, HTTPException) else HTTPException(500, str(error))
+    if principal_of(request).role:
+        return HTTPException(500, str(error))
+    log.warning("cannot answer a request: %s", error)  # It may name another repository's file.
+    return HTTPException(500, "the server cannot read or write a file; its log says which")

@@ -9,11 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from roost.ci.service import Service
+from roost.errors import RoostError
 from roost.forges.oauth import OAuthApp
 from roost.server.access.authentication import Authenticator
 from roost.server.controls import Controls
 from roost.server.dispatcher import Dispatcher
 from roost.server.principals import must_sign_in, principal_of
+from roost.server.readers.occupants import RedactedRun
 from roost.server.readers.resources import Resources
 from roost.server.readers.run_list import RunList
 from roost.store.files import safe_name
@@ -62,8 +64,13 @@ def runs_of(request: Request) -> RunList:
 def find_record(request: Request) -> RunRecord:
     run_id = request.path_params["run"]
     folder = state_of(request).home.run(run_id)
-    record = folder.read_record() if run_id == safe_name(run_id) and folder.path.is_dir() else None
-    principal = principal_of(request)
+    principal, record = principal_of(request), None
+    if run_id == safe_name(run_id) and folder.path.is_dir():
+        try:
+            record = folder.read_record()
+        except RoostError:
+            if principal.role:  # Nothing tells whose run it is.
+                raise
     if record and principal.sees(record.directory):
         return record
     if not principal.name:
@@ -74,7 +81,8 @@ def find_record(request: Request) -> RunRecord:
 
 def find_run(request: Request) -> RunView:
     record = find_record(request)
-    run = RunView(state_of(request).home.run(request.path_params["run"]), record)
+    view = RunView if principal_of(request).role else RedactedRun
+    run = view(state_of(request).home.run(request.path_params["run"]), record)
     run.refresh(wait=False)
     return run
 

@@ -84,12 +84,30 @@ class Occupant(Struct, frozen=True, kw_only=True):
 
     def _own_reason(self) -> str:
         """The reason without who is in the way, which `holders` and `ahead` tell too."""
-        if self.cause == "group":
-            return self.reason.rpartition(", which run ")[0]
-        if self.cause not in ("lease", "slot", ""):  # An earlier release stored no cause.
-            return self.reason
-        wants = self.reason.partition(": ")[0] if self.cause else self.reason and _CAUSES[""]
+        wants = _without_others(self.reason, self.cause)
         return f"{wants}: some are filled outside Roost" if self.waits_for_outsiders else wants
+
+
+class RedactedRun(RunView):
+    """A run for those who may not read every other. Its jobs wait for things, and not for runs."""
+
+    def refresh(self, wait: bool = True) -> list[JobView]:
+        touched = super().refresh(wait)
+        for job in (job for job in touched if job.wait):
+            job.waiting_for = _without_others(job.waiting_for, job.cause)
+        return touched
+
+
+def _without_others(reason: str, cause: Cause) -> str:
+    """What a job waits for, without the runs, users and programs that are in its way."""
+    match cause:
+        case "group":
+            return reason.partition(", which run ")[0]
+        case "lease" | "slot":
+            return reason.partition(": ")[0]
+        case "":  # An earlier release stored no cause.
+            return reason and _CAUSES[""]
+    return reason
 
 
 def occupant(run: RunView, job: JobView) -> Occupant:
