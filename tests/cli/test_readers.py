@@ -125,7 +125,7 @@ def test_ctrl_c_ends_a_run_whose_reader_has_stalled(project):
         assert process.wait(60) == 130
     assert last_status(project) == "cancelled"
     assert not any(is_running(child.pid) for child in children)
-    assert "\nStarted by zoe, cancelled by zoe\n" in project.roost("show", USER="ben").stdout
+    assert ", started by zoe, cancelled by zoe\n" in project.roost("show", USER="ben").stdout
 
 
 def test_the_display_ends_with_a_killed_coordinator(project):

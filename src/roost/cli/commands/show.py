@@ -23,8 +23,8 @@ def main(args: argparse.Namespace) -> int:
     else:
         pen = Pen(sys.stdout)
         mark = " [kept]" if run.folder.is_kept else ""
-        pen.line(pen.paint(heading(run.record) + mark, "bold"))
-        pen.line(pen.paint(printable(_who_did_what(run)), "dim"))
+        people = pen.paint(printable(_who_did_what(run)), "dim")
+        pen.line(pen.paint(heading(run.record) + mark, "bold") + people)
         print_summary(pen, run, detailed=True)
     return 0
 
@@ -32,9 +32,9 @@ def main(args: argparse.Namespace) -> int:
 def _who_did_what(run: RunView) -> str:
     record = run.record
     people = {
-        "Started": record.event.actor,
+        "started": record.event.actor,
         "approved": record.approved_by,
         "rerun": record.rerun_of and record.event.triggering_actor,
         "cancelled": cancelled_by(run),
     }
-    return ", ".join(f"{deed} by {name}" for deed, name in people.items() if name)
+    return "".join(f", {deed} by {name}" for deed, name in people.items() if name)
