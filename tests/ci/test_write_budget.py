@@ -11,7 +11,7 @@ from roost.forges.base import ForgeSettings, NotSentError, WriteLimits
 from roost.forges.gitea import Gitea
 from roost.forges.github import GitHub
 from tests.ci.serving import ended_runs, is_idle, workflow
-from tests.project import wait_until
+from tests.project import GATE, wait_until
 
 GITHUB = GitHub(ForgeSettings("hub", "github", token_file="unread")).write_limits
 
@@ -95,16 +95,20 @@ def test_the_limits_are_githubs_alone_and_can_be_set():
 
 
 def test_results_go_first_and_the_rest_waits_and_is_not_lost(site, project, github, caplog):
-    project.workflow("""
+    text = """
         on: pull_request
+        env: {TRACE: "%s"}
         jobs:
           a:
             strategy: {fail-fast: false, matrix: {n: [1, 2, 3, 4, 5, 6, 7, 8, 9]}}
             runs-on: ubuntu-latest
-            steps: [run: "test ${{ matrix.n }} != 8"]
-    """)
+            steps: [run: '%s', run: "test ${{ matrix.n }} != 8"]
+    """
+    project.workflow(text % (project.trace_file, GATE))
     site.start(writes_per_hour=1)
     sha = site.push_pull()
+    wait_until(lambda: github.statuses)  # The hour's one write is not a result.
+    project.release()
     ended_runs(project, 1)
     wait_until(lambda: "1 of 1 writes an hour are used" in caplog.text)
     site.restart()
