@@ -4,6 +4,7 @@ const main = document.querySelector("main");
 let newest = 0;
 
 export const isLive = () => Boolean(main.dataset.live);
+export const pause = main.dataset.live === "slowly" ? 15_000 : 2000; // in milliseconds
 
 export async function refresh() {
   const turn = ++newest;
@@ -12,7 +13,9 @@ export async function refresh() {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (turn === newest) {
     document.title = page.title;
+    const focused = document.activeElement;
     update(main, page.querySelector("main"));
+    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // It was moved.
   }
 }
 
@@ -37,20 +40,31 @@ function updateAttributes(node, fresh) {
   }
 }
 
-// A node is moved only if another has passed it, since a move takes its focus and scroll position.
+// Each child's key, by which it is found again among others: its id, or for a row its first link.
+function keysOf(parent) {
+  const [keys, uses] = [new Map(), new Map()];
+  for (const child of parent.children) {
+    const name = child.id || (child.matches("li, tr") && child.querySelector("a")?.getAttribute("href"));
+    if (!name) continue;
+    uses.set(name, (uses.get(name) ?? 0) + 1);
+    keys.set(child, `${child.nodeName} ${uses.get(name)} ${name}`);
+  }
+  return keys;
+}
+
+// A node is moved only if another has passed it, since a move takes its scroll position.
 function updateChildren(parent, fresh) {
-  const wanted = [...fresh.childNodes];
-  const tags = new Map(wanted.map((child) => [child.id, child.nodeName]));
+  const [keys, freshKeys] = [keysOf(parent), keysOf(fresh)];
+  const staying = new Set(freshKeys.values());
   const kept = new Map();
-  for (const child of [...parent.children]) {
-    if (child.id && tags.get(child.id) === child.nodeName) kept.set(child.id, child);
-    else if (child.id) child.remove();
+  for (const [child, key] of keys) {
+    if (staying.has(key)) kept.set(key, child);
+    else child.remove();
   }
   let next = parent.firstChild;
-  for (const child of wanted) {
-    const isAlike = next && !next.id && next.nodeName === child.nodeName;
-    const match = child.id ? kept.get(child.id) : isAlike && next;
-    kept.delete(child.id);
+  for (const child of [...fresh.childNodes]) {
+    const isAlike = next && !keys.has(next) && next.nodeName === child.nodeName;
+    const match = freshKeys.has(child) ? kept.get(freshKeys.get(child)) : isAlike && next;
     if (match?.isConnected) {
       removeUpTo(next, match);
       next = match.nextSibling;

@@ -3,10 +3,8 @@
 import { repeat } from "./api.js";
 import "./buttons.js";
 import "./filters.js";
-import { isLive, refresh } from "./live.js";
+import { isLive, pause, refresh } from "./live.js";
 import { obeyShortcut } from "./shortcuts.js";
-
-export { toast } from "./buttons.js";
 
 const on = (id, type, listener) => document.getElementById(id)?.addEventListener(type, listener);
 
@@ -22,4 +20,4 @@ on("theme", "click", switchTheme);
 on("show-keys", "click", () => document.getElementById("keys").showModal());
 addEventListener("keydown", obeyShortcut);
 document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest" });
-if (isLive()) repeat(2000, () => refresh().then(isLive));
+if (isLive()) repeat(pause, () => refresh().then(isLive));
