@@ -40,7 +40,7 @@ WORKFLOW = r"""
               for n in $(seq 100); do echo "wide $n: $(seq -s ' ' $((n * 2)))"; done
               exit 1
 """
-MATCHER = """{"problemMatcher": [{"owner": "lint",
+MATCHER = """{"problemMatcher": [{"owner": "lint", "severity": "warning",
     "pattern": [{"regexp": "^(.+):(\\\\d+): (.+)$", "file": 1, "line": 2, "message": 3}]}]}"""
 ANNOTATED = {"a.py:3": 203, "a.py:30": 404, "Loss": 606}
 
@@ -155,6 +155,12 @@ def test_an_annotation_leads_to_its_line(page, visit, logs, run):
         follow("#job-notes", name)
     page.locator("#log").press("Home")
     follow("#job-notes", "Loss")
+
+
+def test_a_jobs_errors_come_before_its_warnings(page, visit, logs):
+    visit(logs, f"{logs.run}/jobs/ci/failing")
+    notes = page.locator("#job-notes li:has(a) .status")
+    expect(notes).to_have_class([re.compile(level) for level in ("error", "warning", "warning")])
 
 
 def test_the_api_gives_plain_lines_and_searches_from_a_line_on(logs):

@@ -238,7 +238,7 @@ def start_slow_to_end(project, name, more=""):
           train:
             runs-on: ubuntu-latest
             steps:
-              - run: echo {name} >> "$TRACE"; exec sleep 600
+              - run: seq -f "epoch %g" 300; echo {name} >> "$TRACE"; exec sleep 600
               - {{if: always(), run: exec sleep 600}}
         """,
         f"{name}.yml",
@@ -257,7 +257,10 @@ def test_a_cancel_is_shown_at_once_can_be_forced_and_is_explained(page, visit, s
     expect(page.get_by_role("button", name="Force")).to_have_count(0)
     page.get_by_role("button", name="Cancel run").click()
     expect(page.locator(".run-head")).to_contain_text("cancelling")
-    page.reload()
+    page.get_by_role("link", name="Runs", exact=True).click()
+    expect(page.locator(f"#run-{run_id} .tag.warning")).to_have_text("cancelling")
+    assert site.get("/api/runs", status="running")[0]["id"] == run_id
+    page.goto(f"{site.url}/runs/{run_id}")
     expect(page.locator("#cancels")).to_contain_text("Cancelling")
     assert page.evaluate(CUT_OFF) == [] and "(cancelling)" in page.title()
     page.get_by_role("button", name="Force cancel").click()
@@ -266,6 +269,8 @@ def test_a_cancel_is_shown_at_once_can_be_forced_and_is_explained(page, visit, s
     said = re.compile(f"Cancelled.*from the dashboard.*Asked by {who}.*Forced by {who}", re.S)
     expect(page.locator("#cancels")).to_contain_text(said)
     expect(page.locator(".run-head")).not_to_contain_text("cancelling")
+    page.locator(".stacked a").click()
+    expect(page.locator(".line", has_text="epoch 300")).to_be_in_viewport()
 
 
 def test_a_cancel_is_shown_before_the_coordinator_has_taken_it(page, visit, site):

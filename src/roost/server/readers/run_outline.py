@@ -68,7 +68,8 @@ def rank(jobs: Iterable[JobView]) -> int:
 
 
 def failures_first(jobs: Iterable[ShownJob]) -> list[ShownJob]:
-    return sorted(jobs, key=lambda job: rank([job.view]))
+    """In a rerun, the jobs that ran again then come before those that it kept."""
+    return sorted(jobs, key=lambda job: (rank([job.view]), job.origin is not None))
 
 
 class RunOutline:

@@ -1,17 +1,23 @@
 """The list of runs."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta, structs
 from starlette.requests import Request
 from starlette.responses import Response
 
-from roost.server.app_state import query_of, runs_of
+from roost.errors import RoostError
+from roost.server.app_state import query_of, runs_of, state_of
+from roost.server.readers.cancels import Cancels
+from roost.server.readers.run_row import RunRow
 from roost.server.readers.run_search import RunFilter
 from roost.server.rendering import render
 from roost.server.routes.approvals import pending_approvals, recent_approvals
 from roost.server.routes.reviews import waiting_reviews
 from roost.server.routing import as_json, get
+from roost.store.home import Home
+from roost.store.view import RunView
 
 _RUNS_PER_PAGE = 25
 
@@ -31,13 +37,24 @@ def _list_runs(request: Request) -> Response:
     return response
 
 
+def _being_cancelled(home: Home, rows: list[RunRow]) -> set[str]:
+    ids = set()
+    for row in (row for row in rows if row.ended is None):
+        with suppress(RoostError):
+            if Cancels.of(RunView.read(home.run(row.id))).are_ending_the_run:
+                ids.add(row.id)
+    return ids
+
+
 def _runs(request: Request) -> Response:
     runs, wanted = runs_of(request), query_of(request, RunFilter)
     before = request.query_params.get("before", "")
+    page = runs.page(wanted, before, _RUNS_PER_PAGE)
     return render(
         request,
         "runs.html",
-        page=runs.page(wanted, before, _RUNS_PER_PAGE),
+        page=page,
+        cancelling=_being_cancelled(state_of(request).home, page.runs),
         before=before,
         wanted=structs.asdict(wanted),
         choices=runs.choices(),

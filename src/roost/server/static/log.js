@@ -235,8 +235,10 @@ async function update() {
   return fresh.isGrowing;
 }
 
+// A step that was cut short, as by the job's time limit, is the next best to one that failed.
 function showFailure() {
-  const failed = rows.sections.find((section) => section.status === "failure");
+  const first = (status) => rows.sections.find((section) => section.status === status);
+  const failed = first("failure") ?? first("cancelled");
   if (failed) moveTo(rows.indexOf(failed.step, failed.lines));
 }
 
