@@ -219,12 +219,13 @@ def test_a_resume_shows_the_jobs_that_it_keeps_and_those_that_it_leaves(page, vi
         "fit.yml",
     )
     first = project.run("fit.yml", code=1)["id"]
-    resumed = json.loads(project.roost("resume", first, "fit (2)", "--json", code=1).stdout)["id"]
+    resumed = json.loads(project.roost("resume", first, "fit (3)", "--json", code=1).stdout)["id"]
     visit(site, f"/runs/{first}")
     page.locator("#reruns").get_by_role("link", name=resumed).click()
     notes = page.locator("#annotations li", has_text="seed")
     expect(notes).to_have_count(3)
-    expect(notes.filter(has_text="kept")).to_contain_text(["seed 3", "seed 1"])
+    expect(notes.filter(has_text="kept")).to_contain_text(["seed 2", "seed 1"])
+    expect(page.locator("#jobs .job-name")).to_have_text(["fit (3)", "fit (2)", "fit (1)"])
     expect(page.locator("#earlier").get_by_role("link", name=first)).to_be_visible()
 
 
