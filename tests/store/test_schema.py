@@ -14,7 +14,7 @@ from roost.accounting import charges
 from roost.admission import line
 from roost.ci.events import comments, labels, polling, reconcile, schedules
 from roost.ci.launch import approvals, ordering, reruns
-from roost.ci.report import reporter
+from roost.ci.report import kept_comments, reporter
 from roost.ci.state import commands, inbox, outbox, write_budget
 from roost.processes import ProcessId
 from roost.runs import claims
@@ -56,7 +56,7 @@ STORED = {
     "serve/commands/waiting": commands.Command,
     "serve/commented": comments._LastLook,
     "serve/writes": write_budget._Spent,
-    "serve/comments": reporter._Comment,
+    "serve/comments": kept_comments._Comment,
     "serve/events/done": inbox.Outcome,
     "serve/events/waiting": inbox.Delivery,
     "serve/heads": ordering._NewestHead,

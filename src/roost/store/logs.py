@@ -20,6 +20,14 @@ _TAIL_BYTES = 16 * 1024
 _LONGEST_MISS_SECONDS = 2  # how long a follower believes this host that a file is still missing
 _GAP_SECONDS = 30  # how long a follower waits for a gap to fill
 _SETTLED_SECONDS = 90  # Nothing is still on its way to a file that has not changed for this long.
+_MARKS = (
+    (b"##[endgroup]\n", b""),
+    (b"##[group]", "▸ ".encode()),
+    (b"##[error]", b"Error: "),
+    (b"##[warning]", b"Warning: "),
+    (b"##[notice]", b"Notice: "),
+    (b"##[debug]", b"Debug: "),
+)
 
 
 def note_nuls(log: Path) -> None:
@@ -117,6 +125,12 @@ class LogFollower:
         )
 
 
+def without_marks(block: bytes) -> bytes:
+    for mark, words in _MARKS if b"##[" in block else ():
+        block = block.replace(mark, words)
+    return block
+
+
 def last_lines(path: Path, count: int) -> list[str]:
     """The end of a log, with only the last update of each progress bar."""
     try:
@@ -128,3 +142,9 @@ def last_lines(path: Path, count: int) -> list[str]:
     lines = tail.removesuffix(b"\n").split(b"\n")[-count:] if tail else []
     shown = (line[last_update(line) :].partition(b"\r")[0] for line in lines)
     return [line.decode(errors="replace") for line in shown]
+
+
+def last_shown_lines(path: Path, count: int) -> list[str]:
+    """The same for people to read: with words in place of marks such as `##[error]`."""
+    shown = (without_marks(f"{line}\n".encode()) for line in last_lines(path, count))
+    return [line[:-1].decode() for line in shown if line]

@@ -9,7 +9,7 @@ from textwrap import indent
 from roost.ansi import printable
 from roost.ci.report.statuses import job_url, outcome, overall
 from roost.store.home import Home
-from roost.store.logs import last_lines
+from roost.store.logs import last_shown_lines
 from roost.store.testing.verdicts import Group, grouped_failures
 from roost.store.view import JobView, RunView
 from roost.training.measure.baseline import Baselines
@@ -126,7 +126,7 @@ def _failure(job: JobView) -> str:
             where = f"{note.file}:{note.line or 1}: " if note.file else ""
             lines.append(where + note.message[:500])
         if step:
-            last = last_lines(attempt.folder.log(step.number), _LOG_LINES)
+            last = last_shown_lines(attempt.folder.log(step.number), _LOG_LINES)
             lines += ["", "\n".join(last)[-_LOG_CHARACTERS:]]
     kind = " (infrastructure, not the code)" if job.failure_kind == "infrastructure" else ""
     return f"**{plain(job.name)}** failed{place}{kind}:\n" + fenced("\n".join(lines))

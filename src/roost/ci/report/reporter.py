@@ -8,14 +8,14 @@ state that has passed before the budget allowed its write is never written.
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from hashlib import sha256
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from roost.ci import log
-from roost.ci.report import pr_comment, statuses
+from roost.ci.report import statuses
 from roost.ci.report.answers import answers_to_write
+from roost.ci.report.kept_comments import KeptComments, Section
 from roost.ci.report.writes import Write, Writer
 from roost.ci.state.json_store import JsonStore
 from roost.ci.state.outbox import Report
@@ -40,27 +40,6 @@ class _Sent(Struct, frozen=True):
 
 class _Commit(Struct):
     sent: dict[str, _Sent] = {}  # by context
-
-
-class _Section(Struct, frozen=True):
-    report: str
-    blocks: tuple[str, ...]
-    is_news: bool = True  # A comment is not begun just to say that all was skipped.
-
-
-class _Comment(Struct):
-    """A pull request's comment."""
-
-    sha: str = ""
-    newest: tuple[float, str] = (0, "")  # the forge's time for that commit, and the report's id
-    sections: dict[str, _Section] = {}  # by the workflow's context
-    comment: int | None = None
-    digest: str = ""  # of the text that the forge has
-
-    @property
-    def body(self) -> str:
-        blocks = (section.blocks for _, section in sorted(self.sections.items()))
-        return pr_comment.whole_comment(self.sha, blocks)
 
 
 class _Followed(Struct):
@@ -88,7 +67,7 @@ class Reporter:
         self._repo = repo
         self._on_change = on_change
         self._commits = JsonStore(repo.folder / "statuses", _Commit)
-        self._comments = JsonStore(repo.folder / "comments", _Comment)
+        self._comments = KeptComments(repo)
         self._followed: dict[str, _Followed] = {}
         self._news: dict[str, _News] = {}
         self._writer = Writer(repo)
@@ -189,7 +168,7 @@ class Reporter:
             return
         if notice := news.report.notice:
             priority = Priority.PROGRESS if news.report.target.is_unapproved else Priority.RESULT
-            section = _Section(name, (notice.markdown,))
+            section = Section(name, (notice.markdown,))
             self._add_sections(name, news, {s.context: section for s in notice.statuses}, priority)
             news.statuses, news.is_final = [(priority, s) for s in notice.statuses], True
         elif followed := self._follow(name):
@@ -216,7 +195,7 @@ class Reporter:
         if news.report.target.pull:
             interim = Priority.DETAIL if failures > news.failures else Priority.PROGRESS
             priority = Priority.RESULT if run.conclusion else interim
-            self._add_sections(run.record.id, news, self._sections(run), priority)
+            self._add_sections(run.record.id, news, self._comments.sections_of(run), priority)
         event = run.record.event.name
         overall = {statuses.workflow_context(w.path, event) for w in run.record.workflows}
         wanted = statuses.statuses_of(run, url, followed.certain, shown)
@@ -242,17 +221,6 @@ class Reporter:
             if branch_shown_by(other.record) == base
         }
 
-    def _sections(self, run: RunView) -> dict[str, _Section]:
-        home, url = self._repo.home, self._repo.server_settings.public_url
-        return {
-            statuses.workflow_context(path, run.record.event.name): _Section(
-                run.record.id,
-                pr_comment.section_of(home, run, path, jobs, url),
-                any(job.attempt or job.status == "failure" for job in jobs),
-            )
-            for path, jobs in statuses.jobs_by_workflow(run).items()
-        }
-
     def _commit(self, sha: str) -> _Commit:
         return self._commits.get(sha) or _Commit()
 
@@ -267,49 +235,16 @@ class Reporter:
         self._commits.put(sha, commit)
 
     def _add_sections(
-        self, report: str, news: _News, sections: Mapping[str, _Section], priority: Priority
+        self, report: str, news: _News, sections: Mapping[str, Section], priority: Priority
     ) -> None:
-        """Put a report's sections in the stored comment, and note if the forge's lacks them."""
-        target = news.report.target
-        if target.pull is None or not sections:
-            return
-        stored = self._comments.get(str(target.pull)) or _Comment()
-        if target.sha != stored.sha:
-            if (target.updated, report) < stored.newest:
-                return
-            stored.sha, stored.sections = target.sha, {}
-        stored.newest = max(stored.newest, (target.updated, report))
-        for context, section in sections.items():
-            if stored.sections.get(context, section).report <= report:
-                stored.sections[context] = section
-        self._comments.put(str(target.pull), stored)
-        is_news = stored.comment or any(section.is_news for section in stored.sections.values())
-        if is_news and _digest(stored.body) != stored.digest:
+        if self._comments.add_sections(report, news.report.target, sections):
             news.comment = priority if news.comment is None else min(priority, news.comment)
 
     def _write_comment(self, number: int) -> None:
-        forge, name = self._repo.forge, self._repo.name
-        stored = self._comments.get(str(number)) or _Comment()
-        known = stored.comment
-        if known is None:  # The forge may have taken one whose answer never arrived.
-            comments = forge.comments(name, number)
-            reports = (c for c in comments if c.body.startswith(pr_comment.MARKER))
-            stored.comment = next((c.id for c in reports if c.author == forge.own_login()), None)
-        try:
-            if stored.comment is None:
-                stored.comment = forge.add_comment(name, number, stored.body)
-            else:
-                forge.edit_comment(name, stored.comment, stored.body)
-        except RefusedError as error:
-            if error.status != 404 or known is None:
-                raise
-            # Someone has deleted it. Adding it again is another write.
-            self._comments.put(str(number), replace(stored, comment=None, digest=""))
-            return
-        self._comments.put(str(number), replace(stored, digest=_digest(stored.body)))
-        for news in self._news.values():
-            if news.report.target.pull == number:
-                news.comment = None
+        if self._comments.write(number):
+            for news in self._news.values():
+                if news.report.target.pull == number:
+                    news.comment = None
 
 
 def _is_due(commit: _Commit, report: str, status: Status) -> bool:
@@ -321,7 +256,3 @@ def _priority(status: Status, is_a_workflows: bool) -> Priority:
     if status.state == "pending":
         return Priority.DETAIL if is_a_workflows else Priority.PROGRESS
     return Priority.RESULT if is_a_workflows else Priority.DETAIL
-
-
-def _digest(body: str) -> str:
-    return sha256(body.encode()).hexdigest()

@@ -10,24 +10,10 @@ from roost.ansi import printable
 from roost.cli.display.style import SYMBOLS, duration, is_terminal
 from roost.store.events import SET_UP
 from roost.store.line_times import labelled_parts, time_label
-from roost.store.logs import LogFollower
+from roost.store.logs import LogFollower, without_marks
 from roost.store.view import AttemptView, JobView, StepView
 
-_MARKS = (
-    (b"##[endgroup]\n", b""),
-    (b"##[group]", "▸ ".encode()),
-    (b"##[error]", b"Error: "),
-    (b"##[warning]", b"Warning: "),
-    (b"##[notice]", b"Notice: "),
-    (b"##[debug]", b"Debug: "),
-)
 _UPDATE = re.compile(rb"\r(?=[^\r\n])")  # of a progress bar
-
-
-def without_marks(block: bytes) -> bytes:
-    for mark, words in _MARKS if b"##[" in block else ():
-        block = block.replace(mark, words)
-    return block
 
 
 def with_times(follower: LogFollower, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:

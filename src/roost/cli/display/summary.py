@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from roost.ansi import printable
 from roost.cli.display.failed_tests import count_verdicts, print_failed_tests
-from roost.cli.display.lines import without_marks
 from roost.cli.display.metrics import print_metrics
 from roost.cli.display.style import COLOURS, Pen, duration
 from roost.planning.forewarnings import Forewarning
 from roost.planning.runners import count_of, describe_runner
 from roost.sizes import size
 from roost.store.holds import holds_by_job
-from roost.store.logs import last_lines
+from roost.store.logs import last_shown_lines
 from roost.store.record import RunRecord
 from roost.store.testing.verdicts import grouped_failures
 from roost.store.view import JobView, RunView, StepView
@@ -159,9 +158,8 @@ def _print_failure(pen: Pen, run: RunView, job: JobView, step: StepView) -> None
     else:
         place = pen.paint(printable(f"{job.listing.workflow}:{step.line}:"), "bold")
         pen.line(f"{place} " + printable(f'step "{step.name}" of "{job.name}" {fate}'))
-    for line in last_lines(job.attempt.folder.log(step.number), _LAST_LINES):
-        if text := without_marks(f"{line[:500]}\n".encode()).decode():
-            pen.line(f"  {pen.paint('│', 'red')} {printable(text).rstrip()}")
+    for line in last_shown_lines(job.attempt.folder.log(step.number), _LAST_LINES):
+        pen.line(f"  {pen.paint('│', 'red')} {printable(line[:500]).rstrip()}")
     pen.line(pen.paint(f"  All output:  roost logs {address}", "dim"))
     folder = job.attempt.folder
     if folder.failed_step.exists() and not (run.record.options.direct or folder.taken_by.exists()):

@@ -10,9 +10,8 @@ from rich.console import Console, Group
 from rich.text import Text
 
 from roost.ansi import printable
-from roost.cli.display.lines import without_marks
 from roost.cli.display.style import COLOURS, SYMBOLS, duration
-from roost.store.logs import last_lines
+from roost.store.logs import last_shown_lines
 from roost.store.view import JobView, RunView
 
 _REDRAW_SECONDS = 0.1
@@ -95,7 +94,6 @@ def _job_rows(job: JobView, tail: int, console: Console) -> list[Text]:
         if step.ended is None and job.attempt:
             took = duration(step.started, None)
             rows.append(Text.assemble(f"  └ {printable(step.name)} ", (took, "dim")))
-            for line in last_lines(job.attempt.folder.log(step.number), tail) if tail else ():
-                text = without_marks(f"{line}\n".encode()).decode().rstrip()
-                rows.append(Text(f"      {printable(text).expandtabs()}", "dim"))
+            for line in last_shown_lines(job.attempt.folder.log(step.number), tail) if tail else ():
+                rows.append(Text(f"      {printable(line.rstrip()).expandtabs()}", "dim"))
     return rows
