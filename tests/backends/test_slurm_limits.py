@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -420,6 +421,22 @@ def test_a_run_goes_on_alone_within_the_limits(site, keys):
     preempt_by_signal(site)
     wait_for_end(site)
     assert site.trace[2:] == ["later", "later"] and listed_status(site) == "success"
+
+
+def test_a_follow_up_that_is_slow_to_end_does_not_strand_the_run(site):
+    lingers = f'"{sys.executable}" "$@"\ncase $SLURM_JOB_NAME in *follow-up) sleep 4 ;; esac\n'
+    python = write(site.folder / "python", f"#!/bin/sh\n{lingers}")
+    python.chmod(0o755)
+    runner(site, account="two-in-queue")
+    settings = site.folder / "roost.toml"
+    settings.write_text(f'{settings.read_text()}\n[slurm]\npython = "{python}"\n')
+    workflow = site.steps(FIRST_ATTEMPT_HANGS)
+    later = "  b: {runs-on: linux, needs: a, steps: [run: echo later >> $TRACE]}\n"
+    workflow.write_text(workflow.read_text() + later)
+    leave_alone(site)
+    preempt_by_signal(site)
+    wait_for_end(site)
+    assert site.trace[-1] == "later"
 
 
 def test_a_hidden_limit_that_was_found_out_holds_for_the_jobs_that_nodes_submit(site):

@@ -29,6 +29,7 @@ from roost.store.run_folder import RunFolder
 
 _MINUTES, _MEMORY = 10, "512M"
 _SHORTEST_DELAY, _LONGEST_DELAY = 15, 600
+_FOR_EARLIER_SECONDS = 20
 _PLACE = ("account", "qos", "partition", "constraint", "reservation", "wckey", "exclude")
 
 
@@ -81,9 +82,10 @@ class FollowUp:
         try:
             job = self._send(runner, start)
         except SlurmFullError:
-            if not self.current.job:
+            if self.current.job:
+                self.withdraw()  # Its place may be the last that the site allows.
+            elif not self._outwait_earlier():
                 raise
-            self.withdraw()  # Its place may be the last that the site allows.
             job = self._send(runner, start)
         self._submitted = time.monotonic()
         self._change(FollowUpChanged(job, self._cluster().name, dict(jobs), delay))
@@ -103,6 +105,20 @@ class FollowUp:
     def known_objection(self, runner: Placement) -> str:
         """Why one would be of no use: the runner's nodes are known to be unable to submit."""
         return submit_hosts.known_objection(self._home, self._cluster(), named_options(runner)[0])
+
+    def _outwait_earlier(self) -> bool:
+        """Wait for a follow-up that has had its turn to leave the queue. False if there is none."""
+        queue, give_up = self._queue, time.monotonic() + _FOR_EARLIER_SECONDS
+
+        def is_leaving() -> bool:
+            others = (entry for entry in queue.named(self._name) if entry.id != queue.own_job)
+            return any(entry.state in ("RUNNING", "COMPLETING") for entry in others)
+
+        was_leaving = is_leaving()
+        while is_leaving() and time.monotonic() < give_up:
+            time.sleep(1)
+            queue.refresh(queue.submitted)
+        return was_leaving
 
     def _has_ended(self) -> bool:
         live = (entry.id for entry in self._queue.named(self._name) if not entry.has_ended)
