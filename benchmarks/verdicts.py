@@ -59,16 +59,16 @@ class Project:
 
 
 def large_report(folder, rounds, failures):
-    """The seconds that it adds. The plain job copies the same file, under another name."""
+    """The seconds added to `run` and to `show`. The plain job copies the file to another name."""
     project, added = Project(folder, COPY), []
     report = write_report(folder / "report", 100_000, failures)
     for _ in range(rounds):
-        plain = project.run(report, "plain.txt")[0] + project.roost("show")[0]
+        plain = project.run(report, "plain.txt")[0], project.roost("show")[0]
         seconds = project.run(report, "junit.xml")[0]
         showing, shown = project.roost("show")
         assert len(shown["jobs"][0]["failed_tests"]) == failures
-        added.append(seconds + showing - plain)
-    return statistics.median(added)
+        added.append((seconds - plain[0], showing - plain[1]))
+    return [statistics.median(part) for part in zip(*added, strict=True)]
 
 
 def large_workspace(folder, rounds):
@@ -115,8 +115,9 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         for failures in (100, 100_000):
             added = large_report(Path(name, str(failures)), args.rounds, failures)
-            print(f"100,000 tests, of which {failures:,} fail, add {added:.2f} s")
-            is_met = is_met and added < TARGET_SECONDS
+            parts = "{:.2f} s to run and {:.2f} s to show".format(*added)
+            print(f"100,000 tests, of which {failures:,} fail, add {parts}")
+            is_met = is_met and sum(added) < TARGET_SECONDS
         added = large_workspace(Path(name, "workspace"), args.rounds)
         print(f"100,000 files add {added:.2f} s to 50 steps without tests")
         first, show, tests = long_history(Path(name, "history"), args.rounds, args.history)

@@ -100,10 +100,10 @@ class StoredResults:
             for place, session in results.sessions.items():
                 if place in own.sessions and own.sessions[place].ran_all_of(session):
                     found |= rest.intersection(session.failed)
-        if not (rest := rest - found):
+        rest -= found
+        if not (rest and (passed := self.read_times().passed)):
             return found
-        passed = self.read_times().passed
-        found |= {test for test in rest if test in passed}
+        found |= passed.keys() & rest
         # A file that cannot be imported fails under its own name.
         if files := {test for test in rest if test.endswith(".py")}:
             found |= files.intersection(test.partition("::")[0] for test in passed)
