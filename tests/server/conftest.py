@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests import real_parts
@@ -88,7 +90,8 @@ def browser():
 
     expect.set_options(timeout=60_000)
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-    chromium = real_parts.program("chromium")
+    # The shell is the same engine without the windows, and takes less than half the CPU time.
+    chromium = shutil.which("chromium-headless-shell") or real_parts.program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
         yield browser
