@@ -16,9 +16,9 @@ class Forge:
 
     def __init__(self):
         self.answer, self.asked, self.now = None, 0, 0
-        settings = SimpleNamespace(forge_of=lambda _: SimpleNamespace(name="hub"))
+        settings = SimpleNamespace(name="hub")
         own = RepositorySettings("Lab/net", public=True)
-        repo = SimpleNamespace(name=own.name, settings=own, server_settings=settings, forge=self)
+        repo = SimpleNamespace(name=own.name, settings=own, forge_settings=settings, forge=self)
         self.roles = ForgeRoles([repo])
 
     def permission(self, *_):

@@ -62,7 +62,7 @@ class RepositoryLoop:
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=repo.name, daemon=True)
         self._reporter = Reporter(repo, lambda run: store_events_of(repo, run))
-        forge = repo.server_settings.forge_of(repo.settings)
+        forge = repo.forge_settings
         self._approval_task = _Task(self.approvals.poll_forge, forge.poll_seconds)
         self._intake_task = _Task(self._take_events)
         if forge.webhook_secret_file:

@@ -56,6 +56,12 @@ class Event(Struct, frozen=True):
         return self.read("pull_request", "head", "ref") or self.ref.split("/", 2)[-1]
 
     @property
+    def subject(self) -> str:
+        """The pull request's title, or the first line of the commit's message."""
+        text = self.read("pull_request", "title") or self.read("head_commit", "message")
+        return text.partition("\n")[0]
+
+    @property
     def other_code(self) -> str:
         """Stands for a change that a job on the default branch may fetch by itself, if any."""
         match self.name:

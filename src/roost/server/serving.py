@@ -84,7 +84,7 @@ def serve(home: Home, config: Config, settings: ServeSettings, folder: Path) -> 
 def _oauth_apps(settings: ServeSettings, service: Service) -> dict[str, OAuthApp]:
     apps = {}
     for repo in service.repositories:
-        if (forge := settings.forge_of(repo.settings)).oauth_client_id:
+        if (forge := repo.forge_settings).oauth_client_id:
             read_credential(forge.oauth_secret_file)  # A wrong path stops the server early.
             callback = f"{settings.public_url}/sign-in/{forge.name}/callback"
             apps[forge.name] = OAuthApp(forge, repo.forge, callback)

@@ -211,6 +211,10 @@ class JobView:
     def steps(self) -> list[StepView]:
         return self.attempt.shown_steps() if self.attempt else []
 
+    @property
+    def failed_step(self) -> StepView | None:
+        return next((step for step in self.steps if step.status == "failure"), None)
+
     def note(self, text: str) -> None:
         if text and text not in self.notes:
             self.notes.append(text)

@@ -126,7 +126,7 @@ class Commands:
         else:
             runs, remarks = self._to_rerun(pull, records, command.words == _RERUN_FAILED)
         # A command that was read late, as after an outage, did not mean the runs of later pushes.
-        forge = self._repo.server_settings.forge_of(self._repo.settings)
+        forge = self._repo.forge_settings
         latest = command.written + forge.poll_seconds + _SECONDS_TO_START_A_RUN
         meant = [run.record.id for run in runs if run.record.created <= latest]
         later = (run.record.id for run in runs if run.record.id not in meant)

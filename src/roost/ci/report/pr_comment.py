@@ -117,7 +117,7 @@ def _code(text: str) -> str:
 
 
 def _failure(job: JobView) -> str:
-    step = next((step for step in job.steps if step.status == "failure"), None)
+    step = job.failed_step
     place = f" at {plain(step.name)}" if step else ""
     lines = [job.reason or (step.reason if step else "")]
     if attempt := job.attempt:

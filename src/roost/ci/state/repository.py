@@ -36,9 +36,10 @@ class ServedRepository:
         self.server_settings = server_settings
         self.settings = settings
         self.forge = forge
+        self.forge_settings = server_settings.forge_of(settings)
         self.budget = budget  # the forge's, which its repositories share
         self.name = settings.name
-        self.folder = home.root / "serve" / server_settings.forge_of(settings).name
+        self.folder = home.root / "serve" / self.forge_settings.name
         self.folder /= safe_name(self.name.lower().replace("/", "+"))
         url, token = f"{forge.url}/{self.name}.git", partial(forge.own_token, self.name)
         self.mirror = Mirror(self.folder / "mirror.git", url, token, config.workflows.accept_keys)

@@ -77,7 +77,7 @@ class ForgeRoles:
         """Their roles, by repository. Raises UnavailableError if one has long been unknown."""
         roles = {}
         for repo in self._repositories:
-            if repo.server_settings.forge_of(repo.settings).name == person.forge:
+            if repo.forge_settings.name == person.forge:
                 about = f"what {person.login} may do"
                 new = _Answer(about, partial(_role_of, repo, person))
                 if role := self._answers.setdefault((repo.name, person), new).role():

@@ -41,7 +41,7 @@ class ShownJob(Struct, frozen=True):
 
     @property
     def failed_step(self) -> StepView | None:
-        return next((step for step in self.ran.steps if step.status == "failure"), None)
+        return self.ran.failed_step
 
     @property
     def first_error(self) -> Annotated | None:

@@ -40,12 +40,11 @@ class RunRow(Struct, frozen=True, gc=False):
         failure_kind: FailureKind | None,
     ) -> "RunRow":
         event = record.event
-        subject = event.read("pull_request", "title") or event.read("head_commit", "message")
         return cls(
             id=record.id,
             status=status,
             title=record.title,
-            subject=subject.partition("\n")[0],
+            subject=event.subject,
             event=event.name,
             repository=event.repository,
             ref=event.ref,

@@ -101,7 +101,6 @@ def _read(folder: RunFolder) -> tuple[MeasuredRun, bool]:
 
 def describe(run: RunView) -> MeasuredRun:
     record, event = run.record, run.record.event
-    subject = event.read("pull_request", "title") or event.read("head_commit", "message")
     is_proposal = event.name.startswith("pull_request") or bool(event.other_code)
     return MeasuredRun(
         id=run.folder.id,
@@ -112,7 +111,7 @@ def describe(run: RunView) -> MeasuredRun:
         sha=event.sha,
         branch=event.branch,
         default_branch=event.read("repository", "default_branch"),
-        subject=subject.partition("\n")[0],
+        subject=event.subject,
         code=code_of(run.folder, record),
         is_off_ref=is_proposal or not record.options.trusted or event.standing == "off",
     )
